@@ -1,0 +1,32 @@
+"""Parallel-Agent Reinforcement Learning.
+
+Names load on first use, so that `import parl` does not bring in torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from parl.core import Agent, Algorithm, Model
+    from parl.method.modules import CriticalStepsMetric, PARLReward
+
+__version__ = "0.1.0"
+__all__ = ["Agent", "Algorithm", "CriticalStepsMetric", "Model", "PARLReward"]
+
+_HOMES = {
+    "Agent": "parl.core",
+    "Algorithm": "parl.core",
+    "Model": "parl.core",
+    "CriticalStepsMetric": "parl.method.modules",
+    "PARLReward": "parl.method.modules",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'parl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

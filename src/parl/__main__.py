@@ -1,0 +1,3 @@
+from parl.cli import main
+
+main()

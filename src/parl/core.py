@@ -1,0 +1,160 @@
+"""Model, Algorithm and Agent: what computes, how it learns, and how it meets its task."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+Weights = Mapping[str, NDArray[Any]]
+
+
+class UsageError(ValueError, AssertionError):
+    """A wrong argument. Programs written for PaddlePaddle PARL catch it as an AssertionError."""
+
+
+class Model(nn.Module):
+    """A network whose weights can be copied out, loaded, and blended into another."""
+
+    def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
+        """Copies of all parameters and buffers; later training does not change them."""
+        return OrderedDict((name, _to_array(value)) for name, value in self.state_dict().items())
+
+    def set_weights(self, weights: Weights) -> None:
+        _check_same_shapes(weights, self.state_dict())
+        self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+
+    @torch.no_grad()
+    def sync_weights_to(self, target_model: "Model", decay: float = 0.0) -> None:
+        """target ← decay·target + (1 − decay)·self. Integer buffers are copied."""
+        if target_model is self:
+            raise UsageError("a model cannot sync its weights to itself")
+        if type(target_model) is not type(self):
+            raise UsageError(
+                f"cannot sync a {type(self).__name__} to a {type(target_model).__name__}"
+            )
+        if not 0 <= decay <= 1:
+            raise UsageError(f"decay must be between 0 and 1, not {decay}")
+        sources = self.state_dict()
+        targets = target_model.state_dict(keep_vars=True)
+        _check_same_shapes(sources, targets)
+        # A tied weight has several names but must be blended once.
+        for name in {id(target): name for name, target in targets.items()}.values():
+            source, target = sources[name].to(targets[name]), targets[name]
+            if decay and target.is_floating_point():
+                target.lerp_(source, 1 - decay)
+            else:
+                target.copy_(source)
+
+
+class Algorithm:
+    """How a model predicts, explores and learns.
+
+    Subclasses may skip `super().__init__` and may hold several models.
+    """
+
+    model: Any
+
+    def __init__(self, model: Model | None = None) -> None:
+        if model is not None and not isinstance(model, Model):
+            raise UsageError(f"model must be a parl.Model, not a {type(model).__name__}")
+        self.model = model
+
+    def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
+        weights: OrderedDict[str, NDArray[Any]] = self.model.get_weights()
+        return weights
+
+    def set_weights(self, params: Weights) -> None:
+        self.model.set_weights(params)
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define learn")
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define predict")
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+
+class Agent:
+    """Connects an algorithm to its task, and saves and restores its model."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        if not isinstance(algorithm, Algorithm):
+            raise UsageError(f"expected a parl.Algorithm, not a {type(algorithm).__name__}")
+        self.alg = algorithm
+        self.training = True
+
+    @property
+    def algorithm(self) -> Algorithm:
+        """The older name of `alg`."""
+        return self.alg
+
+    @algorithm.setter
+    def algorithm(self, algorithm: Algorithm) -> None:
+        self.alg = algorithm
+
+    def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
+        return self.alg.get_weights()
+
+    def set_weights(self, params: Weights) -> None:
+        self.alg.set_weights(params)
+
+    def save(self, save_path: str | os.PathLike[str], model: nn.Module | None = None) -> None:
+        """Write a plain state dict. An interrupted save leaves the earlier file whole."""
+        path = Path(save_path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+        try:
+            torch.save((self.alg.model if model is None else model).state_dict(), partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def restore(
+        self,
+        save_path: str | os.PathLike[str],
+        model: nn.Module | None = None,
+        map_location: Any = None,
+    ) -> None:
+        """Load what `save` wrote. Only tensors are read: the file cannot run code."""
+        state = torch.load(save_path, map_location=map_location or "cpu", weights_only=True)
+        (self.alg.model if model is None else model).load_state_dict(state)
+
+    def train(self) -> None:
+        self.alg.model.train()
+        self.training = True
+
+    def eval(self) -> None:
+        self.alg.model.eval()
+        self.training = False
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define learn")
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define predict")
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+
+def _to_array(tensor: torch.Tensor) -> NDArray[Any]:
+    dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype  # NumPy has none
+    return tensor.detach().to("cpu", dtype, copy=True).numpy()
+
+
+def _check_same_shapes(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    """Refuse before anything is copied, so that a model is never left half changed."""
+    if names := sorted(given.keys() ^ own.keys()):
+        raise UsageError(f"the weights and the model differ in these names: {', '.join(names)}")
+    for name, value in given.items():
+        shape, expected = tuple(np.shape(value)), tuple(own[name].shape)
+        if shape != expected:
+            raise UsageError(f"{name} has shape {shape}, but the model needs {expected}")

@@ -1,0 +1,147 @@
+"""The record of an episode: one tree of turns, and the counts that follow from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+
+class StopReason(StrEnum):
+    """Why an agent stopped. An episode's reason is its orchestrator's."""
+
+    ANSWERED = "answered"
+    STEP_BUDGET = "step_budget"
+    SUBAGENT_BUDGET = "subagent_budget"
+    TOKEN_BUDGET = "token_budget"
+    TIME_BUDGET = "time_budget"
+    TURN_TOO_LONG = "turn_too_long"
+    CONTEXT_FULL = "context_full"
+    ERROR = "error"
+    OUTAGE = "outage"
+
+
+@dataclass
+class Call:
+    """One tool call and its reply. A malformed call has failed before it could run."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    result: str | None = None
+    failed: bool = False
+    subagent: Transcript | None = None
+
+    def fail(self, reason: str) -> None:
+        self.result = f"error: {reason}"
+        self.failed = True
+
+
+@dataclass
+class Turn:
+    """One step: what a model wrote, and the calls in it.
+
+    `context_ids` is all that was appended to the context since the previous turn's
+    `sampled_ids`, so joining the two over the turns gives exactly what the model saw.
+    """
+
+    text: str
+    calls: list[Call] = field(default_factory=list)
+    cut_off: StopReason | None = None  # the limit that ended it, if the model did not
+    context_ids: list[int] = field(default_factory=list)
+    sampled_ids: list[int] = field(default_factory=list)
+    logprobs: list[float] | None = None
+    weights_version: int | None = None
+    trainable: bool = False
+    started: float = 0.0  # seconds since the episode began
+    ended: float = 0.0
+
+    @property
+    def subagents(self) -> list[Transcript]:
+        return [call.subagent for call in self.calls if call.subagent]
+
+    @property
+    def critical_steps(self) -> int:
+        return 1 + max((agent.critical_steps for agent in self.subagents), default=0)
+
+    @property
+    def critical_tokens(self) -> int:
+        slowest = max((agent.critical_tokens for agent in self.subagents), default=0)
+        return len(self.sampled_ids) + slowest
+
+    @property
+    def total_tokens(self) -> int:
+        return len(self.sampled_ids) + sum(agent.total_tokens for agent in self.subagents)
+
+
+@dataclass
+class Transcript:
+    """One agent's conversation. Its counts include the sub-agents that it started."""
+
+    name: str
+    system_prompt: str
+    prompt: str
+    turns: list[Turn] = field(default_factory=list)
+    answer: str | None = None
+    stop_reason: StopReason | None = None  # None while it runs
+    error: str | None = None
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def subagents(self) -> list[Transcript]:
+        return [agent for turn in self.turns for agent in turn.subagents]
+
+    @property
+    def critical_steps(self) -> int:
+        """Each turn, plus the steps of the slowest sub-agent that the turn waited for."""
+        return sum(turn.critical_steps for turn in self.turns)
+
+    @property
+    def total_steps(self) -> int:
+        return len(self.turns) + sum(agent.total_steps for agent in self.subagents)
+
+    @property
+    def critical_tokens(self) -> int:
+        """Sampled tokens that had to be produced one after another."""
+        return sum(turn.critical_tokens for turn in self.turns)
+
+    @property
+    def total_tokens(self) -> int:
+        return sum(turn.total_tokens for turn in self.turns)
+
+    @property
+    def token_ids(self) -> list[int]:
+        """This agent's context, up to the end of its last turn."""
+        ids: list[int] = []
+        for turn in self.turns:
+            ids += turn.context_ids
+            ids += turn.sampled_ids
+        return ids
+
+
+@dataclass
+class Episode:
+    """One attempt at one task. Without a score it is left out of training and of means."""
+
+    task_id: str
+    kind: str
+    orchestrator: Transcript
+    score: float | None = None
+    reward: float | None = None
+
+    def to_json(self) -> str:
+        return _adapter().dump_json(self).decode()
+
+    @staticmethod
+    def from_json(text: str) -> Episode:
+        return _adapter().validate_json(text)
+
+
+@cache
+def _adapter() -> TypeAdapter[Episode]:
+    return TypeAdapter(Episode)

@@ -1,0 +1,1 @@
+"""The maths of PARL: reward terms, schedules, advantages and losses."""

@@ -1,0 +1,139 @@
+"""The staged reward and critical steps on tensors, under open-parl's names."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from parl.method.reward import staged_parts
+from parl.method.schedules import linear
+
+
+class PARLReward(nn.Module):
+    """λ·r_parallel + (1 − λ)·success·quality, with λ annealed linearly.
+
+    Per-episode arguments have shape (B,). Shape (B, 1) and scalars are taken to mean the same.
+    """
+
+    def __init__(
+        self,
+        lambda_init: float = 0.1,
+        lambda_final: float = 0.0,
+        total_training_steps: int = 10000,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        super().__init__()
+        _check_finite(lambda_init=lambda_init, lambda_final=lambda_final)
+        _check_positive(total_training_steps=total_training_steps)
+        self.lambda_init = lambda_init
+        self.lambda_final = lambda_final
+        self.total_training_steps = total_training_steps
+        self.device = device
+
+    def anneal_lambda(self, training_step: int) -> Tensor:
+        return torch.tensor(self._lambda(training_step), device=self.device)
+
+    def compute_instantiation_reward(
+        self, num_subagents: Tensor, max_subagents: int = 100
+    ) -> Tensor:
+        _check_finite(num_subagents=num_subagents)
+        _check_positive(max_subagents=max_subagents)
+        return (torch.as_tensor(num_subagents) / max_subagents).clamp(0, 1)
+
+    def compute_task_quality(
+        self, trajectory_features: Tensor, success_indicators: Tensor
+    ) -> Tensor:
+        if not trajectory_features.is_floating_point():
+            trajectory_features = trajectory_features.float()
+        quality, success = _per_episode(
+            trajectory_features=trajectory_features.mean(dim=-1), success=success_indicators
+        )
+        return (quality * success).clamp(0, 1)
+
+    def forward(
+        self, r_parallel: Tensor, success: Tensor, task_quality: Tensor, training_step: int
+    ) -> Tensor:
+        r_parallel, success, task_quality = _per_episode(
+            r_parallel=r_parallel, success=success, task_quality=task_quality
+        )
+        parallel, task = staged_parts(
+            self._lambda(training_step), r_parallel, success * task_quality
+        )
+        return parallel + task
+
+    def compute_full_reward(
+        self,
+        num_subagents: Tensor,
+        trajectory_features: Tensor,
+        success: Tensor,
+        training_step: int,
+        max_subagents: int = 100,
+    ) -> dict[str, Tensor]:
+        r_parallel, quality = _per_episode(
+            num_subagents=self.compute_instantiation_reward(num_subagents, max_subagents),
+            trajectory_features=self.compute_task_quality(trajectory_features, success),
+        )
+        # The quality already has success as a factor.
+        parallel, task = staged_parts(self._lambda(training_step), r_parallel, quality)
+        return {
+            "total_reward": parallel + task,
+            "r_parallel": r_parallel,
+            "task_quality": quality,
+            "lambda_aux": self.anneal_lambda(training_step),
+            "instantiation_component": parallel,
+            "task_component": task,
+        }
+
+    def _lambda(self, training_step: int) -> float:
+        _check_finite(training_step=training_step)
+        progress = float(training_step) / self.total_training_steps
+        return linear(self.lambda_init, self.lambda_final, progress)
+
+
+class CriticalStepsMetric(nn.Module):
+    """Σ over stages of (the orchestrator's steps + those of the slowest sub-agent)."""
+
+    def __init__(self, orchestration_overhead: float = 0.1) -> None:
+        super().__init__()
+        _check_finite(orchestration_overhead=orchestration_overhead)
+        self.orchestration_overhead = orchestration_overhead
+
+    def forward(self, main_steps: Tensor | None, sub_steps: Tensor) -> Tensor:
+        """(B, T) and (B, T, N) give (B,). Without `main_steps`, a stage costs the overhead."""
+        _check_finite(sub_steps=sub_steps)
+        if sub_steps.dim() < 2:
+            raise ValueError(f"sub_steps needs shape (..., T, N), not {tuple(sub_steps.shape)}")
+        slowest = sub_steps.max(dim=-1).values if sub_steps.shape[-1] else sub_steps.sum(dim=-1)
+        if main_steps is None:
+            return (self.orchestration_overhead + slowest).sum(dim=-1)
+        _check_finite(main_steps=main_steps)
+        if main_steps.shape != slowest.shape:
+            raise ValueError(
+                f"sub_steps needs the shape of main_steps, {tuple(main_steps.shape)}, and one "
+                f"more axis for the sub-agents, not {tuple(sub_steps.shape)}"
+            )
+        return (main_steps + slowest).sum(dim=-1)
+
+
+def _per_episode(**values: Tensor) -> list[Tensor]:
+    """The values in one shape, so that none broadcasts against another into a matrix."""
+    _check_finite(**values)
+    tensors = [torch.as_tensor(value) for value in values.values()]
+    if len({tensor.shape for tensor in tensors if tensor.dim()}) > 1:
+        tensors = [tensor.squeeze(-1) if tensor.dim() > 1 else tensor for tensor in tensors]
+    if len({tensor.shape for tensor in tensors if tensor.numel() != 1}) > 1:
+        shapes = ", ".join(f"{n} {tuple(t.shape)}" for n, t in zip(values, tensors, strict=True))
+        raise ValueError(f"expected one value per episode in each, but got {shapes}")
+    return tensors
+
+
+def _check_finite(**values: Tensor | float) -> None:
+    for name, value in values.items():
+        if not torch.as_tensor(value).isfinite().all():
+            raise ValueError(f"{name} contains NaN or infinity")
+
+
+def _check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise ValueError(f"{name} must be positive, not {value}")

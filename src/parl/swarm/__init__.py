@@ -1,0 +1,1 @@
+"""The episode loop: tools, delegation, budgets and the call format. No torch."""

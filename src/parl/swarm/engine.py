@@ -1,0 +1,53 @@
+"""What the swarm needs from whoever produces an agent's turns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from parl.episode import Transcript, Turn
+from parl.swarm.tools import Tool
+
+
+class ContextFull(Exception):
+    """The conversation leaves the model no room to write."""
+
+
+class Outage(Exception):
+    """An engine or a tool is down. The policy is not at fault, so the episode is not scored."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to draw one turn. There is no top-p or top-k: the loss assumes the full distribution."""
+
+    max_tokens: int
+    temperature: float  # 0 takes the likeliest token
+    seed: int
+
+
+@dataclass(frozen=True)
+class Completion:
+    """Sampled ids, the stop token included, and their log-probs after temperature."""
+
+    token_ids: list[int]
+    logprobs: list[float]
+    weights_version: int
+
+
+class TokenEngine(Protocol):
+    """Ids in, ids and log-probs out. Whatever learns needs this level."""
+
+    @property
+    def context_length(self) -> int: ...
+
+    async def complete(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Completion: ...
+
+
+class ChatEngine(Protocol):
+    """A conversation in, its next turn out."""
+
+    async def next_turn(
+        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
+    ) -> Turn: ...
