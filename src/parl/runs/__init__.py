@@ -1,0 +1,1 @@
+"""Settings, the run folder, metrics and atomic checkpoints."""

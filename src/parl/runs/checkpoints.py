@@ -1,0 +1,101 @@
+"""A run's checkpoints: the last few and the best."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from parl.errors import ParlError
+from parl.runs import atomic
+
+_NAME = re.compile(r"step-(\d+)")
+_PROGRESS = "progress.json"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a run has come. It lies inside each checkpoint, so the two cannot disagree."""
+
+    step: int = 0
+    best_step: int | None = None
+    best_value: float | None = None
+
+    def after(self, step: int, value: float | None = None) -> "Progress":
+        """The progress at a later step, which validation may have given a value."""
+        if value is not None and (self.best_value is None or value >= self.best_value):
+            return Progress(step, step, value)
+        return Progress(step, self.best_step, self.best_value)
+
+
+def step_name(step: int) -> str:
+    return f"step-{step:06d}"
+
+
+class Checkpoints:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def steps(self) -> list[int]:
+        names = (_NAME.fullmatch(path.name) for path in self._directory.glob("step-*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def progress(self) -> Progress:
+        steps = self.steps()
+        if not steps:
+            return Progress()
+        path = self._path(steps[-1])
+        try:
+            return Progress(**json.loads((path / _PROGRESS).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise damaged(path, error) from None
+
+    def find(self, name: str) -> Path:
+        """The checkpoint called `best`, `last` or `step-N`. Unvalidated, the best is the last."""
+        steps = self.steps()
+        if not steps:
+            raise ParlError(f"{self._directory.parent} has no checkpoint yet")
+        step: int | None = None
+        if name == "last":
+            step = steps[-1]
+        elif name == "best":
+            step = self.progress().best_step
+            step = steps[-1] if step is None else step
+        elif numbered := _NAME.fullmatch(name):
+            step = int(numbered[1])
+        if step is None or step not in steps:
+            choices = ", ".join(["best", "last", *map(step_name, steps)])
+            raise ParlError(f"there is no checkpoint {name!r}; choose from {choices}")
+        return self._path(step)
+
+    def save(self, progress: Progress, write: Callable[[Path], None], keep: int) -> None:
+        with atomic.new_directory(self._path(progress.step)) as directory:
+            write(directory)
+            (directory / _PROGRESS).write_text(json.dumps(asdict(progress)))
+        self.tidy(keep)
+
+    def tidy(self, keep: int) -> None:
+        """Remove what is no longer kept, and point the links `best` and `last` anew."""
+        for leftover in self._directory.glob(f".step-*{atomic.PARTIAL}"):
+            shutil.rmtree(leftover)
+        steps, best_step = self.steps(), self.progress().best_step
+        for step in steps[:-keep]:
+            if step != best_step:
+                atomic.remove_directory(self._path(step))
+        for name in ("best", "last"):
+            # Only a convenience for `from_pretrained`, and not every file system has links.
+            with suppress(OSError, ParlError):
+                target = self.find(name).name
+                (self._directory / name).unlink(missing_ok=True)
+                (self._directory / name).symlink_to(target, target_is_directory=True)
+
+    def _path(self, step: int) -> Path:
+        return self._directory / step_name(step)
+
+
+def damaged(checkpoint: Path, cause: Exception) -> ParlError:
+    return ParlError(
+        f"the checkpoint {checkpoint} is damaged ({cause}); move it away to use the one before"
+    )

@@ -1,0 +1,100 @@
+"""The run folder: who may write to it, and what it holds."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from parl.errors import ParlError
+from parl.runs import atomic
+from parl.runs.checkpoints import Checkpoints, step_name
+
+FORMAT = 1
+_MANIFEST = "run.json"
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoints = Checkpoints(path / "checkpoints")
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / _MANIFEST).is_file()
+
+    def manifest(self) -> dict[str, Any]:
+        """The format version, the command that made the run, and its overrides."""
+        if not self.exists:
+            raise ParlError(f"{self.path} is not a run folder: it has no {_MANIFEST}")
+        try:
+            manifest: dict[str, Any] = json.loads((self.path / _MANIFEST).read_bytes())
+            is_newer = manifest["format"] > FORMAT
+        except (ValueError, KeyError, TypeError) as error:
+            raise ParlError(f"{self.path / _MANIFEST} is damaged: {error!r}") from None
+        if is_newer:
+            raise ParlError(
+                f"{self.path} has format {manifest['format']}, and this parl reads up to "
+                f"{FORMAT}; upgrade parl"
+            )
+        return manifest
+
+    def check_usable(self, command: str, resume: bool) -> None:
+        """Refuse a folder in which a run of `command` would overwrite something."""
+        if self.exists:
+            if not resume:
+                raise ParlError(
+                    f"{self.path} already holds a run; add --resume to continue it, "
+                    "or choose another --out"
+                )
+            if (made_by := self.manifest().get("command")) != command:
+                raise ParlError(f"{self.path} was made by `parl {made_by}`, not `parl {command}`")
+        elif self.path.is_file():
+            raise ParlError(f"{self.path} is a file; --out needs a folder")
+        elif any(p.name != _LOCK and p.suffix != atomic.PARTIAL for p in self.path.glob("*")):
+            raise ParlError(f"{self.path} is not empty and holds no run; choose another --out")
+
+    @contextmanager
+    def claim(self, command: str, resume: bool, overrides: Mapping[str, Any]) -> Iterator[None]:
+        """Be the folder's only writer. The lock dies with the process, even after `kill -9`."""
+        self.check_usable(command, resume)
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise ParlError(f"another process is writing to {self.path}") from None
+        with lock:
+            self.check_usable(command, resume)  # another process may have finished meanwhile
+            manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)}
+            atomic.write_text(self.path / _MANIFEST, json.dumps(manifest) + "\n")
+            yield
+
+    def write_config(self, settings: Mapping[str, Any]) -> None:
+        atomic.write_text(self.config, tomli_w.dumps(settings))
+
+    def append_metrics(self, line: Mapping[str, Any]) -> None:
+        with self.metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line, allow_nan=False) + "\n")
+            # On disk before the checkpoint that follows it.
+            file.flush()
+            os.fsync(file.fileno())
+
+    def write_trace(self, step: int, name: str, lines: Iterable[str]) -> None:
+        path = self.path / "traces" / f"{step_name(step)}-{name}.jsonl"
+        atomic.write_text(path, "".join(f"{line}\n" for line in lines))
+
+    def rewind(self, step: int) -> None:
+        """Drop the metrics and traces of the updates after `step`, which will be run again."""
+        if self.metrics.exists():
+            with self.metrics.open("r+b") as file:
+                file.truncate(sum(len(line) for _, line in zip(range(step), file, strict=False)))
+        for trace in self.path.glob("traces/step-[0-9]*-*.jsonl"):
+            if int(trace.name.split("-")[1]) > step:
+                trace.unlink()

@@ -1,0 +1,111 @@
+"""Settings from TOML and `key=value` overrides, checked before any work starts."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from parl.errors import ParlError
+
+SettingsT = TypeVar("SettingsT", bound=BaseModel)
+
+MAX_FILE_BYTES = 1 << 20
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A TOML file's values by dotted key. It may be UTF-8, or UTF-16 with a byte order mark."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise ParlError(f"{path} is over 1 MiB, which is too large for a settings file")
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return flatten(tomllib.loads(text))
+    except OSError as error:
+        raise ParlError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ParlError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ParlError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_overrides(schema: type[BaseModel], overrides: Iterable[str]) -> dict[str, Any]:
+    """Values are read as TOML, except that text needs no quotes."""
+    types = dict(_leaves(schema))
+    values = {}
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals or not key:
+            raise ParlError(f"--set needs key=value, not {override!r}")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (ValueError, RecursionError):
+            value = text
+        values[key] = text if types.get(key) is str and not isinstance(value, str) else value
+    return values
+
+
+def build_settings(schema: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
+    """Check values given by dotted key. Every mistake is named, all in one message."""
+    known = dict(_leaves(schema))
+    problems = [
+        f"unknown setting {key!r}; did you mean {nearest(key, known)!r}?"
+        for key in values
+        if key not in known
+    ]
+    tree: dict[str, Any] = {}
+    for key in filter(known.__contains__, values):
+        *sections, name = key.split(".")
+        table = tree
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[name] = values[key]
+    try:
+        settings = schema.model_validate(tree, strict=True)
+    except ValidationError as error:
+        problems += map(_describe, error.errors())
+    if problems:
+        raise ParlError("\n".join(problems))
+    return settings
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    values = {}
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            values |= flatten(value, f"{prefix}{name}.")
+        else:
+            values[prefix + name] = value
+    return values
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The most similar choice. The last part of a dotted key weighs most, so that a key in the
+    wrong section is found too."""
+    word = word[:100].lower()
+
+    def similarity(choice: str) -> float:
+        names = SequenceMatcher(None, word.rpartition(".")[2], choice.rpartition(".")[2])
+        return names.ratio() + SequenceMatcher(None, word, choice).ratio()
+
+    return max(choices, key=similarity)
+
+
+def _leaves(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, field in schema.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _leaves(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.annotation
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "value_error":
+        return f"{key or 'settings'}: {error['ctx']['error']}"
+    return f"{key} = {error['input']!r}: {error['msg']}"
