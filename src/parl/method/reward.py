@@ -59,6 +59,13 @@ def compute_reward(
     return Reward(total + settings.steps_weight * steps, parallel, finish, steps)
 
 
+def lasting_reward(
+    orchestrator: Transcript, score: float, settings: RewardSettings, budget: int
+) -> float:
+    """The reward without its annealed terms, by which checkpoints of any age can be compared."""
+    return score + settings.steps_weight * terms.r_steps(orchestrator, score, budget)
+
+
 def staged_parts(weight: float, r_parallel: Number, outcome: Number) -> tuple[Number, Number]:
     """The two summands of λ·r_parallel + (1 − λ)·outcome."""
     return weight * r_parallel, (1 - weight) * outcome

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,8 +74,22 @@ class RunFolder:
         with lock:
             self.check_usable(command, resume)  # another process may have finished meanwhile
             manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)}
+            is_new = not self.exists
             atomic.write_text(self.path / _MANIFEST, json.dumps(manifest) + "\n")
-            yield
+            try:
+                yield
+            except ParlError:
+                # A run that failed before its first update must not block the corrected command.
+                if is_new and not any(self.path.rglob(self.metrics.name)):
+                    self._empty()
+                raise
+
+    def _empty(self) -> None:
+        for path in self.path.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.name != _LOCK:
+                path.unlink()
 
     def write_config(self, settings: Mapping[str, Any]) -> None:
         atomic.write_text(self.config, tomli_w.dumps(settings))

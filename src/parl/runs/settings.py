@@ -1,6 +1,7 @@
 """Settings from TOML and `key=value` overrides, checked before any work starts."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
@@ -25,7 +26,7 @@ def read_settings(path: Path) -> dict[str, Any]:
             raise ParlError(f"{path} is over 1 MiB, which is too large for a settings file")
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        return flatten(tomllib.loads(text))
+        return flatten(tomllib.loads(re.sub("\r\n?", "\n", text)))
     except OSError as error:
         raise ParlError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -75,7 +76,7 @@ def build_settings(schema: type[SettingsT], values: Mapping[str, Any]) -> Settin
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in tree.items():
         if isinstance(value, dict):
             values |= flatten(value, f"{prefix}{name}.")

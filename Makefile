@@ -1,0 +1,25 @@
+PYTHON ?= python3
+SEED ?= 0
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test install
+
+# A second run continues an interrupted demo, or shows a finished one again.
+demo: $(INSTALLED)
+	$(BIN)/parl train geo --out runs/demo-$(SEED) --set seed=$(SEED) --resume
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

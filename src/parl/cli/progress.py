@@ -1,0 +1,81 @@
+"""Progress on standard error: live bars on a terminal, plain lines anywhere else."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+if TYPE_CHECKING:
+    from parl.train.lifecycle import Observer
+
+_RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
+_PLAIN_LINES = 50
+
+
+@contextmanager
+def watching(resumable: Path | None = None) -> Iterator["Observer"]:
+    display = _Display()
+    try:
+        with display.bars:
+            _quieten_transformers()
+            yield display.observe
+    except KeyboardInterrupt:
+        hint = f" Add --resume to continue {resumable} from its last checkpoint."
+        display.say("Interrupted." + (hint if resumable else ""))
+        raise SystemExit(130) from None
+
+
+class _Display:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self.bars = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(bar_width=16),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            TextColumn("{task.fields[figures]}"),
+            console=self._console,
+            redirect_stdout=False,
+            refresh_per_second=2,
+            disable=not self._console.is_terminal,
+        )
+        self._phases: dict[str, TaskID] = {}
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def observe(self, phase: str, done: int, total: int, metrics: Mapping[str, float]) -> None:
+        figures = _figures(metrics)
+        if phase not in self._phases:
+            self._phases[phase] = self.bars.add_task(phase, total=total, completed=done, figures="")
+            if self.bars.disable:
+                self.say(f"{phase} {done}/{total}")
+        self.bars.update(self._phases[phase], completed=done, figures=figures)
+        if self.bars.disable and figures and done % max(total // _PLAIN_LINES, 1) == 0:
+            self.say(f"{phase} {done}/{total}  {figures}")
+        if "validation/score" in metrics:
+            validation = {name.removeprefix("validation/"): v for name, v in metrics.items()}
+            self.say(f"validation at update {done}:  {_figures(validation)}")
+
+
+def _figures(metrics: Mapping[str, float]) -> str:
+    if "score" in metrics:
+        return _RL_FIGURES.format_map(metrics)
+    return f"loss {metrics['loss']:.4f}" if "loss" in metrics else ""
+
+
+def _quieten_transformers() -> None:
+    """Its bars for loading and saving would tear ours."""
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()

@@ -1,0 +1,95 @@
+"""An evaluation as a table, a verdict and one episode."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from parl.cli.timeline import printable, timeline
+from parl.train.evaluation import MULTI_CALL, Evaluation
+
+_NAMES = {MULTI_CALL: "multi-call"}
+_LEGEND = {
+    "trained": "the orchestrator after RL",
+    "start": "the same before RL, under the same budget",
+    "serial": "the start model alone, with no budget; its costs count on solved tasks",
+    MULTI_CALL: "a scripted single agent that may make many calls a turn",
+}
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    summary = evaluation.summary()
+    policies = summary["policies"]
+    console.print(f"\nHeld-out tasks, {len(evaluation.tasks)} in all, with 95% intervals")
+    console.print(_table(policies))
+    for policy in policies:
+        console.print(f"{_NAMES.get(policy, policy):<11}{_LEGEND[policy]}", style="dim")
+    console.print(
+        "path       tokens sampled on the critical path; context: tokens the top agent holds",
+        style="dim",
+    )
+    if "trained" not in policies:
+        return
+    kind = next(iter(policies["trained"]))
+    console.print("\n" + " ".join(_verdict(policies, kind)))
+    episode = next(episode for episode in evaluation.episodes["trained"] if episode.kind == kind)
+    console.print(f"\nThe first {kind} task, by the trained orchestrator", style="bold")
+    console.print(printable(episode.orchestrator.prompt) + "\n")
+    console.print(timeline(episode.orchestrator))
+    console.print("* on the critical path\n", style="dim")
+    for line in (episode.orchestrator.answer or "(no answer)").splitlines():
+        console.print(printable(line))
+    console.print(f"\nscore {_number(episode.score, 2)}, {episode.orchestrator.stop_reason}\n")
+
+
+def _table(policies: dict[str, Any]) -> Table:
+    table = Table(box=box.HORIZONTALS, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
+    table.add_column("tasks")
+    table.add_column("policy")
+    for heading in ("score", "critical steps", "sub-\nagents", "path", "context"):
+        table.add_column(heading, justify="right")
+    for kind in dict.fromkeys(kind for kinds in policies.values() for kind in kinds):
+        rows = [(policy, kinds[kind]) for policy, kinds in policies.items() if kind in kinds]
+        for index, (policy, row) in enumerate(rows):
+            table.add_row(
+                "" if index else kind,
+                _NAMES.get(policy, policy),
+                _with_interval(row, "score", 2),
+                _with_interval(row, "critical_steps", 1),
+                _number(row["subagents"], 1),
+                _number(row["critical_tokens"], 0),
+                _number(row["context_tokens"], 0),
+                style="bold" if policy == "trained" else None,
+            )
+        table.add_section()
+    return table
+
+
+def _verdict(policies: dict[str, Any], kind: str) -> list[str]:
+    trained = policies["trained"][kind]
+    sentences = [f"On {kind} tasks the trained orchestrator scores {trained['score']:.2f}."]
+    for policy, name in (("serial", "Serial work"), (MULTI_CALL, "The multi-call script")):
+        other = policies.get(policy, {}).get(kind)
+        if other and other["critical_steps"] and trained["critical_tokens"]:
+            steps, tokens, context = (
+                other[cost] / trained[cost]
+                for cost in ("critical_steps", "critical_tokens", "context_tokens")
+            )
+            sentences.append(
+                f"{name} scores {other['score']:.2f} with {steps:.1f}× its critical steps, "
+                f"{tokens:.2f}× its path tokens and {context:.2f}× its context."
+            )
+    return sentences
+
+
+def _with_interval(row: dict[str, Any], name: str, digits: int) -> str:
+    if row[name] is None:
+        return "–"
+    low, high = row["ci95"][name]
+    return f"{row[name]:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "–" if value is None else f"{value:.{digits}f}"

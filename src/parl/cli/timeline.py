@@ -1,0 +1,52 @@
+"""One episode as a timeline: a lane for each agent, a column for each critical step."""
+
+from rich.table import Table
+from rich.text import Text
+
+from parl.episode import Transcript, Turn
+
+_LABELS = {"assign_task": "assign", "create_subagent": "assign"}
+_MAX_LABEL = 8
+_MAX_PROMPT = 24
+
+
+def timeline(orchestrator: Transcript) -> Table:
+    """Steps on the critical path are starred."""
+    steps = orchestrator.critical_steps
+    main = [Text("·", style="dim") for _ in range(steps)]
+    lanes = [(Text("orchestrator"), main)]
+    step = 0
+    for turn in orchestrator.turns:
+        main[step] = _cell(turn, "answer", critical=True)
+        slowest = max(turn.subagents, key=lambda agent: agent.critical_steps, default=None)
+        for agent in turn.subagents:
+            cells = [_cell(own, "reply", critical=agent is slowest) for own in agent.turns]
+            lanes.append((_lane_name(agent), [Text()] * (step + 1) + cells))
+        step += turn.critical_steps
+
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column("critical step")
+    for number in range(1, steps + 1):
+        table.add_column(str(number), no_wrap=True)
+    for name, cells in lanes:
+        table.add_row(name, *cells)
+    return table
+
+
+def printable(text: str) -> str:
+    """On one line, with nothing that a terminal would obey."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _cell(turn: Turn, without_calls: str, critical: bool) -> Text:
+    name = turn.calls[0].name if turn.calls else without_calls
+    label = (_LABELS.get(name, name) or "invalid")[:_MAX_LABEL]
+    return Text(f"{label}*", style="bold yellow") if critical else Text(label, style="cyan")
+
+
+def _lane_name(agent: Transcript) -> Text:
+    """Assignments tend to share their start, so the end is what tells them apart."""
+    prompt = printable(agent.prompt)
+    if len(prompt) > _MAX_PROMPT:
+        prompt = "…" + prompt[-_MAX_PROMPT:]
+    return Text(f"  {printable(agent.name)[:_MAX_LABEL]} {prompt}")

@@ -1,0 +1,1 @@
+"""Who produces tokens, and how conversations become tokens."""

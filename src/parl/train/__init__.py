@@ -1,0 +1,1 @@
+"""The warm start, the training loop and evaluation."""

@@ -1,0 +1,26 @@
+"""95% confidence intervals for means over tasks."""
+
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+
+import numpy as np
+
+_Z = NormalDist().inv_cdf(0.975)
+_RESAMPLES = 2000
+
+
+def wilson(values: Sequence[float]) -> tuple[float, float]:
+    """For values from 0 to 1. It errs wide, and has a width even when every task is solved."""
+    n, mean = len(values), fmean(values)
+    centre = mean + _Z**2 / (2 * n)
+    spread = _Z * (mean * (1 - mean) / n + _Z**2 / (4 * n**2)) ** 0.5
+    scale = 1 + _Z**2 / n
+    return max((centre - spread) / scale, 0.0), min((centre + spread) / scale, 1.0)
+
+
+def bootstrap(values: Sequence[float]) -> tuple[float, float]:
+    """The percentile bootstrap, seeded so that the same values give the same interval."""
+    rng, sample = np.random.default_rng(0), np.asarray(values)
+    means = [rng.choice(sample, len(sample)).mean() for _ in range(_RESAMPLES)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)

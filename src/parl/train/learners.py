@@ -1,0 +1,141 @@
+"""The two ways a language model learns here: from demonstrations, and from advantages."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from parl.core import Algorithm
+from parl.errors import ParlError
+from parl.method.loss import LossSettings, token_losses
+from parl.runs.checkpoints import damaged
+from parl.train.language_model import LanguageModel, target_logprobs
+from parl.train.sequences import TokenSequence, microbatches
+
+MAX_GRADIENT_NORM = 1.0
+_OPTIMIZER_FILE = "optimizer.safetensors"
+
+
+def adamw(model: LanguageModel, learning_rate: float) -> list[torch.optim.Optimizer]:
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return [torch.optim.AdamW(trainable, learning_rate, betas=(0.9, 0.95), weight_decay=0.0)]
+
+
+class Learner(Algorithm):
+    """A model with its optimisers, saved and restored together."""
+
+    model: LanguageModel
+
+    def __init__(
+        self, model: LanguageModel, optimizers: list[torch.optim.Optimizer], microbatch_tokens: int
+    ) -> None:
+        super().__init__(model)
+        self._optimizers = optimizers
+        self._microbatch_tokens = microbatch_tokens
+
+    def scale_learning_rate(self, factor: float) -> None:
+        """Schedules are functions of the update's number, so they have no state to save."""
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = optimizer.defaults["lr"] * factor
+
+    def save_checkpoint(self, directory: Path) -> None:
+        self.model.save_pretrained(directory)
+        tensors = {
+            f"{number}.{parameter}.{name}": value
+            for number, optimizer in enumerate(self._optimizers)
+            for parameter, state in optimizer.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+        save_file(tensors, directory / _OPTIMIZER_FILE)
+
+    def load_checkpoint(self, directory: Path) -> None:
+        self.model.load_checkpoint(directory)
+        try:
+            tensors = load_file(directory / _OPTIMIZER_FILE)
+        except (OSError, SafetensorError) as error:
+            raise damaged(directory, error) from None
+        states = [optimizer.state_dict() for optimizer in self._optimizers]
+        for key, value in tensors.items():
+            number, parameter, name = key.split(".")
+            states[int(number)]["state"].setdefault(int(parameter), {})[name] = value
+        for optimizer, state in zip(self._optimizers, states, strict=True):
+            optimizer.load_state_dict(state)
+
+    def _step(self) -> float:
+        """Apply the gradients and return their norm. A NaN never reaches the weights."""
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), MAX_GRADIENT_NORM)
+        if not norm.isfinite():
+            self.model.zero_grad()
+            raise ParlError(
+                "the gradient is not finite, so training stopped with its checkpoints intact; "
+                "try a lower learning rate or model.dtype=float32"
+            )
+        for optimizer in self._optimizers:
+            optimizer.step()
+        self.model.zero_grad()
+        self.model.version += 1
+        return norm.item()
+
+
+class Imitation(Learner):
+    """Cross-entropy on the turns of demonstrations."""
+
+    def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
+        tokens = sum(len(sequence.targets) for sequence in sequences)
+        loss = 0.0
+        for batch in microbatches(sequences, self._microbatch_tokens):
+            share = -target_logprobs(self.model(batch), batch).sum() / tokens
+            share.backward()
+            loss += share.item()
+        return {"loss": loss, "gradient_norm": self._step(), "trained_tokens": tokens}
+
+
+class ClippedPolicyGradient(Learner):
+    """PARL's loss, averaged over all sampled tokens of an update."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        optimizers: list[torch.optim.Optimizer],
+        microbatch_tokens: int,
+        loss: LossSettings,
+        temperature: float,
+    ) -> None:
+        super().__init__(model, optimizers, microbatch_tokens)
+        self._loss = loss
+        self._temperature = temperature
+
+    def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
+        """One optimiser step, or none if no token is a target."""
+        sequences = [sequence for sequence in sequences if sequence.targets]
+        tokens = sum(len(sequence.targets) for sequence in sequences)
+        if not tokens:
+            return {"trained_tokens": 0}
+        metrics: dict[str, float] = defaultdict(float)
+        for batch in microbatches(sequences, self._microbatch_tokens):
+            distributions: Tensor = self.model(batch, self._temperature)
+            logprobs = target_logprobs(distributions, batch)
+            sampled = logprobs.new_tensor([p for each in batch for p in each.sampler_logprobs])
+            advantages = logprobs.new_tensor([s.advantage for s in batch for _ in s.targets])
+            losses, clipped = token_losses(logprobs, sampled, advantages, self._loss)
+            (losses.sum() / tokens).backward()
+            with torch.no_grad():
+                metrics["loss"] += losses.sum().item() / tokens
+                metrics["clipped_share"] += clipped.sum().item() / tokens
+                metrics["entropy"] += torch.special.entr(distributions.exp()).sum().item() / tokens
+                gap = (logprobs - sampled).abs().max().item()
+                metrics["logprob_gap"] = max(metrics["logprob_gap"], gap)
+        return {**metrics, "gradient_norm": self._step(), "trained_tokens": tokens}
+
+    @torch.no_grad()
+    def logprob_gap(self, sequence: TokenSequence) -> float:
+        """The largest difference between the sampler's log-probs and the model's own."""
+        if not sequence.targets:
+            return 0.0
+        logprobs = target_logprobs(self.model([sequence], self._temperature), [sequence])
+        return (logprobs - logprobs.new_tensor(sequence.sampler_logprobs)).abs().max().item()

@@ -1,0 +1,45 @@
+"""Episodes boiled down to the numbers in `metrics.jsonl`."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from parl.episode import Episode, StopReason
+
+# What is measured of each episode, in training and in evaluation alike.
+MEASURES: dict[str, Callable[[Episode], float]] = {
+    "score": lambda episode: episode.score or 0.0,
+    "critical_steps": lambda episode: episode.orchestrator.critical_steps,
+    "total_steps": lambda episode: episode.orchestrator.total_steps,
+    "critical_tokens": lambda episode: episode.orchestrator.critical_tokens,
+    "total_tokens": lambda episode: episode.orchestrator.total_tokens,
+    "context_tokens": lambda episode: len(episode.orchestrator.token_ids),
+    "subagents": lambda episode: len(episode.orchestrator.subagents),
+    "delegation_rate": lambda episode: bool(episode.orchestrator.subagents),
+    "failed_calls": lambda episode: sum(call.failed for call in episode.orchestrator.calls),
+}
+
+
+def scored_by_kind(episodes: Sequence[Episode]) -> dict[str, list[Episode]]:
+    kinds: dict[str, list[Episode]] = {}
+    for episode in episodes:
+        if episode.score is not None:
+            kinds.setdefault(episode.kind, []).append(episode)
+    return kinds
+
+
+def stop_shares(episodes: Sequence[Episode]) -> dict[str, float]:
+    return {
+        reason.value: fmean(episode.orchestrator.stop_reason is reason for episode in episodes)
+        for reason in StopReason
+    }
+
+
+def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Means over the scored episodes, the main ones also by kind, and how all episodes stopped."""
+    scored = [episode for episode in episodes if episode.score is not None]
+    metrics = {name: fmean(map(measure, scored)) for name, measure in MEASURES.items()}
+    for kind, group in scored_by_kind(episodes).items():
+        for name in ("score", "critical_steps", "delegation_rate"):
+            metrics[f"{kind}/{name}"] = fmean(map(MEASURES[name], group))
+    metrics["unscored"] = 1 - len(scored) / len(episodes)
+    return metrics | {f"stop/{name}": share for name, share in stop_shares(episodes).items()}

@@ -1,0 +1,44 @@
+"""Transcripts as flat token sequences, and batches of those."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from parl.episode import Transcript
+
+
+@dataclass(frozen=True)
+class TokenSequence:
+    """One agent's context. Only the tokens at `targets` carry loss, whatever their ids are."""
+
+    ids: list[int]
+    targets: list[int]
+    sampler_logprobs: list[float]
+    advantage: float = 0.0
+
+
+def to_sequence(transcript: Transcript, advantage: float = 0.0) -> TokenSequence:
+    """Every trainable turn is a target and gets the episode's whole advantage."""
+    ids: list[int] = []
+    targets: list[int] = []
+    logprobs: list[float] = []
+    for turn in transcript.turns:
+        ids += turn.context_ids
+        if turn.trainable:
+            targets += range(len(ids), len(ids) + len(turn.sampled_ids))
+            logprobs += turn.logprobs or ()
+        ids += turn.sampled_ids
+    return TokenSequence(ids, targets, logprobs, advantage)
+
+
+def microbatches(
+    sequences: Sequence[TokenSequence], max_tokens: int
+) -> Iterator[list[TokenSequence]]:
+    """Sequences of similar length, at most `max_tokens` once padded; a longer one goes alone."""
+    batch: list[TokenSequence] = []
+    for sequence in sorted(sequences, key=lambda sequence: -len(sequence.ids)):
+        if batch and (len(batch) + 1) * len(batch[0].ids) > max_tokens:
+            yield batch
+            batch = []
+        batch.append(sequence)
+    if batch:
+        yield batch
