@@ -39,6 +39,7 @@ def test_training_ends_with_the_table_and_a_timeline_and_eval_gives_json(parl):
     serial, rival = policies["serial"]["wide"], policies["scripted_multi_call"]["wide"]
     assert (serial["critical_steps"], serial["best_critical_steps"]) == (14, 5)
     assert (rival["critical_steps"], rival["score"], rival["delegation_rate"]) == (3, 1, 0)
+    assert rival["critical_tokens"] < serial["critical_tokens"]  # same calls or fewer, fewer turns
     assert json.loads(parl("eval", "run", "--json")[1])["policies"] == policies
     assert json.loads(parl("eval", "run", "--json", "--seed", "1")[1])["policies"] != policies
 

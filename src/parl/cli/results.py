@@ -13,7 +13,7 @@ _NAMES = {MULTI_CALL: "multi-call"}
 _LEGEND = {
     "trained": "the orchestrator after RL",
     "start": "the same before RL, under the same budget",
-    "serial": "the start model alone, with no budget; its costs count on solved tasks",
+    "serial": "the start model alone, with no budget; costs on solved tasks",
     MULTI_CALL: "a scripted single agent that may make many calls a turn",
 }
 
@@ -27,13 +27,13 @@ def show_evaluation(evaluation: Evaluation) -> None:
     for policy in policies:
         console.print(f"{_NAMES.get(policy, policy):<11}{_LEGEND[policy]}", style="dim")
     console.print(
-        "path       tokens sampled on the critical path; context: tokens the top agent holds",
+        "path       tokens sampled on the critical path\ncontext    tokens that the top agent holds",
         style="dim",
     )
     if "trained" not in policies:
         return
     kind = next(iter(policies["trained"]))
-    console.print("\n" + " ".join(_verdict(policies, kind)))
+    console.print("\n" + "\n".join(_verdict(policies, kind)))
     episode = next(episode for episode in evaluation.episodes["trained"] if episode.kind == kind)
     console.print(f"\nThe first {kind} task, by the trained orchestrator", style="bold")
     console.print(printable(episode.orchestrator.prompt) + "\n")
@@ -69,8 +69,8 @@ def _table(policies: dict[str, Any]) -> Table:
 
 def _verdict(policies: dict[str, Any], kind: str) -> list[str]:
     trained = policies["trained"][kind]
-    sentences = [f"On {kind} tasks the trained orchestrator scores {trained['score']:.2f}."]
-    for policy, name in (("serial", "Serial work"), (MULTI_CALL, "The multi-call script")):
+    sentences = [f"Against the trained orchestrator's costs on {kind} tasks:"]
+    for policy in ("serial", MULTI_CALL):
         other = policies.get(policy, {}).get(kind)
         if other and other["critical_steps"] and trained["critical_tokens"]:
             steps, tokens, context = (
@@ -78,8 +78,8 @@ def _verdict(policies: dict[str, Any], kind: str) -> list[str]:
                 for cost in ("critical_steps", "critical_tokens", "context_tokens")
             )
             sentences.append(
-                f"{name} scores {other['score']:.2f} with {steps:.1f}× its critical steps, "
-                f"{tokens:.2f}× its path tokens and {context:.2f}× its context."
+                f"{_NAMES.get(policy, policy):<11}{steps:.1f}× the critical steps, "
+                f"{tokens:.2f}× the path tokens, {context:.2f}× the context"
             )
     return sentences
 

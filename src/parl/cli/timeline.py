@@ -7,7 +7,7 @@ from parl.episode import Transcript, Turn
 
 _LABELS = {"assign_task": "assign", "create_subagent": "assign"}
 _MAX_LABEL = 8
-_MAX_PROMPT = 24
+_MAX_PROMPT = 22
 
 
 def timeline(orchestrator: Transcript) -> Table:
@@ -25,9 +25,9 @@ def timeline(orchestrator: Transcript) -> Table:
         step += turn.critical_steps
 
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("critical step")
+    table.add_column("critical step", no_wrap=True)
     for number in range(1, steps + 1):
-        table.add_column(str(number), no_wrap=True)
+        table.add_column(str(number), overflow="crop")
     for name, cells in lanes:
         table.add_row(name, *cells)
     return table

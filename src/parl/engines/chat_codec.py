@@ -70,9 +70,10 @@ class ChatCodec:
         # The ids start by closing the turn, which the model has usually done itself.
         return ids[1:] if last.sampled_ids[-1:] == [self.end_of_turn] else ids
 
-    def encode_turn(self, text: str) -> list[int]:
+    def encode_turn(self, *pieces: str) -> list[int]:
         """The ids of a turn that was not sampled, such as a demonstration's."""
-        return [*self._fill(_REPLY, {_REPLY: text}), self.end_of_turn]
+        ids = [token for piece in pieces for token in self._fill(_REPLY, {_REPLY: piece})]
+        return [*ids, self.end_of_turn]
 
     def decode_turn(self, ids: Sequence[int]) -> str:
         written = ids[:-1] if ids and ids[-1] in self.stop_ids else ids

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from parl.engines.chat_codec import ChatCodec
 from parl.episode import StopReason, Transcript, Turn
-from parl.swarm.call_format import read_calls
+from parl.swarm.call_format import read_calls, split_after_calls
 from parl.swarm.engine import ChatEngine, ContextFull, Sampling, TokenEngine
 from parl.swarm.tools import Tool
 
@@ -48,15 +48,21 @@ class TokenChat:
 
 @dataclass(frozen=True)
 class EncodedChat:
-    """Gives a text-only engine's turns the ids that a model would have read and written."""
+    """Gives a text-only engine's turns the ids that a model would have read and written.
+
+    With `call_by_call`, a call costs the same tokens in company as alone. Otherwise a tokenizer
+    that never saw two calls in a row would make a baseline that writes them look wasteful.
+    """
 
     engine: ChatEngine
     codec: ChatCodec
+    call_by_call: bool = False
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
         turn = await self.engine.next_turn(transcript, tools, sampling)
         turn.context_ids = self.codec.next_context(transcript, tools)
-        turn.sampled_ids = self.codec.encode_turn(turn.text)
+        pieces = split_after_calls(turn.text) if self.call_by_call else [turn.text]
+        turn.sampled_ids = self.codec.encode_turn(*pieces)
         return turn

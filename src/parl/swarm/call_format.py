@@ -47,6 +47,10 @@ def read_calls(text: str) -> list[Call]:
     return [_read_call(piece) for piece in text.split("<call>")[1:]]
 
 
+def split_after_calls(text: str) -> list[str]:
+    return re.split("(?<=</call>)", text)
+
+
 def _read_call(piece: str) -> Call:
     body, closed, _ = piece.partition("</call>")
     name = _NAME.match(body)

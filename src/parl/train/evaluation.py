@@ -74,9 +74,8 @@ def evaluate(subject: Subject, seed: int = 0, observe: Observer = unobserved) ->
     no_budget = UNLIMITED.model_copy(update={"turn_tokens": settings.budget.turn_tokens})
     swarms["serial"] = replace(arena.swarm(start, temperature), subagent=None, budget=no_budget)
     if family.multi_call_script:
-        rival = Role(
-            EncodedChat(ScriptedEngine(family.multi_call_script), start.codec), family.tools
-        )
+        script = ScriptedEngine(family.multi_call_script)
+        rival = Role(EncodedChat(script, start.codec, call_by_call=True), family.tools)
         swarms[MULTI_CALL] = Swarm(rival, None, no_budget, family.system_prompt)
 
     total, finished = len(swarms) * len(tasks), count(1)

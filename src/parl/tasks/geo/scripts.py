@@ -40,7 +40,7 @@ def multi_call(prompt: str) -> Turns:
     rows = [[city] for city in query.cities]
     for field in query.path:
         names = list(dict.fromkeys(row[-1] for row in rows))
-        results = yield "\n".join(write_call("lookup", name=name, field=field) for name in names)
+        results = yield "".join(write_call("lookup", name=name, field=field) for name in names)
         values = dict(zip(names, map(_value, results), strict=True))
         for row in rows:
             row.append(values[row[-1]])
