@@ -14,14 +14,14 @@ from parl.errors import ParlError
 from parl.method.loss import LossSettings
 from parl.swarm.engine import Outage
 from parl.swarm.tools import Tool
-from parl.train.language_model import target_logprobs
+from parl.train.gradients import backpropagate
 from parl.train.learners import ClippedPolicyGradient, Imitation, adamw
 from parl.train.loading import choose_dtype, load_frozen, load_policy
 from parl.train.muon import Muon
 from parl.train.orchestrator import Orchestrator
 from parl.train.recipe import load_settings
 from parl.train.rollout import Arena
-from parl.train.sequences import TokenSequence, microbatches, to_sequence
+from parl.train.sequences import TokenSequence, to_sequence
 from parl.train.settings import ModelSettings
 
 
@@ -82,7 +82,11 @@ def test_a_result_is_attended_to_but_never_a_target():
 
     model, one, other = tiny_model(), sequence([20, 21]), sequence([30, 21])
     assert one.targets == other.targets == [2, 3, 6, 7]
-    first, second = (target_logprobs(model([s]), [s]) for s in (one, other))
+    chunks = []
+    with torch.no_grad():
+        for each in (one, other):
+            backpropagate(model, [each], chunks.append, 100)
+    first, second = (chunk.logprobs for chunk in chunks)
     assert torch.equal(first[:2], second[:2])
     assert (first[2:] - second[2:]).abs().min() > 1e-4
 
@@ -106,12 +110,6 @@ def test_a_nan_never_reaches_the_weights():
     with pytest.raises(ParlError, match="gradient is not finite"):
         learner(model).learn([sampled(model, [3, 4], math.nan)])
     assert all(parameter.isfinite().all() for parameter in model.parameters())
-
-
-def test_microbatches_keep_to_their_tokens():
-    sequences = [TokenSequence([1] * n, [], []) for n in (3, 12, 5, 4, 5)]
-    lengths = [[len(s.ids) for s in batch] for batch in microbatches(sequences, 10)]
-    assert lengths == [[12], [5, 5], [4, 3]]
 
 
 def test_an_episode_counts_once_in_the_baseline_and_every_turn_gets_its_advantage(family, starter):

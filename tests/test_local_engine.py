@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import ARCHITECTURES, complete_all, plain_logprobs, tiny_model
 
-from parl.engines.continuous import probe_keys_and_values
 from parl.engines.decoding import Request, draw_tokens
 from parl.engines.local import LocalEngine
 from parl.swarm.engine import Outage, Sampling
@@ -49,11 +48,6 @@ def test_log_probs_agree_with_a_plain_forward_pass(architecture, attention):
     assert_as_uncached(model, prompts, complete_all(engine, prompts, temperature=0.6), 0.6)
 
 
-def test_only_plain_attention_takes_the_shared_cache():
-    shared = {name for name in ARCHITECTURES if probe_keys_and_values(tiny_model(name))}
-    assert shared == {"llama", "qwen3", "gpt2", "gpt_neox"}
-
-
 @settings(max_examples=15)
 @given(st.randoms(use_true_random=False), st.integers(1, 12))
 def test_agents_that_come_and_go_under_a_full_cache_get_uncached_log_probs(rng, max_sequences):
@@ -84,12 +78,38 @@ def test_a_prompt_longer_than_one_prefill():
 def test_a_group_is_one_batch_and_reads_its_prompt_once():
     model = tiny_model()
     shapes = record_inputs(model)
-    complete_all(LocalEngine(model), [random_ids(161)] * 8, max_tokens=5, temperature=0)
+    complete_all(LocalEngine(model), [random_ids(161)] * 8, max_tokens=5)
     probe, *passes = shapes
     assert probe == (1, 1)
     assert passes[:2] == [(1, 161), (7, 1)]
     assert all(width == 1 for _, width in passes[2:])
     assert len(passes) <= 6
+
+
+def test_identical_greedy_calls_are_computed_once():
+    model = tiny_model()
+    engine, prompt = LocalEngine(model), random_ids(20)
+    shapes = record_inputs(model)
+    completions = complete_all(engine, [prompt] * 8, max_tokens=3, temperature=0)
+    completions += complete_all(engine, [prompt], max_tokens=3, temperature=0)
+    assert shapes[1:] == [(1, 20), (1, 1), (1, 1)]
+    assert_as_uncached(model, [prompt] * 9, completions)
+    assert len(complete_all(engine, [prompt], max_tokens=2, temperature=0)[0].token_ids) == 2
+
+
+def test_a_short_turn_does_not_wait_for_a_long_one():
+    engine, finished = LocalEngine(LLAMA), []
+
+    async def agent(name, *turn_lengths):
+        for length in turn_lengths:
+            await engine.complete(random_ids(length), frozenset(), Sampling(length, 1.0, 0))
+            finished.append(name)
+
+    async def both():
+        await asyncio.gather(agent("long", 60), agent("short", 3, 4, 5))
+
+    asyncio.run(both())
+    assert finished == ["short"] * 3 + ["long"]
 
 
 def test_a_later_turn_computes_only_what_is_new():
@@ -101,12 +121,13 @@ def test_a_later_turn_computes_only_what_is_new():
     assert shapes == [(1, 3)]
 
 
-def test_the_cache_does_not_outlive_its_weights():
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_the_cache_does_not_outlive_its_weights(temperature):
     model = tiny_model()
     engine, prompts = LocalEngine(model), [random_ids(100)]
-    (before,) = complete_all(engine, prompts)
+    (before,) = complete_all(engine, prompts, temperature=temperature)
     model.set_weights(tiny_model(seed=1).get_weights())
-    (after,) = complete_all(engine, prompts)
+    (after,) = complete_all(engine, prompts, temperature=temperature)
     assert after.weights_version == before.weights_version + 1
     assert_as_uncached(model, prompts, [after])
 
@@ -132,14 +153,15 @@ def test_tokens_are_drawn_at_their_tempered_probabilities():
     )
 
 
+@pytest.mark.parametrize("temperature", [0, 1])
 @pytest.mark.parametrize("architecture", ["llama", "mistral"])
-def test_a_cancelled_turn_leaves_the_others_right_and_nothing_running(architecture):
+def test_a_cancelled_turn_leaves_the_others_right_and_nothing_running(architecture, temperature):
     model = tiny_model(architecture)
-    engine, prompts = LocalEngine(model), [random_ids(20, seed) for seed in range(3)]
+    engine, prompts = LocalEngine(model), [random_ids(20, seed) for seed in (0, 1, 0)]
 
     async def cancel_the_first():
         first, *others = [
-            asyncio.create_task(engine.complete(prompt, frozenset(), Sampling(12, 1.0, 0)))
+            asyncio.create_task(engine.complete(prompt, frozenset(), Sampling(12, temperature, 0)))
             for prompt in prompts
         ]
         for _ in range(5):

@@ -16,6 +16,7 @@ ARCHITECTURES = {
     "qwen3": _LLAMA_LIKE,
     "gpt2": _COMMON,
     "gpt_neox": _COMMON | {"intermediate_size": 48},
+    "granite": _LLAMA_LIKE | {"logits_scaling": 4.0},
     "mistral": _LLAMA_LIKE | {"sliding_window": 8},
     "bloom": _COMMON,
     "lfm2": _LLAMA_LIKE | {"layer_types": ["conv", "full_attention"]},

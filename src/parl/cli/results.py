@@ -26,10 +26,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
     console.print(_table(policies))
     for policy in policies:
         console.print(f"{_NAMES.get(policy, policy):<11}{_LEGEND[policy]}", style="dim")
-    console.print(
-        "path       tokens sampled on the critical path\ncontext    tokens that the top agent holds",
-        style="dim",
-    )
+    console.print("path       tokens sampled on the critical path", style="dim")
+    console.print("context    tokens that the top agent holds at the end", style="dim")
     if "trained" not in policies:
         return
     kind = next(iter(policies["trained"]))

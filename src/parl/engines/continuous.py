@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache, DynamicLayer
+from transformers import DynamicCache
 
 from parl.engines.decoding import CausalModel, Request, draw_tokens
 from parl.engines.kv_cache import BLOCK, PrefixCache, RowCache, block_keys
@@ -15,27 +15,14 @@ _PREFILL_TOKENS = 2048
 _ADMIT_EVERY = 4
 
 
-def probe_keys_and_values(model: CausalModel) -> list[Tensor] | None:
-    """One token's keys and values, or None if the model needs more than a `RowCache` offers.
-
-    That is full attention in every layer, with positions taken from `position_ids` alone.
-    """
+def _probe_keys_and_values(model: CausalModel) -> list[Tensor]:
+    """One token's keys and values in each layer, from which the caches take their shapes."""
     network = model.network
-    config = network.config.get_text_config()
-    cache = DynamicCache(config=config)
-    if (
-        any(type(layer) is not DynamicLayer for layer in cache.layers)
-        # Only these two add a 4-D mask as it is, and older models build masks of their own.
-        or config._attn_implementation not in ("sdpa", "eager")
-        or not network.is_backend_compatible()
-    ):
-        return None
+    cache: Any = DynamicCache(config=network.config)
     with model.autocast():
         token = torch.zeros(1, 1, dtype=torch.long, device=network.device)
         network(input_ids=token, cache=cache, use_cache=True)
-    layers: list[Any] = cache.layers
-    tensors = [tensor for layer in layers for tensor in (layer.keys, layer.values)]
-    return None if any(tensor is None for tensor in tensors) else tensors
+    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
 @dataclass
@@ -52,9 +39,8 @@ class _Newcomer:
 class ContinuousDecoder:
     """Half of `memory` holds the running sequences, and half the prefixes."""
 
-    def __init__(
-        self, model: CausalModel, like: list[Tensor], max_sequences: int, memory: int
-    ) -> None:
+    def __init__(self, model: CausalModel, max_sequences: int, memory: int) -> None:
+        like = _probe_keys_and_values(model)
         self._model = model
         self._max_sequences = max_sequences
         self._max_tokens = memory // 2 // sum(tensor.nbytes for tensor in like)

@@ -1,12 +1,17 @@
 """A token engine that runs a model in this process, batching all the agents that wait on it."""
 
 import asyncio
+from array import array
 from collections.abc import Sequence
+from functools import partial
+from hashlib import blake2b
 
 import torch
 
-from parl.engines.continuous import ContinuousDecoder, probe_keys_and_values
+from parl.engines.architecture import takes_any_mask
+from parl.engines.continuous import ContinuousDecoder
 from parl.engines.decoding import CausalModel, Decoder, Request
+from parl.engines.once import Once
 from parl.engines.padded import PaddedDecoder
 from parl.swarm.engine import Completion, Outage, Sampling
 
@@ -27,12 +32,23 @@ class LocalEngine:
         self._waiting: list[Request] = []
         self._futures: dict[Request, asyncio.Future[Completion]] = {}
         self._driver: asyncio.Task[None] | None = None
+        self._greedy = Once[Completion](remember=4096)
 
     @property
     def context_length(self) -> int:
         return self._model.context_length
 
     async def complete(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Completion:
+        sample = partial(self._sample, prompt_ids, stop_ids, sampling)
+        if sampling.temperature:
+            return await sample()
+        prompt = blake2b(array("q", prompt_ids)).digest()
+        key = (self._model.version, prompt, stop_ids, sampling.max_tokens)
+        return await self._greedy.get(key, sample)
+
+    async def _sample(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
     ) -> Completion:
         request = Request(list(prompt_ids), stop_ids, sampling)
@@ -69,8 +85,8 @@ class LocalEngine:
         self._waiting = [request for request in self._futures if not request.done]
         for request in self._waiting:
             request.token_ids, request.logprobs = [], []
-        if like := probe_keys_and_values(self._model):
-            self._decoder = ContinuousDecoder(self._model, like, self._max_sequences, self._memory)
+        if takes_any_mask(self._model.network):
+            self._decoder = ContinuousDecoder(self._model, self._max_sequences, self._memory)
         else:
             self._decoder = PaddedDecoder(self._model, self._max_sequences)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from parl.engines.architecture import without_wrapper
 from parl.engines.decoding import CausalModel, Request, draw_tokens
 
 # What architectures call their cache, as an argument and as an output.
@@ -17,8 +18,7 @@ class PaddedDecoder:
     def __init__(self, model: CausalModel, max_sequences: int) -> None:
         self._model = model
         self._max_sequences = max_sequences
-        network = model.network
-        self._base = network.get_base_model() if hasattr(network, "get_base_model") else network
+        self._base = without_wrapper(model.network)
         self._accepted = inspect.signature(self._base.forward).parameters
         self._batch: list[Request] = []
         self._reported: set[Request] = set()

@@ -1,7 +1,8 @@
 """A Hugging Face causal model as a `parl.Model`."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,12 +10,14 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from transformers import AutoModelForCausalLM
+from torch.utils.checkpoint import checkpoint
+from transformers import AutoModelForCausalLM, GradientCheckpointingLayer
 
 from parl.core import Model, Weights
+from parl.engines.architecture import takes_any_mask, without_wrapper
 from parl.engines.chat_codec import ChatCodec
 from parl.runs.checkpoints import damaged
-from parl.train.sequences import TokenSequence
+from parl.train.packing import Tree, model_inputs
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
@@ -23,7 +26,12 @@ class LanguageModel(Model):
     """A network with its tokenizer. `version` changes whenever the weights do."""
 
     def __init__(
-        self, network: Any, tokenizer: Any, compute_dtype: torch.dtype, context_length: int
+        self,
+        network: Any,
+        tokenizer: Any,
+        compute_dtype: torch.dtype,
+        context_length: int,
+        checkpoints_activations: bool = False,
     ) -> None:
         super().__init__()
         self.network = network.eval()
@@ -33,6 +41,9 @@ class LanguageModel(Model):
         config = network.config.get_text_config()
         own_limit = getattr(config, "max_position_embeddings", None) or context_length
         self.context_length: int = min(context_length, own_limit)
+        self.vocabulary_size: int = config.vocab_size
+        self.shares_prefixes = takes_any_mask(network)
+        self.checkpoints_activations = checkpoints_activations
         self.version = 0
 
     def train(self, mode: bool = True) -> Self:
@@ -45,20 +56,35 @@ class LanguageModel(Model):
         dtype = self.compute_dtype if mixed else None
         return torch.autocast(self.network.device.type, dtype, enabled=mixed)
 
-    def forward(self, batch: Sequence[TokenSequence], temperature: float = 1.0) -> Tensor:
-        """The log-probs of the whole vocabulary at each target of the batch, in order."""
-        length = max(len(sequence.ids) for sequence in batch)
-        # Padding comes last, where no real token of a causal model sees it: it needs no mask.
-        padded = [sequence.ids + [0] * (length - len(sequence.ids)) for sequence in batch]
-        before_targets = [
-            row * length + target - 1
-            for row, sequence in enumerate(batch)
-            for target in sequence.targets
-        ]
-        input_ids = torch.tensor(padded, device=self.network.device)
+    def forward(self, batch: Sequence[Tree]) -> Tensor:
+        """A state for each node of each tree, from which the next token is predicted."""
+        inputs = model_inputs(batch, self.network.device, self.network.dtype)
+        with self.autocast(), _checkpointed(self.network, self.checkpoints_activations):
+            if self._has_plain_head:
+                return self._hidden_states(inputs)
+            logits: Tensor = self.network(**inputs, use_cache=False).logits
+            return logits
+
+    def distributions(self, states: Tensor, temperature: float) -> Tensor:
+        """The log-probs of the whole vocabulary."""
         with self.autocast():
-            logits: Tensor = self.network(input_ids=input_ids, use_cache=False).logits
-        return (logits.flatten(0, 1)[before_targets].float() / temperature).log_softmax(dim=-1)
+            head = self.network.get_output_embeddings()
+            logits: Tensor = (head(states) if self._has_plain_head else states).float()
+        return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+
+    def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
+        states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]
+        return states
+
+    @cached_property
+    def _has_plain_head(self) -> bool:
+        """Whether the logits are the head's output as it is. Some models scale or cap it."""
+        inputs = {"input_ids": torch.arange(8, device=self.network.device)[None]}
+        with torch.no_grad():
+            logits = self.network(**inputs, use_cache=False).logits
+            states, head = self._hidden_states(inputs), self.network.get_output_embeddings()
+            fits = states.shape[-1] == head.weight.shape[-1] and states.dtype == head.weight.dtype
+            return fits and torch.equal(head(states).float(), logits.float())
 
     def set_weights(self, weights: Weights) -> None:
         super().set_weights(weights)
@@ -90,8 +116,18 @@ class LanguageModel(Model):
         self.version += 1
 
 
-def target_logprobs(distributions: Tensor, batch: Sequence[TokenSequence]) -> Tensor:
-    """From what the model gave for a batch, the log-probs of the tokens that are really there."""
-    ids = [sequence.ids[target] for sequence in batch for target in sequence.targets]
-    index = torch.tensor(ids, device=distributions.device)
-    return distributions.gather(-1, index[:, None])[:, 0]
+@contextmanager
+def _checkpointed(network: Any, enabled: bool) -> Iterator[None]:
+    """Layers keep only their input and run again in the backward pass.
+
+    transformers' own switch works only in training mode, which would turn dropout on.
+    """
+    modules = network.modules() if enabled and torch.is_grad_enabled() else ()
+    layers: list[Any] = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
+    for layer in layers:
+        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward

@@ -13,16 +13,19 @@ from parl.core import Algorithm
 from parl.errors import ParlError
 from parl.method.loss import LossSettings, token_losses
 from parl.runs.checkpoints import damaged
-from parl.train.language_model import LanguageModel, target_logprobs
-from parl.train.sequences import TokenSequence, microbatches
+from parl.train.gradients import ScoredTokens, backpropagate
+from parl.train.language_model import LanguageModel
+from parl.train.sequences import TokenSequence
 
 MAX_GRADIENT_NORM = 1.0
 _OPTIMIZER_FILE = "optimizer.safetensors"
 
 
-def adamw(model: LanguageModel, learning_rate: float) -> list[torch.optim.Optimizer]:
+def adamw(
+    model: LanguageModel, learning_rate: float, epsilon: float = 1e-8
+) -> list[torch.optim.Optimizer]:
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return [torch.optim.AdamW(trainable, learning_rate, betas=(0.9, 0.95), weight_decay=0.0)]
+    return [torch.optim.AdamW(trainable, learning_rate, (0.9, 0.95), epsilon, weight_decay=0.0)]
 
 
 class Learner(Algorithm):
@@ -87,12 +90,15 @@ class Imitation(Learner):
 
     def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
         tokens = sum(len(sequence.targets) for sequence in sequences)
-        loss = 0.0
-        for batch in microbatches(sequences, self._microbatch_tokens):
-            share = -target_logprobs(self.model(batch), batch).sum() / tokens
-            share.backward()
-            loss += share.item()
-        return {"loss": loss, "gradient_norm": self._step(), "trained_tokens": tokens}
+        shares: list[Tensor] = []
+
+        def loss_of(scored: ScoredTokens) -> Tensor:
+            loss = -scored.logprobs.sum() / tokens
+            shares.append(loss.detach())
+            return loss
+
+        backpropagate(self.model, sequences, loss_of, self._microbatch_tokens)
+        return {"loss": float(sum(shares)), "gradient_norm": self._step(), "trained_tokens": tokens}
 
 
 class ClippedPolicyGradient(Learner):
@@ -112,30 +118,31 @@ class ClippedPolicyGradient(Learner):
 
     def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
         """One optimiser step, or none if no token is a target."""
-        sequences = [sequence for sequence in sequences if sequence.targets]
         tokens = sum(len(sequence.targets) for sequence in sequences)
         if not tokens:
             return {"trained_tokens": 0}
-        metrics: dict[str, float] = defaultdict(float)
-        for batch in microbatches(sequences, self._microbatch_tokens):
-            distributions: Tensor = self.model(batch, self._temperature)
-            logprobs = target_logprobs(distributions, batch)
-            sampled = logprobs.new_tensor([p for each in batch for p in each.sampler_logprobs])
-            advantages = logprobs.new_tensor([s.advantage for s in batch for _ in s.targets])
-            losses, clipped = token_losses(logprobs, sampled, advantages, self._loss)
-            (losses.sum() / tokens).backward()
-            with torch.no_grad():
-                metrics["loss"] += losses.sum().item() / tokens
-                metrics["clipped_share"] += clipped.sum().item() / tokens
-                metrics["entropy"] += torch.special.entr(distributions.exp()).sum().item() / tokens
-                gap = (logprobs - sampled).abs().max().item()
-                metrics["logprob_gap"] = max(metrics["logprob_gap"], gap)
+        metrics = self._measure(sequences, tokens)
         return {**metrics, "gradient_norm": self._step(), "trained_tokens": tokens}
 
     @torch.no_grad()
     def logprob_gap(self, sequence: TokenSequence) -> float:
         """The largest difference between the sampler's log-probs and the model's own."""
-        if not sequence.targets:
-            return 0.0
-        logprobs = target_logprobs(self.model([sequence], self._temperature), [sequence])
-        return (logprobs - logprobs.new_tensor(sequence.sampler_logprobs)).abs().max().item()
+        return self._measure([sequence], len(sequence.targets))["logprob_gap"]
+
+    def _measure(self, sequences: Sequence[TokenSequence], tokens: int) -> dict[str, float]:
+        """The metrics of the loss; its gradient is left on the weights."""
+        metrics: dict[str, float] = defaultdict(float)
+
+        def loss_of(scored: ScoredTokens) -> Tensor:
+            losses, clipped = token_losses(
+                scored.logprobs, scored.sampler_logprobs, scored.advantages, self._loss
+            )
+            metrics["loss"] += losses.sum().item() / tokens
+            metrics["clipped_share"] += clipped.sum().item() / tokens
+            metrics["entropy"] += scored.entropies.sum().item() / tokens
+            gap = (scored.logprobs - scored.sampler_logprobs).abs().max().item()
+            metrics["logprob_gap"] = max(metrics["logprob_gap"], gap)
+            return losses.sum() / tokens
+
+        backpropagate(self.model, sequences, loss_of, self._microbatch_tokens, self._temperature)
+        return metrics

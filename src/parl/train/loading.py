@@ -1,6 +1,7 @@
 """Finding a model, and choosing its device and dtype."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from parl.engines.onednn import use_onednn
 from parl.errors import ParlError
 from parl.train.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.train.recipe import STARTER_PATH
@@ -39,19 +41,36 @@ def load_frozen(name: str, settings: ModelSettings) -> LanguageModel:
 
 def load_policy(name: str, settings: ModelSettings, seed: int) -> LanguageModel:
     """A model ready to learn, fully or through a LoRA adapter."""
-    if not settings.lora_rank:
+    if settings.lora_rank:
+        dtype = choose_dtype(settings.dtype, choose_device(settings.device))
+        network, tokenizer = _load(name, dtype)
+        network = _with_adapter(network, settings.lora_rank, seed)
+    else:
         # Weights that learn stay in float32: bfloat16 would round small updates away.
         network, tokenizer = _load(name, torch.float32)
-        return place(_merged(network).requires_grad_(True), tokenizer, settings)
-    dtype = choose_dtype(settings.dtype, choose_device(settings.device))
-    network, tokenizer = _load(name, dtype)
-    return place(_with_adapter(network, settings.lora_rank, seed), tokenizer, settings)
+        network = _merged(network).requires_grad_(True)
+    model = place(network, tokenizer, settings)
+    if not model.shares_prefixes:
+        logging.getLogger("parl").warning(
+            "%s models cannot take a tree mask, so sampling and learning fall back to padded "
+            "batches, which compute shared prefixes again and are slower",
+            network.config.model_type,
+        )
+    return model
 
 
 def place(network: Any, tokenizer: Any, settings: ModelSettings) -> LanguageModel:
     device = choose_device(settings.device)
     dtype = choose_dtype(settings.dtype, device)
-    return LanguageModel(network.to(device), tokenizer, dtype, settings.context_length)
+    use_onednn(network.to(device))
+    recompute = {"auto": device.type != "cpu", "on": True, "off": False}
+    return LanguageModel(
+        network,
+        tokenizer,
+        dtype,
+        settings.context_length,
+        recompute[settings.activation_checkpointing],
+    )
 
 
 def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:

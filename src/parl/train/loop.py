@@ -66,7 +66,7 @@ def _new_orchestrator(settings: Settings, family: TaskFamily, folder: RunFolder)
     subagent = load_frozen(subagent_model(settings, folder), settings.model)
     algorithm = ClippedPolicyGradient(
         policy,
-        adamw(policy, settings.train.learning_rate),
+        adamw(policy, settings.train.learning_rate, settings.train.adam_epsilon),
         settings.model.microbatch_tokens,
         settings.loss,
         settings.train.temperature,

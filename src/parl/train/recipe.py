@@ -22,6 +22,7 @@ _FREE_ON_RESUME = (
     "warm_start.checkpoint_every",
     "model.device",
     "model.microbatch_tokens",
+    "model.activation_checkpointing",
     "sampler.",
     "eval.tasks",
 )

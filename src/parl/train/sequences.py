@@ -1,6 +1,5 @@
-"""Transcripts as flat token sequences, and batches of those."""
+"""Transcripts as flat token sequences."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from parl.episode import Transcript
@@ -28,17 +27,3 @@ def to_sequence(transcript: Transcript, advantage: float = 0.0) -> TokenSequence
             logprobs += turn.logprobs or ()
         ids += turn.sampled_ids
     return TokenSequence(ids, targets, logprobs, advantage)
-
-
-def microbatches(
-    sequences: Sequence[TokenSequence], max_tokens: int
-) -> Iterator[list[TokenSequence]]:
-    """Sequences of similar length, at most `max_tokens` once padded; a longer one goes alone."""
-    batch: list[TokenSequence] = []
-    for sequence in sorted(sequences, key=lambda sequence: -len(sequence.ids)):
-        if batch and (len(batch) + 1) * len(batch[0].ids) > max_tokens:
-            yield batch
-            batch = []
-        batch.append(sequence)
-    if batch:
-        yield batch

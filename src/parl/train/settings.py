@@ -30,6 +30,7 @@ class ModelSettings(Section, frozen=True):
     lora_rank: NonNegativeInt = 0
     context_length: PositiveInt = 8192
     microbatch_tokens: PositiveInt = 2048
+    activation_checkpointing: Literal["auto", "on", "off"] = "auto"
 
 
 class SubagentSettings(Section, frozen=True):
@@ -70,6 +71,7 @@ class TrainSettings(Section, frozen=True):
     group_size: Annotated[int, Field(ge=2)] = 8
     temperature: PositiveFloat = 1.0
     learning_rate: PositiveFloat = 1e-5
+    adam_epsilon: PositiveFloat = 1e-8
     minibatches: PositiveInt = 1
     validate_every: PositiveInt = 10
     validation_tasks: PositiveInt = 14

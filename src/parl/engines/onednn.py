@@ -1,0 +1,70 @@
+"""Large float32 linear layers on oneDNN.
+
+PyTorch's x86 builds send float32 products to MKL, which leaves AVX-512 unused on AMD processors
+and repacks the whole weight for every decoded token. oneDNN ships in the same builds.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Below this a product is too short to repay oneDNN for preparing each new shape.
+_MIN_WEIGHTS = 100_000
+# Up to this many rows the weight is streamed as it lies, and the rows are packed instead.
+_FEW_ROWS = 64
+
+
+def use_onednn(network: nn.Module) -> None:
+    """Replace the large linear layers by ones with the same parameters and the same results."""
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    if not (is_x86 and torch.backends.mkldnn.is_available()):
+        return
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear and _suits(layer.weight):
+                setattr(parent, name, OneDnnLinear(layer))
+
+
+class OneDnnLinear(nn.Linear):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
+        self.weight, self.bias, self.training = layer.weight, layer.bias, layer.training
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu") or not (_suits(self.weight) and input.numel()):
+            return super().forward(input)
+        rows = input.reshape(-1, self.in_features)
+        multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
+        output: Tensor = multiply(rows, self.weight).view(*input.shape[:-1], self.out_features)
+        return output if self.bias is None else output + self.bias
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        return _times_transposed(rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        for_rows = _linear(gradient, weight.T) if ctx.needs_input_grad[0] else None
+        for_weight = _linear(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
+        return for_rows, for_weight
+
+
+def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
+    if len(rows) <= _FEW_ROWS:
+        return _linear(weight, rows.contiguous()).T.contiguous()
+    return _linear(rows, weight)
+
+
+def _linear(left: Tensor, right: Tensor) -> Tensor:
+    """left · rightᵀ, by the operator that `torch.compile` uses for a CPU's linear layers."""
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return product
+
+
+def _suits(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _MIN_WEIGHTS
