@@ -36,8 +36,11 @@ class OneDnnLinear(nn.Linear):
             return super().forward(input)
         rows = input.reshape(-1, self.in_features)
         multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
-        output: Tensor = multiply(rows, self.weight).view(*input.shape[:-1], self.out_features)
-        return output if self.bias is None else output + self.bias
+        output: Tensor = multiply(rows, self.weight)
+        if self.bias is not None:
+            output = output + self.bias
+        # Not a view if it need not be: autograd copies a view that is then changed in place.
+        return output if input.dim() == 2 else output.view(*input.shape[:-1], -1)
 
 
 class _Product(torch.autograd.Function):

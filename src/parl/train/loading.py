@@ -45,6 +45,9 @@ def load_policy(name: str, settings: ModelSettings, seed: int) -> LanguageModel:
         dtype = choose_dtype(settings.dtype, choose_device(settings.device))
         network, tokenizer = _load(name, dtype)
         network = _with_adapter(network, settings.lora_rank, seed)
+        from parl.engines.fused_lora import fuse_lora
+
+        fuse_lora(network)
     else:
         # Weights that learn stay in float32: bfloat16 would round small updates away.
         network, tokenizer = _load(name, torch.float32)

@@ -29,7 +29,7 @@ class ModelSettings(Section, frozen=True):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     lora_rank: NonNegativeInt = 0
     context_length: PositiveInt = 8192
-    microbatch_tokens: PositiveInt = 2048
+    microbatch_tokens: PositiveInt = 1024
     activation_checkpointing: Literal["auto", "on", "off"] = "auto"
 
 
