@@ -48,10 +48,10 @@ def test_log_probs_agree_with_a_plain_forward_pass(architecture, attention):
     assert_as_uncached(model, prompts, complete_all(engine, prompts, temperature=0.6), 0.6)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.randoms(use_true_random=False), st.integers(1, 12))
 def test_agents_that_come_and_go_under_a_full_cache_get_uncached_log_probs(rng, max_sequences):
-    engine = LocalEngine(LLAMA, max_sequences, cache_mb=1)  # 2,048 tokens of prefixes
+    engine = LocalEngine(LLAMA, max_sequences, cache_mb=1)  # 4,096 tokens
     stems = [random_ids(rng.randint(1, 500), seed) for seed in range(6)]
     checked = []
 
@@ -64,14 +64,14 @@ def test_agents_that_come_and_go_under_a_full_cache_get_uncached_log_probs(rng, 
             prompt = prompt + completion.token_ids + random_ids(rng.randint(0, 200), number)
 
     async def everyone():
-        await asyncio.gather(*map(agent, range(10)))
+        await asyncio.gather(*map(agent, range(24)))
 
     asyncio.run(everyone())
     assert_as_uncached(LLAMA, *zip(*checked, strict=True))
 
 
 def test_a_prompt_longer_than_one_prefill():
-    prompts = [random_ids(2500)]
+    prompts = [random_ids(2500)] * 2
     assert_as_uncached(LLAMA, prompts, complete_all(LocalEngine(LLAMA), prompts, max_tokens=3))
 
 
@@ -81,9 +81,7 @@ def test_a_group_is_one_batch_and_reads_its_prompt_once():
     complete_all(LocalEngine(model), [random_ids(161)] * 8, max_tokens=5)
     probe, *passes = shapes
     assert probe == (1, 1)
-    assert passes[:2] == [(1, 161), (7, 1)]
-    assert all(width == 1 for _, width in passes[2:])
-    assert len(passes) <= 6
+    assert passes == [(1, 161 + 7)] + [(1, 8)] * 4
 
 
 def test_identical_greedy_calls_are_computed_once():

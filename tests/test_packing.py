@@ -93,13 +93,13 @@ def test_a_mask_never_outgrows_the_microbatch(sequences, max_tokens):
         assert mask is None or mask.numel() <= max_tokens**2
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("checkpointing", ["off", "on"])
 @pytest.mark.parametrize(
     ("architecture", "attention"), [*((name, None) for name in ARCHITECTURES), ("llama", "eager")]
 )
 def test_every_architecture_gets_its_own_gradients(architecture, attention, checkpointing):
     model = tiny_model(architecture, attention)
-    model.checkpoints_activations = checkpointing
+    model.activation_checkpointing = checkpointing
     assert_as_unpacked(model, group())
 
 
@@ -108,7 +108,7 @@ def test_trees_on_a_gpu(tmp_path):
     tiny_model().save_pretrained(tmp_path)
     model = load_policy(str(tmp_path), ModelSettings(dtype="float32"), seed=0)
     assert model.network.device.type == "cuda"
-    assert model.checkpoints_activations
+    model.activation_checkpointing = "on"
     assert_as_unpacked(model, group())
 
 
@@ -116,7 +116,7 @@ def test_checkpointing_runs_each_layer_twice_and_leaves_no_trace():
     model, passes = tiny_model(), []
     layer = model.network.model.layers[0]
     layer.mlp.register_forward_pre_hook(lambda *_: passes.append(torch.is_grad_enabled()))
-    model.checkpoints_activations = True
+    model.activation_checkpointing = "on"
     backpropagate(model, group(), lambda scored: scored.logprobs.sum(), 1000)
     assert passes.count(True) == 2
     assert "forward" not in vars(layer)

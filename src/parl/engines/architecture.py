@@ -13,8 +13,8 @@ def takes_any_mask(network: Any) -> bool:
     config = network.config.get_text_config()
     return (
         all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
-        # Only these two add a 4-D mask as it is, and older models build masks of their own.
-        and config._attn_implementation in ("sdpa", "eager")
+        # Eager attention may do more than a mask and a scale, and so may older models.
+        and config._attn_implementation == "sdpa"
         and network.is_backend_compatible()
     )
 

@@ -1,157 +1,115 @@
-"""Continuous batching: sequences join and leave between tokens, and share cached prefixes."""
+"""Continuous batching: turns join and leave between tokens, and share cached prefixes."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from parl.engines.blocks import BLOCK, Blocks, block_keys, blocks_for
 from parl.engines.decoding import CausalModel, Request, draw_tokens
-from parl.engines.kv_cache import BLOCK, PrefixCache, RowCache, block_keys
+from parl.engines.paged_attention import PagedCache, Span, paged_attention
 
-_PREFILL_TOKENS = 2048
-# Newcomers wait for a few tokens, so that they can share one prefill.
-_ADMIT_EVERY = 4
+# Prompt tokens in one forward pass. A longer prompt takes several.
+_PREFILL_TOKENS = 1024
+
+
+@dataclass
+class _Running:
+    request: Request
+    prompt_keys: list[bytes]
+    blocks: list[int]
+    computed: int
+
+    @property
+    def ids(self) -> list[int]:
+        return self.request.prompt_ids + self.request.token_ids
+
+
+class ContinuousDecoder:
+    """One forward pass serves every running turn's next token and the newcomers' prompts."""
+
+    def __init__(self, model: CausalModel, max_sequences: int, memory: int) -> None:
+        self._model = model
+        self._max_sequences = max_sequences
+        like = _probe_keys_and_values(model)
+        tokens = memory // sum(tensor.nbytes for tensor in like)
+        # Whatever the limit, one full context has to fit.
+        self._blocks = Blocks(blocks_for(max(tokens, model.context_length)))
+        self._cache = PagedCache(like, self._blocks.capacity)
+        self._running: list[_Running] = []
+
+    def step(self, waiting: list[Request]) -> list[Request]:
+        if work := self._schedule(waiting):
+            self._compute(work)
+        done = [turn for turn in self._running if turn.request.done]
+        self._running = [turn for turn in self._running if not turn.request.done]
+        for turn in done:
+            self._blocks.publish(block_keys(turn.ids[: turn.computed]), turn.blocks)
+            self._blocks.release(turn.blocks)
+        return [turn.request for turn in done]
+
+    def _schedule(self, waiting: list[Request]) -> list[tuple[_Running, Span]]:
+        work = [(turn, self._extend(turn, _PREFILL_TOKENS)) for turn in self._running]
+        room = _PREFILL_TOKENS - sum(span.width - 1 for _, span in work)
+        # Blocks are promised up front, so that no running turn ever has to give way.
+        promised = sum(blocks_for(turn.request.max_length) for turn in self._running)
+        while waiting and room > 0 and len(self._running) < self._max_sequences:
+            promised += blocks_for(waiting[0].max_length)
+            if self._running and promised > self._blocks.capacity:
+                break
+            request = waiting.pop(0)
+            # The last token is always computed, since its logits are needed.
+            keys = block_keys(request.prompt_ids[:-1])
+            shared = self._blocks.share(keys)
+            turn = _Running(request, keys, shared, computed=len(shared) * BLOCK)
+            self._running.append(turn)
+            work.append((turn, self._extend(turn, room)))
+            room -= work[-1][1].width
+        return work
+
+    def _extend(self, turn: _Running, most: int) -> Span:
+        """Claim the turn's next tokens. Its prompt's blocks can be shared from this pass on."""
+        request, start = turn.request, turn.computed
+        end = turn.computed = min(len(request.prompt_ids) + len(request.token_ids), start + most)
+        turn.blocks += (self._blocks.take() for _ in range(blocks_for(end) - len(turn.blocks)))
+        new = slice(start // BLOCK, end // BLOCK)
+        self._blocks.publish(turn.prompt_keys[new], turn.blocks[new])
+        return Span(start, end, turn.blocks)
+
+    def _compute(self, work: list[tuple[_Running, Span]]) -> None:
+        spans = [span for _, span in work]
+        self._cache.clear_up_to(self._blocks.ever_used)
+        self._cache.plan(spans)
+        ids = [
+            token
+            for turn, span in work
+            for token in turn.request.token_ids[-1:] or turn.ids[span.start : span.end]
+        ]
+        positions = [position for span in spans for position in range(span.start, span.end)]
+        last_places = [end - 1 for end in accumulate(span.width for span in spans)]
+        network = self._model.network
+        device = network.device
+        with self._model.autocast(), paged_attention(network):
+            logits = network(
+                input_ids=torch.tensor([ids], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(last_places, device=device),
+                use_cache=False,
+                paged_cache=self._cache,
+            ).logits[0]
+        ready = [n for n, (t, span) in enumerate(work) if span.end >= len(t.request.prompt_ids)]
+        if ready:
+            draw_tokens([work[n][0].request for n in ready], logits[ready])
 
 
 def _probe_keys_and_values(model: CausalModel) -> list[Tensor]:
-    """One token's keys and values in each layer, from which the caches take their shapes."""
+    """One token's keys and values in each layer, from which the cache takes its shapes."""
     network = model.network
     cache: Any = DynamicCache(config=network.config)
     with model.autocast():
         token = torch.zeros(1, 1, dtype=torch.long, device=network.device)
         network(input_ids=token, cache=cache, use_cache=True)
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-
-
-@dataclass
-class _Newcomer:
-    request: Request
-    keys: list[bytes]
-    cached_blocks: int
-
-    @property
-    def uncached(self) -> int:
-        return len(self.request.prompt_ids) - self.cached_blocks * BLOCK
-
-
-class ContinuousDecoder:
-    """Half of `memory` holds the running sequences, and half the prefixes."""
-
-    def __init__(self, model: CausalModel, max_sequences: int, memory: int) -> None:
-        like = _probe_keys_and_values(model)
-        self._model = model
-        self._max_sequences = max_sequences
-        self._max_tokens = memory // 2 // sum(tensor.nbytes for tensor in like)
-        self._rows = RowCache(like, self._max_tokens)
-        self._prefixes = PrefixCache(self._rows, self._max_tokens)
-        self._running: list[Request] = []  # in the order of their rows
-        self._steps = 0
-
-    def step(self, waiting: list[Request]) -> list[Request]:
-        if self._running:
-            last_tokens = [request.token_ids[-1:] for request in self._running]
-            ends = [_length(request) for request in self._running]
-            draw_tokens(self._running, self._forward(0, last_tokens, ends))
-        self._steps += 1
-        if self._steps % _ADMIT_EVERY == 0 or not self._running:
-            self._admit(waiting)
-        return self._retire()
-
-    def _admit(self, waiting: list[Request]) -> None:
-        longest = max((request.max_length for request in self._running), default=0)
-        count = 0
-        for request in waiting[: self._max_sequences - len(self._running)]:
-            longest = max(longest, request.max_length)
-            rows = len(self._running) + count + 1
-            if rows > 1 and rows * longest > self._max_tokens:
-                break
-            count += 1
-        # The last token is always computed, since its logits are needed.
-        newcomers = [_Newcomer(r, block_keys(r.prompt_ids[:-1]), 0) for r in waiting[:count]]
-        del waiting[:count]
-        while newcomers:
-            batch, newcomers = self._next_prefill(newcomers)
-            self._prefill(batch)
-
-    def _next_prefill(self, newcomers: list[_Newcomer]) -> tuple[list[_Newcomer], list[_Newcomer]]:
-        """A batch with about as much to compute each, and the rest.
-
-        Of those that lack the same block only one is taken; the others then find it cached.
-        """
-        for newcomer in newcomers:
-            newcomer.cached_blocks = self._prefixes.match(newcomer.keys)
-        first, *others = sorted(newcomers, key=lambda newcomer: -newcomer.uncached)
-        batch, rest = [first], []
-        coming = set(first.keys[first.cached_blocks :])
-        for newcomer in others:
-            missing = newcomer.keys[newcomer.cached_blocks :]
-            if (
-                coming.isdisjoint(missing[:1])
-                and first.uncached <= min(2 * newcomer.uncached + BLOCK, _length(newcomer.request))
-                and (len(batch) + 1) * first.uncached <= _PREFILL_TOKENS
-            ):
-                batch.append(newcomer)
-                coming.update(missing)
-            else:
-                rest.append(newcomer)
-        return batch, rest
-
-    def _prefill(self, batch: list[_Newcomer]) -> None:
-        """Rows compute as many tokens as the first, repeating cached ones instead of padding."""
-        first_row = len(self._running)
-        requests = [newcomer.request for newcomer in batch]
-        self._running += requests
-        self._reserve()
-        self._prefixes.load(first_row, [each.keys[: each.cached_blocks] for each in batch])
-        for left in range(batch[0].uncached, 0, -_PREFILL_TOKENS):
-            width = min(left, _PREFILL_TOKENS)
-            tokens = [request.prompt_ids[-left:][:width] for request in requests]
-            ends = [len(request.prompt_ids) - left + width for request in requests]
-            logits = self._forward(first_row, tokens, ends)
-        self._prefixes.store({row: each.keys for row, each in enumerate(batch, first_row)})
-        draw_tokens(requests, logits)
-
-    def _forward(self, first_row: int, tokens: list[list[int]], ends: list[int]) -> Tensor:
-        """Run consecutive rows on the tokens that end at `ends`; returns their last logits."""
-        network = self._model.network
-        device, dtype = network.device, network.dtype
-        offsets = torch.arange(-len(tokens[0]), 0, device=device)
-        positions = torch.tensor(ends, device=device)[:, None] + offsets
-        hidden = torch.arange(max(ends), device=device) > positions[:, None, :, None]
-        self._rows.aim(first_row, positions, max(ends))
-        with self._model.autocast():
-            output = network(
-                input_ids=torch.tensor(tokens, device=device),
-                position_ids=positions,
-                # Additive: eager attention would add a boolean mask as zeros and ones.
-                attention_mask=hidden.to(dtype).masked_fill_(hidden, -torch.inf),
-                cache=self._rows,
-                use_cache=True,
-                logits_to_keep=1,
-            )
-        logits: Tensor = output.logits[:, -1]
-        return logits
-
-    def _retire(self) -> list[Request]:
-        """Keep finished rows' blocks for their next turn, and close the gaps they leave."""
-        running = self._running
-        done = {row: request for row, request in enumerate(running) if request.done}
-        self._prefixes.store(
-            {row: block_keys(r.prompt_ids + r.token_ids[:-1]) for row, r in done.items()}
-        )
-        for row in reversed(done):
-            last = running.pop()
-            if row < len(running):
-                self._rows.move(len(running), row, _length(last) - 1)
-                running[row] = last
-        self._reserve()
-        return list(done.values())
-
-    def _reserve(self) -> None:
-        self._rows.reserve(len(self._running), max(map(_length, self._running), default=0))
-
-
-def _length(request: Request) -> int:
-    return len(request.prompt_ids) + len(request.token_ids)

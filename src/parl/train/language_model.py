@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from safetensors import SafetensorError
@@ -21,6 +21,10 @@ from parl.train.packing import Tree, model_inputs
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
+# About what a Llama layer keeps for its backward pass, for each token and hidden unit.
+_ACTIVATIONS_PER_UNIT = 20
+_MAX_ACTIVATION_BYTES = 256 << 20
+
 
 class LanguageModel(Model):
     """A network with its tokenizer. `version` changes whenever the weights do."""
@@ -31,7 +35,7 @@ class LanguageModel(Model):
         tokenizer: Any,
         compute_dtype: torch.dtype,
         context_length: int,
-        checkpoints_activations: bool = False,
+        activation_checkpointing: Literal["auto", "on", "off"] = "auto",
     ) -> None:
         super().__init__()
         self.network = network.eval()
@@ -43,7 +47,7 @@ class LanguageModel(Model):
         self.context_length: int = min(context_length, own_limit)
         self.vocabulary_size: int = config.vocab_size
         self.shares_prefixes = takes_any_mask(network)
-        self.checkpoints_activations = checkpoints_activations
+        self.activation_checkpointing = activation_checkpointing
         self.version = 0
 
     def train(self, mode: bool = True) -> Self:
@@ -59,7 +63,8 @@ class LanguageModel(Model):
     def forward(self, batch: Sequence[Tree]) -> Tensor:
         """A state for each node of each tree, from which the next token is predicted."""
         inputs = model_inputs(batch, self.network.device, self.network.dtype)
-        with self.autocast(), _checkpointed(self.network, self.checkpoints_activations):
+        recompute = self._recomputes(inputs["input_ids"].numel())
+        with self.autocast(), _checkpointed(self.network, recompute):
             if self._has_plain_head:
                 return self._hidden_states(inputs)
             logits: Tensor = self.network(**inputs, use_cache=False).logits
@@ -71,6 +76,13 @@ class LanguageModel(Model):
             head = self.network.get_output_embeddings()
             logits: Tensor = (head(states) if self._has_plain_head else states).float()
         return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+
+    def _recomputes(self, tokens: int) -> bool:
+        if self.activation_checkpointing != "auto":
+            return self.activation_checkpointing == "on"
+        config = self.network.config.get_text_config()
+        numbers = tokens * config.num_hidden_layers * config.hidden_size * _ACTIVATIONS_PER_UNIT
+        return bool(numbers * self.compute_dtype.itemsize > _MAX_ACTIVATION_BYTES)
 
     def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
         states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]

@@ -66,13 +66,8 @@ def place(network: Any, tokenizer: Any, settings: ModelSettings) -> LanguageMode
     device = choose_device(settings.device)
     dtype = choose_dtype(settings.dtype, device)
     use_onednn(network.to(device))
-    recompute = {"auto": device.type != "cpu", "on": True, "off": False}
     return LanguageModel(
-        network,
-        tokenizer,
-        dtype,
-        settings.context_length,
-        recompute[settings.activation_checkpointing],
+        network, tokenizer, dtype, settings.context_length, settings.activation_checkpointing
     )
 
 

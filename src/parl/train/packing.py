@@ -104,7 +104,7 @@ def model_inputs(
     not_ancestor = (node > node[:, None]) | (ends[:, None, None, :] <= node[:, None])
     return inputs | {
         "position_ids": padded([tree.depths for tree in batch], 0),
-        # Additive: eager attention would add a boolean mask as zeros and ones.
+        # Additive, which attention would otherwise make of it in every layer.
         "attention_mask": not_ancestor.to(dtype).masked_fill_(not_ancestor, -torch.inf),
     }
 
