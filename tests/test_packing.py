@@ -1,20 +1,24 @@
 """Prefix trees give the gradients of the plain sequences."""
 
 import logging
+from unittest.mock import patch
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_models import ARCHITECTURES, tiny_model
+from peft import PeftModel
+from tiny_models import ARCHITECTURES, tiny_model, tokenizer
+from transformers import AutoModelForCausalLM
 
 from parl.engines.onednn import OneDnnLinear, use_onednn
-from parl.train import gradients
+from parl.train import gradients, tree_attention
 from parl.train.gradients import backpropagate
 from parl.train.loading import load_policy
-from parl.train.packing import Tree, grow_trees, microbatches, model_inputs
+from parl.train.packing import Tree, grow_trees, microbatches
 from parl.train.sequences import TokenSequence
 from parl.train.settings import ModelSettings
+from parl.train.tree_attention import TreeAttention
 
 LLAMA = tiny_model()
 
@@ -44,23 +48,29 @@ def forests(draw):
     ]
 
 
+def masks_of(batch):
+    depths = [depth for tree in batch for depth in tree.depths]
+    return TreeAttention(depths, torch.device("cpu"), torch.float32).masks
+
+
 def take_gradient(model):
-    parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in model.parameters()]
+    learning = [p for p in model.parameters() if p.requires_grad]
+    parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in learning]
     model.zero_grad()
     return torch.cat([part.flatten() for part in parts])
 
 
-def assert_as_unpacked(model, sequences, max_tokens=1000):
+def assert_as_unpacked(model, sequences, max_tokens=1000, reference=None):
     """Against one plain forward and backward pass for each sequence."""
     tokens = max(sum(len(sequence.targets) for sequence in sequences), 1)
-    expected, seen = [], []
+    reference, expected, seen = reference or model.network, [], []
     for each in sequences:
         ids = torch.tensor([each.ids], device=model.network.device)
-        logprobs = (model.network(ids).logits[0] / 0.7).log_softmax(-1)
+        logprobs = (reference(ids).logits[0] / 0.7).log_softmax(-1)
         chosen = logprobs[[t - 1 for t in each.targets], [each.ids[t] for t in each.targets]]
         (each.advantage * chosen.sum() / tokens).backward()
         expected += chosen.tolist()
-    unpacked = take_gradient(model)
+    unpacked = take_gradient(reference)
 
     def loss_of(scored):
         seen.extend(scored.logprobs.tolist())
@@ -80,17 +90,35 @@ def group():
     ]
 
 
-@given(forests(), st.integers(1, 60))
-def test_packed_and_unpacked_gradients_agree_on_random_trees(sequences, max_tokens):
-    assert_as_unpacked(LLAMA, sequences, max_tokens)
+@given(forests(), st.integers(1, 100), st.integers(1, 30))
+def test_packed_and_unpacked_gradients_agree_on_random_trees(sequences, max_tokens, queries):
+    with patch.dict(tree_attention._QUERIES, cpu=queries):
+        assert_as_unpacked(LLAMA, sequences, max_tokens)
+
+
+@pytest.mark.parametrize("checkpointing", ["off", "on"])
+def test_lora_gradients_are_pefts_own(tmp_path, checkpointing):
+    tiny_model(hidden_size=256, intermediate_size=512).network.to(torch.bfloat16).save_pretrained(
+        tmp_path
+    )
+    tokenizer().save_pretrained(tmp_path)
+    settings = ModelSettings(device="cpu", lora_rank=2, activation_checkpointing=checkpointing)
+    model = load_policy(str(tmp_path), settings, seed=0)
+    for name, parameter in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.02)
+    model.save_pretrained(tmp_path / "adapter")
+    base = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
+    plain = PeftModel.from_pretrained(base, tmp_path / "adapter", is_trainable=True)
+    assert_as_unpacked(model, group(), reference=plain)
 
 
 @settings(max_examples=200)
 @given(forests(), st.integers(1, 60))
 def test_a_mask_never_outgrows_the_microbatch(sequences, max_tokens):
     for batch in microbatches(grow_trees(sequences, max_tokens, branch=True), max_tokens):
-        mask = model_inputs(batch, torch.device("cpu"), torch.float32).get("attention_mask")
-        assert mask is None or mask.numel() <= max_tokens**2
+        if not all(tree.is_chain for tree in batch):
+            assert sum(mask.numel() for mask in masks_of(batch)) <= max_tokens**2
 
 
 @pytest.mark.parametrize("checkpointing", ["off", "on"])
@@ -118,7 +146,7 @@ def test_checkpointing_runs_each_layer_twice_and_leaves_no_trace():
     layer.mlp.register_forward_pre_hook(lambda *_: passes.append(torch.is_grad_enabled()))
     model.activation_checkpointing = "on"
     backpropagate(model, group(), lambda scored: scored.logprobs.sum(), 1000)
-    assert passes.count(True) == 2
+    assert passes == [False, True]
     assert "forward" not in vars(layer)
 
 
@@ -137,7 +165,7 @@ def test_a_tree_by_hand():
     (tree,) = grow_trees(sequences, 100, branch=True)
     assert (tree.ids, tree.depths) == ([1, 2, 3, 4, 5, 6], [0, 1, 2, 3, 2, 1])
     assert [target.node for target in tree.targets if target.token == 9] == [3, 4, 5]
-    mask = model_inputs([tree], torch.device("cpu"), torch.float32)["attention_mask"][0, 0]
+    (mask,) = masks_of([tree])
     seen = [(row == 0).nonzero().flatten().tolist() for row in mask]
     assert seen == [[0], [0, 1], [0, 1, 2], [0, 1, 2, 3], [0, 1, 4], [0, 5]]
     split = grow_trees(sequences, 5, branch=True)
@@ -156,7 +184,7 @@ def test_microbatches_keep_to_their_tokens():
 
 def test_only_plain_attention_shares_prefixes_and_the_rest_say_so(tmp_path, caplog):
     sharing = {name for name in ARCHITECTURES if tiny_model(name).shares_prefixes}
-    assert sharing == {"llama", "qwen3", "gpt2", "gpt_neox", "granite"}
+    assert sharing == {"llama", "qwen3", "gpt2", "gpt_neox", "granite", "deepseek_v3"}
     for name in ("llama", "lfm2"):
         tiny_model(name).save_pretrained(tmp_path / name)
         load_policy(str(tmp_path / name), ModelSettings(), seed=0)

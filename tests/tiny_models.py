@@ -11,12 +11,22 @@ from parl.train.language_model import LanguageModel
 
 _COMMON = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 _LLAMA_LIKE = _COMMON | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
+_LATENT_ATTENTION = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 8,
+    "q_lora_rank": 8,
+    "qk_rope_head_dim": 4,
+    "qk_nope_head_dim": 8,
+    "v_head_dim": 6,
+}
 ARCHITECTURES = {
     "llama": _LLAMA_LIKE,
     "qwen3": _LLAMA_LIKE,
     "gpt2": _COMMON,
     "gpt_neox": _COMMON | {"intermediate_size": 48},
     "granite": _LLAMA_LIKE | {"logits_scaling": 4.0},
+    "deepseek_v3": _COMMON | _LATENT_ATTENTION | {"intermediate_size": 48},
+    "diffllama": _LLAMA_LIKE,
     "mistral": _LLAMA_LIKE | {"sliding_window": 8},
     "bloom": _COMMON,
     "lfm2": _LLAMA_LIKE | {"layer_types": ["conv", "full_attention"]},

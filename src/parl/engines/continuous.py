@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
+from parl.engines.architecture import own_attention
 from parl.engines.blocks import BLOCK, Blocks, block_keys, blocks_for
 from parl.engines.decoding import CausalModel, Request, draw_tokens
-from parl.engines.paged_attention import PagedCache, Span, paged_attention
+from parl.engines.paged_attention import PagedCache, Span
 
 # Prompt tokens in one forward pass. A longer prompt takes several.
 _PREFILL_TOKENS = 1024
@@ -31,10 +30,12 @@ class _Running:
 class ContinuousDecoder:
     """One forward pass serves every running turn's next token and the newcomers' prompts."""
 
-    def __init__(self, model: CausalModel, max_sequences: int, memory: int) -> None:
+    def __init__(
+        self, model: CausalModel, like: list[Tensor], max_sequences: int, memory: int
+    ) -> None:
+        """`like` is one token's keys and values in each layer; `memory` is in bytes."""
         self._model = model
         self._max_sequences = max_sequences
-        like = _probe_keys_and_values(model)
         tokens = memory // sum(tensor.nbytes for tensor in like)
         # Whatever the limit, one full context has to fit.
         self._blocks = Blocks(blocks_for(max(tokens, model.context_length)))
@@ -92,24 +93,14 @@ class ContinuousDecoder:
         last_places = [end - 1 for end in accumulate(span.width for span in spans)]
         network = self._model.network
         device = network.device
-        with self._model.autocast(), paged_attention(network):
+        with self._model.autocast(), own_attention(network):
             logits = network(
                 input_ids=torch.tensor([ids], device=device),
                 position_ids=torch.tensor([positions], device=device),
                 logits_to_keep=torch.tensor(last_places, device=device),
                 use_cache=False,
-                paged_cache=self._cache,
+                attend=self._cache.attend,
             ).logits[0]
         ready = [n for n, (t, span) in enumerate(work) if span.end >= len(t.request.prompt_ids)]
         if ready:
             draw_tokens([work[n][0].request for n in ready], logits[ready])
-
-
-def _probe_keys_and_values(model: CausalModel) -> list[Tensor]:
-    """One token's keys and values in each layer, from which the cache takes its shapes."""
-    network = model.network
-    cache: Any = DynamicCache(config=network.config)
-    with model.autocast():
-        token = torch.zeros(1, 1, dtype=torch.long, device=network.device)
-        network(input_ids=token, cache=cache, use_cache=True)
-    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]

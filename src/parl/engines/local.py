@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 import torch
 
-from parl.engines.architecture import takes_any_mask
+from parl.engines.architecture import probe_attention
 from parl.engines.continuous import ContinuousDecoder
 from parl.engines.decoding import CausalModel, Decoder, Request
 from parl.engines.once import Once
@@ -32,7 +32,7 @@ class LocalEngine:
         self._waiting: list[Request] = []
         self._futures: dict[Request, asyncio.Future[Completion]] = {}
         self._driver: asyncio.Task[None] | None = None
-        self._greedy = Once[Completion](remember=4096)
+        self._greedy: Once[Completion] = Once(remember=4096)
 
     @property
     def context_length(self) -> int:
@@ -52,12 +52,12 @@ class LocalEngine:
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
     ) -> Completion:
         request = Request(list(prompt_ids), stop_ids, sampling)
-        future = self._futures[request] = asyncio.get_running_loop().create_future()
+        self._futures[request] = asyncio.get_running_loop().create_future()
         self._waiting.append(request)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
         try:
-            return await future
+            return await self._futures[request]
         finally:
             del self._futures[request]
             request.done = True  # if it was cancelled, the decoder lets it go at its next step
@@ -85,8 +85,10 @@ class LocalEngine:
         self._waiting = [request for request in self._futures if not request.done]
         for request in self._waiting:
             request.token_ids, request.logprobs = [], []
-        if takes_any_mask(self._model.network):
-            self._decoder = ContinuousDecoder(self._model, self._max_sequences, self._memory)
+        with self._model.autocast():
+            like = probe_attention(self._model.network)
+        if like:
+            self._decoder = ContinuousDecoder(self._model, like, self._max_sequences, self._memory)
         else:
             self._decoder = PaddedDecoder(self._model, self._max_sequences)
 

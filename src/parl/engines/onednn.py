@@ -4,6 +4,7 @@ PyTorch's x86 builds send float32 products to MKL, which leaves AVX-512 unused o
 and repacks the whole weight for every decoded token. oneDNN ships in the same builds.
 """
 
+from collections import Counter
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
+# A larger weight would be widened into fresh pages for every product, which is slow.
+_MAX_HALVED = 1 << 22
 # Up to this many rows the weight is streamed as it lies, and the rows are packed instead.
 _FEW_ROWS = 64
 
@@ -20,20 +23,34 @@ def use_onednn(network: nn.Module) -> None:
     is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     if not (is_x86 and torch.backends.mkldnn.is_available()):
         return
+    uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
-            if type(layer) is nn.Linear and _suits(layer.weight):
-                setattr(parent, name, OneDnnLinear(layer))
+            if (
+                type(layer) is nn.Linear
+                and _is_cpu_float32(layer.weight)
+                and layer.weight.numel() >= _MIN_WEIGHTS
+            ):
+                setattr(parent, name, OneDnnLinear(layer, may_halve=uses[id(layer.weight)] == 1))
 
 
 class OneDnnLinear(nn.Linear):
-    def __init__(self, layer: nn.Linear) -> None:
+    """A frozen weight that bfloat16 holds exactly is stored so, and widened for each product.
+
+    Most checkpoints are bfloat16, so this halves their memory and changes no result.
+    """
+
+    def __init__(self, layer: nn.Linear, may_halve: bool) -> None:
         super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
         self.weight, self.bias, self.training = layer.weight, layer.bias, layer.training
+        if may_halve and not self.weight.requires_grad and self.weight.numel() <= _MAX_HALVED:
+            halved = self.weight.to(torch.bfloat16)
+            if torch.equal(halved.float(), self.weight):
+                self.weight.data = halved
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu") or not (_suits(self.weight) and input.numel()):
-            return super().forward(input)
+        if torch.is_autocast_enabled("cpu") or not (_is_cpu_float32(input) and input.numel()):
+            return nn.functional.linear(input, self.weight.to(input.dtype), self.bias)
         rows = input.reshape(-1, self.in_features)
         multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
         output: Tensor = multiply(rows, self.weight)
@@ -52,12 +69,13 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
-        for_rows = _linear(gradient, weight.T) if ctx.needs_input_grad[0] else None
+        for_rows = _linear(gradient, weight.float().T) if ctx.needs_input_grad[0] else None
         for_weight = _linear(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
         return for_rows, for_weight
 
 
 def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
+    weight = weight.float()
     if len(rows) <= _FEW_ROWS:
         return _linear(weight, rows.contiguous()).T.contiguous()
     return _linear(rows, weight)
@@ -69,5 +87,5 @@ def _linear(left: Tensor, right: Tensor) -> Tensor:
     return product
 
 
-def _suits(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _MIN_WEIGHTS
+def _is_cpu_float32(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32

@@ -1,18 +1,17 @@
 """Attention over a block cache, for the new tokens of many sequences laid end to end."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AttentionInterface
 
 from parl.engines.blocks import BLOCK
 
-_NAME = "parl_paged"
+_attention = torch.nn.functional.scaled_dot_product_attention
+
 # Keys and values are gathered for this many bytes at a time: on a CPU, what its cache holds.
 _GATHER_BYTES = {"cpu": 4 << 20}
 _GATHER_BYTES_ELSEWHERE = 1 << 30
@@ -51,7 +50,7 @@ class PagedCache:
         self._gather_blocks = gather_bytes // (BLOCK * (like[0].nbytes + like[1].nbytes))
 
     def clear_up_to(self, blocks: int) -> None:
-        """A masked slot is still multiplied, so it must be finite. Untouched ones cost no memory."""
+        """A masked slot is still multiplied, so it must be finite. Unused ones stay unpaged."""
         if blocks * BLOCK > self._cleared:
             start, self._cleared = self._cleared, (blocks + 16) * BLOCK
             for pool in self._pools:
@@ -81,7 +80,6 @@ class PagedCache:
         self._places = self._tensor(places)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
-        """(1, heads, tokens, size) in, (1, tokens, heads, size) out, as transformers has it."""
         pools = self._pools[2 * layer : 2 * layer + 2]
         # All writes come first, so a span can read a prefix that this very pass computes.
         for pool, states in zip(pools, (key, value), strict=True):
@@ -127,25 +125,3 @@ class PagedCache:
 
     def _tensor(self, indices: Any) -> Tensor:
         return torch.from_numpy(np.asarray(indices, dtype=np.int64)).to(self._device)
-
-
-@contextmanager
-def paged_attention(network: Any) -> Iterator[None]:
-    """While this lasts, the network takes a planned `paged_cache=` and needs no mask."""
-    config = network.config.get_text_config()
-    usual, config._attn_implementation = config._attn_implementation, _NAME
-    try:
-        yield
-    finally:
-        config._attn_implementation = usual
-
-
-def _forward(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
-) -> tuple[Tensor, None]:
-    cache: PagedCache = options["paged_cache"]
-    return cache.attend(module.layer_idx, query, key, value, options.get("scaling")), None
-
-
-_attention = torch.nn.functional.scaled_dot_product_attention
-AttentionInterface.register(_NAME, _forward)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from parl.train.packing import Tree, grow_trees, microbatches
 from parl.train.sequences import TokenSequence
 
 # How many logits exist at a time. A GPU needs larger pieces to be kept busy.
-_CHUNK_LOGITS = {"cpu": 1 << 22}
+_CHUNK_LOGITS = {"cpu": 3 << 20}
 _CHUNK_LOGITS_ELSEWHERE = 1 << 26
 
 
@@ -37,21 +38,22 @@ def backpropagate(
     returns. Under `torch.no_grad` it is only called."""
     trees = grow_trees(sequences, microbatch_tokens, branch=model.shares_prefixes)
     for batch in microbatches(trees, microbatch_tokens):
-        _backpropagate_batch(model, batch, loss_of, temperature)
+        with model.reading(batch) as states:
+            _backpropagate_batch(model, batch, states, loss_of, temperature)
 
 
 def _backpropagate_batch(
     model: LanguageModel,
     batch: list[Tree],
+    all_states: Tensor,
     loss_of: Callable[[ScoredTokens], Tensor],
     temperature: float,
 ) -> None:
     """The head runs forward and backward a chunk at a time, and the layers then once."""
-    all_states = model(batch)
-    length, device = all_states.shape[1], all_states.device
+    device, first_nodes = all_states.device, accumulate((len(t.ids) for t in batch), initial=0)
     targets = sorted(
-        target._replace(node=row * length + target.node)
-        for row, tree in enumerate(batch)
+        target._replace(node=first_node + target.node)
+        for tree, first_node in zip(batch, first_nodes, strict=False)
         for target in tree.targets
     )
     nodes, tokens, sampler_logprobs, advantages = (
@@ -59,7 +61,7 @@ def _backpropagate_batch(
     )
     # Episodes that have not parted yet share the logits as well.
     distinct, state_of = nodes.unique_consecutive(return_inverse=True)
-    states = all_states.flatten(0, 1)[distinct]
+    states = all_states[distinct]
     chunk_logits = _CHUNK_LOGITS.get(device.type, _CHUNK_LOGITS_ELSEWHERE)
     size = max(chunk_logits // model.vocabulary_size, 1)
     state_numbers, gradients = state_of.tolist(), []
@@ -77,6 +79,7 @@ def _backpropagate_batch(
         )
         if states.requires_grad:
             loss.backward()
+            assert chunk.grad is not None
             gradients.append(chunk.grad)
     if states.requires_grad:
         states.backward(torch.cat(gradients))

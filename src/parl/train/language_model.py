@@ -1,8 +1,7 @@
 """A Hugging Face causal model as a `parl.Model`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,14 +9,15 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, GradientCheckpointingLayer
+from transformers import AutoModelForCausalLM
 
 from parl.core import Model, Weights
-from parl.engines.architecture import takes_any_mask, without_wrapper
+from parl.engines.architecture import own_attention, probe_attention, without_wrapper
 from parl.engines.chat_codec import ChatCodec
 from parl.runs.checkpoints import damaged
-from parl.train.packing import Tree, model_inputs
+from parl.train.packing import Tree
+from parl.train.recompute import recomputing_layers
+from parl.train.tree_attention import TreeAttention
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
@@ -46,8 +46,9 @@ class LanguageModel(Model):
         own_limit = getattr(config, "max_position_embeddings", None) or context_length
         self.context_length: int = min(context_length, own_limit)
         self.vocabulary_size: int = config.vocab_size
-        self.shares_prefixes = takes_any_mask(network)
+        self.shares_prefixes = probe_attention(network) is not None
         self.activation_checkpointing = activation_checkpointing
+        self._has_plain_head = self._probe_head()
         self.version = 0
 
     def train(self, mode: bool = True) -> Self:
@@ -60,15 +61,34 @@ class LanguageModel(Model):
         dtype = self.compute_dtype if mixed else None
         return torch.autocast(self.network.device.type, dtype, enabled=mixed)
 
-    def forward(self, batch: Sequence[Tree]) -> Tensor:
-        """A state for each node of each tree, from which the next token is predicted."""
-        inputs = model_inputs(batch, self.network.device, self.network.dtype)
-        recompute = self._recomputes(inputs["input_ids"].numel())
-        with self.autocast(), _checkpointed(self.network, recompute):
+    def forward(self, **inputs: Any) -> Tensor:
+        """A state for each token, from which `distributions` predicts the next."""
+        with self.autocast():
             if self._has_plain_head:
                 return self._hidden_states(inputs)
             logits: Tensor = self.network(**inputs, use_cache=False).logits
             return logits
+
+    @contextmanager
+    def reading(self, batch: Sequence[Tree]) -> Iterator[Tensor]:
+        """The states of the trees' nodes, end to end. Backpropagate before leaving the block."""
+        device, sizes = self.network.device, [len(tree.ids) for tree in batch]
+        with ExitStack() as stack:
+            if self._recomputes(sum(sizes)):
+                stack.enter_context(recomputing_layers(self.network, self.shares_prefixes))
+            if all(tree.is_chain for tree in batch):
+                # Padding comes last, where no real token of a causal model sees it.
+                ids = [tree.ids + [0] * (max(sizes) - len(tree.ids)) for tree in batch]
+                rows = self(input_ids=torch.tensor(ids, device=device))
+                yield torch.cat([row[:size] for row, size in zip(rows, sizes, strict=True)])
+            else:
+                stack.enter_context(own_attention(self.network))
+                depths = [depth for tree in batch for depth in tree.depths]
+                yield self(
+                    input_ids=torch.tensor([[i for t in batch for i in t.ids]], device=device),
+                    position_ids=torch.tensor([depths], device=device),
+                    attend=TreeAttention(depths, device, self.compute_dtype),
+                )[0]
 
     def distributions(self, states: Tensor, temperature: float) -> Tensor:
         """The log-probs of the whole vocabulary."""
@@ -88,15 +108,16 @@ class LanguageModel(Model):
         states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]
         return states
 
-    @cached_property
-    def _has_plain_head(self) -> bool:
+    def _probe_head(self) -> bool:
         """Whether the logits are the head's output as it is. Some models scale or cap it."""
         inputs = {"input_ids": torch.arange(8, device=self.network.device)[None]}
-        with torch.no_grad():
+        with torch.no_grad(), self.autocast():
             logits = self.network(**inputs, use_cache=False).logits
-            states, head = self._hidden_states(inputs), self.network.get_output_embeddings()
-            fits = states.shape[-1] == head.weight.shape[-1] and states.dtype == head.weight.dtype
-            return fits and torch.equal(head(states).float(), logits.float())
+            try:
+                plain = self.network.get_output_embeddings()(self._hidden_states(inputs))
+            except RuntimeError:  # the states are projected or cast on their way to the head
+                return False
+        return torch.equal(plain.float(), logits.float())
 
     def set_weights(self, weights: Weights) -> None:
         super().set_weights(weights)
@@ -126,20 +147,3 @@ class LanguageModel(Model):
         except (OSError, ValueError, SafetensorError) as error:
             raise damaged(directory, error) from None
         self.version += 1
-
-
-@contextmanager
-def _checkpointed(network: Any, enabled: bool) -> Iterator[None]:
-    """Layers keep only their input and run again in the backward pass.
-
-    transformers' own switch works only in training mode, which would turn dropout on.
-    """
-    modules = network.modules() if enabled and torch.is_grad_enabled() else ()
-    layers: list[Any] = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
-    for layer in layers:
-        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del layer.forward

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
 from parl.train.sequences import TokenSequence
 
-# A branch that shares less than this of its length is not worth the larger mask.
+# A branch that shares less than this of its length starts a new tree, which keeps groups whole.
 _MIN_SHARED = 1 / 9
 
 
@@ -33,15 +30,6 @@ class Tree:
     @property
     def is_chain(self) -> bool:
         return self.depths[-1] == len(self.depths) - 1
-
-    def subtree_ends(self) -> list[int]:
-        """For each node, the first later node that does not descend from it."""
-        ends, path = [len(self.ids)] * len(self.ids), list[int]()
-        for node, depth in enumerate(self.depths):
-            for left_behind in path[depth:]:
-                ends[left_behind] = node
-            path[depth:] = [node]
-        return ends
 
 
 def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool) -> list[Tree]:
@@ -85,28 +73,6 @@ def microbatches(trees: Sequence[Tree], max_tokens: int) -> Iterator[list[Tree]]
         batch.append(tree)
     if batch:
         yield batch
-
-
-def model_inputs(
-    batch: Sequence[Tree], device: torch.device, dtype: torch.dtype
-) -> dict[str, Tensor]:
-    """A row for each tree. Padding comes last, where no real token of a causal model sees it."""
-    length = max(len(tree.ids) for tree in batch)
-
-    def padded(rows: list[list[int]], filler: int) -> Tensor:
-        return torch.tensor([row + [filler] * (length - len(row)) for row in rows], device=device)
-
-    inputs = {"input_ids": padded([tree.ids for tree in batch], 0)}
-    if all(tree.is_chain for tree in batch):
-        return inputs
-    node = torch.arange(length, device=device)
-    ends = padded([tree.subtree_ends() for tree in batch], length)
-    not_ancestor = (node > node[:, None]) | (ends[:, None, None, :] <= node[:, None])
-    return inputs | {
-        "position_ids": padded([tree.depths for tree in batch], 0),
-        # Additive, which attention would otherwise make of it in every layer.
-        "attention_mask": not_ancestor.to(dtype).masked_fill_(not_ancestor, -torch.inf),
-    }
 
 
 def _shared_length(one: list[int], other: list[int]) -> int:

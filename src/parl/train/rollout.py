@@ -12,6 +12,7 @@ from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
+from parl.train.heap import release_freed_memory
 from parl.train.language_model import LanguageModel
 from parl.train.settings import Settings
 
@@ -62,6 +63,7 @@ class Arena:
 
             return await asyncio.gather(*map(run_one, range(len(tasks)), tasks))
 
+        release_freed_memory()
         episodes = asyncio.run(run_all())
         if all(episode.score is None for episode in episodes):
             cause = episodes[0].orchestrator.error or "the score function gave None"
