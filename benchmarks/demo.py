@@ -13,11 +13,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from report import gigabytes
+
 PARL = [sys.executable, "-m", "parl"]
 
 # The lowest and highest value that each figure may take.
 TARGETS: dict[str, tuple[float | None, float | None]] = {
-    "seconds": (None, 300),
+    "seconds": (None, 180),
     "peak memory, GB": (None, 3),
     "wide: trained score": (0.9, None),
     "wide: serial score": (0.9, None),
@@ -44,7 +46,7 @@ def measure(seed: int, out: Path) -> dict[str, float]:
     updates = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
     return {
         "seconds": seconds,
-        "peak memory, GB": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "peak memory, GB": gigabytes(usage),
         "wide: trained score": trained["score"],
         "wide: serial score": serial["score"],
         "wide: trained score − serial score": trained["score"] - serial["score"],

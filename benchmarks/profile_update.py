@@ -1,0 +1,91 @@
+"""Where one update of the reference work spends its time, on a CPU or a GPU.
+
+python benchmarks/profile_update.py [--device cuda] [--model NAME] [--json]
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import parl_side
+import torch
+import work
+from report import gigabytes, show
+
+from parl.engines.onednn import use_onednn
+
+_PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
+
+
+def timed(action: Callable[[], Any]) -> tuple[Any, float]:
+    started = time.perf_counter()
+    result = action()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return result, time.perf_counter() - started
+
+
+@torch.no_grad()
+def matrix_rate(device: torch.device, dtype: torch.dtype, onednn: bool) -> float:
+    """GFLOP/s of a large square product, at best."""
+    size = 2048 if device.type == "cpu" else 8192
+    layers = torch.nn.Sequential(torch.nn.Linear(size, size, False, device, dtype))
+    if onednn:
+        use_onednn(layers)
+    rows = torch.randn(size, size, device=device, dtype=dtype)
+    return 2 * size**3 / min(timed(lambda: layers(rows))[1] for _ in range(8)) / 1e9
+
+
+def operations(event: Any) -> int:
+    shapes = [shape for shape in event.input_shapes if shape]
+    if event.key == "mkldnn::_linear_pointwise":
+        return 2 * prod(shapes[0]) * shapes[1][0] * event.count
+    return 2 * prod(shapes[-2]) * shapes[-1][-1] * event.count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--model", default=work.MODEL)
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args()
+    agent = parl_side.load_agent(device=arguments.device, name=arguments.model)
+    device, dtype = agent.alg.model.network.device, agent.alg.model.compute_dtype
+
+    parl_side.update(agent, 0)
+    groups, sampling = timed(lambda: agent.sample(parl_side.tasks_of(1), seed=1))
+    metrics, learning = timed(lambda: agent.learn(groups, progress=0))
+    memory = gigabytes() if device.type == "cpu" else torch.cuda.max_memory_allocated() / 1e9
+
+    with torch.profiler.profile(record_shapes=True) as profile:
+        parl_side.update(agent, 2)
+    seconds: Counter[str] = Counter()
+    flops = 0
+    for event in profile.key_averages(group_by_input_shape=True):
+        on_cpu = device.type == "cpu"
+        if event.device_type == torch.autograd.DeviceType.CPU:  # not a kernel counted again
+            own = event.self_cpu_time_total if on_cpu else event.self_device_time_total
+            seconds[event.key] += own / 1e6
+        flops += operations(event) if event.key in _PRODUCTS else 0
+    total, rate = sampling + learning, matrix_rate(device, dtype, onednn=True)
+    figures = {
+        "seconds": {"sampling": sampling, "learning": learning},
+        "memory_gb": memory,
+        "logprob_gap": metrics["logprob_gap"],
+        "share_of_time_in_products": sum(seconds[name] for name in _PRODUCTS) / total,
+        "gflops": {
+            "update": flops / total / 1e9,
+            "large_product": rate,
+            "large_product_without_onednn": matrix_rate(device, dtype, onednn=False),
+        },
+        "share_of_matrix_rate": flops / total / 1e9 / rate,
+        "slowest_operators_seconds": dict(seconds.most_common(10)),
+    }
+    show(figures, arguments.json)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""Measuring memory and printing figures."""
+
+import json
+import resource
+import sys
+from typing import Any
+
+from parl.runs.settings import flatten
+
+
+def gigabytes(usage: resource.struct_rusage | None = None) -> float:
+    """The peak resident memory of a process; by default, of this one."""
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def show(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(figures, indent=2))
+        return
+    for name, value in flatten(figures).items():
+        print(f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}")
