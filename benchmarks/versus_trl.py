@@ -21,7 +21,7 @@ import work
 from report import gigabytes, show
 
 BATCH = "per_device_train_batch_size"
-FASTEST_TRL: dict[str, Any] = {BATCH: 1}
+FASTEST_TRL: dict[str, Any] = {BATCH: 1, "cache_implementation": "static"}
 TRL_CANDIDATES = [{BATCH: size} for size in (1, 2, 4, 8)]
 
 
