@@ -30,15 +30,9 @@ class Side:
 
     def __init__(self, name: str, arguments: argparse.Namespace, options: dict[str, Any]) -> None:
         command = [sys.executable, __file__, "--serve", name, "--trl-options", json.dumps(options)]
+        command += ["--work", arguments.work, "--dtype", arguments.dtype]
         self._process = subprocess.Popen(
-            [
-                *command,
-                "--work",
-                arguments.work,
-                "--dtype",
-                arguments.dtype,
-                *["--tune"] * arguments.tune,
-            ],
+            [*command, "--tune"] if arguments.tune else command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

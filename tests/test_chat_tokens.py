@@ -2,12 +2,13 @@
 
 import pytest
 import tiny_models
-from doubles import FixedTokens, run
+from doubles import CREATE, FixedTokens, assign, run
 
 from parl.engines.chat_codec import ChatCodec
 from parl.engines.token_chat import TokenChat
 from parl.episode import StopReason
 from parl.errors import ParlError
+from parl.method.reward import RewardSettings, compute_reward
 from parl.swarm.call_format import with_tools, write_call
 from parl.swarm.delegation import ASSIGN_TASK, CREATE_SUBAGENT
 from parl.swarm.tools import Tool
@@ -116,13 +117,16 @@ def test_a_template_that_never_ends_a_turn_is_refused():
         ChatCodec(tiny_models.tokenizer(template("{{ m.content }}\n")))
 
 
-def test_a_result_that_overflows_the_context_stops_the_episode_with_its_turns_kept(chatml):
+def test_a_result_that_overflows_the_context_stops_the_episode_and_keeps_its_reward(chatml):
     _, (prompt,), _ = converse(chatml, "done")
-    limit = len(prompt) + 60
-    episode, _, _ = converse(chatml, CALL, "done", result="x" * 200, context_length=limit)
+    turn = CREATE + assign("a") + CALL
+    limit = len(prompt) + len(chatml.encode(turn)) + 8
+    episode, _, _ = converse(chatml, turn, "done", result="x" * 200, context_length=limit)
     assert episode.stop_reason is StopReason.CONTEXT_FULL
-    assert [turn.text for turn in episode.turns] == [CALL]
+    assert [kept.text for kept in episode.turns] == [turn]
     assert len(to_sequence(episode).ids) <= limit
+    earned = compute_reward(episode, 0, RewardSettings(parallel_cap=1), budget=10, progress=0)
+    assert earned.total == 0.1
 
 
 def test_a_cut_answer_is_kept_and_names_the_limit(chatml):

@@ -16,7 +16,7 @@ from parl.swarm.engine import Outage
 from parl.swarm.tools import Tool
 from parl.train.gradients import backpropagate
 from parl.train.learners import ClippedPolicyGradient, Imitation, adamw
-from parl.train.loading import choose_dtype, load_frozen, load_policy
+from parl.train.loading import load_frozen, load_policy
 from parl.train.muon import Muon
 from parl.train.orchestrator import Orchestrator
 from parl.train.recipe import load_settings
@@ -189,11 +189,22 @@ def test_learning_in_bfloat16_keeps_what_learns_in_float32(tmp_path, device, lor
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     tiny_model().save_pretrained(tmp_path)
-    settings = ModelSettings(device=device, dtype="bfloat16", lora_rank=lora_rank)
-    model = load_policy(str(tmp_path), settings, seed=0)
-    assert model.compute_dtype == choose_dtype("bfloat16", model.network.device) == torch.bfloat16
-    assert learner(model).learn([sampled(model, [3] * 20, 1.0)])["logprob_gap"] < 0.2
-    assert {p.dtype for p in model.parameters() if p.requires_grad} == {torch.float32}
+    norms = []
+    for checkpointing in ("off", "on"):
+        settings = ModelSettings(
+            device=device,
+            dtype="bfloat16",
+            lora_rank=lora_rank,
+            activation_checkpointing=checkpointing,
+        )
+        model = load_policy(str(tmp_path), settings, seed=0)
+        branches = [sampled(model, [3] * 20 + [last], 1.0) for last in (4, 5)]
+        metrics = learner(model).learn(branches)
+        assert model.compute_dtype == torch.bfloat16
+        assert metrics["logprob_gap"] < 0.2
+        assert {p.dtype for p in model.parameters() if p.requires_grad} == {torch.float32}
+        norms.append(metrics["gradient_norm"])
+    assert norms[0] == pytest.approx(norms[1], rel=0.02)
 
 
 def test_pickled_weights_are_refused(tmp_path):

@@ -1,7 +1,7 @@
 """Large float32 linear layers on oneDNN.
 
-PyTorch's x86 builds send float32 products to MKL, which leaves AVX-512 unused on AMD processors
-and repacks the whole weight for every decoded token. oneDNN ships in the same builds.
+PyTorch's x86 builds send float32 products to MKL. oneDNN ships in the same builds, and on an AMD
+processor with AVX-512 is about twice as fast, for whole prompts and for a batch of single tokens.
 """
 
 from collections import Counter
@@ -21,7 +21,7 @@ _FEW_ROWS = 64
 def use_onednn(network: nn.Module) -> None:
     """Replace the large linear layers by ones with the same parameters and the same results."""
     is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    if not (is_x86 and torch.backends.mkldnn.is_available()):
+    if not (is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     for parent in list(network.modules()):

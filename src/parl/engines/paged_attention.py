@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from parl.engines.blocks import BLOCK
-
-_attention = torch.nn.functional.scaled_dot_product_attention
+from parl.engines.masked_attention import additive_mask, masked_attention
 
 # Keys and values are gathered for this many bytes at a time: on a CPU, what its cache holds.
 _GATHER_BYTES = {"cpu": 4 << 20}
@@ -75,7 +74,7 @@ class PagedCache:
             positions = self._tensor(steps + np.array([[span.start] for span in group]))
             future = torch.arange(length * BLOCK, device=self._device) > positions[:, None, :, None]
             blocks = [b for s in group for b in s.blocks + s.blocks[:1] * (length - len(s.blocks))]
-            mask = future.to(self._dtype).masked_fill_(future, -torch.inf)
+            mask = additive_mask(future, self._dtype)
             self._groups.append(_Group(self._tensor(queries), self._tensor(blocks), mask))
         self._places = self._tensor(places)
 
@@ -99,11 +98,10 @@ class PagedCache:
             if width == 1:
                 # The heads that share a key head pose as its queries, so it is read once.
                 queries = queries.view(spans, key_heads, heads // key_heads, -1)
-                output = _attention(queries, keys, values, group.mask, scale=scale)
+                output = masked_attention(queries, keys, values, group.mask, scale)
             else:
-                output = _attention(
-                    queries.transpose(1, 2), keys, values, group.mask, scale=scale, enable_gqa=True
-                ).transpose(1, 2)
+                queries = queries.transpose(1, 2)
+                output = masked_attention(queries, keys, values, group.mask, scale).transpose(1, 2)
             outputs.append(output.reshape(spans * width, heads, -1))
         return torch.cat(outputs)[self._places][None]
 

@@ -80,7 +80,7 @@ class TrainSettings(Section, frozen=True):
 
 
 class EvalSettings(Section, frozen=True):
-    tasks: PositiveInt = 70
+    tasks: PositiveInt = 140
     temperature: NonNegativeFloat = 0.0
 
 

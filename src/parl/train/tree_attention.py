@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from parl.engines.masked_attention import additive_mask, masked_attention
+
 # Queries that attend together. Fewer waste less on other branches; a GPU needs more to be busy.
 _QUERIES = {"cpu": 96}
 _QUERIES_ELSEWHERE = 1024
@@ -36,20 +38,11 @@ class TreeAttention:
         self.masks = []
         for queries, keys in zip(runs, self._keys, strict=True):
             hidden = (keys > queries) | (subtree_ends[keys] <= queries)
-            self.masks.append(hidden.to(dtype).masked_fill_(hidden, -torch.inf))
+            self.masks.append(additive_mask(hidden, dtype))
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
-        outputs = [
-            torch.nn.functional.scaled_dot_product_attention(
-                queries,
-                key.index_select(2, keys),
-                value.index_select(2, keys),
-                mask,
-                scale=scale,
-                enable_gqa=True,
-            ).transpose(1, 2)
-            for queries, keys, mask in zip(
-                query.split(self._size, dim=2), self._keys, self.masks, strict=True
-            )
-        ]
+        runs, outputs = query.split(self._size, dim=2), []
+        for queries, nodes, mask in zip(runs, self._keys, self.masks, strict=True):
+            keys, values = key.index_select(2, nodes), value.index_select(2, nodes)
+            outputs.append(masked_attention(queries, keys, values, mask, scale).transpose(1, 2))
         return torch.cat(outputs, dim=1)
