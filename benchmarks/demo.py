@@ -40,7 +40,7 @@ def measure(seed: int, out: Path) -> dict[str, float]:
     seconds = time.monotonic() - started
     if status:
         sys.exit(f"the demo failed for seed {seed}")
-    evaluation = subprocess.check_output([*PARL, "eval", str(out), "--seed", str(seed), "--json"])
+    evaluation = (out / "evaluation.json").read_text()
     policies: dict[str, Any] = json.loads(evaluation)["policies"]
     trained, start, serial = (policies[name]["wide"] for name in ("trained", "start", "serial"))
     updates = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())

@@ -20,7 +20,7 @@ import work
 from report import gigabytes, show
 from transformers import AutoTokenizer
 
-from parl.train.loading import place
+from parl.train.loading import Loader
 from parl.train.loop import train
 from parl.train.recipe import STARTER_PATH, plan_run
 from parl.train.settings import Settings
@@ -54,7 +54,7 @@ def long() -> dict[str, Any]:
     settings = Settings.model_validate(
         {
             "model": {"context_length": 2 * LONG_EPISODE, "device": "cpu"},
-            "budget": {"turn_tokens": work.TURN_TOKENS},
+            "budget": {"turn_tokens": work.TURN_TOKENS, "result_chars": LONG_EPISODE},
             "starter": {"layers": 2, "width": 64, "heads": 2},
         }
     )
@@ -66,7 +66,7 @@ def long() -> dict[str, Any]:
         # The starter's tokenizer has no longer piece for these, so each is a token.
         return "".join(Random(0).choices("#$%&*+=@^~", k=LONG_EPISODE // (LONG_TURNS - 1)))
 
-    model = place(network, tokenizer, settings.model)
+    model = Loader(settings.model).place(network, tokenizer)
     agent = parl_side.new_agent(model, settings, LONG_TURNS, search)
     started = time.perf_counter()
     (group,) = agent.sample([replace(parl_side.task(0), question="Read.")], seed=0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import work
 
+from parl.engines.chat_codec import ChatCodec
 from parl.episode import Call, Transcript, Turn
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.loop import Swarm
@@ -13,8 +14,9 @@ from parl.swarm.tools import Tool
 from parl.tasks.family import Task, TaskFamily
 from parl.train.language_model import LanguageModel
 from parl.train.learners import ClippedPolicyGradient, adamw
-from parl.train.loading import load_policy
+from parl.train.loading import Loader
 from parl.train.orchestrator import Orchestrator
+from parl.train.players import Player, local_player
 from parl.train.rollout import Arena
 from parl.train.settings import Settings
 
@@ -39,8 +41,8 @@ class AlwaysSearches:
 class SingleAgentArena(Arena):
     turns: int = 1
 
-    def swarm(self, model: LanguageModel, temperature: float, trainable: bool = False) -> Swarm:
-        swarm = super().swarm(model, temperature, trainable)
+    def swarm(self, player: Player, temperature: float, trainable: bool = False) -> Swarm:
+        swarm = super().swarm(player, temperature, trainable)
         engine = AlwaysSearches(swarm.orchestrator.engine, self.turns)
         return replace(
             swarm, orchestrator=replace(swarm.orchestrator, engine=engine), subagent=None
@@ -54,6 +56,7 @@ def new_agent(
     family = TaskFamily(
         work.SYSTEM_PROMPT,
         tools=[Tool(search)] if turns > 1 else [],
+        subagent_tools=[],
         training_task=lambda rng: task(rng.randrange(1 << 30)),
         held_out_tasks=lambda split, rng, count: [],
         score=lambda task, answer: work.reward(answer),
@@ -65,7 +68,8 @@ def new_agent(
         settings.loss,
         settings.train.temperature,
     )
-    return Orchestrator(algorithm, SingleAgentArena(family, model, settings, turns))
+    player = local_player(model, settings)
+    return Orchestrator(algorithm, SingleAgentArena(family, player, settings, turns=turns), player)
 
 
 def load_agent(
@@ -78,7 +82,11 @@ def load_agent(
             "train": {"group_size": work.SAMPLES},
         }
     )
-    return new_agent(load_policy(name, settings.model, seed=0), settings, turns)
+    model = Loader(settings.model).policy(name, seed=0)
+    if turns > 1:
+        model.tokenizer.chat_template = work.template_with_tools()
+        model.codec = ChatCodec(model.tokenizer)
+    return new_agent(model, settings, turns)
 
 
 def task(number: int) -> Task:

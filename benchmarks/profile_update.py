@@ -7,23 +7,23 @@ import argparse
 import time
 from collections import Counter
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import parl_side
 import torch
 import work
 from report import gigabytes, show
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from parl.engines.onednn import use_onednn
 
-_PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
+_PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "matmul", "linear", "_linear_pointwise")
 
 
 def timed(action: Callable[[], Any]) -> tuple[Any, float]:
     started = time.perf_counter()
     result = action()
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return result, time.perf_counter() - started
 
@@ -39,11 +39,23 @@ def matrix_rate(device: torch.device, dtype: torch.dtype, onednn: bool) -> float
     return 2 * size**3 / min(timed(lambda: layers(rows))[1] for _ in range(8)) / 1e9
 
 
-def operations(event: Any) -> int:
-    shapes = [shape for shape in event.input_shapes if shape]
-    if event.key == "mkldnn::_linear_pointwise":
-        return 2 * prod(shapes[0]) * shapes[1][0] * event.count
-    return 2 * prod(shapes[-2]) * shapes[-1][-1] * event.count
+class Stopwatch(TorchDispatchMode):
+    """Each operator's time. torch.profiler would need 10 GB for an update's million calls."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: Counter[str] = Counter()
+        self.flops = 0
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result, seconds = timed(lambda: operator(*args, **kwargs or {}))
+        name = operator.overloadpacket.__name__
+        self.seconds[name] += seconds
+        if name in _PRODUCTS:
+            self.flops += 2 * result.numel() * args[name.startswith("addmm")].shape[-1]
+        return result
 
 
 def main() -> None:
@@ -60,16 +72,9 @@ def main() -> None:
     metrics, learning = timed(lambda: agent.learn(groups, progress=0))
     memory = gigabytes() if device.type == "cpu" else torch.cuda.max_memory_allocated() / 1e9
 
-    with torch.profiler.profile(record_shapes=True) as profile:
+    with Stopwatch() as stopwatch:
         parl_side.update(agent, 2)
-    seconds: Counter[str] = Counter()
-    flops = 0
-    for event in profile.key_averages(group_by_input_shape=True):
-        on_cpu = device.type == "cpu"
-        if event.device_type == torch.autograd.DeviceType.CPU:  # not a kernel counted again
-            own = event.self_cpu_time_total if on_cpu else event.self_device_time_total
-            seconds[event.key] += own / 1e6
-        flops += operations(event) if event.key in _PRODUCTS else 0
+    seconds, flops = stopwatch.seconds, stopwatch.flops
     total, rate = sampling + learning, matrix_rate(device, dtype, onednn=True)
     figures = {
         "seconds": {"sampling": sampling, "learning": learning},
@@ -82,7 +87,7 @@ def main() -> None:
             "large_product_without_onednn": matrix_rate(device, dtype, onednn=False),
         },
         "share_of_matrix_rate": flops / total / 1e9 / rate,
-        "slowest_operators_seconds": dict(seconds.most_common(10)),
+        "slowest_operators_seconds": dict(seconds.most_common(14)),
     }
     show(figures, arguments.json)
 

@@ -9,7 +9,7 @@ import work
 from datasets import Dataset
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
-from trl import GRPOConfig, GRPOTrainer, chat_template_utils
+from trl import GRPOConfig, GRPOTrainer
 
 _CALL = '\n<tool_call>\n{"name": "search", "arguments": {"query": "river"}}\n</tool_call>'
 _MOST_UPDATES = 100
@@ -52,8 +52,7 @@ def run(
             "generation_kwargs": {"min_new_tokens": work.TURN_TOKENS},
         }
     else:
-        # SmolLM2's own template drops tools; this one has the same turn markers.
-        tokenizer.chat_template = chat_template_utils.qwen2_5_chat_template
+        tokenizer.chat_template = work.template_with_tools()
         length = {"max_completion_length": 1024, "max_tool_calling_iterations": turns - 1}
         _script_turns(model, tokenizer, turns)
     with tempfile.TemporaryDirectory() as directory:

@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     if arguments.tune or arguments.work == "tools":
-        work.PROMPTS = 1 if arguments.tune else 2
+        work.PROMPTS = 1
     if arguments.serve:
         serve(arguments)
     else:

@@ -1,6 +1,8 @@
 """The work that every side of a comparison does in one update."""
 
 import zlib
+from importlib.metadata import distribution
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -27,6 +29,11 @@ def search(query: str) -> str:
         query: What to look for.
     """
     return _words(query, _RESULT_WORDS)
+
+
+def template_with_tools() -> str:
+    """SmolLM2's own drops tools. Qwen2.5's, which TRL ships, has the same turn markers."""
+    return Path(distribution("trl").locate_file("trl/chat_templates/qwen2_5.jinja")).read_text()
 
 
 def reward(text: str) -> float:

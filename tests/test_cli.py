@@ -1,28 +1,14 @@
 import json
-import sys
+from pathlib import Path
 
 import pytest
 from doubles import CREATE, assign, run, says
 from rich.console import Console
 
-from parl.cli import main
-from parl.cli.timeline import timeline
+from parl.display.timeline import timeline
 from parl.train.intervals import bootstrap, wilson
 
 SHORT = [f"--set={s}" for s in ("train.updates=1", "train.validation_tasks=1", "eval.tasks=2")]
-
-
-@pytest.fixture
-def parl(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["parl", *arguments])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_training_ends_with_the_table_and_a_timeline_and_eval_gives_json(parl):
@@ -40,7 +26,7 @@ def test_training_ends_with_the_table_and_a_timeline_and_eval_gives_json(parl):
     assert (serial["critical_steps"], serial["best_critical_steps"]) == (14, 5)
     assert (rival["critical_steps"], rival["score"], rival["delegation_rate"]) == (3, 1, 0)
     assert rival["critical_tokens"] < serial["critical_tokens"]  # same calls or fewer, fewer turns
-    assert json.loads(parl("eval", "run", "--json")[1])["policies"] == policies
+    assert json.loads(Path("run/evaluation.json").read_text())["policies"] == policies
     assert json.loads(parl("eval", "run", "--json", "--seed", "1")[1])["policies"] != policies
 
     status, _, err = parl("train", "--out", "run", *SHORT)

@@ -16,9 +16,10 @@ from parl.swarm.engine import Outage
 from parl.swarm.tools import Tool
 from parl.train.gradients import backpropagate
 from parl.train.learners import ClippedPolicyGradient, Imitation, adamw
-from parl.train.loading import load_frozen, load_policy
+from parl.train.loading import Loader
 from parl.train.muon import Muon
 from parl.train.orchestrator import Orchestrator
+from parl.train.players import local_player
 from parl.train.recipe import load_settings
 from parl.train.rollout import Arena
 from parl.train.sequences import TokenSequence, to_sequence
@@ -42,9 +43,13 @@ def learner(model, optimizers=None, microbatch_tokens=2048, temperature=1.0):
 
 def orchestrator(family, starter, *overrides):
     settings = load_settings("geo", ["model.device=cpu", "train.group_size=4", *overrides])
-    policy = load_policy("starter", settings.model, seed=0)
+    policy = Loader(settings.model).policy("starter", seed=0)
     algorithm = learner(policy, temperature=settings.train.temperature)
-    return Orchestrator(algorithm, Arena(family, starter, settings))
+    return Orchestrator(
+        algorithm,
+        Arena(family, local_player(starter, settings), settings),
+        local_player(policy, settings),
+    )
 
 
 def sampled(model, prompt, advantage):
@@ -152,7 +157,8 @@ def test_dropout_stays_off():
 @pytest.mark.parametrize("lora_rank", [0, 4])
 def test_frozen_agents_do_not_move(lora_rank):
     settings = ModelSettings(device="cpu", lora_rank=lora_rank)
-    policy, frozen = load_policy("starter", settings, seed=0), load_frozen("starter", settings)
+    loader = Loader(settings)
+    policy, frozen = loader.policy("starter", seed=0), loader.frozen("starter")
     prompt, completion = [1, 40, 41, 2], [50, 51]
     before = plain_logprobs(frozen, prompt, completion)
     assert plain_logprobs(policy, prompt, completion) == pytest.approx(before, abs=1e-5)
@@ -170,7 +176,9 @@ def test_an_outage_is_left_unscored_and_a_total_one_stops_the_run(family, starte
         return await family.tools[0].run({"name": name, "field": field})
 
     lookup.__doc__ = family.tools[0].description
-    agent = orchestrator(replace(family, tools=[Tool(lookup)]), starter)
+    agent = orchestrator(
+        replace(family, tools=[Tool(lookup)], subagent_tools=[Tool(lookup)]), starter
+    )
     assert [episode.score for episode in agent.predict(tasks, seed=0)] == [None, 1]
     with pytest.raises(ParlError, match="no episode could be scored: HTTP 500"):
         agent.predict(tasks[:1], seed=0)
@@ -180,7 +188,7 @@ def test_a_bfloat16_checkpoint_runs_in_float32_on_a_cpu(tmp_path):
     model = tiny_model()
     model.network.to(torch.bfloat16)
     model.save_pretrained(tmp_path)
-    assert load_frozen(str(tmp_path), ModelSettings(device="cpu")).network.dtype == torch.float32
+    assert Loader(ModelSettings(device="cpu")).frozen(str(tmp_path)).network.dtype == torch.float32
 
 
 @pytest.mark.parametrize("lora_rank", [0, 4])
@@ -197,7 +205,7 @@ def test_learning_in_bfloat16_keeps_what_learns_in_float32(tmp_path, device, lor
             lora_rank=lora_rank,
             activation_checkpointing=checkpointing,
         )
-        model = load_policy(str(tmp_path), settings, seed=0)
+        model = Loader(settings).policy(str(tmp_path), seed=0)
         branches = [sampled(model, [3] * 20 + [last], 1.0) for last in (4, 5)]
         metrics = learner(model).learn(branches)
         assert model.compute_dtype == torch.bfloat16
@@ -213,7 +221,7 @@ def test_pickled_weights_are_refused(tmp_path):
     (tmp_path / "model.safetensors").unlink()
     torch.save(model.network.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(ParlError, match="safetensors"):
-        load_frozen(str(tmp_path), ModelSettings())
+        Loader(ModelSettings()).frozen(str(tmp_path))
 
 
 def test_muon_matches_torchs():

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 from parl.engines.onednn import OneDnnLinear, use_onednn
 from parl.train import gradients, tree_attention
 from parl.train.gradients import backpropagate
-from parl.train.loading import load_policy
+from parl.train.loading import Loader
 from parl.train.packing import Tree, grow_trees, microbatches
 from parl.train.sequences import TokenSequence
 from parl.train.settings import ModelSettings
@@ -103,7 +103,7 @@ def test_lora_gradients_are_pefts_own(tmp_path, checkpointing):
     )
     tokenizer().save_pretrained(tmp_path)
     settings = ModelSettings(device="cpu", lora_rank=2, activation_checkpointing=checkpointing)
-    model = load_policy(str(tmp_path), settings, seed=0)
+    model = Loader(settings).policy(str(tmp_path), seed=0)
     for name, parameter in model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.02)
@@ -134,7 +134,7 @@ def test_every_architecture_gets_its_own_gradients(architecture, attention, chec
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_trees_on_a_gpu(tmp_path):
     tiny_model().save_pretrained(tmp_path)
-    model = load_policy(str(tmp_path), ModelSettings(dtype="float32"), seed=0)
+    model = Loader(ModelSettings(dtype="float32")).policy(str(tmp_path), seed=0)
     assert model.network.device.type == "cuda"
     model.activation_checkpointing = "on"
     assert_as_unpacked(model, group())
@@ -187,7 +187,7 @@ def test_only_plain_attention_shares_prefixes_and_the_rest_say_so(tmp_path, capl
     assert sharing == {"llama", "qwen3", "gpt2", "gpt_neox", "granite", "deepseek_v3"}
     for name in ("llama", "lfm2"):
         tiny_model(name).save_pretrained(tmp_path / name)
-        load_policy(str(tmp_path / name), ModelSettings(), seed=0)
+        Loader(ModelSettings()).policy(str(tmp_path / name), seed=0)
     ((_, level, message),) = (record for record in caplog.record_tuples if record[0] == "parl")
     assert level == logging.WARNING
     assert message.startswith("lfm2 models cannot take a tree mask")

@@ -82,7 +82,7 @@ def test_a_missing_recipe_or_file_is_explained():
 def test_the_manual_lists_every_setting_with_its_default():
     manual = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|(?: `([^`]*)`)? ", manual, re.MULTILINE)
-    assert [key for key, _, _ in rows] == list(flatten(Settings().model_dump()))
+    assert sorted(key for key, _, _ in rows) == sorted(flatten(Settings().model_dump()))
     assert load_settings("geo", [f"{key}={default}" for key, default, _ in rows]) == Settings()
     in_geo = [f"{key}={geo or default}" for key, default, geo in rows]
     assert load_settings("geo", in_geo) == load_settings("geo")

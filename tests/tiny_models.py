@@ -30,6 +30,14 @@ ARCHITECTURES = {
     "mistral": _LLAMA_LIKE | {"sliding_window": 8},
     "bloom": _COMMON,
     "lfm2": _LLAMA_LIKE | {"layer_types": ["conv", "full_attention"]},
+    "qwen3_5_text": _LLAMA_LIKE
+    | {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+    },
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
 }
 

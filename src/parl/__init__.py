@@ -8,10 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from parl.core import Agent, Algorithm, Model
+    from parl.errors import ParlError
+    from parl.experiment import Experiment
     from parl.method.modules import CriticalStepsMetric, PARLReward
+    from parl.swarm.call_format import write_call
+    from parl.swarm.engine import Outage
+    from parl.tasks.family import Task
 
 __version__ = "0.1.0"
-__all__ = ["Agent", "Algorithm", "CriticalStepsMetric", "Model", "PARLReward"]
+__all__ = [
+    "Agent",
+    "Algorithm",
+    "CriticalStepsMetric",
+    "Experiment",
+    "Model",
+    "Outage",
+    "PARLReward",
+    "ParlError",
+    "Task",
+    "write_call",
+]
 
 _HOMES = {
     "Agent": "parl.core",
@@ -19,6 +35,11 @@ _HOMES = {
     "Model": "parl.core",
     "CriticalStepsMetric": "parl.method.modules",
     "PARLReward": "parl.method.modules",
+    "Experiment": "parl.experiment",
+    "Outage": "parl.swarm.engine",
+    "ParlError": "parl.errors",
+    "Task": "parl.tasks.family",
+    "write_call": "parl.swarm.call_format",
 }
 
 

@@ -33,6 +33,7 @@ class Call:
     result: str | None = None
     failed: bool = False
     subagent: Transcript | None = None
+    id: str | None = None  # by which an endpoint pairs it with its result
 
     def fail(self, reason: str) -> None:
         self.result = f"error: {reason}"
@@ -55,6 +56,8 @@ class Turn:
     logprobs: list[float] | None = None
     weights_version: int | None = None
     trainable: bool = False
+    reasoning: str = ""  # the thinking that came before the text
+    reported_tokens: int = 0  # an endpoint gives a count in place of ids
     started: float = 0.0  # seconds since the episode began
     ended: float = 0.0
 
@@ -63,17 +66,21 @@ class Turn:
         return [call.subagent for call in self.calls if call.subagent]
 
     @property
+    def tokens(self) -> int:
+        return len(self.sampled_ids) or self.reported_tokens
+
+    @property
     def critical_steps(self) -> int:
         return 1 + max((agent.critical_steps for agent in self.subagents), default=0)
 
     @property
     def critical_tokens(self) -> int:
         slowest = max((agent.critical_tokens for agent in self.subagents), default=0)
-        return len(self.sampled_ids) + slowest
+        return self.tokens + slowest
 
     @property
     def total_tokens(self) -> int:
-        return len(self.sampled_ids) + sum(agent.total_tokens for agent in self.subagents)
+        return self.tokens + sum(agent.total_tokens for agent in self.subagents)
 
 
 @dataclass

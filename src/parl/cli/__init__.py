@@ -1,5 +1,9 @@
-"""The `parl` command: arguments and display only."""
+"""The `parl` command: arguments and display only.
 
-from parl.cli.commands import main
+Heavy imports wait until the arguments and settings have been checked.
+"""
+
+from parl.cli import training, using  # noqa: F401  (they add their commands)
+from parl.cli.app import main
 
 __all__ = ["main"]

@@ -1,43 +1,32 @@
 """Conversations as token ids, built by appending only.
 
 A chat template may rewrite earlier turns, and decoding and encoding again may change ids. So the
-template is rendered once around markers, to learn what it puts before and between turns, and
-sampled ids are never encoded again.
+template is only asked what it puts before and between turns, and sampled ids are never encoded
+again.
 """
 
 import json
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
-from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from parl.episode import Transcript
+from parl.engines.chat_template import MARKER, ChatTemplate, declare, marker
+from parl.episode import Transcript, Turn
 from parl.errors import ParlError
-from parl.swarm.call_format import with_tools, write_results
+from parl.swarm import call_format, native_format
+from parl.swarm.thinking import THINK, THINK_END, Thinking, split_thinking
 from parl.swarm.tools import Tool
-
-_SYSTEM, _PROMPT, _REPLY, _RESULTS = (f"\ue000{n}\ue000" for n in range(4))
-_MARKER = re.compile("(\ue000\\d\ue000)")
-
-# For base models, which come without a template.
-_PLAIN_TEMPLATE = (
-    "{{ bos_token or '' }}{% for message in messages %}"
-    "{{ message.role | capitalize }}:\n{{ message.content }}"
-    "{{ eos_token if message.role == 'assistant' else '' }}{{ '\n\n' }}{% endfor %}"
-    "{{ 'Assistant:\n' if add_generation_prompt else '' }}"
-)
 
 
 class ChatCodec:
-    """Turns a transcript into the ids that its model reads next, and sampled ids into text."""
+    """Turns a transcript into the ids that its model reads next, and sampled ids into a turn."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, thinking: Thinking = "auto") -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise ParlError(f"{tokenizer.name_or_path} needs a tokenizer.json to be used here")
-        self._tokenizer = tokenizer
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -49,69 +38,79 @@ class ChatCodec:
         longest_first = sorted(self._control_ids, key=len, reverse=True)
         self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
-        self._opening, between = self._read_template()
-        closing = self._control.match(between.lstrip())
+        self._template = ChatTemplate(tokenizer, thinking)
+        self._after_turn = self._template.after_turn()
+        closing = self._control.match(self._after_turn)
         if not closing:
             raise ParlError(
                 f"the chat template of {tokenizer.name_or_path} does not end the assistant's "
                 "turn with a special token, so the end of a turn cannot be told"
             )
-        self._between = between.lstrip()
-        self.end_of_turn = self._control_ids[closing[0]]
+        self._closing = closing[0]
+        self.end_of_turn = self._control_ids[self._closing]
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id} - {None})
+        self.style = self._template.style
+        if self.style and self._closing not in self._template.after_calls(1):
+            self.style = None  # a turn with calls ends in some other way
+        self._starts_thinking = self._template.opening().rstrip().endswith(THINK)
+        self._opening = lru_cache(maxsize=16)(self._render_opening)
+        self._after_calls = lru_cache(maxsize=64)(self._template.after_calls)
 
     def next_context(self, transcript: Transcript, tools: Sequence[Tool]) -> list[int]:
         """The ids to append to the transcript's own before its next turn is sampled."""
         if not transcript.turns:
-            system = with_tools(transcript.system_prompt, tools)
-            return self._fill(self._opening, {_SYSTEM: system, _PROMPT: transcript.prompt})
+            system = transcript.system_prompt
+            system = system if self.style else call_format.with_tools(system, tools)
+            opening, set_aside = self._opening(tuple(tools) if self.style else ())
+            return self._fill(opening, [system, transcript.prompt, *set_aside])
         last = transcript.turns[-1]
-        ids = self._fill(self._between, {_RESULTS: write_results(last.calls)})
+        if self.style:
+            after = self._after_calls(len(last.calls))
+            results = [native_format.as_result(call.result or "") for call in last.calls]
+            ids = self._fill(after[after.index(self._closing) :], results)
+        else:
+            ids = self._fill(self._after_turn, [call_format.write_results(last.calls)])
         # The ids start by closing the turn, which the model has usually done itself.
         return ids[1:] if last.sampled_ids[-1:] == [self.end_of_turn] else ids
 
-    def encode_turn(self, *pieces: str) -> list[int]:
-        """The ids of a turn that was not sampled, such as a demonstration's."""
-        ids = [token for piece in pieces for token in self._fill(_REPLY, {_REPLY: piece})]
-        return [*ids, self.end_of_turn]
+    def encode_turn(self, text: str, call_by_call: bool = False) -> list[int]:
+        """The ids of a turn that was not sampled. Its calls are given in parl's own format.
 
-    def decode_turn(self, ids: Sequence[int]) -> str:
+        With `call_by_call`, a call costs the same tokens in company as alone. Otherwise a tokenizer
+        that never saw two calls in a row would make a baseline that writes them look wasteful.
+        """
+        start = f"\n{THINK_END}\n\n" if self._starts_thinking else ""
+        if self.style and (calls := call_format.read_calls(text)):
+            prose = call_format.before_calls(text).strip()
+            parts = [marker(0)] if prose else []
+            for number in range(1, len(calls) + 1):
+                parts.append(f"{native_format.OPEN}\n{marker(number)}\n{native_format.CLOSE}")
+            bodies = [native_format.write_native_call(call, self.style) for call in calls]
+            return [*self._fill(start + "\n".join(parts), [prose, *bodies]), self.end_of_turn]
+        pieces = call_format.split_after_calls(text) if call_by_call else [text]
+        ids = [token for piece in pieces for token in self._fill(marker(0), [piece])]
+        return [*self._fill(start, []), *ids, self.end_of_turn]
+
+    def decode_turn(self, ids: Sequence[int], tools: Sequence[Tool]) -> Turn:
+        """Calls are read after the thinking only: a model may think of a call and not make it."""
         written = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
-        return str(self._backend.decode(list(written), skip_special_tokens=False))
+        whole = self._backend.decode(list(written), skip_special_tokens=False)
+        reasoning, text = split_thinking(whole, self._starts_thinking)
+        if self.style:
+            return Turn(text, native_format.read_native_calls(text, tools), reasoning=reasoning)
+        return Turn(text, call_format.read_calls(text), reasoning=reasoning)
 
-    def _read_template(self) -> tuple[str, str]:
-        """What the template puts before the first turn, and between two turns."""
-        first = [("system", _SYSTEM), ("user", _PROMPT)]
-        try:
-            has_system_role = _SYSTEM in self._render(first)
-        except TemplateError:
-            has_system_role = False
-        if not has_system_role:
-            first = [("user", f"{_SYSTEM}\n\n{_PROMPT}")]
-        try:
-            opening = self._render(first)
-            whole = self._render([*first, ("assistant", _REPLY), ("user", _RESULTS)])
-        except TemplateError as error:
-            name = self._tokenizer.name_or_path
-            raise ParlError(f"the chat template of {name} fails on a plain chat: {error}") from None
-        return opening, whole.partition(_REPLY)[2]
+    def _render_opening(self, tools: tuple[Tool, ...]) -> tuple[str, list[str]]:
+        texts = ["the system prompt", "the prompt"]
+        return self._template.opening(declare(tools, self._control, texts)), texts[2:]
 
-    def _render(self, messages: list[tuple[str, str]]) -> str:
-        rendered: str = self._tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in messages],
-            chat_template=None if self._tokenizer.chat_template else _PLAIN_TEMPLATE,
-            add_generation_prompt=True,
-            tokenize=False,
-        )
-        return rendered
+    def _fill(self, template: str, texts: Sequence[str]) -> list[int]:
+        """Encode the template around the texts. Only the template yields control tokens."""
 
-    def _fill(self, template: str, contents: dict[str, str]) -> list[int]:
-        """Encode the template around the contents. Only the template yields control tokens."""
+        def filled(piece: str) -> str:
+            return MARKER.sub(lambda found: texts[int(found[1])], piece)
 
-        def filled(text: str) -> str:
-            return _MARKER.sub(lambda marker: contents[marker[0]], text)
-
-        if not any(map(self._control.search, contents.values())):
+        if not any(map(self._control.search, texts)):
             return _encode(self._backend, filled(template))
         ids: list[int] = []
         for piece in self._control.split(template):

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from parl.engines.architecture import own_attention
+from parl.engines.attention_plan import Span
 from parl.engines.blocks import BLOCK, Blocks, block_keys, blocks_for
 from parl.engines.decoding import CausalModel, Request, draw_tokens
-from parl.engines.paged_attention import PagedCache, Span
+from parl.engines.paged_attention import PagedCache
 
 # Prompt tokens in one forward pass. A longer prompt takes several.
 _PREFILL_TOKENS = 1024
@@ -103,4 +104,7 @@ class ContinuousDecoder:
             ).logits[0]
         ready = [n for n, (t, span) in enumerate(work) if span.end >= len(t.request.prompt_ids)]
         if ready:
-            draw_tokens([work[n][0].request for n in ready], logits[ready])
+            draw_tokens(
+                [work[n][0].request for n in ready],
+                logits if len(ready) == len(work) else logits[ready],
+            )

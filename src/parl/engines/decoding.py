@@ -50,16 +50,19 @@ def draw_tokens(requests: Sequence[Request], logits: Tensor) -> None:
     """Give each request its next token, from its row of `logits`."""
     temperatures = torch.tensor([r.sampling.temperature for r in requests], device=logits.device)
     greedy = temperatures == 0
-    logprobs = (logits.float() / temperatures.masked_fill(greedy, 1)[:, None]).log_softmax(dim=-1)
+    if any(request.sampling.temperature not in (0, 1) for request in requests):
+        logits = logits.float() / temperatures.masked_fill(greedy, 1)[:, None]
+    logprobs = logits.float().log_softmax(dim=-1)
     if logprobs[:, 0].isnan().any():  # one NaN among the logits fills the whole row
         raise FloatingPointError("the model's logits are not finite")
-    tokens = logprobs.argmax(dim=-1, keepdim=True)
-    if not greedy.all():
-        cumulative = logprobs.exp().cumsum(dim=-1)
+    if greedy.all():
+        tokens = logprobs.argmax(dim=-1, keepdim=True)
+    else:
+        cumulative = logprobs.exp().cumsum_(dim=-1)
         # In (0, 1], so that the first entry to reach it is never a token of probability 0.
         draws = cumulative.new_tensor([[1 - request.rng.random()] for request in requests])
-        drawn = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
-        tokens = tokens.where(greedy[:, None], drawn)
+        tokens = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
+        tokens[greedy] = logprobs[greedy].argmax(dim=-1, keepdim=True)
     chosen = logprobs.gather(-1, tokens)[:, 0].tolist()
     for request, token, logprob in zip(requests, tokens[:, 0].tolist(), chosen, strict=True):
         if not request.done:

@@ -28,7 +28,7 @@ class FusedLoraLinear(lora.Linear):
             return super().forward(x, *args, **kwargs)
         rows = x.reshape(-1, x.shape[-1])
         output: Tensor = self.base_layer(rows)
-        output.addmm_(nn.functional.linear(rows, down) * scale, up.T)
+        output.addmm_(nn.functional.linear(rows, down), up.T, alpha=scale)
         return output.view(*x.shape[:-1], -1)
 
 

@@ -20,33 +20,50 @@ _FEW_ROWS = 64
 
 def use_onednn(network: nn.Module) -> None:
     """Replace the large linear layers by ones with the same parameters and the same results."""
+    for parent, name, layer in _large_layers(network):
+        if _is_cpu_float32(layer.weight):
+            setattr(parent, name, OneDnnLinear(layer))
+
+
+def widen_frozen(network: nn.Module) -> None:
+    """Make a frozen network on the CPU compute in float32, whatever its weights were read as.
+
+    Most checkpoints are bfloat16. Their large layers stay so and are widened for each product,
+    which halves their memory and changes no result.
+    """
+    uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
+    narrow = set()
+    for parent, name, layer in _large_layers(network):
+        setattr(parent, name, OneDnnLinear(layer))
+        weight = layer.weight
+        if (
+            weight.dtype == torch.bfloat16
+            and uses[id(weight)] == 1
+            and weight.numel() <= _MAX_HALVED
+        ):
+            narrow.add(id(weight))
+    for parameter in network.parameters():
+        # Copied either way, which lets go of the mapped file.
+        dtype = parameter.dtype if id(parameter) in narrow else torch.float32
+        parameter.data = parameter.data.to(dtype, copy=True)
+
+
+def _large_layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
     is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     if not (is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
-        return
-    uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
-    for parent in list(network.modules()):
-        for name, layer in parent.named_children():
-            if (
-                type(layer) is nn.Linear
-                and _is_cpu_float32(layer.weight)
-                and layer.weight.numel() >= _MIN_WEIGHTS
-            ):
-                setattr(parent, name, OneDnnLinear(layer, may_halve=uses[id(layer.weight)] == 1))
+        return []
+    return [
+        (parent, name, layer)
+        for parent in network.modules()
+        for name, layer in parent.named_children()
+        if type(layer) is nn.Linear and layer.weight.numel() >= _MIN_WEIGHTS
+    ]
 
 
 class OneDnnLinear(nn.Linear):
-    """A frozen weight that bfloat16 holds exactly is stored so, and widened for each product.
-
-    Most checkpoints are bfloat16, so this halves their memory and changes no result.
-    """
-
-    def __init__(self, layer: nn.Linear, may_halve: bool) -> None:
+    def __init__(self, layer: nn.Linear) -> None:
         super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
         self.weight, self.bias, self.training = layer.weight, layer.bias, layer.training
-        if may_halve and not self.weight.requires_grad and self.weight.numel() <= _MAX_HALVED:
-            halved = self.weight.to(torch.bfloat16)
-            if torch.equal(halved.float(), self.weight):
-                self.weight.data = halved
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu") or not (_is_cpu_float32(input) and input.numel()):

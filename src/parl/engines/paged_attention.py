@@ -1,6 +1,6 @@
 """Attention over a block cache, for the new tokens of many sequences laid end to end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from parl.engines.attention_plan import Group, Span, plan_groups
 from parl.engines.blocks import BLOCK
 from parl.engines.masked_attention import additive_mask, masked_attention
 
@@ -16,26 +17,14 @@ _GATHER_BYTES = {"cpu": 4 << 20}
 _GATHER_BYTES_ELSEWHERE = 1 << 30
 
 
-@dataclass(frozen=True)
-class Span:
-    """The positions of one sequence that a forward pass computes, and all its blocks."""
+@dataclass
+class _Placed:
+    """A group on the device."""
 
-    start: int
-    end: int
-    blocks: list[int]
-
-    @property
-    def width(self) -> int:
-        return self.end - self.start
-
-
-@dataclass(frozen=True)
-class _Group:
-    """Spans that attend together, each padded to the widest and the longest."""
-
-    queries: Tensor  # (spans, width): places in the forward pass
+    queries: Tensor
     blocks: Tensor
     mask: Tensor
+    is_decoding: bool
 
 
 class PagedCache:
@@ -60,22 +49,11 @@ class PagedCache:
         self._slots = self._tensor(
             [s.blocks[p // BLOCK] * BLOCK + p % BLOCK for s in spans for p in range(s.start, s.end)]
         )
-        firsts = np.cumsum([0, *(span.width for span in spans)])
-        self._groups: list[_Group] = []
-        places, offset = np.empty(firsts[-1], dtype=np.int64), 0
-        for members in self._alike(spans):
-            group = [spans[member] for member in members]
-            width, length = max(s.width for s in group), max(len(s.blocks) for s in group)
-            steps = np.minimum(np.arange(width), [[span.width - 1] for span in group])
-            queries = firsts[members, None] + steps
-            # Padding repeats a span's last query, so either copy of its result will do.
-            places[queries.ravel()] = offset + np.arange(queries.size)
-            offset += queries.size
-            positions = self._tensor(steps + np.array([[span.start] for span in group]))
-            future = torch.arange(length * BLOCK, device=self._device) > positions[:, None, :, None]
-            blocks = [b for s in group for b in s.blocks + s.blocks[:1] * (length - len(s.blocks))]
-            mask = additive_mask(future, self._dtype)
-            self._groups.append(_Group(self._tensor(queries), self._tensor(blocks), mask))
+        groups = plan_groups(spans, self._gather_blocks)
+        self._groups = list(map(self._place, groups))
+        order = np.concatenate([group.queries.ravel() for group in groups])
+        places = np.empty(len(self._slots), dtype=np.int64)
+        places[order] = np.arange(len(order))
         self._places = self._tensor(places)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
@@ -94,32 +72,25 @@ class PagedCache:
                 .transpose(1, 2)
                 for pool in pools
             )
-            queries = by_token[group.queries]
-            if width == 1:
-                # The heads that share a key head pose as its queries, so it is read once.
-                queries = queries.view(spans, key_heads, heads // key_heads, -1)
-                output = masked_attention(queries, keys, values, group.mask, scale)
-            else:
-                queries = queries.transpose(1, 2)
-                output = masked_attention(queries, keys, values, group.mask, scale).transpose(1, 2)
+            queries = by_token.index_select(0, group.queries.view(-1))
+            # When decoding, the heads that share a key head pose as more queries of that head.
+            posing = heads // key_heads if group.is_decoding else 1
+            if group.mask.shape[2] < width * posing:
+                group.mask = group.mask.repeat_interleave(posing, dim=2)
+            queries = queries.view(spans, width, heads // posing, posing, -1).transpose(1, 2)
+            output = masked_attention(queries.flatten(2, 3), keys, values, group.mask, scale)
+            output = output.unflatten(2, (width, posing)).transpose(1, 2)
             outputs.append(output.reshape(spans * width, heads, -1))
-        return torch.cat(outputs)[self._places][None]
+        return torch.cat(outputs).index_select(0, self._places)[None]
 
-    def _alike(self, spans: Sequence[Span]) -> Iterator[list[int]]:
-        """The spans' numbers, in groups of similar width and length that fit one gather."""
-
-        def shape(number: int) -> tuple[int, int]:
-            return spans[number].width.bit_length(), len(spans[number].blocks)
-
-        members: list[int] = []
-        for number in sorted(range(len(spans)), key=shape):
-            width, length = shape(number)
-            is_full = (len(members) + 1) * length > self._gather_blocks
-            if members and (is_full or width != shape(members[0])[0]):
-                yield members
-                members = []
-            members.append(number)
-        yield members
+    def _place(self, group: Group) -> _Placed:
+        within = torch.arange(BLOCK, device=self._device)
+        seen_at = (self._tensor(group.block_starts)[..., None] + within).flatten(2)
+        hidden = seen_at > self._tensor(group.positions)[..., None]
+        queries, blocks = self._tensor(group.queries), self._tensor(group.blocks.ravel())
+        return _Placed(
+            queries, blocks, additive_mask(hidden[:, None], self._dtype), group.is_decoding
+        )
 
     def _tensor(self, indices: Any) -> Tensor:
         return torch.from_numpy(np.asarray(indices, dtype=np.int64)).to(self._device)

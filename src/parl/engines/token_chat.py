@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from parl.engines.chat_codec import ChatCodec
 from parl.episode import StopReason, Transcript, Turn
-from parl.swarm.call_format import read_calls, split_after_calls
 from parl.swarm.engine import ChatEngine, ContextFull, Sampling, TokenEngine
 from parl.swarm.tools import Tool
 
@@ -30,39 +29,39 @@ class TokenChat:
             self.codec.stop_ids,
             replace(sampling, max_tokens=min(sampling.max_tokens, room)),
         )
-        text = self.codec.decode_turn(completion.token_ids)
-        cut_off = None
+        turn = self.codec.decode_turn(completion.token_ids, tools)
         if completion.token_ids[-1] not in self.codec.stop_ids:
             filled = len(completion.token_ids) == room
-            cut_off = StopReason.CONTEXT_FULL if filled else StopReason.TURN_TOO_LONG
-        return Turn(
-            text,
-            read_calls(text),
-            cut_off=cut_off,
-            context_ids=context_ids,
-            sampled_ids=completion.token_ids,
-            logprobs=completion.logprobs,
-            weights_version=completion.weights_version,
-        )
+            turn.cut_off = StopReason.CONTEXT_FULL if filled else StopReason.TURN_TOO_LONG
+        turn.context_ids, turn.sampled_ids = context_ids, completion.token_ids
+        turn.logprobs, turn.weights_version = completion.logprobs, completion.weights_version
+        return turn
 
 
 @dataclass(frozen=True)
 class EncodedChat:
-    """Gives a text-only engine's turns the ids that a model would have read and written.
-
-    With `call_by_call`, a call costs the same tokens in company as alone. Otherwise a tokenizer
-    that never saw two calls in a row would make a baseline that writes them look wasteful.
-    """
+    """Gives a scripted baseline's turns the ids that a model would have read and written."""
 
     engine: ChatEngine
     codec: ChatCodec
-    call_by_call: bool = False
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
         turn = await self.engine.next_turn(transcript, tools, sampling)
         turn.context_ids = self.codec.next_context(transcript, tools)
-        pieces = split_after_calls(turn.text) if self.call_by_call else [turn.text]
-        turn.sampled_ids = self.codec.encode_turn(*pieces)
+        turn.sampled_ids = self.codec.encode_turn(turn.text, call_by_call=True)
         return turn
+
+
+def encoded(transcript: Transcript, tools: Sequence[Tool], codec: ChatCodec) -> Transcript:
+    """A script's or a teacher's finished conversation, as this model would have held it.
+
+    A turn with a call that failed is read, but not learned from.
+    """
+    copy = replace(transcript, turns=[])
+    for turn in transcript.turns:
+        context_ids, ids = codec.next_context(copy, tools), codec.encode_turn(turn.text)
+        copy.turns.append(replace(turn, context_ids=context_ids, sampled_ids=ids))
+        copy.turns[-1].trainable = not any(call.failed for call in turn.calls)
+    return copy

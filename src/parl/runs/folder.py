@@ -25,6 +25,7 @@ class RunFolder:
         self.path = path
         self.config = path / "config.toml"
         self.metrics = path / "metrics.jsonl"
+        self.teacher = path / "teacher.jsonl"
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     @property
@@ -80,7 +81,8 @@ class RunFolder:
                 yield
             except ParlError:
                 # A run that failed before its first update must not block the corrected command.
-                if is_new and not any(self.path.rglob(self.metrics.name)):
+                kept = (self.metrics.name, self.teacher.name)
+                if is_new and not any(path.name in kept for path in self.path.rglob("*")):
                     self._empty()
                 raise
 
@@ -93,6 +95,9 @@ class RunFolder:
 
     def write_config(self, settings: Mapping[str, Any]) -> None:
         atomic.write_text(self.config, tomli_w.dumps(settings))
+
+    def write_evaluation(self, summary: Mapping[str, Any]) -> None:
+        atomic.write_text(self.path / "evaluation.json", json.dumps(summary, indent=2) + "\n")
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:

@@ -1,7 +1,5 @@
 """Settings from TOML and `key=value` overrides, checked before any work starts."""
 
-import codecs
-import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
@@ -11,26 +9,15 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from parl.errors import ParlError
+from parl.files.text import read_text
 
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
-MAX_FILE_BYTES = 1 << 20
-
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """A TOML file's values by dotted key. It may be UTF-8, or UTF-16 with a byte order mark."""
+    """A TOML file's values by dotted key."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ParlError(f"{path} is over 1 MiB, which is too large for a settings file")
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        return flatten(tomllib.loads(re.sub("\r\n?", "\n", text)))
-    except OSError as error:
-        raise ParlError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ParlError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        return flatten(tomllib.loads(read_text(path, max_mib=1)))
     except (ValueError, RecursionError) as error:
         raise ParlError(f"{path} is not valid TOML: {error}") from None
 

@@ -14,12 +14,9 @@ class Budget(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     subagent_steps: PositiveInt = 8
     subagent_seconds: PositiveFloat = 1800.0
     tool_seconds: PositiveFloat = 300.0
+    result_chars: PositiveInt = 8000
 
-
-# Only the deadlines and the model's context still end an episode.
-UNLIMITED = Budget(
-    critical_steps=sys.maxsize,
-    subagents=sys.maxsize,
-    tokens=sys.maxsize,
-    subagent_steps=sys.maxsize,
-)
+    def lifted(self) -> "Budget":
+        """With no limit on an episode's steps, sub-agents or tokens."""
+        counts = ("critical_steps", "subagents", "tokens", "subagent_steps")
+        return self.model_copy(update=dict.fromkeys(counts, sys.maxsize))

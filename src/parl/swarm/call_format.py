@@ -14,10 +14,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from parl.episode import Call
-from parl.swarm.tools import Tool
+from parl.swarm.tools import NAME, Tool
 
 _SYNTAX = '<call>tool_name {"argument": "value"}</call>'
-_NAME = re.compile(r"\s*([\w.-]{1,64})")
+_NAME = re.compile(rf"\s*({NAME})")
 _TAG = re.compile(r"<(?=/?(?:call|result)>)")
 # Well under what a trace can hold: its JSON reader stops at 200 levels.
 MAX_NESTING = 32
@@ -33,6 +33,7 @@ def with_tools(system_prompt: str, tools: Sequence[Tool]) -> str:
 
 
 def write_call(name: str, /, **arguments: Any) -> str:
+    """A call for a demonstration's turn. It is translated for models with a format of their own."""
     body = _TAG.sub(r"\\u003c", json.dumps(arguments, ensure_ascii=False))
     return f"<call>{name} {body}</call>"
 
@@ -47,6 +48,10 @@ def read_calls(text: str) -> list[Call]:
     return [_read_call(piece) for piece in text.split("<call>")[1:]]
 
 
+def before_calls(text: str) -> str:
+    return text.partition("<call>")[0]
+
+
 def split_after_calls(text: str) -> list[str]:
     return re.split("(?<=</call>)", text)
 
@@ -57,19 +62,25 @@ def _read_call(piece: str) -> Call:
     call = Call(name[1] if name else "")
     if not name or not closed:
         call.fail(f"write a call as {_SYNTAX}")
-        return call
-    try:
-        arguments = from_json(body[name.end() :].strip() or "{}", allow_inf_nan=False)
-    except ValueError as error:
-        call.fail(f"the arguments are not valid JSON: {error}")
-        return call
+    else:
+        set_arguments(call, body[name.end() :])
+    return call
+
+
+def set_arguments(call: Call, arguments: Any) -> None:
+    """Give the call its arguments, an object or its JSON text, or fail it."""
+    if isinstance(arguments, str):
+        try:
+            arguments = from_json(arguments.strip() or "{}", allow_inf_nan=False)
+        except ValueError as error:
+            call.fail(f"the arguments are not valid JSON: {error}")
+            return
     if not isinstance(arguments, dict):
         call.fail("the arguments must be a JSON object")
     elif _nesting(arguments) > MAX_NESTING:
         call.fail(f"the arguments are nested more than {MAX_NESTING} deep")
     else:
         call.arguments = arguments
-    return call
 
 
 def _nesting(value: Any) -> int:
@@ -82,13 +93,16 @@ def _parameters(tool: Tool) -> str:
     required = tool.schema.get("required", ())
     return ", ".join(
         f"{name}{'' if name in required else '?'}: {_type_name(schema)}"
-        for name, schema in tool.schema["properties"].items()
+        for name, schema in tool.schema.get("properties", {}).items()
     )
 
 
-def _type_name(schema: dict[str, Any]) -> str:
+def _type_name(schema: Any) -> str:
+    if not isinstance(schema, dict):  # `true` is a schema too
+        return "any"
     if "enum" in schema:
         return " | ".join(json.dumps(choice, ensure_ascii=False) for choice in schema["enum"])
     if "anyOf" in schema:
         return " | ".join(map(_type_name, schema["anyOf"]))
-    return str(schema.get("type", "any"))
+    kind = schema.get("type", "object" if "$ref" in schema else "any")
+    return " | ".join(kind) if isinstance(kind, list) else str(kind)

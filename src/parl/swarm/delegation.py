@@ -15,6 +15,7 @@ def assign_task(agent: str, prompt: str) -> None:
 
 CREATE_SUBAGENT = Tool(create_subagent)
 ASSIGN_TASK = Tool(assign_task)
+DELEGATION_TOOLS = (CREATE_SUBAGENT, ASSIGN_TASK)
 
 
 class Roster:

@@ -2,12 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.budget import Budget
-from parl.swarm.delegation import ASSIGN_TASK, CREATE_SUBAGENT, Roster, report_back
+from parl.swarm.delegation import (
+    ASSIGN_TASK,
+    CREATE_SUBAGENT,
+    DELEGATION_TOOLS,
+    Roster,
+    report_back,
+)
 from parl.swarm.engine import ChatEngine, ContextFull, Outage, Sampling
 from parl.swarm.seeds import derive_seed
 from parl.swarm.tools import Tool, ToolError
@@ -35,10 +41,17 @@ class Swarm:
     budget: Budget
     system_prompt: str = ""
 
-    async def run(self, question: str, seed: int = 0) -> Transcript:
-        """Answer one question. The result holds all finished work, however the episode stopped."""
+    async def run(
+        self, question: str, seed: int = 0, watch: Callable[[Transcript], None] | None = None
+    ) -> Transcript:
+        """Answer one question. The result holds all finished work, however the episode stopped.
+
+        `watch` is given the transcript at the start, and may read it while it grows.
+        """
         budget = self.budget
         transcript = Transcript("orchestrator", self.system_prompt, question)
+        if watch:
+            watch(transcript)
         agent = _Agent(self, self.orchestrator, transcript, seed, time.monotonic(), self.subagent)
         await agent.run(budget.critical_steps, budget.tokens, budget.seconds)
         return transcript
@@ -64,7 +77,7 @@ class _Agent:
         self._episode_start = episode_start
         self._delegate = delegate
         self._roster = Roster(swarm.budget.subagents)
-        self._tools = [*role.tools, *((CREATE_SUBAGENT, ASSIGN_TASK) if delegate else ())]
+        self._tools = [*role.tools, *(DELEGATION_TOOLS if delegate else ())]
         self._tools_by_name = {tool.name: tool for tool in self._tools}
 
     async def run(self, steps: int, tokens: int, seconds: float) -> None:
@@ -92,7 +105,7 @@ class _Agent:
     async def _converse(self, steps: int, tokens: int) -> StopReason:
         while steps > 0 and tokens > 0:
             turn = await self._take_turn(min(tokens, self._budget.turn_tokens))
-            tokens_left = tokens - len(turn.sampled_ids)
+            tokens_left = tokens - turn.tokens
             if not turn.calls:
                 self._transcript.answer = turn.text
                 if not turn.cut_off:
@@ -159,7 +172,8 @@ class _Agent:
         deadline = asyncio.timeout(self._budget.tool_seconds)
         try:
             async with deadline:
-                call.result = await self._tools_by_name[call.name].run(call.arguments)
+                result = await self._tools_by_name[call.name].run(call.arguments)
+            call.result = _fitted(result, self._budget.result_chars)
         except Outage:
             raise
         except Exception as error:
@@ -178,6 +192,12 @@ class _Agent:
         report_back(call, call.subagent)
 
 
+def _fitted(result: str, limit: int) -> str:
+    """Cut visibly, and without lone surrogates, which neither a tokenizer nor a trace takes."""
+    kept = result[:limit].encode(errors="replace").decode()
+    return f"{kept}… [cut: {len(result) - limit} more characters]" if result[limit:] else kept
+
+
 def _describe(error: Exception) -> str:
     text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    return text[:MAX_ERROR_LENGTH]
+    return _fitted(text, MAX_ERROR_LENGTH)

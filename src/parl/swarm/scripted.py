@@ -22,7 +22,12 @@ class ScriptedEngine:
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
         turns = self._script(transcript.prompt)
-        text = next(turns)
-        for turn in transcript.turns:
-            text = turns.send([call.result or "" for call in turn.calls])
+        try:
+            text = next(turns)
+            for turn in transcript.turns:
+                text = turns.send([call.result or "" for call in turn.calls])
+        except StopIteration:
+            raise ValueError("the script ended without yielding an answer") from None
+        if not isinstance(text, str):
+            raise TypeError(f"a script must yield text, not {text!r}")
         return Turn(text, read_calls(text))

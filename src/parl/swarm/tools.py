@@ -3,12 +3,17 @@
 import asyncio
 import inspect
 import json
+import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, get_type_hints
+from typing import Any
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+
+from parl.errors import ParlError
+
+NAME = r"[\w.-]{1,64}"
 
 
 class ToolError(Exception):
@@ -19,24 +24,44 @@ class Tool:
     """A function that a model may call. Its signature and docstring are what the model is told."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = function.__name__
-        self.description = " ".join((inspect.getdoc(function) or "").split())
+        self.name = name_of(function)
+        documented = getattr(function, "func", function)  # a partial has a docstring of its own
+        self.description = " ".join((inspect.getdoc(documented) or "").split())
         self._function = function
-        hints = get_type_hints(function, include_extras=True)
-        fields: dict[str, Any] = {
-            name: (hints.get(name, Any), ... if slot.default is slot.empty else slot.default)
-            for name, slot in inspect.signature(function).parameters.items()
-        }
-        self._arguments = create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
-        self.schema = self._arguments.model_json_schema()
+        try:
+            self._names, fields = _fields(function)
+            config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+            self._arguments = create_model(self.name, __config__=config, **fields)
+            self.schema: dict[str, Any] = _without_titles(self._arguments.model_json_schema())
+        except (PydanticUserError, NameError, ValueError, TypeError) as error:
+            cause = str(error).partition("\n")[0].partition(". ")[0]
+            raise ParlError(f"{self.name} cannot be a tool: {cause}") from None
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """The form that chat templates and OpenAI-compatible servers take."""
+        function = {"name": self.name, "description": self.description, "parameters": self.schema}
+        return {"type": "function", "function": function}
+
+    @property
+    def is_callable_by_name(self) -> bool:
+        return bool(re.fullmatch(NAME, self.name))
+
+    def takes(self, arguments: dict[str, Any]) -> bool:
+        try:
+            self.check(arguments)
+        except ToolError:
+            return False
+        return True
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the function's types, or a ToolError that names the first bad one."""
         try:
-            return dict(self._arguments.model_validate(arguments))
+            checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
             first = error.errors()[0]
             raise ToolError(f"argument {first['loc'][0]!r}: {first['msg']}") from None
+        return {self._names[field]: value for field, value in checked}
 
     async def run(self, arguments: dict[str, Any]) -> str:
         checked = self.check(arguments)
@@ -44,9 +69,39 @@ class Tool:
             value = await self._function(**checked)
         else:
             value = await _in_thread(lambda: self._function(**checked))
+            value = await value if inspect.isawaitable(value) else value
         if isinstance(value, str):
             return value
         return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    named = getattr(function, "func", function)
+    return str(getattr(named, "__name__", type(named).__name__))
+
+
+def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any]]:
+    """Fields go by aliases, because a parameter may be called `schema`, `json` or `_id`."""
+    names: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    bound = getattr(function, "keywords", {})  # a partial's, which may well hold a key
+    for name, slot in inspect.signature(function, eval_str=True).parameters.items():
+        if slot.kind is slot.POSITIONAL_ONLY:
+            raise ValueError(f"its parameter {name!r} cannot be given by name")
+        if slot.kind not in (slot.VAR_POSITIONAL, slot.VAR_KEYWORD) and name not in bound:
+            field = f"field{len(names)}"
+            default = ... if slot.default is slot.empty else slot.default
+            names[field] = name
+            kind = Any if slot.annotation is slot.empty else slot.annotation
+            fields[field] = (kind, Field(default, alias=name))
+    return names, fields
+
+
+def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
+    """They repeat the names, in every prompt."""
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+    return schema
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
@@ -57,6 +112,8 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
         if outcome.set_running_or_notify_cancel():
             try:
                 outcome.set_result(work())
+            except (StopIteration, SystemExit) as error:  # a future cannot carry these
+                outcome.set_exception(RuntimeError(repr(error)))
             except Exception as error:
                 outcome.set_exception(error)
 

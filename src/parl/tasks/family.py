@@ -1,12 +1,10 @@
 """What training needs to know about a kind of work."""
 
-import pkgutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
 
-from parl.errors import ParlError
 from parl.swarm.scripted import Script
 from parl.swarm.tools import Tool
 
@@ -22,6 +20,8 @@ class Task:
     answer: Any
     kind: str = "all"
     best_critical_steps: int | None = None
+    aliases: tuple[str, ...] = ()  # other right answers
+    fields: Mapping[str, Any] = field(default_factory=dict)  # the task's whole record
 
 
 @dataclass(frozen=True)
@@ -31,31 +31,23 @@ class Demonstration:
     task: Task
     orchestrator: Script
     subagent: Script | None
+    with_tools: bool = True
 
 
 @dataclass(frozen=True)
 class TaskFamily:
     system_prompt: str
     tools: Sequence[Tool]
+    subagent_tools: Sequence[Tool]
     training_task: Callable[[Random], Task]
-    # So many tasks of each kind, none of which training can draw.
+    # Up to so many tasks of each kind, none of which training can draw.
     held_out_tasks: Callable[[HeldOutSplit, Random, int], list[Task]]
     # From 0 to 1, or None where the answer cannot be judged.
-    score: Callable[[Task, str], float | None]
+    score: Callable[[Task, str], float | Awaitable[float | None] | None]
     calls_per_turn: int | None = None
     # Also given the share of the warm start that is done, for a curriculum.
     demonstration: Callable[[Random, float], Demonstration] | None = None
     # One agent that makes many calls a turn: the rival that evaluation reports.
     multi_call_script: Script | None = None
-
-
-def load_family(name: str) -> TaskFamily:
-    """Build the family that a setting names as `module:function`."""
-    try:
-        build = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ParlError(f"task_family: cannot load {name!r}: {error}") from None
-    family = build() if callable(build) else None
-    if not isinstance(family, TaskFamily):
-        raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
-    return family
+    # The task with the hits of one search in its question: the baseline that needs no agent.
+    after_one_search: Callable[[Task], Task] | None = None

@@ -1,75 +1,86 @@
 """Demonstrations, made by running a family's scripts through the real episode loop."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from parl.episode import StopReason, Transcript, Turn
+from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.swarm.budget import UNLIMITED
+from parl.swarm.budget import Budget
 from parl.swarm.call_format import with_tools, write_results
-from parl.swarm.engine import ChatEngine, Sampling
+from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.scripted import Script, ScriptedEngine
 from parl.swarm.tools import Tool
 from parl.tasks.family import Demonstration, TaskFamily
 
 _TOKENIZER_EPISODES = 2000
-
-
-def demonstrate(
-    family: TaskFamily,
-    rng: Random,
-    episodes: int,
-    progress: float,
-    wrap: Callable[[ChatEngine], ChatEngine],
-) -> list[Transcript]:
-    """The transcripts of all agents in so many episodes. Each script's engine goes in `wrap`."""
-    if family.demonstration is None:
-        raise ParlError("the task family has no demonstrations, so there can be no warm start")
-    demonstrations = [family.demonstration(rng, progress) for _ in range(episodes)]
-
-    def role(script: Script) -> Role:
-        engine = wrap(ScriptedEngine(script))
-        return Role(engine, family.tools, calls_per_turn=family.calls_per_turn, trainable=True)
-
-    async def play(demonstration: Demonstration) -> list[Transcript]:
-        subagent = role(demonstration.subagent) if demonstration.subagent else None
-        swarm = Swarm(role(demonstration.orchestrator), subagent, UNLIMITED, family.system_prompt)
-        orchestrator = await swarm.run(demonstration.task.question)
-        return [orchestrator, *orchestrator.subagents]
-
-    async def play_all() -> list[Transcript]:
-        return [agent for demonstration in demonstrations for agent in await play(demonstration)]
-
-    transcripts = asyncio.run(play_all())
-    for transcript in transcripts:
-        if transcript.stop_reason is not StopReason.ANSWERED:
-            cause = transcript.error or transcript.stop_reason
-            raise ParlError(f"the demonstration of {transcript.prompt!r} failed: {cause}")
-    return transcripts
-
-
-def demonstration_texts(family: TaskFamily, rng: Random) -> list[str]:
-    """Every message of many demonstrations, to train a tokenizer on."""
-    texts: list[str] = []
-    demonstrate(family, rng, _TOKENIZER_EPISODES, 1.0, lambda engine: _Recorder(engine, texts))
-    return texts
+_MAX_SCRIPT_STEPS = 1000
 
 
 @dataclass(frozen=True)
-class _Recorder:
-    engine: ChatEngine
-    texts: list[str]
+class Lesson:
+    """One agent's conversation, with its calls in parl's own format, and the tools it had."""
 
-    async def next_turn(
-        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
-    ) -> Turn:
-        if transcript.turns:
-            self.texts.append(write_results(transcript.turns[-1].calls))
-        else:
-            self.texts.extend([with_tools(transcript.system_prompt, tools), transcript.prompt])
-        turn = await self.engine.next_turn(transcript, tools, sampling)
-        self.texts.append(turn.text)
-        return turn
+    transcript: Transcript
+    tools: Sequence[Tool]
+
+
+# Draws the lessons of so many episodes, given the share of the warm start that is done.
+Syllabus = Callable[[Random, int, float], list[Lesson]]
+
+
+def scripted_syllabus(family: TaskFamily, budget: Budget) -> Syllabus:
+    demonstration = family.demonstration
+    if demonstration is None:
+        raise ParlError("a warm start needs tasks.demonstration, or teacher.endpoint")
+    # A script may take more steps than an episode, but one that never ends must be noticed.
+    steps = dict.fromkeys(("critical_steps", "subagent_steps"), _MAX_SCRIPT_STEPS)
+    lifted = budget.lifted().model_copy(update=steps)
+
+    def role(script: Script, tools: Sequence[Tool]) -> Role:
+        return Role(ScriptedEngine(script), tools, calls_per_turn=family.calls_per_turn)
+
+    async def play(shown: Demonstration) -> list[Lesson]:
+        tools = family.tools if shown.with_tools else ()
+        subagent = role(shown.subagent, family.subagent_tools) if shown.subagent else None
+        swarm = Swarm(role(shown.orchestrator, tools), subagent, lifted, family.system_prompt)
+        top = await swarm.run(shown.task.question)
+        own = Lesson(top, [*tools, *(DELEGATION_TOOLS if subagent else ())])
+        return [own, *(Lesson(agent, family.subagent_tools) for agent in top.subagents)]
+
+    async def play_all(demonstrations: list[Demonstration]) -> list[Lesson]:
+        return [lesson for shown in demonstrations for lesson in await play(shown)]
+
+    def draw(rng: Random, episodes: int, progress: float) -> list[Lesson]:
+        lessons = run_to_end(play_all([demonstration(rng, progress) for _ in range(episodes)]))
+        for lesson in lessons:
+            _check(lesson)
+        return lessons
+
+    return draw
+
+
+def texts_of(syllabus: Syllabus, rng: Random) -> list[str]:
+    """Every message of many demonstrations, to train a tokenizer on."""
+    texts: list[str] = []
+    for lesson in syllabus(rng, _TOKENIZER_EPISODES, 1.0):
+        agent = lesson.transcript
+        texts += [with_tools(agent.system_prompt, lesson.tools), agent.prompt]
+        for turn in agent.turns:
+            texts += filter(None, [turn.text, write_results(turn.calls)])
+    return texts
+
+
+def _check(lesson: Lesson) -> None:
+    """A tool may fail in a demonstration, but a call that no tool could take is a mistake."""
+    agent, tools = lesson.transcript, {tool.name: tool for tool in lesson.tools}
+    wrong = [
+        call.result
+        for call in agent.calls
+        if call.failed and not (call.name in tools and tools[call.name].takes(call.arguments))
+    ]
+    if wrong or agent.stop_reason is not StopReason.ANSWERED:
+        cause = wrong[0] if wrong else agent.error or agent.stop_reason
+        raise ParlError(f"the demonstration of {agent.prompt!r} failed: {cause}")

@@ -9,20 +9,20 @@ from typing import Any
 
 from parl.engines.token_chat import EncodedChat
 from parl.episode import Episode
-from parl.swarm.budget import UNLIMITED
+from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.seeds import derive_seed
-from parl.tasks.family import Task, load_family
+from parl.tasks.family import Task, TaskFamily
 from parl.train import intervals
-from parl.train.lifecycle import Observer, unobserved
-from parl.train.loading import load_frozen, load_policy
 from parl.train.metrics import MEASURES, scored_by_kind, stop_shares
-from parl.train.recipe import Subject
+from parl.train.observer import Observer, unobserved
+from parl.train.players import Players, codec_of
+from parl.train.recipe import Subject, family_of
 from parl.train.rollout import Arena
-from parl.train.start import start_model, subagent_model
 
 MULTI_CALL = "scripted_multi_call"
+SINGLE_SEARCH = "single_search"
 _SHARES = ("score", "delegation_rate")
 _COSTS = ("critical_steps", "total_steps", "critical_tokens", "total_tokens", "context_tokens")
 
@@ -55,41 +55,49 @@ class Evaluation:
 
 def evaluate(subject: Subject, seed: int = 0, observe: Observer = unobserved) -> Evaluation:
     """The tasks depend on `seed` alone, so that runs can be compared with each other."""
-    settings = subject.settings
-    family = load_family(settings.task_family)
+    settings, family = subject.settings, family_of(subject)
     tasks = family.held_out_tasks("test", Random(derive_seed("test", seed)), settings.eval.tasks)
-    start_name = start_model(settings, subject.folder)
-    subagent_name = subagent_model(settings, subject.folder)
-    start = load_frozen(start_name, settings.model)
-    subagent = start if subagent_name == start_name else load_frozen(subagent_name, settings.model)
-    arena = Arena(family, subagent, settings)
-    temperature = settings.eval.temperature
+    with Players(settings, subject.folder) as players:
+        subagent = subject.subagent
+        arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
+        swarms = _policies(subject, family, arena, players)
+        total, finished = len(swarms) * len(tasks), count(1)
+        episodes = {}
+        for policy in list(swarms):
+            searched = family.after_one_search if policy == SINGLE_SEARCH else None
+            episodes[policy] = arena.roll_out(
+                swarms.pop(policy),  # so that its caches are freed before the next one runs
+                list(map(searched, tasks)) if searched else tasks,
+                derive_seed("test episodes", seed),
+                lambda: observe("evaluating", next(finished), total, {}),
+            )
+    return Evaluation(subject, seed, tasks, episodes)
+
+
+def _policies(
+    subject: Subject, family: TaskFamily, arena: Arena, players: Players
+) -> dict[str, Swarm]:
+    start, temperature = players.start(), subject.settings.eval.temperature
+    no_budget = subject.settings.budget.lifted()
+
+    def alone(role: Role) -> Swarm:
+        return Swarm(role, None, no_budget, family.system_prompt)
 
     swarms: dict[str, Swarm] = {}
     if subject.checkpoint:
-        trained = load_policy(start_name, settings.model, settings.seed)
-        trained.load_checkpoint(subject.checkpoint)
-        swarms["trained"] = arena.swarm(trained, temperature)
+        swarms["trained"] = arena.swarm(players.trained(subject), temperature)
     swarms["start"] = arena.swarm(start, temperature)
-    no_budget = UNLIMITED.model_copy(update={"turn_tokens": settings.budget.turn_tokens})
-    swarms["serial"] = replace(arena.swarm(start, temperature), subagent=None, budget=no_budget)
+    # One agent must have the sub-agents' tools as well, or it could not do their work.
+    tools = list({tool.name: tool for tool in (*family.tools, *family.subagent_tools)}.values())
+    swarms["serial"] = alone(Role(start(), tools, temperature, family.calls_per_turn))
     if family.multi_call_script:
-        script = ScriptedEngine(family.multi_call_script)
-        rival = Role(EncodedChat(script, start.codec, call_by_call=True), family.tools)
-        swarms[MULTI_CALL] = Swarm(rival, None, no_budget, family.system_prompt)
-
-    total, finished = len(swarms) * len(tasks), count(1)
-    episodes = {
-        # Popped, so that each swarm's caches are freed before the next one runs.
-        policy: arena.roll_out(
-            swarms.pop(policy),
-            tasks,
-            derive_seed("test episodes", seed),
-            lambda: observe("evaluating", next(finished), total, {}),
-        )
-        for policy in list(swarms)
-    }
-    return Evaluation(subject, seed, tasks, episodes)
+        script: ChatEngine = ScriptedEngine(family.multi_call_script)
+        codec = codec_of(start)
+        swarms[MULTI_CALL] = alone(Role(EncodedChat(script, codec) if codec else script, tools))
+    if family.after_one_search:
+        one_turn = no_budget.model_copy(update={"critical_steps": 1})
+        swarms[SINGLE_SEARCH] = replace(alone(Role(start(), (), temperature)), budget=one_turn)
+    return swarms
 
 
 def _summarise(

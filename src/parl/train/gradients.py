@@ -15,6 +15,8 @@ from parl.train.sequences import TokenSequence
 # How many logits exist at a time. A GPU needs larger pieces to be kept busy.
 _CHUNK_LOGITS = {"cpu": 3 << 20}
 _CHUNK_LOGITS_ELSEWHERE = 1 << 26
+# Past this, putting separate trees in one pass makes a CPU no faster, and only takes memory.
+_CPU_BATCH_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def backpropagate(
     """Call `loss_of` until it has seen every target once, and add up the gradients of what it
     returns. Under `torch.no_grad` it is only called."""
     trees = grow_trees(sequences, microbatch_tokens, branch=model.shares_prefixes)
+    if model.network.device.type == "cpu":
+        microbatch_tokens = min(microbatch_tokens, _CPU_BATCH_TOKENS)
     for batch in microbatches(trees, microbatch_tokens):
         with model.reading(batch) as states:
             _backpropagate_batch(model, batch, states, loss_of, temperature)

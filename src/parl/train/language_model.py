@@ -15,6 +15,7 @@ from parl.core import Model, Weights
 from parl.engines.architecture import own_attention, probe_attention, without_wrapper
 from parl.engines.chat_codec import ChatCodec
 from parl.runs.checkpoints import damaged
+from parl.swarm.thinking import Thinking
 from parl.train.packing import Tree
 from parl.train.recompute import recomputing_layers
 from parl.train.tree_attention import TreeAttention
@@ -36,11 +37,12 @@ class LanguageModel(Model):
         compute_dtype: torch.dtype,
         context_length: int,
         activation_checkpointing: Literal["auto", "on", "off"] = "auto",
+        thinking: Thinking = "auto",
     ) -> None:
         super().__init__()
         self.network = network.eval()
         self.tokenizer = tokenizer
-        self.codec = ChatCodec(tokenizer)
+        self.codec = ChatCodec(tokenizer, thinking)
         self.compute_dtype = compute_dtype
         config = network.config.get_text_config()
         own_limit = getattr(config, "max_position_embeddings", None) or context_length

@@ -1,19 +1,12 @@
-"""What the warm start and RL share: claiming the folder, resuming, and reporting progress."""
+"""What the warm start and RL share: claiming the folder and resuming."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.train.learners import Learner
 from parl.train.recipe import Plan
-
-# Told the phase, how much of it is done, its length, and the latest metrics.
-Observer = Callable[[str, int, int, Mapping[str, float]], None]
-
-
-def unobserved(phase: str, done: int, total: int, metrics: Mapping[str, float]) -> None:
-    """The observer for when nobody watches."""
 
 
 @contextmanager

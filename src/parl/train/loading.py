@@ -1,5 +1,6 @@
 """Finding a model, and choosing its device and dtype."""
 
+import copy
 import json
 import logging
 from pathlib import Path
@@ -8,12 +9,16 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import disable_progress_bar
 
-from parl.engines.onednn import use_onednn
+from parl.engines.onednn import use_onednn, widen_frozen
 from parl.errors import ParlError
+from parl.swarm.thinking import Thinking
 from parl.train.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.train.recipe import STARTER_PATH
 from parl.train.settings import STARTER, ModelSettings
+
+_LOADING_ERRORS = (OSError, ValueError, KeyError, SafetensorError)
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,80 +38,107 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     return {"float32": torch.float32, "bfloat16": torch.bfloat16}[name]
 
 
-def load_frozen(name: str, settings: ModelSettings) -> LanguageModel:
-    dtype = choose_dtype(settings.dtype, choose_device(settings.device))
-    network, tokenizer = _load(name, dtype)
-    return place(_merged(network).requires_grad_(False), tokenizer, settings)
+class Loader:
+    """Models that rest on the same frozen weights share one copy of them.
+
+    Each has layers and an adapter of its own around those weights, so nothing is ever switched.
+    Only safetensors are read, and no code that comes with a model is run.
+    """
+
+    def __init__(self, settings: ModelSettings) -> None:
+        disable_progress_bar()  # its bars for loading and saving would tear ours
+        self._settings = settings
+        self._device = choose_device(settings.device)
+        self._dtype = choose_dtype(settings.dtype, self._device)
+        self._bases: dict[str, Any] = {}
+
+    def frozen(self, name: str, thinking: Thinking = "auto") -> LanguageModel:
+        network, tokenizer = self._load(name, shared=True)
+        return self.place(network.requires_grad_(False), tokenizer, thinking)
+
+    def policy(self, name: str, seed: int) -> LanguageModel:
+        """A model ready to learn, fully or through a LoRA adapter."""
+        rank = self._settings.lora_rank
+        network, tokenizer = self._load(name, shared=bool(rank))
+        if rank:
+            network = _with_adapter(network, rank, seed)
+        else:
+            network = network.merge_and_unload() if _has_adapter(network) else network
+            network.requires_grad_(True)
+        model = self.place(network, tokenizer, self._settings.thinking)
+        if not model.shares_prefixes:
+            logging.getLogger("parl").warning(
+                "%s models cannot take a tree mask, so sampling and learning fall back to padded "
+                "batches, which compute shared prefixes again and are slower",
+                network.config.model_type,
+            )
+        return model
+
+    def place(self, network: Any, tokenizer: Any, thinking: Thinking = "auto") -> LanguageModel:
+        use_onednn(network.to(self._device))
+        if _has_adapter(network):
+            from parl.engines.fused_lora import fuse_lora
+
+            fuse_lora(network)
+        limits = self._settings.context_length, self._settings.activation_checkpointing
+        return LanguageModel(network, tokenizer, self._dtype, *limits, thinking)
+
+    def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
+        source = base = str(STARTER_PATH) if name == STARTER else name
+        adapter_config = Path(source) / "adapter_config.json"
+        try:
+            if adapter_config.exists():
+                base = json.loads(adapter_config.read_bytes())["base_model_name_or_path"]
+            # Weights that learn stay in float32: bfloat16 would round small updates away.
+            network = self._around(base) if shared else _read_network(base, torch.float32)
+            if adapter_config.exists():
+                from peft import PeftModel
+
+                if not (Path(source) / ADAPTER_WEIGHTS).exists():
+                    raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
+                network = PeftModel.from_pretrained(network, source, is_trainable=True)
+            has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
+            tokenizer = AutoTokenizer.from_pretrained(
+                source if has_tokenizer else base, trust_remote_code=False
+            )
+        except _LOADING_ERRORS as error:
+            raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
+        return network, tokenizer
+
+    def _around(self, base: str) -> Any:
+        """New layers around the one copy of the base's weights."""
+        if base not in self._bases:
+            self._bases[base] = self._read_frozen(base).requires_grad_(False).to(self._device)
+        weights = {id(weight): weight for weight in self._bases[base].parameters()}
+        return copy.deepcopy(self._bases[base], memo=weights)
+
+    def _read_frozen(self, name: str) -> Any:
+        if self._device.type == "cpu" and self._dtype == torch.float32:
+            network = _read_network(name, "auto")
+            # A buffer that was computed in the checkpoint's dtype has been rounded for good.
+            if all(b.dtype == torch.float32 for b in network.buffers() if b.is_floating_point()):
+                widen_frozen(network)
+                network.config.dtype = torch.float32
+                return network
+        return _read_network(name, self._dtype)
 
 
-def load_policy(name: str, settings: ModelSettings, seed: int) -> LanguageModel:
-    """A model ready to learn, fully or through a LoRA adapter."""
-    if settings.lora_rank:
-        dtype = choose_dtype(settings.dtype, choose_device(settings.device))
-        network, tokenizer = _load(name, dtype)
-        network = _with_adapter(network, settings.lora_rank, seed)
-        from parl.engines.fused_lora import fuse_lora
-
-        fuse_lora(network)
-    else:
-        # Weights that learn stay in float32: bfloat16 would round small updates away.
-        network, tokenizer = _load(name, torch.float32)
-        network = _merged(network).requires_grad_(True)
-    model = place(network, tokenizer, settings)
-    if not model.shares_prefixes:
-        logging.getLogger("parl").warning(
-            "%s models cannot take a tree mask, so sampling and learning fall back to padded "
-            "batches, which compute shared prefixes again and are slower",
-            network.config.model_type,
-        )
-    return model
-
-
-def place(network: Any, tokenizer: Any, settings: ModelSettings) -> LanguageModel:
-    device = choose_device(settings.device)
-    dtype = choose_dtype(settings.dtype, device)
-    use_onednn(network.to(device))
-    return LanguageModel(
-        network, tokenizer, dtype, settings.context_length, settings.activation_checkpointing
+def _read_network(name: str, dtype: torch.dtype | str) -> Any:
+    return AutoModelForCausalLM.from_pretrained(
+        name, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )
 
 
-def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
-    """Only safetensors are read, and no code that comes with a model is run."""
-    source = str(STARTER_PATH) if name == STARTER else name
-    adapter_config = Path(source) / "adapter_config.json"
-    try:
-        base = source
-        if adapter_config.exists():
-            base = json.loads(adapter_config.read_bytes())["base_model_name_or_path"]
-        network: Any = AutoModelForCausalLM.from_pretrained(
-            base, dtype=dtype, use_safetensors=True, trust_remote_code=False
-        )
-        if adapter_config.exists():
-            from peft import PeftModel
-
-            if not (Path(source) / ADAPTER_WEIGHTS).exists():
-                raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
-            network = PeftModel.from_pretrained(network, source, is_trainable=True)
-        has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
-        tokenizer = AutoTokenizer.from_pretrained(
-            source if has_tokenizer else base, trust_remote_code=False
-        )
-    except (OSError, ValueError, SafetensorError) as error:
-        raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
-    return network, tokenizer
-
-
-def _merged(network: Any) -> Any:
-    return network.merge_and_unload() if hasattr(network, "merge_and_unload") else network
+def _has_adapter(network: Any) -> bool:
+    return hasattr(network, "active_peft_config")
 
 
 def _with_adapter(network: Any, rank: int, seed: int) -> Any:
     """An adapter that is already there goes on learning, so that its base stays the original."""
-    from peft import LoraConfig, PeftModel, get_peft_model
+    from peft import LoraConfig, get_peft_model
     from transformers.pytorch_utils import Conv1D
 
-    if isinstance(network, PeftModel):
+    if _has_adapter(network):
         if (own_rank := getattr(network.active_peft_config, "r", None)) != rank:
             raise ParlError(f"model.lora_rank is {rank}, but the model's adapter has {own_rank}")
         return network

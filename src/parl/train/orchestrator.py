@@ -9,6 +9,7 @@ from parl.method.advantages import group_advantages
 from parl.method.reward import compute_reward
 from parl.tasks.family import Task
 from parl.train.learners import ClippedPolicyGradient
+from parl.train.players import Player
 from parl.train.rollout import Arena
 from parl.train.sequences import TokenSequence, to_sequence
 
@@ -18,22 +19,24 @@ Group = list[Episode]
 class Orchestrator(Agent):
     alg: ClippedPolicyGradient
 
-    def __init__(self, algorithm: ClippedPolicyGradient, arena: Arena) -> None:
+    def __init__(self, algorithm: ClippedPolicyGradient, arena: Arena, player: Player) -> None:
+        """`player` samples from the algorithm's model."""
         super().__init__(algorithm)
-        self._arena = arena
+        self.arena = arena
+        self._player = player
         self._settings = arena.settings
 
     def sample(self, tasks: Sequence[Task], seed: int) -> list[Group]:
         """A group of episodes for each task."""
         size = self._settings.train.group_size
-        swarm = self._arena.swarm(self.alg.model, self._settings.train.temperature, trainable=True)
-        episodes = self._arena.roll_out(swarm, [task for task in tasks for _ in range(size)], seed)
+        swarm = self.arena.swarm(self._player, self._settings.train.temperature, trainable=True)
+        episodes = self.arena.roll_out(swarm, [task for task in tasks for _ in range(size)], seed)
         return [episodes[start : start + size] for start in range(0, len(episodes), size)]
 
     def predict(self, tasks: Sequence[Task], seed: int) -> list[Episode]:
         """An episode for each task, decoded as in evaluation."""
-        swarm = self._arena.swarm(self.alg.model, self._settings.eval.temperature)
-        return self._arena.roll_out(swarm, tasks, seed)
+        swarm = self.arena.swarm(self._player, self._settings.eval.temperature)
+        return self.arena.roll_out(swarm, tasks, seed)
 
     def learn(self, groups: Sequence[Group], progress: float) -> dict[str, float]:
         """Reward the episodes, with `progress` of training done, and move towards the better."""

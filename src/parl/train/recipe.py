@@ -1,18 +1,25 @@
 """From what the user typed to the settings of a run, new or resumed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import build_settings, flatten, nearest, read_overrides, read_settings
-from parl.train.settings import STARTER, Settings
+from parl.tasks.assembly import load_family
+from parl.tasks.family import TaskFamily
+from parl.tasks.naming import Given
+from parl.train.locations import locate, with_checkpoints
+from parl.train.settings import AgentSettings, Settings
 
 DEFAULT_RECIPE = "geo"
 RECIPES = Path(__file__).parent.parent / "recipes"
 STARTER_PATH = RECIPES / "starter"
+
+# `key=value` texts, or values by their dotted keys.
+Overrides = Sequence[str] | Mapping[str, Any]
 
 # What a resumed run may change: its length, its housekeeping and how it fits the machine.
 _FREE_ON_RESUME = (
@@ -24,8 +31,12 @@ _FREE_ON_RESUME = (
     "model.microbatch_tokens",
     "model.activation_checkpointing",
     "sampler.",
+    "endpoints.",
+    "teacher.episodes",
+    "teacher.min_score",
     "eval.tasks",
 )
+_MOVABLE = (".endpoint", ".api_key_env")
 
 
 @dataclass(frozen=True)
@@ -36,38 +47,53 @@ class Plan:
     settings: Settings
     resume: bool
     overrides: dict[str, Any]
+    given: Given = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What to evaluate. Without a checkpoint there are only the baselines."""
+    """What to evaluate or ask. Without a checkpoint there is only the untrained model."""
 
     settings: Settings
     folder: RunFolder | None = None
     checkpoint: Path | None = None
+    given: Given = field(default_factory=dict)
+
+    @property
+    def subagent(self) -> AgentSettings:
+        """The sub-agents that the checkpoint was trained with."""
+        step = int(self.checkpoint.name.removeprefix("step-")) if self.checkpoint else 0
+        return self.settings.subagent_at(step)
 
 
-def load_settings(source: str, overrides: Sequence[str] = ()) -> Settings:
-    """The settings in a recipe or a TOML file, with `key=value` overrides on top."""
-    return _build(_read_recipe(source) | read_overrides(Settings, overrides))
+def family_of(run: Plan | Subject) -> TaskFamily:
+    return load_family(run.settings.task_family, run.settings.tasks, run.settings.tools, run.given)
+
+
+def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
+    """The settings in a recipe or a TOML file, if any, with the overrides on top."""
+    return _build((_read_recipe(source) if source else {}) | typed_overrides(overrides))
 
 
 def plan_run(
-    command: str, recipe: str | None, overrides: Sequence[str], out: Path, resume: bool
+    command: str, recipe: str | None, overrides: Overrides, out: Path, resume: bool
 ) -> Plan:
+    """Without a recipe: a resumed run's own settings; else geo, unless tasks or tools are named."""
     folder = RunFolder(out)
-    changes = read_overrides(Settings, overrides)
+    changes = typed_overrides(overrides)
     if not (resume and folder.exists and folder.config.exists()):
-        settings = _build(_read_recipe(recipe or DEFAULT_RECIPE) | changes)
+        if recipe is None and not _has_own_work(changes):
+            recipe = DEFAULT_RECIPE
+        settings = _trainable(load_settings(recipe, changes))
         folder.check_usable(command, resume)
         return Plan(folder, settings, resume, changes)
     folder.check_usable(command, resume)
-    stored = _build(read_settings(folder.config))
-    before = flatten(stored.model_dump())
+    before = flatten(_build(read_settings(folder.config)).model_dump())
     all_changes = folder.manifest().get("overrides", {}) | changes
-    settings = _build(_read_recipe(recipe) | all_changes if recipe else before | changes)
+    settings = load_settings(recipe, all_changes) if recipe else _build(before | changes)
     for key, value in flatten(settings.model_dump()).items():
-        if value != before[key] and not key.startswith(_FREE_ON_RESUME):
+        has_moved = key.endswith(_MOVABLE) and value and before[key]
+        if value != before[key] and not (key.startswith(_FREE_ON_RESUME) or has_moved):
             raise ParlError(
                 f"{out} was started with {key} = {before[key]!r} and cannot go on with {value!r}; "
                 "resume without the recipe and --set, or choose another --out"
@@ -75,20 +101,20 @@ def plan_run(
     return Plan(folder, settings, resume, all_changes)
 
 
-def find_subject(
-    source: str, checkpoint: str | None = None, overrides: Sequence[str] = ()
-) -> Subject:
+def find_subject(source: str, checkpoint: str | None = None, overrides: Overrides = ()) -> Subject:
     """From a run folder, a recipe or a TOML file."""
-    folder = RunFolder(Path(source))
+    folder, changes = RunFolder(Path(source)), typed_overrides(overrides)
     if not folder.exists and (source.lower().endswith(".toml") or source in _recipes()):
         if checkpoint:
             raise ParlError(f"--checkpoint needs a run folder, and {source} is not one")
-        return Subject(load_settings(source, overrides))
+        return Subject(load_settings(source, changes))
     command = folder.manifest().get("command")
+    if changes.get("model.endpoint"):
+        raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
     path = folder.checkpoints.find(checkpoint or "best")
     if command == "warm-start":
-        return Subject(load_settings(str(folder.config), [*overrides, f"model.name={path}"]))
-    return Subject(load_settings(str(folder.config), overrides), folder, path)
+        return Subject(load_settings(str(folder.config), changes | {"model.name": str(path)}))
+    return Subject(load_settings(str(folder.config), changes), folder, path)
 
 
 def _recipes() -> dict[str, Path]:
@@ -103,23 +129,28 @@ def _read_recipe(source: str) -> dict[str, Any]:
         raise ParlError(
             f"{source!r} is neither a recipe nor a file; did you mean {nearest(source, recipes)!r}?"
         )
-    return read_settings(Path(source))
+    return locate(read_settings(Path(source)), [Path(source).parent])
+
+
+def typed_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return locate(overrides)
+    return locate(read_overrides(Settings, overrides))
+
+
+def _has_own_work(values: Mapping[str, Any]) -> bool:
+    return any(key.startswith(("tasks.", "tools.")) for key in values)
 
 
 def _build(values: dict[str, Any]) -> Settings:
-    for key in ("model.name", "subagent.model"):
-        if isinstance(name := values.get(key), str) and name not in ("", STARTER):
-            values = values | {key: _locate_model(key, name)}
-    return build_settings(Settings, values)
+    defaults = {"task_family": ""} if _has_own_work(values) else {}
+    return build_settings(Settings, with_checkpoints(defaults | values))
 
 
-def _locate_model(key: str, name: str) -> str:
-    """A hub name as it is; a folder as an absolute path, so that it is found from anywhere."""
-    path = Path(name).expanduser()
-    if path.is_dir():
-        folder = RunFolder(path)
-        return str((folder.checkpoints.find("best") if folder.exists else path).resolve())
-    # A mistyped path must not be looked up on the hub.
-    if path.is_absolute() or name.startswith(".") or Path(path.parts[0]).exists():
-        raise ParlError(f"{key}: there is no folder {name}")
-    return name
+def _trainable(settings: Settings) -> Settings:
+    if settings.model.endpoint:
+        raise ParlError(
+            "model.endpoint can be run and evaluated, but not trained; to sample on vLLM or "
+            "SGLang while training, set sampler.server"
+        )
+    return settings

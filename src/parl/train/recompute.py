@@ -20,6 +20,7 @@ def recomputing_layers(network: Any, is_plain: bool) -> Iterator[None]:
     """
     modules = network.modules() if torch.is_grad_enabled() else ()
     layers: list[Any] = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
+    layers = layers[:-1]  # the last one's activations are needed at once
     wrap: Any = _without_graph if is_plain else partial(checkpoint, use_reentrant=False)
     for layer in layers:
         layer.forward = partial(wrap, layer.forward)

@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from parl.engines.local import LocalEngine
-from parl.engines.token_chat import TokenChat
 from parl.episode import Episode, StopReason
 from parl.errors import ParlError
-from parl.swarm.engine import ChatEngine
+from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
+from parl.tasks.grading import scored
 from parl.train.heap import release_freed_memory
-from parl.train.language_model import LanguageModel
+from parl.train.players import Player
 from parl.train.settings import Settings
+
+_NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,14 @@ class Arena:
     """What every policy of a run faces: the task family, the frozen sub-agents and the limits."""
 
     family: TaskFamily
-    subagent_model: LanguageModel
+    subagent: Player
     settings: Settings
+    subagent_temperature: float = 0.0
 
-    def swarm(self, model: LanguageModel, temperature: float, trainable: bool = False) -> Swarm:
-        """With engines of its own, so that a rollout never depends on what ran before it."""
-        family = self.family
-        orchestrator = Role(
-            self._engine(model), family.tools, temperature, family.calls_per_turn, trainable
-        )
-        subagent = Role(
-            self._engine(self.subagent_model),
-            family.tools,
-            self.settings.subagent.temperature,
-            family.calls_per_turn,
-        )
+    def swarm(self, player: Player, temperature: float, trainable: bool = False) -> Swarm:
+        family, limit = self.family, self.family.calls_per_turn
+        orchestrator = Role(player(), family.tools, temperature, limit, trainable)
+        subagent = Role(self.subagent(), family.subagent_tools, self.subagent_temperature, limit)
         return Swarm(orchestrator, subagent, self.settings.budget, family.system_prompt)
 
     def roll_out(
@@ -57,28 +51,29 @@ class Arena:
                     orchestrator = await swarm.run(task.question, derive_seed(seed, index))
                 episode = Episode(task.id, task.kind, orchestrator)
                 if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
-                    episode.score = self._score(task, orchestrator.answer)
+                    episode.score = await scored(self.family.score, task, orchestrator.answer)
                 on_episode()
                 return episode
 
-            return await asyncio.gather(*map(run_one, range(len(tasks)), tasks))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    running = [group.create_task(run_one(*pair)) for pair in enumerate(tasks)]
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from failures.exceptions[0].__cause__
+            return [episode.result() for episode in running]
 
         release_freed_memory()
-        episodes = asyncio.run(run_all())
-        if all(episode.score is None for episode in episodes):
-            cause = episodes[0].orchestrator.error or "the score function gave None"
-            raise ParlError(f"no episode could be scored: {cause}")
+        episodes = run_to_end(run_all())
+        _check_not_down(episodes)
         return episodes
 
-    def _engine(self, model: LanguageModel) -> ChatEngine:
-        sampler = self.settings.sampler
-        return TokenChat(LocalEngine(model, sampler.max_sequences, sampler.cache_mb), model.codec)
 
-    def _score(self, task: Task, answer: str | None) -> float | None:
-        score = 0.0 if answer is None else self.family.score(task, answer)
-        if score is not None and not 0 <= score <= 1:
-            raise ParlError(f"the score of task {task.id} is {score}; it must be from 0 to 1")
-        return score
-
-
-_NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
+def _check_not_down(episodes: Sequence[Episode]) -> None:
+    if all(episode.score is None for episode in episodes):
+        cause = episodes[0].orchestrator.error or "the score function gave None"
+        raise ParlError(f"no episode could be scored: {cause}")
+    # Going on would silently train and measure only the episodes that do not delegate.
+    subagents = [agent for episode in episodes for agent in episode.orchestrator.subagents]
+    down = [agent for agent in subagents if agent.stop_reason is StopReason.OUTAGE]
+    if down and not any(agent.turns for agent in subagents):
+        raise ParlError(f"no sub-agent could be reached: {down[0].error}")

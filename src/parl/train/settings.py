@@ -1,8 +1,10 @@
 """Everything that a recipe can set. Importing this loads no torch, so mistakes show at once."""
 
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     Field,
     NonNegativeFloat,
@@ -15,8 +17,33 @@ from pydantic import (
 from parl.method.loss import LossSettings
 from parl.method.reward import RewardSettings
 from parl.swarm.budget import Budget
+from parl.swarm.thinking import Thinking
+from parl.tasks.settings import TaskSettings, ToolSettings
 
 STARTER = "starter"
+
+
+def check_url(url: str) -> str:
+    """The messages leave the value out, since it may hold a key."""
+    parts = urlsplit(url)
+    if url and not (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+        raise ValueError("an address starts with http:// or https://, and a host")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("an address is saved with the run, so it may hold no password or query")
+    if not url.isprintable() or " " in url:
+        raise ValueError("an address has no spaces")
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+def _check_variable(name: str) -> str:
+    if not (name.isidentifier() and name.isupper()):
+        raise ValueError("give the name of an environment variable, in capitals, and not the key")
+    return name
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+KeyVariable = Annotated[str, AfterValidator(_check_variable)]
+_USUAL_KEY = "OPENAI_API_KEY"
 
 
 class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -25,22 +52,73 @@ class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 class ModelSettings(Section, frozen=True):
     name: Annotated[str, Field(min_length=1)] = STARTER
+    endpoint: Url = ""
+    api_key_env: KeyVariable = _USUAL_KEY
+    thinking: Thinking = "auto"
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     lora_rank: NonNegativeInt = 0
     context_length: PositiveInt = 8192
-    microbatch_tokens: PositiveInt = 1024
+    microbatch_tokens: PositiveInt = 4096
     activation_checkpointing: Literal["auto", "on", "off"] = "auto"
 
 
-class SubagentSettings(Section, frozen=True):
+class AgentSettings(Section, frozen=True):
+    """A frozen agent."""
+
     model: str = ""
+    endpoint: Url = ""
+    api_key_env: KeyVariable = _USUAL_KEY
+    thinking: Thinking = "auto"
     temperature: NonNegativeFloat = 0.0
+
+    @model_validator(mode="after")
+    def _endpoint_has_a_model(self) -> Self:
+        if self.endpoint and not self.model:
+            raise ValueError("with an endpoint, set model to the name that it serves")
+        return self
+
+
+class LateSubagentSettings(AgentSettings, frozen=True):
+    from_update: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_a_time(self) -> Self:
+        if self.model and not self.from_update:
+            raise ValueError("set from_update to the update at which it takes over")
+        return self
+
+
+class TeacherSettings(AgentSettings, frozen=True):
+    temperature: NonNegativeFloat = 0.7
+    episodes: PositiveInt = 200
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.9
+
+    @model_validator(mode="after")
+    def _is_an_endpoint(self) -> Self:
+        if self.model and not self.endpoint:
+            raise ValueError("set endpoint to the address that serves the model")
+        return self
+
+
+class EndpointSettings(Section, frozen=True):
+    concurrency: PositiveInt = 16
+    retries: Annotated[int, Field(ge=0, le=100)] = 5
+    seconds: PositiveFloat = 600.0
 
 
 class SamplerSettings(Section, frozen=True):
     max_sequences: PositiveInt = 128
     cache_mb: PositiveInt = 2048
+    server: Literal["local", "vllm", "sglang"] = "local"
+    endpoint: Url = ""
+    api_key_env: KeyVariable = "PARL_SAMPLER_KEY"
+
+    @model_validator(mode="after")
+    def _server_has_an_address(self) -> Self:
+        if self.server != "local" and not self.endpoint:
+            raise ValueError(f"set endpoint to the address of the {self.server} server")
+        return self
 
 
 class WarmStartSettings(Section, frozen=True):
@@ -87,8 +165,12 @@ class EvalSettings(Section, frozen=True):
 class Settings(Section, frozen=True):
     seed: NonNegativeInt = 0
     task_family: str = "parl.tasks.geo:geo"
+    tasks: TaskSettings = TaskSettings()
+    tools: ToolSettings = ToolSettings()
     model: ModelSettings = ModelSettings()
-    subagent: SubagentSettings = SubagentSettings()
+    subagent: AgentSettings = AgentSettings()
+    late_subagent: LateSubagentSettings = LateSubagentSettings()
+    endpoints: EndpointSettings = EndpointSettings()
     budget: Budget = Budget()
     reward: RewardSettings = RewardSettings()
     loss: LossSettings = LossSettings()
@@ -96,4 +178,16 @@ class Settings(Section, frozen=True):
     eval: EvalSettings = EvalSettings()
     sampler: SamplerSettings = SamplerSettings()
     warm_start: WarmStartSettings = WarmStartSettings()
+    teacher: TeacherSettings = TeacherSettings()
     starter: StarterSettings = StarterSettings()
+
+    def subagent_at(self, update: int) -> AgentSettings:
+        return self.late_subagent if 0 < self.late_subagent.from_update <= update else self.subagent
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.sampler.server == "vllm" and not self.model.lora_rank:
+            raise ValueError("vLLM takes new weights as an adapter only: set model.lora_rank")
+        if self.model.endpoint and self.model.name == STARTER:
+            raise ValueError("with model.endpoint, set model.name to the name that it serves")
+        return self

@@ -1,48 +1,54 @@
-"""Supervised learning on a task family's demonstrations."""
+"""Supervised learning on demonstrations."""
 
+import logging
 import time
-from functools import partial
 from pathlib import Path
 from random import Random
 
-from parl.engines.token_chat import EncodedChat
+from parl.engines.token_chat import encoded
 from parl.errors import ParlError
+from parl.runs.folder import RunFolder
 from parl.swarm.seeds import derive_seed
-from parl.tasks.family import TaskFamily, load_family
-from parl.train import starter
-from parl.train.demonstrations import demonstrate, demonstration_texts
+from parl.tasks.family import TaskFamily
+from parl.train import starter, teacher
+from parl.train.demonstrations import Lesson, Syllabus, scripted_syllabus, texts_of
+from parl.train.language_model import LanguageModel
 from parl.train.learners import Imitation, adamw
-from parl.train.lifecycle import Observer, claimed, pick_up, unobserved
-from parl.train.loading import load_policy, place
-from parl.train.recipe import Plan
-from parl.train.sequences import to_sequence
+from parl.train.lifecycle import claimed, pick_up
+from parl.train.loading import Loader
+from parl.train.observer import Observer, unobserved
+from parl.train.recipe import Plan, family_of
+from parl.train.sequences import TokenSequence, to_sequence
 from parl.train.settings import STARTER, Settings
 
 _WARM_UP_SHARE = 0.02
 _DECAY_SHARE = 0.6
 
 
-def warm_start(plan: Plan, observe: Observer = unobserved) -> Path:
+def warm_start(
+    plan: Plan, observe: Observer = unobserved, family: TaskFamily | None = None
+) -> Path:
     """Train `model.name`, or a new starter if that is `starter`. Returns the last checkpoint."""
     settings, schedule = plan.settings, plan.settings.warm_start
-    family = load_family(settings.task_family)
-    learner = _new_learner(settings, family)
-    model, keep = learner.model, settings.train.keep_checkpoints
-    encoded = partial(EncodedChat, codec=model.codec)
+    family, keep = family or family_of(plan), settings.train.keep_checkpoints
+    loader = Loader(settings.model)
+    # Whatever can be wrong is found before a teacher is paid or the folder is made.
+    scripts = None if settings.teacher.endpoint else scripted_syllabus(family, settings.budget)
+    is_new = settings.model.name == STARTER
+    if is_new and settings.model.lora_rank:
+        raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
+    existing = None if is_new else loader.policy(settings.model.name, settings.seed)
+
     with claimed(plan, "warm-start") as folder:
+        syllabus = scripts or _from_teacher(settings, family, folder, observe)
+        learner = _new_learner(settings, loader, existing, syllabus)
         progress = pick_up(folder, learner, keep)
         observe("warm start", progress.step, schedule.updates, {})
         for step in range(progress.step + 1, schedule.updates + 1):
             started = time.monotonic()
             done = (step - 1) / schedule.updates
             rng = Random(derive_seed(settings.seed, "demonstrations", step))
-            transcripts = demonstrate(family, rng, schedule.episodes, done, encoded)
-            sequences = [to_sequence(transcript) for transcript in transcripts]
-            if (longest := max(len(s.ids) for s in sequences)) > model.context_length:
-                raise ParlError(
-                    f"a demonstration has {longest} tokens, but the model's context holds "
-                    f"{model.context_length}"
-                )
+            sequences = _sequences(syllabus(rng, schedule.episodes, done), learner.model)
             warming_up = step / schedule.updates / _WARM_UP_SHARE
             learner.scale_learning_rate(min(warming_up, 1.0, (1 - done) / _DECAY_SHARE))
             metrics = learner.learn(sequences) | {"seconds": time.monotonic() - started}
@@ -53,16 +59,43 @@ def warm_start(plan: Plan, observe: Observer = unobserved) -> Path:
         return folder.checkpoints.find("last")
 
 
-def _new_learner(settings: Settings, family: TaskFamily) -> Imitation:
-    if settings.model.name == STARTER:
-        if settings.model.lora_rank:
-            raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
-        texts = demonstration_texts(family, Random(derive_seed(settings.seed, "tokenizer")))
+def _from_teacher(
+    settings: Settings, family: TaskFamily, folder: RunFolder, observe: Observer
+) -> Syllabus:
+    total = settings.teacher.episodes
+    episodes = teacher.collect(
+        settings, family, folder.teacher, lambda done: observe("teacher", done, total, {})
+    )
+    lessons = teacher.successful_lessons(episodes, family, settings.teacher.min_score)
+    message = "%d of the teacher's %d episodes succeeded, and are learned from"
+    logging.getLogger("parl").warning(message, len(lessons), total)
+    return teacher.syllabus_of(lessons)
+
+
+def _sequences(lessons: list[Lesson], model: LanguageModel) -> list[TokenSequence]:
+    """Those that fit the model's context."""
+    sequences = [to_sequence(encoded(one.transcript, one.tools, model.codec)) for one in lessons]
+    fitting = [sequence for sequence in sequences if len(sequence.ids) <= model.context_length]
+    if len(fitting) < len(sequences):
+        problem = (
+            f"a demonstration has {max(len(sequence.ids) for sequence in sequences)} tokens, "
+            f"but the model's context holds {model.context_length}"
+        )
+        if not fitting:
+            raise ParlError(problem)
+        logging.getLogger("parl").warning("%s, so it is left out", problem)
+    return fitting
+
+
+def _new_learner(
+    settings: Settings, loader: Loader, model: LanguageModel | None, syllabus: Syllabus
+) -> Imitation:
+    if model:
+        optimizers = adamw(model, settings.warm_start.learning_rate)
+    else:
+        texts = texts_of(syllabus, Random(derive_seed(settings.seed, "tokenizer")))
         tokenizer = starter.new_tokenizer(texts, settings.starter.vocabulary)
         network = starter.new_network(tokenizer, settings.starter, settings.seed)
-        model = place(network, tokenizer, settings.model)
+        model = loader.place(network, tokenizer)
         optimizers = starter.new_optimizers(model.network, settings.starter.learning_rate)
-    else:
-        model = load_policy(settings.model.name, settings.model, settings.seed)
-        optimizers = adamw(model, settings.warm_start.learning_rate)
     return Imitation(model, optimizers, settings.model.microbatch_tokens)

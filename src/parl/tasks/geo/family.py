@@ -1,5 +1,6 @@
 """geo's tasks, its tool and its score."""
 
+from functools import partial
 from random import Random
 
 from parl.swarm.seeds import derive_seed
@@ -8,7 +9,8 @@ from parl.tasks.family import Demonstration, HeldOutSplit, Task, TaskFamily
 from parl.tasks.geo import scripts
 from parl.tasks.geo.atlas import CITY_FIELDS, COUNTRY_FIELDS, NEIGHBOUR_FIELDS, load_atlas
 from parl.tasks.geo.query import Form, Query
-from parl.tasks.scoring import Table, exact_match, table_score
+from parl.tasks.scoring import Table, table_score
+from parl.tasks.scoring.cells import Rule
 
 WIDTHS = {"wide": range(6, 13), "medium": range(2, 6)}
 TRAINING_SHARES = {"wide": 0.4, "medium": 0.2, "deep": 0.15, "narrow": 0.25}
@@ -20,18 +22,25 @@ ALONE_SHARE = 0.1
 CURRICULUM_SHARE = 0.3
 
 
-def geo() -> TaskFamily:
+def geo(delegating_share: float = DELEGATING_SHARE) -> TaskFamily:
+    tools = [Tool(lookup)]
     return TaskFamily(
         system_prompt="Answer from looked-up facts. Write a table as a header line and then "
         "a line for each city, with | between cells.",
-        tools=[Tool(lookup)],
+        tools=tools,
+        subagent_tools=tools,
         training_task=_training_task,
         held_out_tasks=_held_out_tasks,
         score=_score,
         calls_per_turn=1,
-        demonstration=_demonstration,
+        demonstration=partial(_demonstration, delegating_share),
         multi_call_script=scripts.multi_call,
     )
+
+
+def geo_for_pretrained() -> TaskFamily:
+    """A warm start of a few hundred episodes needs more of them to show delegation."""
+    return geo(delegating_share=0.3)
 
 
 # Async, so that it runs without a thread and the order of results never depends on timing.
@@ -58,18 +67,18 @@ def _held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Tas
     return tasks
 
 
-def _demonstration(rng: Random, progress: float) -> Demonstration:
+def _demonstration(delegating_share: float, rng: Random, progress: float) -> Demonstration:
     task = _training_task(rng, max_width=2 + int(10 * progress / CURRICULUM_SHARE))
     if rng.random() < ALONE_SHARE:
         return Demonstration(task, scripts.serial, subagent=None)
-    orchestrator = scripts.delegating if rng.random() < DELEGATING_SHARE else scripts.serial
+    orchestrator = scripts.delegating if rng.random() < delegating_share else scripts.serial
     return Demonstration(task, orchestrator, subagent=scripts.serial)
 
 
 def _score(task: Task, answer: str) -> float:
     if isinstance(task.answer, Table):
         return table_score(answer, task.answer)
-    return exact_match(answer, task.answer)
+    return float(any(Rule().accepts(answer, gold) for gold in (task.answer, *task.aliases)))
 
 
 def _draw_task(rng: Random, split: str, kind: str, width: int) -> Task:
@@ -84,7 +93,7 @@ def _draw_task(rng: Random, split: str, kind: str, width: int) -> Task:
     if form is Form.TABLE:
         columns = ("city", *path)
         rows = [dict(zip(columns, (city, *values[city]), strict=True)) for city in values]
-        answer = Table("city", rows)
+        answer = Table(["city"], rows)
     else:
         answer = values[city][-1]
     question = str(Query(form, path, tuple(values)))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from parl.swarm.call_format import write_call
 from parl.swarm.scripted import Turns
 from parl.tasks.geo.query import Form, Query
-from parl.tasks.scoring import write_row
 
 _SUBAGENT = "scout"
 _SUBAGENT_PROMPT = "You look up facts about one city."
@@ -55,4 +54,4 @@ def _answer(query: Query, rows: Sequence[Sequence[str]]) -> str:
     if query.form is Form.VALUE:
         return rows[0][-1]
     header = [("city", *query.path)] if query.form is Form.TABLE else []
-    return "\n".join(map(write_row, [*header, *rows]))
+    return "\n".join(map(" | ".join, [*header, *rows]))

@@ -1,9 +1,9 @@
 """Progress on standard error: live bars on a terminal, plain lines anywhere else."""
 
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import (
@@ -15,23 +15,33 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-if TYPE_CHECKING:
-    from parl.train.lifecycle import Observer
+from parl.train.observer import Observer
 
 _RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
 _PLAIN_LINES = 50
 
 
 @contextmanager
-def watching(resumable: Path | None = None) -> Iterator["Observer"]:
+def watching() -> Iterator[Observer]:
     display = _Display()
+    with quietly(), display.bars:
+        yield display.observe
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """What users' functions print goes to standard error, where it cannot spoil the JSON."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+@contextmanager
+def interruptible(resumable: Path | None = None) -> Iterator[None]:
     try:
-        with display.bars:
-            _quieten_transformers()
-            yield display.observe
+        yield
     except KeyboardInterrupt:
         hint = f" Add --resume to continue {resumable} from its last checkpoint."
-        display.say("Interrupted." + (hint if resumable else ""))
+        print("Interrupted." + (hint if resumable else ""), file=sys.stderr)
         raise SystemExit(130) from None
 
 
@@ -72,10 +82,3 @@ def _figures(metrics: Mapping[str, float]) -> str:
     if "score" in metrics:
         return _RL_FIGURES.format_map(metrics)
     return f"loss {metrics['loss']:.4f}" if "loss" in metrics else ""
-
-
-def _quieten_transformers() -> None:
-    """Its bars for loading and saving would tear ours."""
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()

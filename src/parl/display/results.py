@@ -6,21 +6,22 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from parl.cli.timeline import printable, timeline
-from parl.train.evaluation import MULTI_CALL, Evaluation
+from parl.display.text import printable
+from parl.display.timeline import timeline
+from parl.train.evaluation import MULTI_CALL, SINGLE_SEARCH, Evaluation
 
-_NAMES = {MULTI_CALL: "multi-call"}
+_NAMES = {MULTI_CALL: "multi-call", SINGLE_SEARCH: "one search"}
 _LEGEND = {
     "trained": "the orchestrator after RL",
     "start": "the same before RL, under the same budget",
     "serial": "the start model alone, with no budget; costs on solved tasks",
     MULTI_CALL: "a scripted single agent that may make many calls a turn",
+    SINGLE_SEARCH: "the start model, given the hits of one search for the question",
 }
 
 
-def show_evaluation(evaluation: Evaluation) -> None:
+def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    summary = evaluation.summary()
     policies = summary["policies"]
     console.print(f"\nHeld-out tasks, {len(evaluation.tasks)} in all, with 95% intervals")
     console.print(_table(policies))
@@ -31,9 +32,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
     if "trained" not in policies:
         return
     kind = next(iter(policies["trained"]))
-    console.print("\n" + "\n".join(_verdict(policies, kind)))
+    console.print("\n" + "\n".join(map(printable, _verdict(policies, kind))))
     episode = next(episode for episode in evaluation.episodes["trained"] if episode.kind == kind)
-    console.print(f"\nThe first {kind} task, by the trained orchestrator", style="bold")
+    console.print(f"\nThe first {printable(kind)} task, by the trained orchestrator", style="bold")
     console.print(printable(episode.orchestrator.prompt) + "\n")
     console.print(timeline(episode.orchestrator))
     console.print("* on the critical path\n", style="dim")
@@ -52,7 +53,7 @@ def _table(policies: dict[str, Any]) -> Table:
         rows = [(policy, kinds[kind]) for policy, kinds in policies.items() if kind in kinds]
         for index, (policy, row) in enumerate(rows):
             table.add_row(
-                "" if index else kind,
+                "" if index else printable(kind),
                 _NAMES.get(policy, policy),
                 _with_interval(row, "score", 2),
                 _with_interval(row, "critical_steps", 1),
@@ -70,7 +71,12 @@ def _verdict(policies: dict[str, Any], kind: str) -> list[str]:
     sentences = [f"Against the trained orchestrator's costs on {kind} tasks:"]
     for policy in ("serial", MULTI_CALL):
         other = policies.get(policy, {}).get(kind)
-        if other and other["critical_steps"] and trained["critical_tokens"]:
+        if (
+            other
+            and other["critical_steps"]
+            and trained["critical_tokens"]
+            and trained["context_tokens"]
+        ):
             steps, tokens, context = (
                 other[cost] / trained[cost]
                 for cost in ("critical_steps", "critical_tokens", "context_tokens")

@@ -3,6 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
+from parl.display.text import printable
 from parl.episode import Transcript, Turn
 
 _LABELS = {"assign_task": "assign", "create_subagent": "assign"}
@@ -33,14 +34,9 @@ def timeline(orchestrator: Transcript) -> Table:
     return table
 
 
-def printable(text: str) -> str:
-    """On one line, with nothing that a terminal would obey."""
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _cell(turn: Turn, without_calls: str, critical: bool) -> Text:
     name = turn.calls[0].name if turn.calls else without_calls
-    label = (_LABELS.get(name, name) or "invalid")[:_MAX_LABEL]
+    label = (printable(_LABELS.get(name, name)) or "invalid")[:_MAX_LABEL]
     return Text(f"{label}*", style="bold yellow") if critical else Text(label, style="cyan")
 
 

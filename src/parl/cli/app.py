@@ -1,0 +1,49 @@
+"""The command's entry point, and the options that its sub-commands share."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import parl
+from parl.display.text import printable_lines
+from parl.errors import ParlError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Checkpoint = Annotated[
+    str | None, typer.Option(metavar="NAME", help="best (the default), last or step-N.")
+]
+
+
+def main() -> None:
+    try:
+        app(prog_name="parl")
+    except (ParlError, OSError) as error:
+        typer.echo(printable_lines(f"error: {error}"), err=True)
+        sys.exit(1)
+
+
+def echo_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2, default=str))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"parl {parl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a language model to split work over sub-agents that run at the same time."""

@@ -1,0 +1,1 @@
+"""What a terminal shows: progress, results and agents at work."""

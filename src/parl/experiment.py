@@ -1,0 +1,116 @@
+"""Training, evaluating and asking a swarm from Python."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from parl.display.progress import watching
+from parl.runs.folder import RunFolder
+from parl.runs.settings import flatten
+from parl.tasks.naming import IN_MEMORY, name_for
+from parl.train.answering import Answer, Answerer
+from parl.train.evaluation import evaluate
+from parl.train.players import Players
+from parl.train.recipe import Subject, find_subject, load_settings, plan_run
+
+Function = Callable[..., Any] | str
+Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+class Experiment:
+    """A swarm and its run folder. Each argument stands for the setting of the same meaning.
+
+    Tasks are a file, or rows such as a list of dicts or a Hugging Face `Dataset`. `settings` go
+    on top of `recipe`, by dotted keys or as nested dicts.
+    """
+
+    def __init__(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        model: str | os.PathLike[str] | None = None,
+        tasks: Tasks | None = None,
+        validation_tasks: Tasks | None = None,
+        test_tasks: Tasks | None = None,
+        tools: Sequence[Function] = (),
+        orchestrator_tools: Sequence[Function] = (),
+        subagent_tools: Sequence[Function] = (),
+        score: Function | None = None,
+        demonstration: Function | None = None,
+        subagent_demonstration: Function | None = None,
+        recipe: str | os.PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._out = Path(out)
+        self._recipe = os.fspath(recipe) if recipe else None
+        self._given: dict[str, Any] = {}
+        arguments = {
+            "model.name": model,
+            "tasks.train": tasks,
+            "tasks.validation": validation_tasks,
+            "tasks.test": test_tasks,
+            "tasks.score": score,
+            "tasks.demonstration": demonstration,
+            "tasks.subagent_demonstration": subagent_demonstration,
+        }
+        roles = {"shared": tools, "orchestrator": orchestrator_tools, "subagent": subagent_tools}
+        self._changes = {
+            key: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for key, value in flatten(settings or {}).items()
+        }
+        self._changes |= {k: self._name(k, v) for k, v in arguments.items() if v is not None}
+        for role, functions in roles.items():
+            if functions:
+                listed = [functions] if callable(functions) or type(functions) is str else functions
+                self._changes[f"tools.{role}"] = [self._name(role, one) for one in listed]
+        if not RunFolder(self._out).exists:
+            load_settings(self._recipe, self._changes)  # so that a mistake shows at once
+        self._answerer: Answerer | None = None
+        self._loaded = ExitStack()
+
+    def train(self, resume: bool = False) -> Path:
+        """Returns the best checkpoint, which `from_pretrained` loads."""
+        from parl.train.loop import train
+
+        plan = plan_run("train", self._recipe, self._changes, self._out, resume)
+        self.close()
+        with watching() as observe:
+            train(replace(plan, given=self._given), observe)
+        return plan.folder.checkpoints.find("best")
+
+    def evaluate(self, seed: int = 0) -> dict[str, Any]:
+        """What `parl eval --json` prints. Before training, that is the baselines."""
+        with watching() as observe:
+            return evaluate(self._subject(), seed, observe).summary()
+
+    def run(self, question: str) -> Answer:
+        """Answer with the best checkpoint, or before training with the model as it is."""
+        if self._answerer is None:
+            subject = self._subject()
+            players = self._loaded.enter_context(Players(subject.settings, subject.folder))
+            self._answerer = Answerer(subject, players)
+        return self._answerer.answer(question)
+
+    def close(self) -> None:
+        """Let go of the models and connections that `run` keeps."""
+        self._answerer = None
+        self._loaded.close()
+
+    def _subject(self) -> Subject:
+        if RunFolder(self._out).exists:
+            return replace(find_subject(str(self._out), None, self._changes), given=self._given)
+        return Subject(load_settings(self._recipe, self._changes), given=self._given)
+
+    def _name(self, key: str, value: Any) -> str:
+        """The name that stands for the value in the settings."""
+        if isinstance(value, str | os.PathLike):
+            return str(value)
+        name = name_for(value) if callable(value) else IN_MEMORY + key
+        if self._given.get(name, value) is not value:
+            name = f"{name}-{len(self._given)}"
+        # An iterator would be empty by the time of the evaluation.
+        self._given[name] = list(value) if hasattr(value, "__next__") else value
+        return name

@@ -1,0 +1,41 @@
+"""Rows of cells as records, under a header that may stand below titles and blank rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from parl.errors import ParlError
+from parl.files.record import Needed, Record, column_key, repeated_name
+
+HEADER_WITHIN_ROWS = 50
+
+
+def is_header(cells: Sequence[str], needed: Needed) -> bool:
+    keys = set(map(column_key, cells))
+    return all(not keys.isdisjoint(map(column_key, names)) for names in needed)
+
+
+def no_header(source: object, needed: Needed) -> ParlError:
+    columns = " and ".join(repr(names[0]) for names in needed)
+    return ParlError(
+        f"{source} has no header with {columns} in its first {HEADER_WITHIN_ROWS} rows"
+    )
+
+
+def records_under(rows: Iterable[tuple[str, list[str]]]) -> Iterator[Record]:
+    """Given each row with its place, the header first."""
+    header: list[str] = []
+    for place, cells in rows:
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if not header:
+            header = cells
+            if name := repeated_name(filter(None, header)):
+                raise ParlError(f"{place}: two columns are named {name!r}")
+        elif len(cells) > len(header):
+            raise ParlError(
+                f"{place}: {len(cells)} cells under a header of {len(header)}; name every "
+                "column, and put quotes around a cell that contains the separator"
+            )
+        elif cells and cells != header:  # tables joined end to end repeat their header
+            padded = cells + [""] * (len(header) - len(cells))
+            yield Record(place, {n: cell for n, cell in zip(header, padded, strict=True) if n})

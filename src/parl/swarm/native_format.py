@@ -1,0 +1,101 @@
+"""The two ways in which Hermes and Qwen models write a call between <tool_call> tags.
+
+{"name": "lookup", "arguments": {"name": "Lyon"}}                          JSON
+<function=lookup> <parameter=name> Lyon </parameter> </function>           XML, on lines
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from parl.episode import Call
+from parl.swarm.call_format import set_arguments
+from parl.swarm.tools import NAME, Tool
+
+Style = Literal["json", "xml"]
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+
+_FUNCTION = re.compile(f"<function=({NAME})>")
+_TAG = re.compile(r"<(?=/?tool_(?:call|response)>)")
+
+
+def read_native_calls(text: str, tools: Sequence[Tool]) -> list[Call]:
+    """Every call in a turn, in either style. A malformed one comes back already failed."""
+    return [_read_call(piece, tools) for piece in text.split(OPEN)[1:]]
+
+
+def write_native_call(call: Call, style: Style) -> str:
+    """What stands between the tags."""
+    if style == "json":
+        body = json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
+        return _TAG.sub(r"\\u003c", body)
+    parameters = "".join(
+        f"<parameter={name}>\n{as_result(_as_text(value))}\n</parameter>\n"
+        for name, value in call.arguments.items()
+    )
+    return f"<function={call.name}>\n{parameters}</function>"
+
+
+def as_result(text: str) -> str:
+    """Text that can neither close its own tags nor pose as another result or a call."""
+    return _TAG.sub("&lt;", text)
+
+
+def _read_call(piece: str, tools: Sequence[Tool]) -> Call:
+    body, closed, _ = piece.partition(CLOSE)
+    call = Call("")
+    if not closed:
+        call.fail(f"the call does not end with {CLOSE}")
+    elif function := _FUNCTION.match(body.lstrip()):
+        call.name = function[1]
+        _read_parameters(call, body, tools)
+    else:
+        _read_json(call, body)
+    return call
+
+
+def _read_json(call: Call, body: str) -> None:
+    try:
+        written = from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        call.fail(f"the call is not valid JSON: {error}")
+        return
+    if not isinstance(written, dict) or not isinstance(written.get("name"), str):
+        call.fail('write a call as {"name": "tool_name", "arguments": {"argument": "value"}}')
+        return
+    call.name = written["name"][:64]
+    set_arguments(call, written.get("arguments", {}))
+
+
+def _read_parameters(call: Call, body: str, tools: Sequence[Tool]) -> None:
+    called = [tool for tool in tools if tool.name == call.name]
+    schemas = called[0].schema.get("properties", {}) if called else {}
+    arguments = {}
+    for piece in body.split("<parameter=")[1:]:
+        name, _, rest = piece.partition(">")
+        text, closed, _ = rest.partition("</parameter>")
+        if not closed:
+            call.fail("a parameter does not end with </parameter>")
+            return
+        arguments[name] = _typed(text.removeprefix("\n").removesuffix("\n"), schemas.get(name, {}))
+    set_arguments(call, arguments)
+
+
+def _typed(text: str, schema: dict[str, Any]) -> Any:
+    """This style quotes nothing, so only the schema tells the number 7 from the text "7"."""
+    types = [choice.get("type") for choice in schema.get("anyOf", [schema])]
+    if "null" in types and text in ("null", "None"):
+        return None
+    if "string" in types:
+        return text
+    try:
+        return from_json(text.lower() if text in ("True", "False") else text, allow_inf_nan=False)
+    except ValueError:
+        return text
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,166 @@
+"""A task family from settings: a built-in one, a user's files and functions, or a mix."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any, NoReturn
+
+from parl.errors import ParlError
+from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.scripted import Turns
+from parl.swarm.tools import Tool
+from parl.tasks.family import Demonstration, HeldOutSplit, Task, TaskFamily
+from parl.tasks.naming import MCP, Given, resolve, resolve_function
+from parl.tasks.scoring import default_score
+from parl.tasks.settings import TaskSettings, ToolSettings
+from parl.tasks.splits import complete_splits, draw_by_kind
+from parl.tasks.task_files import read_tasks
+
+SYSTEM_PROMPT = (
+    "Answer the question, with the help of your tools. Give the answer alone, in as few words as "
+    "it takes. Write a table in Markdown."
+)
+# So many demonstrations answer from one search, so that the baseline has been taught as well.
+_ONE_SEARCH_SHARE = 0.2
+
+
+def load_family(name: str, tasks: TaskSettings, tools: ToolSettings, given: Given) -> TaskFamily:
+    """The family called `name`, if any, with all that the settings add or replace."""
+    family = resolve_function("task_family", name, given)() if name else _EMPTY
+    if not isinstance(family, TaskFamily):
+        raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
+    family = _with_tools(_with_tasks(family, tasks, given), tools, given)
+    return _with_demonstrations(family, tasks, given) if tasks.demonstration else family
+
+
+def load_tasks(key: str, source: str, scored: bool, given: Given) -> list[Task]:
+    """From a file, or from a function that returns rows."""
+    if ":" not in source or Path(source).exists():
+        return read_tasks(Path(source), scored=scored)
+    rows = resolve(key, source, given)
+    return read_tasks(rows() if callable(rows) else rows, key, scored)
+
+
+def _no_tasks(key: str) -> NoReturn:
+    raise ParlError(f"there are no tasks: name a file with --set {key}=FILE")
+
+
+_EMPTY = TaskFamily(
+    SYSTEM_PROMPT,
+    tools=(),
+    subagent_tools=(),
+    training_task=lambda rng: _no_tasks("tasks.train"),
+    held_out_tasks=lambda split, rng, per_kind: _no_tasks(f"tasks.{split}"),
+    score=default_score,
+)
+
+
+def _with_tasks(family: TaskFamily, settings: TaskSettings, given: Given) -> TaskFamily:
+    sources = {name: getattr(settings, name) for name in ("train", "validation", "test")}
+    splits = complete_splits(
+        {
+            name: load_tasks(f"tasks.{name}", source, not settings.score, given)
+            for name, source in sources.items()
+            if source
+        }
+    )
+
+    def training_task(rng: Random) -> Task:
+        return rng.choice(splits["train"]) if "train" in splits else family.training_task(rng)
+
+    def held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Task]:
+        if split in splits:
+            return draw_by_kind(splits[split], rng, per_kind)
+        return family.held_out_tasks(split, rng, per_kind)
+
+    return replace(
+        family,
+        system_prompt=settings.system_prompt or family.system_prompt,
+        training_task=training_task,
+        held_out_tasks=held_out_tasks,
+        score=load_score(settings.score, given) if settings.score else family.score,
+        # A built-in script knows only its own family's wording.
+        multi_call_script=None if "test" in splits else family.multi_call_script,
+    )
+
+
+def load_score(name: str, given: Given) -> Callable[..., Any]:
+    return _taking("tasks.score", name, given, "task", "response")
+
+
+def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> TaskFamily:
+    roles = {
+        role: [tool for name in getattr(settings, role) for tool in _tools(role, name, given)]
+        for role in ("shared", "orchestrator", "subagent")
+    }
+    if settings.corpus:
+        from parl.tasks.corpus import Corpus
+        from parl.tasks.documents import read_documents
+
+        sizes = settings.search_results, settings.snippet_chars, settings.page_chars
+        corpus = Corpus(read_documents(Path(settings.corpus)), *sizes)
+        roles["shared" if settings.corpus_for == "both" else settings.corpus_for] += corpus.tools
+
+        def after_one_search(task: Task) -> Task:
+            return replace(task, question=f"{corpus.hits(task.question)}\n\n{task.question}")
+
+        family = replace(family, after_one_search=after_one_search)
+    return replace(
+        family,
+        tools=_distinct([*family.tools, *roles["shared"], *roles["orchestrator"]]),
+        subagent_tools=_distinct([*family.subagent_tools, *roles["shared"], *roles["subagent"]]),
+        calls_per_turn=settings.calls_per_turn or family.calls_per_turn,
+    )
+
+
+def _tools(role: str, name: str, given: Given) -> Sequence[Tool]:
+    if name.startswith(MCP):
+        from parl.tasks.mcp_tools import mcp_tools
+
+        return mcp_tools(name.removeprefix(MCP).strip())
+    return [Tool(resolve_function(f"tools.{role}", name, given))]
+
+
+def _distinct(tools: list[Tool]) -> list[Tool]:
+    names = [tool.name for tool in DELEGATION_TOOLS]
+    for tool in tools:
+        if tool.name in names:
+            raise ParlError(f"an agent would have two tools named {tool.name!r}; rename one")
+        if not tool.is_callable_by_name:
+            raise ParlError(f"a model cannot call a tool named {tool.name!r}; define it with def")
+        names.append(tool.name)
+    return tools
+
+
+def _with_demonstrations(family: TaskFamily, settings: TaskSettings, given: Given) -> TaskFamily:
+    script = _taking("tasks.demonstration", settings.demonstration, given, "task", "rng")
+    subagent = None
+    if name := settings.subagent_demonstration:
+        subagent = _taking("tasks.subagent_demonstration", name, given, "prompt")
+
+    def demonstration(rng: Random, progress: float) -> Demonstration:
+        task, seed = family.training_task(rng), rng.random()
+        is_short = isinstance(task.answer, str)
+        if family.after_one_search and is_short and rng.random() < _ONE_SEARCH_SHARE:
+            answering = partial(_just_answer, task)
+            return Demonstration(family.after_one_search(task), answering, None, with_tools=False)
+        # A script is replayed for every turn, and must draw the same numbers each time.
+        return Demonstration(task, lambda prompt: script(task, Random(seed)), subagent)
+
+    return replace(family, demonstration=demonstration)
+
+
+def _just_answer(task: Task, prompt: str) -> Turns:
+    yield task.answer
+
+
+def _taking(key: str, name: str, given: Given, *parameters: str) -> Callable[..., Any]:
+    function = resolve_function(key, name, given)
+    try:
+        inspect.signature(function).bind(*parameters)
+    except (TypeError, ValueError):
+        raise ParlError(f"{key}: {name!r} must take ({', '.join(parameters)})") from None
+    return function

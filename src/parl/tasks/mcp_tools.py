@@ -1,0 +1,108 @@
+"""The tools of an MCP server, which is a command to start or a Streamable HTTP address."""
+
+import asyncio
+import json
+import os
+import shlex
+import sys
+from typing import Any
+
+from parl.errors import ParlError
+from parl.swarm.engine import Outage
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.tools import Tool, ToolError
+
+try:
+    from mcp import Client, MCPError, StdioServerParameters, stdio_client
+    from mcp.types import CONNECTION_CLOSED
+except ImportError:
+    raise ParlError("tools from MCP servers need: pip install 'parl-swarm[mcp]'") from None
+
+_CONNECT_SECONDS = 120.0
+_connections: dict[str, "_Connection"] = {}
+
+
+def mcp_tools(target: str) -> list[Tool]:
+    """A process connects to a server once, and stays connected until it ends."""
+    if target not in _connections or _connections[target].is_lost:
+        _connections[target] = _Connection(target)
+    connection = _connections[target]
+    try:
+        return [_McpTool(connection, listed) for listed in run_to_end(connection.list_tools())]
+    except Exception as error:
+        connection.is_lost = True
+        raise ParlError(f"cannot use the MCP server {target!r}: {_cause(error)}") from None
+
+
+class _Connection:
+    def __init__(self, target: str) -> None:
+        self.is_lost = False
+        self._target = target
+        self._holder: asyncio.Task[None] | None = None
+
+    async def list_tools(self) -> list[Any]:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            if self._holder is None:
+                self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+                self._holder = asyncio.create_task(self._hold())
+            client = await asyncio.shield(self._client)
+            page = await client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+        return tools
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        try:
+            return await self._client.result().call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
+                raise ToolError(error.message) from None
+            self.is_lost = True
+            raise Outage(f"the MCP server {self._target!r} is down: {_cause(error)}") from None
+
+    async def _hold(self) -> None:
+        """The client must be entered and left by one task. The loop cancels it at exit."""
+        try:
+            async with Client(self._transport()) as client:
+                self._client.set_result(client)
+                await asyncio.Future()
+        except Exception as error:
+            self.is_lost = True
+            if not self._client.done():
+                self._client.set_exception(error)
+
+    def _transport(self) -> Any:
+        if self._target.startswith(("http://", "https://")):
+            return self._target
+        command, *arguments = shlex.split(self._target)
+        # The whole environment, as from a shell: servers read their keys from it.
+        server = StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
+        return stdio_client(server, sys.__stderr__ or sys.stderr)
+
+
+class _McpTool(Tool):
+    def __init__(self, connection: _Connection, listed: Any) -> None:
+        self.name = listed.name
+        self.description = " ".join((listed.description or "").split())
+        self.schema = listed.input_schema
+        self._connection = connection
+
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The server checks them itself."""
+        return arguments
+
+    async def run(self, arguments: dict[str, Any]) -> str:
+        result = await self._connection.call(self.name, arguments)
+        parts = [getattr(part, "text", f"[{part.type} left out]") for part in result.content]
+        text = "\n".join(parts) or json.dumps(result.structured_content, ensure_ascii=False)
+        if result.is_error:
+            raise ToolError(text)
+        return text
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__

@@ -1,0 +1,74 @@
+"""When a table's cell is right. What a rule cannot parse is right only if its text is equal."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from dateutil import parser
+
+_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,64})(?:\.\d{1,64})?"
+_NUMBER = re.compile(rf"([-+]?(?:{_DIGITS}|\.\d{{1,64}})) ?(%?)")
+_PLAIN_NUMBER = re.compile(rf"-?(?!0[\d,]){_DIGITS}")  # 007 is a code, not seven
+_HOST = re.compile(r"https?://([^/\s?#)\]>,;|]+)")
+_EMPHASIS = re.compile(r"(\*|_{1,3}|`)(.+)\1")
+_MAX_DATE_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: Literal["equal", "number", "date", "hosts", "substring"] = "equal"
+    tolerance: float = 0.0  # relative for a number; in days for a date
+
+    def accepts(self, cell: str, gold: str) -> bool:
+        if canonical(cell) == canonical(gold):
+            return True
+        cell, gold = normalise(cell), normalise(gold)
+        match self.kind:
+            case "number":
+                given, true = _number(cell), _number(gold)
+                if given is not None and true is not None:
+                    return abs(given - true) <= abs(true) * Decimal(str(self.tolerance))
+            case "date":
+                if (day := _date(cell)) and (true_day := _date(gold)):
+                    return abs(day.toordinal() - true_day.toordinal()) <= self.tolerance
+            case "hosts":
+                return set(_HOST.findall(cell)) == set(_HOST.findall(gold)) != set()
+            case "substring":
+                return bool(cell) and cell in gold
+        return False
+
+
+def normalise(text: str) -> str:
+    """Without letter case, extra spaces or Markdown's emphasis."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("**", "").split())
+    emphasised = _EMPHASIS.fullmatch(text)
+    return emphasised[2].strip() if emphasised else text
+
+
+def canonical(text: str) -> str:
+    """The same for texts that differ only in case, spacing or the way a number is written."""
+    text = normalise(text)
+    if not _PLAIN_NUMBER.fullmatch(text):
+        return text
+    digits = text.replace(",", "")
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+
+
+def _number(text: str) -> Decimal | None:
+    found = _NUMBER.search(text.replace("−", "-"))
+    return Decimal(found[1].replace(",", "")) / (100 if found[2] else 1) if found else None
+
+
+def _date(text: str) -> datetime | None:
+    """It must name its year. A missing day or month is the first."""
+    if len(text) > _MAX_DATE_LENGTH or not re.search(r"\d{4}", text):
+        return None
+    text = re.sub("[年月日]", "-", text).strip("-")
+    try:
+        day: datetime = parser.parse(text, default=datetime(2000, 1, 1), ignoretz=True)
+    except (ValueError, ArithmeticError):
+        return None
+    return day

@@ -1,0 +1,38 @@
+"""Reading the table in a model's answer."""
+
+import re
+from collections.abc import Collection
+
+from parl.files.record import column_key
+from parl.tasks.scoring.cells import normalise
+
+_PIPE = re.compile(r"(?<!\\)\|")
+_RULE = re.compile(r"[\s|:-]*")
+
+
+def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
+    """The rows, by `heading_key`, of the last table whose header has the key's columns.
+
+    A table ends at a line of other text, so a draft or a remark adds no rows to it.
+    """
+    rows: list[dict[str, str]] = []
+    header: list[str] = []
+    has_outer_pipes = False
+    for line in map(str.strip, text.split("\n")):
+        if _RULE.fullmatch(line):
+            continue
+        cells = [cell.strip().replace("\\|", "|") for cell in _PIPE.split(line)]
+        if len(cells) == 1:
+            header = []
+        elif set(key) <= set(map(heading_key, cells)):
+            has_outer_pipes = line.startswith("|")
+            header, rows = list(map(heading_key, cells[has_outer_pipes:])), []
+        elif header:
+            # Without outer pipes, a pipe at the start may also follow an empty first cell.
+            skip = line.startswith("|") and (has_outer_pipes or len(cells) > len(header))
+            rows.append(dict(zip(header, cells[skip:], strict=False)))
+    return rows
+
+
+def heading_key(name: str) -> str:
+    return column_key(normalise(name))

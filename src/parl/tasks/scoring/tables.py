@@ -1,0 +1,70 @@
+"""Tables are compared row by row, joined on their key columns.
+
+Only a key's first row can be right. Any other row, repeated or invented, lowers precision.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from parl.tasks.scoring.cells import Rule, canonical, normalise
+from parl.tasks.scoring.markdown import heading_key, read_table
+
+Row = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A gold table. Every row has the same columns, and a key of its own."""
+
+    key: Sequence[str]
+    rows: Sequence[Row]
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.rows[0])
+
+
+def table_measures(response: str, gold: Table) -> dict[str, float]:
+    """WideSearch's three figures, in which the key cells count too."""
+    predicted, joined = _join(response, gold)
+    rows = predicted + len(gold.rows)
+    whole = sum(len(right) == len(gold.columns) for _, right in joined)
+    return {
+        "item_f1": 2 * sum(len(right) for _, right in joined) / (rows * len(gold.columns)),
+        "row_f1": 2 * whole / rows,
+        "success": float(2 * whole == rows),
+    }
+
+
+def table_score(response: str, gold: Table, question: str = "") -> float:
+    """F1 over the cells that take work to find: not keys, blanks or what the question gives."""
+    others = [c for c in gold.columns if c not in gold.key and any(row[c] for row in gold.rows)]
+    asked = {c for c in others if not _is_given(c, gold, question)} or set(others or gold.key)
+    predicted, joined = _join(response, gold)
+    right = [bool(row[column]) for row, columns in joined for column in asked & columns]
+    written = predicted * len(asked) - right.count(False)
+    wanted = sum(bool(row[column]) for row in gold.rows for column in asked)
+    return 2 * sum(right) / max(written + wanted, 1)
+
+
+def _join(response: str, gold: Table) -> tuple[int, list[tuple[Row, set[str]]]]:
+    """How many rows were written; and each gold row that was, with its right columns."""
+    keys = {column: heading_key(column) for column in gold.columns}
+    rules = {column: gold.rules.get(column, Rule()) for column in keys}
+    unmatched = {tuple(canonical(row[column]) for column in gold.key): row for row in gold.rows}
+    predicted = read_table(response, [keys[column] for column in gold.key])
+    joined = []
+    for row in predicted:
+        key = tuple(canonical(row.get(keys[column], "")) for column in gold.key)
+        if true := unmatched.pop(key, None):
+            written = {column: row[name] for column, name in keys.items() if name in row}
+            joined.append((true, {c for c in written if rules[c].accepts(written[c], true[c])}))
+    return len(predicted), joined
+
+
+def _is_given(column: str, gold: Table, question: str) -> bool:
+    """Whether the question names the column's only value, as in "the winners of 2020"."""
+    value, *others = {normalise(row[column]) for row in gold.rows} - {""}
+    return not others and bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", normalise(question)))

@@ -1,0 +1,52 @@
+"""A user's tasks as training, validation and test sets that share no question."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from random import Random
+
+from parl.errors import ParlError
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import Task
+from parl.tasks.scoring.cells import normalise
+
+_HELD_OUT = ("validation", "test")
+_HELD_OUT_SHARE = 0.1
+
+
+def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
+    """A missing held-out set is taken out of the training set, by the questions' hashes."""
+    if "train" not in splits:
+        return dict(splits)
+    held_out = {_key(task) for name in _HELD_OUT for task in splits.get(name, ())}
+    train = [task for task in splits["train"] if _key(task) not in held_out]
+    if overlap := len(splits["train"]) - len(train):
+        message = "%d training questions are also held out, so they are not trained on"
+        logging.getLogger("parl").warning(message, overlap)
+    keys = sorted(set(map(_key, train)))
+    size = max(round(len(keys) * _HELD_OUT_SHARE), 1)
+    # From opposite ends, so that naming one held-out set does not change the other.
+    ends = {"validation": set(keys[:size]), "test": set(keys[-size:])}
+    carved = {name: chosen for name, chosen in ends.items() if name not in splits}
+    complete = {name: [t for t in train if _key(t) in chosen] for name, chosen in carved.items()}
+    train = [task for task in train if not any(_key(task) in chosen for chosen in carved.values())]
+    if not train:
+        raise ParlError(
+            "no task is left to train on beside those held out for validation and test; "
+            "give at least three different questions"
+        )
+    return {**splits, **complete, "train": train}
+
+
+def draw_by_kind(tasks: Sequence[Task], rng: Random, per_kind: int) -> list[Task]:
+    kinds: dict[str, list[Task]] = {}
+    for task in tasks:
+        kinds.setdefault(task.kind, []).append(task)
+    return [
+        task
+        for group in kinds.values()
+        for task in (group if len(group) <= per_kind else rng.sample(group, per_kind))
+    ]
+
+
+def _key(task: Task) -> int:
+    return derive_seed(normalise(task.question))

@@ -1,0 +1,94 @@
+"""Settings that name files, made absolute so that a run finds them again from anywhere."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from parl.errors import ParlError
+from parl.runs.folder import RunFolder
+from parl.tasks.naming import IN_MEMORY, MCP
+from parl.train.settings import STARTER, check_url
+
+_MODELS = ("model.name", "subagent.model", "late_subagent.model")
+_FILES = ("tasks.train", "tasks.validation", "tasks.test", "tools.corpus")
+_FUNCTIONS = (
+    "task_family",
+    "tasks.score",
+    "tasks.demonstration",
+    "tasks.subagent_demonstration",
+    "tools.shared",
+    "tools.orchestrator",
+    "tools.subagent",
+)
+
+
+def locate(values: Mapping[str, Any], folders: Sequence[Path] = ()) -> dict[str, Any]:
+    """Relative paths are looked for in `folders`, then in the working directory."""
+    folders = [*folders, Path()]
+
+    def located(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [located(key, item) for item in value]
+        if not isinstance(value, str) or not value or value.startswith(IN_MEMORY):
+            return value
+        if key in _FILES:
+            return str(_find(value, folders) or _function(value, folders))
+        if key in _FUNCTIONS:
+            return _mcp(key, value, folders) if value.startswith(MCP) else _function(value, folders)
+        return str(_find(value, folders) or value) if _is_local_model(key, values) else value
+
+    return {key: located(key, value) for key, value in values.items()}
+
+
+def with_checkpoints(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A run folder that is named as a model stands for its best checkpoint."""
+    return {
+        key: _model(key, value) if _is_local_model(key, values) else value
+        for key, value in values.items()
+    }
+
+
+def _is_local_model(key: str, values: Mapping[str, Any]) -> bool:
+    is_named = key in _MODELS and isinstance(values[key], str) and values[key] not in ("", STARTER)
+    return is_named and not values.get(key.partition(".")[0] + ".endpoint")
+
+
+def _model(key: str, name: str) -> str:
+    path = Path(name)
+    if path.is_dir():
+        folder = RunFolder(path)
+        return str((folder.checkpoints.find("best") if folder.exists else path).resolve())
+    # A mistyped path must not be looked up on the hub.
+    if path.is_absolute() or name.startswith((".", "~")) or Path(path.parts[0]).exists():
+        raise ParlError(f"{key}: there is no folder {name}")
+    return name
+
+
+def _find(name: str, folders: Sequence[Path]) -> Path | None:
+    try:
+        paths = (folder / Path(name).expanduser() for folder in folders)
+        return next((path.absolute() for path in paths if path.exists()), None)
+    except (OSError, RuntimeError):  # too long for a path, or the home of no user
+        return None
+
+
+def _function(name: str, folders: Sequence[Path]) -> str:
+    """A module that lies here is named by its file; any other is left to be imported."""
+    module, _, attribute = name.rpartition(":")
+    stem = module.replace(".", "/")
+    files = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
+    found = next(filter(None, (_find(file, folders) for file in files)), None) if module else None
+    return f"{found}:{attribute}" if found else name
+
+
+def _mcp(key: str, name: str, folders: Sequence[Path]) -> str:
+    target = name.removeprefix(MCP).strip()
+    try:
+        if target.startswith(("http://", "https://")):
+            return MCP + check_url(target)
+        words = shlex.split(target)
+    except ValueError as error:
+        raise ParlError(f"{key}: {error}") from None
+    files = [_find(word, folders) if "." in word or "/" in word else None for word in words]
+    return MCP + shlex.join(str(file or word) for file, word in zip(files, words, strict=True))

@@ -1,0 +1,114 @@
+"""Who plays each role: a model in this process, a chat endpoint or a token server."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from parl.engines.chat_codec import ChatCodec
+from parl.engines.chat_endpoint import ChatEndpoint
+from parl.engines.served import ServedEngine
+from parl.engines.server import Server
+from parl.engines.token_chat import TokenChat
+from parl.engines.token_servers import Sglang, Vllm
+from parl.runs.folder import RunFolder
+from parl.swarm.engine import ChatEngine
+from parl.swarm.event_loop import run_to_end
+from parl.train.recipe import Subject
+from parl.train.settings import AgentSettings, Settings
+from parl.train.start import own_copy, start_model
+
+if TYPE_CHECKING:
+    from parl.train.language_model import LanguageModel
+    from parl.train.loading import Loader
+
+# Gives the engine for one rollout. A local one is new each time, so that a rollout never depends
+# on what ran before it.
+Player = Callable[[], ChatEngine]
+
+
+def local_player(model: "LanguageModel", settings: Settings) -> Player:
+    from parl.engines.local import LocalEngine
+
+    limits = settings.sampler.max_sequences, settings.sampler.cache_mb
+    return lambda: TokenChat(LocalEngine(model, *limits), model.codec)
+
+
+def codec_of(player: Player) -> ChatCodec | None:
+    engine = player()
+    return engine.codec if isinstance(engine, TokenChat) else None
+
+
+class Players:
+    """Holds a run's models and connections. With endpoints alone, torch is never loaded."""
+
+    def __init__(self, settings: Settings, folder: RunFolder | None) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._servers: dict[tuple[str, str], Server] = {}
+        self._to_close = AsyncExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        run_to_end(self._to_close.aclose())
+
+    @cached_property
+    def loader(self) -> "Loader":
+        from parl.train.loading import Loader
+
+        return Loader(self._settings.model)
+
+    def start(self) -> Player:
+        """The orchestrator before RL."""
+        return self.frozen(AgentSettings(thinking=self._settings.model.thinking))
+
+    def trained(self, subject: Subject) -> Player:
+        assert subject.checkpoint
+        model = self.new_policy()
+        model.load_checkpoint(subject.checkpoint)
+        return local_player(model, self._settings)
+
+    def frozen(self, agent: AgentSettings) -> Player:
+        """An agent that names no model is the one that RL starts from."""
+        main = self._settings.model
+        if agent.endpoint:
+            return self._endpoint(agent.endpoint, agent.api_key_env, agent.model, agent)
+        if main.endpoint and not agent.model:
+            return self._endpoint(main.endpoint, main.api_key_env, main.name, agent)
+        name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
+        return local_player(self.loader.frozen(name, agent.thinking), self._settings)
+
+    def new_policy(self) -> "LanguageModel":
+        return self.loader.policy(start_model(self._settings, self._folder), self._settings.seed)
+
+    def learning(self, model: "LanguageModel") -> Player:
+        """The policy during training, which may sample on a server."""
+        settings, sampler = self._settings, self._settings.sampler
+        if sampler.server == "local":
+            return local_player(model, settings)
+        assert self._folder
+        url = sampler.endpoint.rstrip("/").removesuffix("/v1")
+        server = self._server(url, sampler.api_key_env, sampler.max_sequences)
+        routes = (
+            Vllm(server, settings.train.temperature)
+            if sampler.server == "vllm"
+            else Sglang(server, with_adapter=bool(settings.model.lora_rank))
+        )
+        engine = ServedEngine(model, routes, self._folder.path / "served")
+        self._to_close.push_async_callback(engine.close)
+        return lambda: TokenChat(engine, model.codec)
+
+    def _endpoint(self, url: str, key_variable: str, name: str, agent: AgentSettings) -> Player:
+        server = self._server(url, key_variable, self._settings.endpoints.concurrency)
+        engine = ChatEndpoint(server, name, agent.thinking)
+        return lambda: engine
+
+    def _server(self, url: str, key_variable: str, concurrency: int) -> Server:
+        """Roles that use the same server share its limit."""
+        limits, key = self._settings.endpoints, (url.rstrip("/"), key_variable)
+        if key not in self._servers:
+            self._servers[key] = Server(*key, concurrency, limits.retries, limits.seconds)
+            self._to_close.push_async_callback(self._servers[key].close)
+        return self._servers[key]

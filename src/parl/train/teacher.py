@@ -1,0 +1,96 @@
+"""Demonstrations from a teacher endpoint: those of its episodes that succeeded."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from parl.episode import Episode, StopReason, Transcript
+from parl.errors import ParlError
+from parl.swarm.call_format import before_calls, write_call
+from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import TaskFamily
+from parl.train.demonstrations import Lesson, Syllabus
+from parl.train.players import Players
+from parl.train.rollout import Arena
+from parl.train.settings import Settings
+
+
+def collect(
+    settings: Settings, family: TaskFamily, path: Path, on_progress: Callable[[int], None]
+) -> list[Episode]:
+    """The teacher plays both roles. Its episodes are kept in `path`, so none is paid for twice."""
+    teacher, episodes = settings.teacher, _read_kept(path)
+    with Players(settings, None) as players:
+        player = players.frozen(teacher)
+        arena = Arena(family, player, settings, teacher.temperature)
+        on_progress(len(episodes))
+        while (done := len(episodes)) < teacher.episodes:
+            numbers = range(done, min(done + settings.endpoints.concurrency, teacher.episodes))
+            rngs = (Random(derive_seed(settings.seed, "teacher", number)) for number in numbers)
+            tasks = list(map(family.training_task, rngs))
+            swarm = arena.swarm(player, teacher.temperature)
+            new = arena.roll_out(swarm, tasks, derive_seed(settings.seed, "teacher episodes", done))
+            with path.open("a", encoding="utf-8") as file:
+                file.writelines(f"{episode.to_json()}\n" for episode in new)
+                file.flush()
+                os.fsync(file.fileno())
+            episodes += new
+            on_progress(len(episodes))
+    return episodes[: teacher.episodes]
+
+
+def successful_lessons(
+    episodes: list[Episode], family: TaskFamily, min_score: float
+) -> list[list[Lesson]]:
+    """For each episode that scored enough, the lessons of its agents that finished."""
+    lessons = [
+        [
+            Lesson(_in_own_format(agent), tools)
+            for agent, tools in [
+                (episode.orchestrator, [*family.tools, *DELEGATION_TOOLS]),
+                *((agent, family.subagent_tools) for agent in episode.orchestrator.subagents),
+            ]
+            if agent.stop_reason is StopReason.ANSWERED
+        ]
+        for episode in episodes
+        if episode.score is not None and episode.score >= min_score
+    ]
+    if not any(lessons):
+        best = max(episode.score or 0.0 for episode in episodes)
+        raise ParlError(
+            f"none of the teacher's {len(episodes)} episodes scored {min_score:g} (the best: "
+            f"{best:.2f}); add --resume with a lower teacher.min_score or more teacher.episodes"
+        )
+    return list(filter(None, lessons))
+
+
+def syllabus_of(episodes: list[list[Lesson]]) -> Syllabus:
+    def draw(rng: Random, count: int, progress: float) -> list[Lesson]:
+        chosen = rng.sample(episodes, min(count, len(episodes)))
+        return [lesson for episode in chosen for lesson in episode]
+
+    return draw
+
+
+def _in_own_format(agent: Transcript) -> Transcript:
+    turns = []
+    for turn in agent.turns:
+        calls = [write_call(call.name, **call.arguments) for call in turn.calls]
+        text = "\n".join(filter(None, [before_calls(turn.text).strip(), *calls]))
+        turns.append(replace(turn, text=text))
+    return replace(agent, turns=turns)
+
+
+def _read_kept(path: Path) -> list[Episode]:
+    if not path.exists():
+        return []
+    data = path.read_bytes()
+    whole = data[: data.rfind(b"\n") + 1]
+    os.truncate(path, len(whole))  # a line that a kill cut short
+    try:
+        return [Episode.from_json(line.decode()) for line in whole.splitlines()]
+    except ValueError:
+        raise ParlError(f"{path} is damaged; move it away to ask the teacher again") from None

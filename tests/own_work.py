@@ -1,0 +1,39 @@
+"""A small piece of a user's own work, for a tiny random model."""
+
+import json
+import zlib
+
+import parl
+
+TASKS = [{"question": f"Double A{number} please", "answer": 2 * number} for number in range(12)]
+QUICK = {
+    "budget.turn_tokens": 4,
+    "train.updates": 2,
+    "train.tasks": 2,
+    "train.group_size": 3,
+    "train.learning_rate": 0.05,
+    "train.validation_tasks": 1,
+    "train.checkpoint_every": 1,
+    "warm_start.updates": 2,
+    "warm_start.episodes": 2,
+    "model.device": "cpu",
+}
+
+
+def double(part: str) -> int:
+    """Twice a part's number."""
+    return 2 * int(part[1:])
+
+
+def untied(task, response):
+    """Random text must differ in reward, or there would be nothing to learn from."""
+    return zlib.crc32(response.encode()) / 2**32
+
+
+def tiny_experiment(out, model, settings=(), **more):
+    arguments = {"tasks": TASKS, "tools": [double], "score": untied} | more
+    return parl.Experiment(out, model=model, settings=QUICK | dict(settings), **arguments)
+
+
+def metrics_of(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]

@@ -1,0 +1,151 @@
+"""Servers on loopback: a chat endpoint that can misbehave, and a stand-in for vLLM and SGLang."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+
+@contextmanager
+def serving(answer):
+    """`answer(route, body)` gives a reply, or (status, reply, headers). None drops the line."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.seen.append((time.monotonic(), dict(self.headers), body))
+            reply = answer(self.path, body)
+            if reply is None:
+                return
+            status, reply, headers = reply if isinstance(reply, tuple) else (200, reply, {})
+            data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(data)}).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+        def log_message(self, *args):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def in_turn(*replies):
+    """Gives these replies, and the last one for ever."""
+    queue = list(replies)
+    return lambda route, body: queue.pop(0) if len(queue) > 1 else queue[0]
+
+
+def completion(content=None, *calls, finish_reason="stop"):
+    """Each call is (name, arguments)."""
+    tool_calls = [
+        {
+            "id": f"call_{number}",
+            "type": "function",
+            "function": {"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)},
+        }
+        for number, (name, a) in enumerate(calls)
+    ]
+    message = {"role": "assistant", "content": content, "tool_calls": tool_calls or None}
+    choice = {"message": message, "finish_reason": finish_reason}
+    return {"choices": [choice], "usage": {"completion_tokens": 7}}
+
+
+def delegating_model(tool, parameter):
+    """Gives each capitalised word with a digit to a sub-agent, which calls the tool on it."""
+
+    def answer(route, body):
+        prompt = body["messages"][1]["content"]
+        results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
+        if results:
+            return completion(" ".join(result for result in results if result != "created"))
+        if "assign_task" not in json.dumps(body.get("tools")):
+            return completion(None, (tool, {parameter: prompt}))
+        words = [word for word in prompt.split() if word[0].isupper() and word[-1].isdigit()]
+        create = ("create_subagent", {"name": "w", "system_prompt": "Work."})
+        return completion(
+            None, create, *(("assign_task", {"agent": "w", "prompt": w}) for w in words)
+        )
+
+    return answer
+
+
+class TokenServerStandIn:
+    """A real model behind the documented routes, sampled in the plainest way.
+
+    Like the real servers, it takes unset sampling fields from a generation config that truncates.
+    """
+
+    def __init__(self, base, processed_logprobs=True):
+        self.base, self.processed_logprobs = str(base), processed_logprobs
+        self.models = {None: AutoModelForCausalLM.from_pretrained(self.base)}
+        self.loaded = []
+        self.lock = threading.Lock()
+
+    def __call__(self, route, body):
+        with self.lock, torch.no_grad():
+            return getattr(self, route.strip("/").replace("/", "_"))(**body)
+
+    def v1_load_lora_adapter(self, lora_name, lora_path):
+        if lora_name in self.loaded or len(self.models) > 1:
+            return 400, "a name was used twice, or there is no room", {}
+        base = AutoModelForCausalLM.from_pretrained(self.base)
+        self.models[lora_name] = PeftModel.from_pretrained(base, lora_path)
+        self.loaded.append(lora_name)
+        return f"Success: LoRA adapter '{lora_name}' added successfully."
+
+    def v1_unload_lora_adapter(self, lora_name):
+        del self.models[lora_name]
+        return "Success"
+
+    def v1_completions(self, model, prompt, max_tokens=16, return_token_ids=False, **options):
+        ids, logprobs = self.sample(model, prompt, max_tokens, self.processed_logprobs, **options)
+        choice = {"text": "", "finish_reason": "stop", "logprobs": {"token_logprobs": logprobs}}
+        return {"choices": [choice | {"token_ids": ids if return_token_ids else None}]}
+
+    def load_lora_adapter(self, lora_name, lora_path):
+        return {"success": isinstance(self.v1_load_lora_adapter(lora_name, lora_path), str)}
+
+    def unload_lora_adapter(self, lora_name):
+        return {"success": bool(self.v1_unload_lora_adapter(lora_name))}
+
+    def update_weights_from_disk(self, model_path):
+        self.models[None] = AutoModelForCausalLM.from_pretrained(model_path)
+        self.loaded.append(model_path)
+        return {"success": True}
+
+    def flush_cache(self):
+        return "Cache flushed."
+
+    def generate(self, input_ids, sampling_params, return_logprob, lora_path=None):
+        most = sampling_params.pop("max_new_tokens")
+        ids, logprobs = self.sample(lora_path, input_ids, most, True, **sampling_params)
+        triples = [(logprob, id, None) for logprob, id in zip(logprobs, ids, strict=True)]
+        about = {"output_token_logprobs": triples, "finish_reason": {"type": "stop"}}
+        return {"text": "", "output_ids": ids, "meta_info": about}
+
+    def sample(self, name, prompt, most, processed, temperature=0.7, top_k=5, **options):
+        ids, logprobs = [], []
+        while len(ids) < most and not set(ids) & set(options["stop_token_ids"]):
+            raw = self.models[name](input_ids=torch.tensor([prompt + ids])).logits[0, -1]
+            logits = raw / (temperature or 1)
+            if top_k > 0:
+                logits[logits < logits.topk(top_k).values[-1]] = -torch.inf
+            ids.append(int(logits.softmax(-1).multinomial(1) if temperature else logits.argmax()))
+            logprobs.append((logits if processed else raw).log_softmax(-1)[ids[-1]].item())
+        return ids, logprobs

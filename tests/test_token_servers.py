@@ -1,0 +1,52 @@
+"""Training with the policy sampled on a stand-in for vLLM or SGLang."""
+
+import pytest
+from own_work import metrics_of, tiny_experiment
+from servers import TokenServerStandIn, serving
+
+from parl import ParlError
+
+
+def train(folder, model, kind, url, rank=4, temperature=0.7):
+    settings = {"sampler.server": kind, "sampler.endpoint": url, "model.lora_rank": rank}
+    tiny_experiment(folder, model, settings | {"train.temperature": temperature}).train()
+
+
+@pytest.mark.parametrize(("kind", "rank"), [("vllm", 4), ("sglang", 4), ("sglang", 0)])
+def test_the_server_samples_from_the_latest_weights(tmp_path, tiny_folder, kind, rank):
+    stand_in = TokenServerStandIn(tiny_folder)
+    with serving(stand_in) as server:
+        train(tmp_path / "run", tiny_folder, kind, server.url, rank)
+    metrics = metrics_of(tmp_path / "run")
+    # With stale weights or a truncated distribution, the second update's gap would be large.
+    assert all(line["gradient_norm"] > 0 and line["logprob_gap"] < 1e-4 for line in metrics)
+    assert len(set(stand_in.loaded)) == len(metrics) + 1
+    assert list(stand_in.models) == [None]
+    assert not (tmp_path / "run" / "served").exists()
+
+
+def test_vllm_with_raw_logprobs_is_refused_unless_the_temperature_is_one(tmp_path, tiny_folder):
+    with serving(TokenServerStandIn(tiny_folder, processed_logprobs=False)) as server:
+        with pytest.raises(ParlError, match="--logprobs-mode processed_logprobs"):
+            train(tmp_path / "run", tiny_folder, "vllm", server.url)
+        train(tmp_path / "run", tiny_folder, "vllm", server.url, temperature=1.0)
+    assert metrics_of(tmp_path / "run")[-1]["logprob_gap"] < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_a_reply_without_ids_is_an_error(tmp_path, tiny_folder, kind):
+    stand_in = TokenServerStandIn(tiny_folder)
+
+    def without_ids(route, body):
+        reply = stand_in(route, body | {"return_token_ids": False} if "prompt" in body else body)
+        return (
+            {k: v for k, v in reply.items() if k != "output_ids"} if "meta_info" in reply else reply
+        )
+
+    with serving(without_ids) as server, pytest.raises(ParlError, match="without token ids"):
+        train(tmp_path / "run", tiny_folder, kind, server.url, temperature=1.0)
+
+
+def test_full_weights_on_vllm_are_refused_before_any_work(tmp_path):
+    with pytest.raises(ParlError, match=r"set model\.lora_rank"):
+        train(tmp_path, "starter", "vllm", "http://127.0.0.1:1", rank=0)
