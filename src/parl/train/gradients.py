@@ -75,8 +75,7 @@ def _backpropagate_batch(
         rows = state_of[own] - first
         distributions = model.distributions(chunk, temperature)
         with torch.no_grad():
-            finite = distributions.clamp(min=-1e4)
-            entropies = -finite.exp().mul_(finite).sum(dim=-1)
+            entropies = -distributions.exp().mul_(distributions).nansum(dim=-1)  # 0·∞ is 0 here
         logprobs = distributions[rows, tokens[own]]
         loss = loss_of(
             ScoredTokens(logprobs, sampler_logprobs[own], advantages[own].float(), entropies[rows])
@@ -85,5 +84,6 @@ def _backpropagate_batch(
             loss.backward()
             assert chunk.grad is not None
             gradients.append(chunk.grad)
+        del distributions  # or two chunks' would be held at once
     if states.requires_grad:
         states.backward(torch.cat(gradients))

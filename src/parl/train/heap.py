@@ -5,6 +5,6 @@ import platform
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what loading or learning has freed, and sampling's cache would come on top."""
+    """glibc keeps what one phase has freed, in pieces that the next often cannot use."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

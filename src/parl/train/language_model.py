@@ -16,6 +16,7 @@ from parl.engines.architecture import own_attention, probe_attention, without_wr
 from parl.engines.chat_codec import ChatCodec
 from parl.runs.checkpoints import damaged
 from parl.swarm.thinking import Thinking
+from parl.train.heap import release_freed_memory
 from parl.train.packing import Tree
 from parl.train.recompute import recomputing_layers
 from parl.train.tree_attention import TreeAttention
@@ -77,6 +78,7 @@ class LanguageModel(Model):
         device, sizes = self.network.device, [len(tree.ids) for tree in batch]
         with ExitStack() as stack:
             if self._recomputes(sum(sizes)):
+                release_freed_memory()
                 stack.enter_context(recomputing_layers(self.network, self.shares_prefixes))
             if all(tree.is_chain for tree in batch):
                 # Padding comes last, where no real token of a causal model sees it.
