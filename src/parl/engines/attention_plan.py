@@ -95,6 +95,7 @@ def _group(bundles: list[_Bundle], spans: Sequence[Span], firsts: list[int]) -> 
     is_decoding = spans[bundles[0].members[0]].width == 1
     queries, positions, blocks = [], [], []
     starts = np.full((len(bundles), width if is_decoding else 1, length), _NEVER)
+    in_order = np.arange(length) * BLOCK
     for bundle, own_starts in zip(bundles, starts, strict=True):
         # Padding repeats the last query, so either copy of its result will do.
         tokens = [(n, step) for n in bundle.members for step in range(spans[n].width)]
@@ -103,7 +104,10 @@ def _group(bundles: list[_Bundle], spans: Sequence[Span], firsts: list[int]) -> 
         positions.append([spans[n].start + step for n, step in tokens])
         own_blocks = list(bundle.columns)
         blocks.append(own_blocks + own_blocks[:1] * (length - len(own_blocks)))
-        for row, (n, _) in zip(own_starts, tokens, strict=False):
+        if len(bundle.members) == 1:
+            own_starts[:, : len(own_blocks)] = in_order[: len(own_blocks)]
+            continue
+        for row, (n, _) in zip(own_starts, tokens, strict=True):
             columns = [bundle.columns[block] for block in spans[n].blocks]
-            row[columns] = range(0, len(columns) * BLOCK, BLOCK)
+            row[columns] = in_order[: len(columns)]
     return Group(np.array(queries), np.array(blocks), np.array(positions), starts, is_decoding)

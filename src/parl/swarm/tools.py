@@ -1,17 +1,15 @@
 """Plain typed functions as tools."""
 
-import asyncio
 import inspect
 import json
 import re
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from parl.errors import ParlError
+from parl.swarm.threads import in_thread
 
 NAME = r"[\w.-]{1,64}"
 
@@ -68,7 +66,7 @@ class Tool:
         if inspect.iscoroutinefunction(self._function):
             value = await self._function(**checked)
         else:
-            value = await _in_thread(lambda: self._function(**checked))
+            value = await in_thread(lambda: self._function(**checked))
             value = await value if inspect.isawaitable(value) else value
         if isinstance(value, str):
             return value
@@ -102,20 +100,3 @@ def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)
     return schema
-
-
-async def _in_thread(work: Callable[[], Any]) -> Any:
-    """Unlike `asyncio.to_thread`, work that never returns blocks neither a pool nor the exit."""
-    outcome: Future[Any] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(work())
-            except (StopIteration, SystemExit) as error:  # a future cannot carry these
-                outcome.set_exception(RuntimeError(repr(error)))
-            except Exception as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(outcome)

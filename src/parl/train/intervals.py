@@ -20,7 +20,8 @@ def wilson(values: Sequence[float]) -> tuple[float, float]:
 
 def bootstrap(values: Sequence[float]) -> tuple[float, float]:
     """The percentile bootstrap, seeded so that the same values give the same interval."""
-    rng, sample = np.random.default_rng(0), np.asarray(values)
-    means = [rng.choice(sample, len(sample)).mean() for _ in range(_RESAMPLES)]
+    distinct, counts = np.unique(values, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
+    means = draws @ distinct / len(values)
     low, high = np.percentile(means, [2.5, 97.5])
     return float(low), float(high)
