@@ -72,7 +72,8 @@ def test_a_folder_is_read_with_its_sub_folders_and_says_what_it_left_out(tmp_pat
     [
         ('{"id": 1, "text": "a"}\n{"id": 1, "text": "b"}', "line 2: the id '1' was already used"),
         ('{"title": "a"}', "line 1: there is no text"),
-        ('{"text": ""}', "has no text"),
+        ('{"text": "a"}\n{"id": 2, "text": " "}', "line 2: text is empty"),
+        ('{"title": "a", "text": ""}', "has no text"),
     ],
 )
 def test_a_bad_corpus_is_named(tmp_path, content, message):

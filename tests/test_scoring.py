@@ -83,6 +83,7 @@ def test_rows_join_on_several_keys():
     ("rule", "gold", "right", "wrong"),
     [
         (Rule(), "1,200", "1200.0", "12,00"),
+        (Rule(), "Côte d'Ivoire", "Co\u0302te\xa0d\u2019Ivoire", "Cote dIvoire"),
         (Rule(), "007", " 007", "7"),
         (Rule("number", 0.1), "100", "about 110 km", "111"),
         (Rule("number"), "0.5", "50%", "unknown"),
@@ -107,6 +108,9 @@ def test_cell_rules(rule, gold, right, wrong):
         ("tower in Paris", ["Eiffel Tower"], 0, 0.4),
         ("NYC", ["New York", "nyc"], 1, 1),
         ("go go go", ["go"], 0, 0.5),
+        ("1,984.", ["1984.0"], 1, 1),
+        ("35", ["3.5"], 0, 0),
+        ("$3.50 each", ["3.5"], 0, 2 / 3),
         ("yes no", ["yes"], 0, 0),
         ("", ["A"], 0, 0),
         ("a.", ["A"], 1, 1),

@@ -27,9 +27,8 @@ def read_documents(path: Path) -> list[Document]:
     else:
         documents = _read_corpus_file(path)
     if not any(document.text for document in documents):
-        raise ParlError(
-            f"{path} has no text; a folder's {', '.join(_TEXT_SUFFIXES)} files are read"
-        )
+        hint = f" in {', '.join(_TEXT_SUFFIXES)} files" if path.is_dir() else ""
+        raise ParlError(f"{path} has no text{hint}")
     return documents
 
 
@@ -63,7 +62,7 @@ def _read_folder(folder: Path) -> list[Document]:
 def _read_corpus_file(path: Path) -> list[Document]:
     documents: dict[str, Document] = {}
     for number, record in enumerate(read_records(path, [_TEXT]), start=1):
-        if not record.has(*_TEXT):
+        if not record.has(*_TEXT) or record.get(*_TEXT, "title") is None:
             raise record.missing("text")
         id = record.text("id", "doc_id") or str(number)
         if id in documents:

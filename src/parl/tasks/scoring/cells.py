@@ -14,6 +14,7 @@ _NUMBER = re.compile(rf"([-+]?(?:{_DIGITS}|\.\d{{1,64}})) ?(%?)")
 _PLAIN_NUMBER = re.compile(rf"-?(?!0[\d,]){_DIGITS}")  # 007 is a code, not seven
 _HOST = re.compile(r"https?://([^/\s?#)\]>,;|]+)")
 _EMPHASIS = re.compile(r"(\*|_{1,3}|`)(.+)\1")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019“”–—−", "''\"\"---")
 _MAX_DATE_LENGTH = 64
 
 
@@ -42,8 +43,9 @@ class Rule:
 
 
 def normalise(text: str) -> str:
-    """Without letter case, extra spaces or Markdown's emphasis."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("**", "").split())
+    """Without letter case, extra spaces, typographic marks or Markdown's emphasis."""
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
+    text = " ".join(text.replace("**", "").split())
     emphasised = _EMPHASIS.fullmatch(text)
     return emphasised[2].strip() if emphasised else text
 
@@ -51,14 +53,19 @@ def normalise(text: str) -> str:
 def canonical(text: str) -> str:
     """The same for texts that differ only in case, spacing or the way a number is written."""
     text = normalise(text)
+    return plain_number(text) or text
+
+
+def plain_number(text: str) -> str | None:
+    """A number without thousands' commas or trailing zeros; None for any other text."""
     if not _PLAIN_NUMBER.fullmatch(text):
-        return text
+        return None
     digits = text.replace(",", "")
     return digits.rstrip("0").removesuffix(".") if "." in digits else digits
 
 
 def _number(text: str) -> Decimal | None:
-    found = _NUMBER.search(text.replace("−", "-"))
+    found = _NUMBER.search(text)
     return Decimal(found[1].replace(",", "")) / (100 if found[2] else 1) if found else None
 
 

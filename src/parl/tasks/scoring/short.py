@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from string import punctuation
 
-from parl.tasks.scoring.cells import normalise
+from parl.tasks.scoring.cells import normalise, plain_number
 
 _ARTICLES = ("a", "an", "the")
+_AROUND_NUMBERS = punctuation.replace("-", "").replace(".", "")
 
 
 def exact_match(response: str, golds: Sequence[str]) -> float:
@@ -30,8 +31,14 @@ def _f1(words: list[str], gold: list[str]) -> float:
 def _words(text: str) -> list[str]:
     """Without punctuation and articles, unless that is all there is: "A" is not an empty answer."""
     plain = normalise(text)
-    words = "".join(char for char in plain if not _is_punctuation(char)).split()
+    words = list(filter(None, map(_bare, plain.split())))
     return [word for word in words if word not in _ARTICLES] or words or plain.split()
+
+
+def _bare(word: str) -> str:
+    """A number keeps its point and its sign, or 3.5 would equal 35."""
+    number = plain_number(word.strip(_AROUND_NUMBERS).rstrip("."))
+    return number or "".join(char for char in word if not _is_punctuation(char))
 
 
 def _is_punctuation(char: str) -> bool:
