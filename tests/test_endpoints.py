@@ -147,7 +147,7 @@ def test_malformed_calls_and_shared_ids_get_one_reply_each():
     reply = completion(None, ("echo", '{"text": '), ("echo", "[]"), ("echo", {"text": "a"}))
     for call in reply["choices"][0]["message"]["tool_calls"]:
         call["id"] = "same"
-    with serving(in_turn(reply, completion("<think>hm</think>\ndone"))) as server:
+    with serving(in_turn(reply, completion("hm</think>\ndone"))) as server:
         episode = ask(server)
     assert [call.failed for call in episode.calls] == [True, True, False]
     assert len({message["tool_call_id"] for message in server.seen[1][2]["messages"][3:]}) == 3

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import sys
 import threading
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -18,9 +20,14 @@ from transformers import AutoModelForCausalLM
 import parl
 from parl import ParlError, write_call
 from parl.episode import Episode
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
+from parl.tasks.mcp_tools import mcp_tools
+from parl.tasks.splits import complete_splits
 from parl.train.loading import Loader
 from parl.train.recipe import Subject, family_of, load_settings
+from parl.train.rollout import Arena
 from parl.train.settings import ModelSettings
 
 CREATE = write_call("create_subagent", name="w", system_prompt="Work.")
@@ -184,7 +191,7 @@ def test_blocking_tools_run_at_the_same_time():
 
 
 def test_awkward_signatures_make_tools_and_bound_arguments_stay_hidden():
-    def query(schema: str, _id: int, key: str, *rest, json=None, **more):
+    def query(schema: str, _id: int, key: str, *rest, json="secret", **more):
         """Look it up."""
         return f"{schema} {_id + 1} {key}"
 
@@ -193,6 +200,13 @@ def test_awkward_signatures_make_tools_and_bound_arguments_stay_hidden():
     assert list(tool.schema["properties"]) == ["schema", "_id", "json"]
     assert "secret" not in json.dumps(tool.declaration)
     assert asyncio.run(tool.run({"schema": 5, "_id": "1"})) == "5 2 secret"
+
+
+def test_a_result_that_is_not_text_is_sent_whole_as_json():
+    def measure():
+        return {"task": parl.Task("1", "q", torch.arange(2000))}
+
+    assert json.loads(asyncio.run(Tool(measure).run({})))["task"]["answer"] == list(range(2000))
 
 
 def test_an_over_long_result_is_cut_visibly():
@@ -210,7 +224,42 @@ def test_held_out_questions_are_never_trained_on():
         {task.question for task in family.held_out_tasks(split, rng, 99)}
         for split in ("validation", "test")
     )
-    assert (len(train), len(validation), len(test), len(train | validation | test)) == (9, 1, 2, 12)
+    assert len(train) + len(validation) + len(test) == len(train | validation | test) == 12
+    assert validation
+
+
+def test_a_question_keeps_its_set_when_the_file_grows():
+    tasks = [parl.Task(str(n), f"Question {n}", "a") for n in range(300)]
+    few, many = (complete_splits({"train": tasks[:count]}) for count in (100, 300))
+    assert all(many[name][: len(few[name])] == few[name] for name in few)
+    assert 15 < len(many["test"]) < 45
+
+
+def test_a_tool_that_stays_down_stops_a_rollout_in_which_others_guess():
+    async def fetch() -> str:
+        raise parl.Outage("HTTP 500")
+
+    def script(prompt):
+        yield write_call("fetch") if "A0" in prompt else "a guess"
+
+    settings = load_settings("geo")
+    family = replace(family_of(Subject(settings)), tools=[Tool(fetch)])
+    arena = Arena(family, lambda: ScriptedEngine(script), settings)
+    tasks = [parl.Task(name, name, "a") for name in ("A0", "A1")]
+    with pytest.raises(ParlError, match="no tool call succeeded: HTTP 500"):
+        arena.roll_out(arena.swarm(arena.subagent, 0), tasks, seed=0)
+
+
+def test_an_mcp_server_that_died_is_started_again(tmp_path):
+    (tmp_path / "server.py").write_text(
+        "import os\nfrom mcp.server import MCPServer\nserver = MCPServer('s')\n"
+        "@server.tool()\ndef live(on: bool) -> str:\n    return 'alive' if on else os._exit(1)\n"
+        "server.run()"
+    )
+    (tool,) = mcp_tools(f"{sys.executable} {tmp_path / 'server.py'}")
+    with pytest.raises(parl.Outage):
+        run_to_end(tool.run({"on": False}))
+    assert run_to_end(tool.run({"on": True})) == "alive"
 
 
 def opaque(part: threading.Thread): ...

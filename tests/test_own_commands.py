@@ -140,7 +140,8 @@ def test_the_toml_example_serves_every_command_from_any_folder(
     policies = json.loads(parl("eval", ".", "--tasks", "t.csv", "--json")[1])["policies"]
     assert policies["trained"]["own"]["tasks"] == 2
     scoring = ["score", "--tasks=t.csv", "--answers=a.csv", "--json"]
-    assert json.loads(parl(*scoring, "--from=config.toml")[1])["score"] == 0.5
+    assert json.loads(parl(*scoring, "--from=.")[1])["score"] == 0.5
+    assert parl("tasks", "../examples/stock.py:tasks")[1].endswith("200 tasks\n")
 
 
 @pytest.mark.parametrize("recipe", ["multihop", "qwen3-4b"])

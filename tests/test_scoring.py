@@ -74,6 +74,11 @@ def test_given_and_blank_cells_earn_no_reward():
     assert table_score(lines("a|year|b", "x|2020|", "y|2020|z"), gold, question) == 1
 
 
+def test_a_cell_that_reads_like_the_key_does_not_start_a_table():
+    gold = Table(["city"], [{"city": "Lyon", "type": "city"}, {"city": "Graz", "type": "town"}])
+    assert table_score(lines("city|type", "Lyon|city", "Graz|town"), gold) == 1
+
+
 def test_rows_join_on_several_keys():
     gold = Table(["a", "b"], [{"a": "x", "b": "1", "c": "p"}, {"a": "x", "b": "2", "c": "q"}])
     assert table_score(lines("a|b|c", "x|2|q", "x|1|q"), gold) == 0.5
@@ -109,7 +114,10 @@ def test_cell_rules(rule, gold, right, wrong):
         ("NYC", ["New York", "nyc"], 1, 1),
         ("go go go", ["go"], 0, 0.5),
         ("1,984.", ["1984.0"], 1, 1),
-        ("35", ["3.5"], 0, 0),
+        ("35km", ["3.5km"], 0, 0),
+        ("$5", ["-$5"], 0, 0),
+        ("12", ["1/2"], 0, 0),
+        (".5", ["0.5"], 1, 1),
         ("$3.50 each", ["3.5"], 0, 2 / 3),
         ("yes no", ["yes"], 0, 0),
         ("", ["A"], 0, 0),

@@ -103,7 +103,10 @@ def test_parquet_and_datasets_read_the_same(tmp_path):
 
 
 def test_parquet_tables_keep_their_own_columns(tmp_path):
-    tasks = [{"question": "a", "answer": TABLE}, {"question": "b", "answer": [{"river": "Mur"}]}]
+    tasks = [
+        {"question": "a", "answer": TABLE, "key": "city"},
+        {"question": "b", "answer": [{"river": "Mur"}]},
+    ]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(tasks), tmp_path / "a.parquet")
     assert [task["answer"] for task in read(tmp_path / "a.parquet")] == [TABLE, [{"river": "Mur"}]]
 
@@ -117,6 +120,17 @@ def test_aliases_kinds_and_ids_by_position():
         ("1", "x", ("y",), "bridge"),
         ("2", "false", ("no",), "all"),
     ]
+
+
+def test_a_list_as_numpy_prints_it_is_not_joined():
+    (task,) = read_tasks([{"question": "q", "answer": """['Paris' "L'Isle"\n 'a, b']"""}])
+    assert (task.answer, task.aliases) == ("Paris", ("L'Isle", "a, b"))
+
+
+@pytest.mark.parametrize("answer", [[{"a": {"b": 1}}], [], '["a"]', 7, None])
+def test_a_users_own_score_gets_the_answer_as_it_is(answer):
+    (task,) = read_tasks([{"question": "q", "answer": answer, "evaluation": "x"}], scored=False)
+    assert task.answer == answer
 
 
 def test_plain_tsv_keeps_its_quotation_marks(tmp_path):

@@ -2,25 +2,30 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from parl.cli.app import AsJson, Checkpoint, Overrides, app, echo_json
+from parl.display.progress import interruptible, quietly
 from parl.display.text import printable, printable_lines
 from parl.errors import ParlError
 
+if TYPE_CHECKING:
+    from parl.tasks.family import Task
+
 _SHOWN_TASKS = 10
 _SHOWN_CHARACTERS = 200
+
+Source = Annotated[
+    str | None, typer.Option("--from", metavar="DIR|FILE.toml", help="A run folder, or settings.")
+]
 
 
 @app.command()
 def run(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
-    source: Annotated[
-        str | None,
-        typer.Option("--from", metavar="DIR|FILE.toml", help="A run folder, or settings."),
-    ] = None,
+    source: Source = None,
     endpoint: Annotated[
         str | None,
         typer.Option(metavar="URL", help="An OpenAI-compatible server, such as http://HOST/v1."),
@@ -40,7 +45,6 @@ def run(
 ) -> None:
     """Answer one question with a trained run or an endpoint."""
     from parl.display.live import following
-    from parl.display.progress import interruptible, quietly
     from parl.train.answering import Answerer, check_question
     from parl.train.players import Players
     from parl.train.recipe import Subject, find_subject, load_settings, typed_overrides
@@ -65,21 +69,24 @@ def run(
         return
     counts = f"{result.critical_steps} critical steps, {result.subagents} sub-agents"
     typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
-    if result.answer is None:
-        raise ParlError(f"the orchestrator stopped without an answer ({result.stop_reason})")
-    typer.echo(printable_lines(result.answer))
+    if result.answer:
+        typer.echo(printable_lines(result.answer))
+    if result.stop_reason != "answered":
+        raise ParlError(f"a budget stopped the orchestrator ({result.stop_reason}); see budget.*")
 
 
 @app.command()
 def tasks(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+    source: Source = None,
+    overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Read a task file, and show what was understood."""
     from parl.tasks.scoring import Table
-    from parl.tasks.task_files import as_written, read_tasks
+    from parl.tasks.task_files import as_written
 
-    found = read_tasks(file)
+    found, _ = _read_tasks(file, source, overrides)
     if as_json:
         echo_json(list(map(as_written, found)))
         return
@@ -88,7 +95,10 @@ def tasks(
         if isinstance(answer, Table):
             columns, key = ", ".join(answer.columns), ", ".join(answer.key)
             answer = f"a table of {len(answer.rows)} rows with {columns}; key: {key}"
-        for line in (f"{task.id}: {task.question}", f"  → {' or '.join([answer, *task.aliases])}"):
+        for line in (
+            f"{task.id}: {task.question}",
+            f"  → {' or '.join([str(answer), *task.aliases])}",
+        ):
             typer.echo(printable(line[:_SHOWN_CHARACTERS] + "…" * (len(line) > _SHOWN_CHARACTERS)))
     kinds = Counter(task.kind for task in found)
     by_kind = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(_SHOWN_TASKS))
@@ -97,24 +107,18 @@ def tasks(
 
 @app.command()
 def score(
-    tasks: Annotated[Path, typer.Option(metavar="FILE", help="Questions and gold answers.")],
+    tasks: Annotated[str, typer.Option(metavar="FILE", help="Questions and gold answers.")],
     answers: Annotated[Path, typer.Option(metavar="FILE", help="An id and a response for each.")],
-    source: Annotated[
-        str | None,
-        typer.Option("--from", metavar="FILE.toml", help="Settings that name a score function."),
-    ] = None,
+    source: Source = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Score answers against a task file. A task without an answer counts as wrong."""
-    from parl.display.progress import quietly
     from parl.tasks.assembly import load_score
     from parl.tasks.grading import grade
-    from parl.tasks.task_files import read_responses, read_tasks
-    from parl.train.recipe import load_settings
+    from parl.tasks.task_files import read_responses
 
-    name = load_settings(source, overrides or ()).tasks.score
-    found = read_tasks(tasks, scored=not name)
+    found, name = _read_tasks(tasks, source, overrides)
     with quietly():
         figures = grade(
             found, read_responses(answers, found), load_score(name, {}) if name else None
@@ -125,3 +129,16 @@ def score(
     for key, value in figures.items():
         if key != "per_task":
             typer.echo(f"{key:<12}{value:.4f}" if isinstance(value, float) else f"{key:<12}{value}")
+
+
+def _read_tasks(name: str, source: str | None, overrides: Overrides) -> tuple[list["Task"], str]:
+    """The tasks in a file or from a function, and the name of the user's score, if any."""
+    from parl.runs.folder import RunFolder
+    from parl.tasks.assembly import load_tasks
+    from parl.train.recipe import load_settings, typed_overrides
+
+    if source and (folder := RunFolder(Path(source))).exists:
+        source = str(folder.config)
+    named = load_settings(source, typed_overrides(overrides or ()) | {"tasks.test": name}).tasks
+    with quietly():
+        return load_tasks("tasks", named.test, not named.score, {}), named.score

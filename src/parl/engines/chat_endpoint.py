@@ -11,12 +11,13 @@ from parl.engines.server import Refused, Server
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.call_format import set_arguments
 from parl.swarm.engine import ContextFull, Outage, Sampling
-from parl.swarm.thinking import Thinking, split_thinking
+from parl.swarm.thinking import THINK_END, Thinking, split_thinking
 from parl.swarm.tools import Tool
 
 Message = dict[str, Any]
 
 _TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long", re.IGNORECASE)
+_UNSUPPORTED = re.compile("unsupported|not (support|permit)|unknown|unexpected", re.IGNORECASE)
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -97,8 +98,7 @@ class ChatEndpoint:
 
 
 def _refuses(detail: str, field: str) -> bool:
-    is_named = re.search(rf"\b{field}\b", detail)
-    return bool(is_named and re.search("(?i)unsupported|not support|unknown|unexpected", detail))
+    return bool(re.search(rf"\b{field}\b", detail) and _UNSUPPORTED.search(detail))
 
 
 def _messages(transcript: Transcript) -> list[Message]:
@@ -129,7 +129,7 @@ def _read_turn(reply: _Reply, number: int) -> Turn:
     message, content = choice.message, choice.message.content or ""
     if isinstance(content, list):
         content = "".join(str(part.get("text", "")) for part in content)
-    thinking, text = split_thinking(content)
+    thinking, text = split_thinking(content, already_open=THINK_END in content)
     calls: dict[str, Call] = {}
     for index, written in enumerate(message.tool_calls or ()):
         # Results are paired by id, and some servers give none, or the same one to every call.

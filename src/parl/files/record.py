@@ -34,6 +34,11 @@ class Record:
         found = (by_key.get(column_key(name)) for name in names)
         return next((value for value in found if not _is_empty(value)), None)
 
+    def as_given(self, *names: str) -> Any:
+        """The first of these columns that is there, even if it is empty."""
+        by_key = {column_key(name): value for name, value in self.values.items()}
+        return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
+
     def text(self, *names: str, required: bool = False) -> str:
         value = self.get(*names)
         if isinstance(value, list | dict | bytes):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from parl.errors import ParlError
 from parl.swarm.threads import in_thread
@@ -30,8 +31,8 @@ class Tool:
             self._names, fields = _fields(function)
             config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
             self._arguments = create_model(self.name, __config__=config, **fields)
-            self.schema: dict[str, Any] = _without_titles(self._arguments.model_json_schema())
-        except (PydanticUserError, NameError, ValueError, TypeError) as error:
+            self.schema: dict[str, Any] = _for_the_model(self._arguments.model_json_schema())
+        except (PydanticUserError, NameError, SyntaxError, ValueError, TypeError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0]
             raise ParlError(f"{self.name} cannot be a tool: {cause}") from None
 
@@ -70,7 +71,12 @@ class Tool:
             value = await value if inspect.isawaitable(value) else value
         if isinstance(value, str):
             return value
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json.dumps(to_jsonable_python(value, fallback=_plain), ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    """Arrays and tensors as lists, since their own text leaves entries out."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -95,8 +101,10 @@ def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any
     return names, fields
 
 
-def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
-    """They repeat the names, in every prompt."""
+def _for_the_model(schema: dict[str, Any]) -> dict[str, Any]:
+    """Titles only repeat the names, and a default that is not a number may be a key."""
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)
+        if not isinstance(part.get("default", 0), int | float):
+            del part["default"]
     return schema

@@ -1,7 +1,7 @@
 """A task family from settings: a built-in one, a user's files and functions, or a mix."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,12 @@ def load_tasks(key: str, source: str, scored: bool, given: Given) -> list[Task]:
     if ":" not in source or Path(source).exists():
         return read_tasks(Path(source), scored=scored)
     rows = resolve(key, source, given)
-    return read_tasks(rows() if callable(rows) else rows, key, scored)
+    try:
+        rows = rows() if callable(rows) else rows
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+    except Exception as error:
+        raise ParlError(f"{key}: {source!r} failed: {type(error).__name__}: {error}") from error
+    return read_tasks(rows, key, scored)
 
 
 def _no_tasks(key: str) -> NoReturn:

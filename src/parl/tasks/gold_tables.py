@@ -26,6 +26,8 @@ def own_table(task: Record, rows: Sequence[Any], key: Sequence[Any]) -> Table:
     # Parquet gives every table the columns of all the others, as nulls.
     used = {column_key(name) for row in rows for name, cell in row.items() if cell is not None}
     names = [name for column, name in columns.items() if column in used]
+    if not key and 1 < len(names) < len(columns):
+        raise task.error("this format does not keep the order of each table's columns; give a key")
     table = _table(task, records, names, key or names[:1], {})
     if len(table.rows) < len(rows):
         raise task.error(f"two rows have the same {' and '.join(table.key)}; give a fuller key")

@@ -23,29 +23,22 @@ _connections: dict[str, "_Connection"] = {}
 
 
 def mcp_tools(target: str) -> list[Tool]:
-    """A process connects to a server once, and stays connected until it ends."""
-    if target not in _connections or _connections[target].is_lost:
-        _connections[target] = _Connection(target)
-    connection = _connections[target]
+    """A process stays connected until it ends, and connects again after a loss."""
+    connection = _connections.setdefault(target, _Connection(target))
     try:
         return [_McpTool(connection, listed) for listed in run_to_end(connection.list_tools())]
     except Exception as error:
-        connection.is_lost = True
         raise ParlError(f"cannot use the MCP server {target!r}: {_cause(error)}") from None
 
 
 class _Connection:
     def __init__(self, target: str) -> None:
-        self.is_lost = False
         self._target = target
-        self._holder: asyncio.Task[None] | None = None
+        self._current: tuple[asyncio.Task[None], asyncio.Future[Client]] | None = None
 
     async def list_tools(self) -> list[Any]:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            if self._holder is None:
-                self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-                self._holder = asyncio.create_task(self._hold())
-            client = await asyncio.shield(self._client)
+            client = await asyncio.shield(self._connect()[1])
             page = await client.list_tools()
             tools = list(page.tools)
             while page.next_cursor:
@@ -54,24 +47,31 @@ class _Connection:
         return tools
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        holder, client = self._connect()
         try:
-            return await self._client.result().call_tool(name, arguments)
+            return await (await asyncio.shield(client)).call_tool(name, arguments)
         except Exception as error:
             if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
                 raise ToolError(error.message) from None
-            self.is_lost = True
+            if not holder.cancelling():
+                holder.cancel()
             raise Outage(f"the MCP server {self._target!r} is down: {_cause(error)}") from None
 
-    async def _hold(self) -> None:
+    def _connect(self) -> tuple[asyncio.Task[None], asyncio.Future[Client]]:
+        if not self._current or self._current[0].done() or self._current[0].cancelling():
+            client = asyncio.get_running_loop().create_future()
+            self._current = asyncio.create_task(self._hold(client)), client
+        return self._current
+
+    async def _hold(self, connected: asyncio.Future[Client]) -> None:
         """The client must be entered and left by one task. The loop cancels it at exit."""
         try:
             async with Client(self._transport()) as client:
-                self._client.set_result(client)
+                connected.set_result(client)
                 await asyncio.Future()
         except Exception as error:
-            self.is_lost = True
-            if not self._client.done():
-                self._client.set_exception(error)
+            if not connected.done():
+                connected.set_exception(error)
 
     def _transport(self) -> Any:
         if self._target.startswith(("http://", "https://")):

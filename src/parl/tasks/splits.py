@@ -10,7 +10,6 @@ from parl.tasks.family import Task
 from parl.tasks.scoring.cells import normalise
 
 _HELD_OUT = ("validation", "test")
-_HELD_OUT_SHARE = 0.1
 
 
 def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
@@ -23,10 +22,7 @@ def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
         message = "%d training questions are also held out, so they are not trained on"
         logging.getLogger("parl").warning(message, overlap)
     keys = sorted(set(map(_key, train)))
-    size = max(round(len(keys) * _HELD_OUT_SHARE), 1)
-    # From opposite ends, so that naming one held-out set does not change the other.
-    ends = {"validation": set(keys[:size]), "test": set(keys[-size:])}
-    carved = {name: chosen for name, chosen in ends.items() if name not in splits}
+    carved = {name: chosen for name, chosen in _held_out(keys).items() if name not in splits}
     complete = {name: [t for t in train if _key(t) in chosen] for name, chosen in carved.items()}
     train = [task for task in train if not any(_key(task) in chosen for chosen in carved.values())]
     if not train:
@@ -35,6 +31,15 @@ def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
             "give at least three different questions"
         )
     return {**splits, **complete, "train": train}
+
+
+def _held_out(keys: list[int]) -> dict[str, set[int]]:
+    """A question keeps its set when others are added, unless there are too few to fill both."""
+    chosen = {name: {key for key in keys if key % 10 == n} for n, name in enumerate(_HELD_OUT)}
+    spare = [key for key in keys if key % 10 >= len(_HELD_OUT)]
+    if len(spare) <= sum(not own for own in chosen.values()):
+        return {"validation": set(keys[:1]), "test": set(keys[1:2])}
+    return {name: own or {spare.pop()} for name, own in chosen.items()}
 
 
 def draw_by_kind(tasks: Sequence[Task], rng: Random, per_kind: int) -> list[Task]:

@@ -20,6 +20,8 @@ _QUESTION = ("question", "query", "prompt")
 _ANSWER = ("answer", "answers", "golden_answers")
 _RESPONSE = ("response", "prediction", "answer")
 _LIST_IN_A_CELL = re.compile(r"""\[\s*(["'{]|\]$)""")
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*)+\]")
 
 
 def read_tasks(
@@ -83,11 +85,14 @@ def _task(record: Record, id: str, folder: Path, scored: bool) -> Task:
     question = record.text(*_QUESTION, required=True)
     answer: Any = _unpacked(record.get(*_ANSWER))
     aliases = as_list(record.get("answer_aliases", "aliases"))
-    if answer is None and record.get("evaluation") is not None:
+    evaluation = str(record.get("evaluation") or "")
+    if answer is None and evaluation and (scored or "unique_columns" in evaluation):
         answer = widesearch_table(record, id, folder)
+    elif not scored:
+        answer = record.as_given(*_ANSWER)
     elif isinstance(answer, list) and any(isinstance(row, dict) for row in answer):
         answer = own_table(record, answer, _key(record, answer[0]))
-    elif scored:
+    else:
         answer, *others = _short_answers(record, answer)
         aliases += others
     kind = record.text("kind", "type") or "all"
@@ -101,8 +106,8 @@ def _short_answers(record: Record, answer: Any) -> list[str]:
     answers = answer if isinstance(answer, list | tuple) else [answer]
     if any(isinstance(one, dict | list | bytes | Table) for one in answers):
         raise record.error("an answer must be text, a list of texts, or a list of row objects")
-    if isinstance(answer, str) and answer.startswith("[{"):
-        raise record.error("the answer looks like a table, but is not valid JSON")
+    if isinstance(answer, str) and _LIST_IN_A_CELL.match(answer.strip()):
+        raise record.error("the answer looks like a table or a list, but is not valid JSON")
     texts = list(filter(None, map(as_text, answers)))
     if not texts:
         raise record.missing("answer")
@@ -118,6 +123,8 @@ def _key(record: Record, row: Any) -> list[Any]:
 def _unpacked(value: Any) -> Any:
     if not (isinstance(value, str) and _LIST_IN_A_CELL.match(value.strip())):
         return value
+    if _NUMPY_LIST.fullmatch(value.strip()):  # Python would join texts that have no comma between
+        value = f"[{', '.join(re.findall(_QUOTED, value))}]"
     for parse in (json.loads, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):

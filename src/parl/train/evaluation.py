@@ -69,7 +69,7 @@ def evaluate(subject: Subject, seed: int = 0, observe: Observer = unobserved) ->
                 swarms.pop(policy),  # so that its caches are freed before the next one runs
                 list(map(searched, tasks)) if searched else tasks,
                 derive_seed("test episodes", seed),
-                lambda: observe("evaluating", next(finished), total, {}),
+                lambda episode: observe("evaluating", next(finished), total, {}),
             )
     return Evaluation(subject, seed, tasks, episodes)
 

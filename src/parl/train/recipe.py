@@ -143,7 +143,7 @@ def _has_own_work(values: Mapping[str, Any]) -> bool:
 
 
 def _build(values: dict[str, Any]) -> Settings:
-    defaults = {"task_family": ""} if _has_own_work(values) else {}
+    defaults = {"task_family": ""} if _has_own_work(values) or values.get("model.endpoint") else {}
     return build_settings(Settings, with_checkpoints(defaults | values))
 
 

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from parl.episode import Episode, StopReason
+from parl.episode import Call, Episode, StopReason, Transcript
 from parl.errors import ParlError
+from parl.swarm.delegation import DELEGATION_TOOLS
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.seeds import derive_seed
@@ -38,7 +39,7 @@ class Arena:
         swarm: Swarm,
         tasks: Sequence[Task],
         seed: int,
-        on_episode: Callable[[], None] = lambda: None,
+        on_episode: Callable[[Episode], None] = lambda episode: None,
     ) -> list[Episode]:
         """An episode for each task, in order. A task may be listed many times."""
 
@@ -52,7 +53,7 @@ class Arena:
                 episode = Episode(task.id, task.kind, orchestrator)
                 if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
                     episode.score = await scored(self.family.score, task, orchestrator.answer)
-                on_episode()
+                on_episode(episode)
                 return episode
 
             try:
@@ -72,8 +73,17 @@ def _check_not_down(episodes: Sequence[Episode]) -> None:
     if all(episode.score is None for episode in episodes):
         cause = episodes[0].orchestrator.error or "the score function gave None"
         raise ParlError(f"no episode could be scored: {cause}")
-    # Going on would silently train and measure only the episodes that do not delegate.
+    # Going on would silently train and measure only the episodes that do without what is down.
     subagents = [agent for episode in episodes for agent in episode.orchestrator.subagents]
     down = [agent for agent in subagents if agent.stop_reason is StopReason.OUTAGE]
     if down and not any(agent.turns for agent in subagents):
         raise ParlError(f"no sub-agent could be reached: {down[0].error}")
+    agents = [*(episode.orchestrator for episode in episodes), *subagents]
+    down = [agent for agent in agents if agent.stop_reason is StopReason.OUTAGE]
+    failures = [agent.error for agent in down if any(call.failed for call in _tool_calls(agent))]
+    if failures and all(call.failed for agent in agents for call in _tool_calls(agent)):
+        raise ParlError(f"no tool call succeeded: {failures[0]}")
+
+
+def _tool_calls(agent: Transcript) -> list[Call]:
+    return [call for call in agent.calls if all(call.name != t.name for t in DELEGATION_TOOLS)]

@@ -23,6 +23,14 @@ def collect(
 ) -> list[Episode]:
     """The teacher plays both roles. Its episodes are kept in `path`, so none is paid for twice."""
     teacher, episodes = settings.teacher, _read_kept(path)
+
+    def keep(episode: Episode) -> None:
+        if not episode.orchestrator.error:  # after an outage, another is asked for
+            with path.open("a", encoding="utf-8") as file:
+                file.write(episode.to_json() + "\n")
+            episodes.append(episode)
+            on_progress(len(episodes))
+
     with Players(settings, None) as players:
         player = players.frozen(teacher)
         arena = Arena(family, player, settings, teacher.temperature)
@@ -32,13 +40,7 @@ def collect(
             rngs = (Random(derive_seed(settings.seed, "teacher", number)) for number in numbers)
             tasks = list(map(family.training_task, rngs))
             swarm = arena.swarm(player, teacher.temperature)
-            new = arena.roll_out(swarm, tasks, derive_seed(settings.seed, "teacher episodes", done))
-            with path.open("a", encoding="utf-8") as file:
-                file.writelines(f"{episode.to_json()}\n" for episode in new)
-                file.flush()
-                os.fsync(file.fileno())
-            episodes += new
-            on_progress(len(episodes))
+            arena.roll_out(swarm, tasks, derive_seed(settings.seed, "teacher episodes", done), keep)
     return episodes[: teacher.episodes]
 
 

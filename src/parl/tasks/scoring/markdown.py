@@ -24,7 +24,7 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
         cells = [cell.strip().replace("\\|", "|") for cell in _PIPE.split(line)]
         if len(cells) == 1:
             header = []
-        elif set(key) <= set(map(heading_key, cells)):
+        elif _is_header(set(map(heading_key, cells)) - {""}, key, header):
             has_outer_pipes = line.startswith("|")
             header, rows = list(map(heading_key, cells[has_outer_pipes:])), []
         elif header:
@@ -32,6 +32,12 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
             skip = line.startswith("|") and (has_outer_pipes or len(cells) > len(header))
             rows.append(dict(zip(header, cells[skip:], strict=False)))
     return rows
+
+
+def _is_header(names: set[str], key: Collection[str], current: list[str]) -> bool:
+    """Inside a table, a row may have a cell that reads like the key: a city of the type "city"."""
+    known = names.intersection(current)
+    return names >= set(key) and (not current or known == names or len(known) > len(key))
 
 
 def heading_key(name: str) -> str:

@@ -1,5 +1,6 @@
 """Exact match and token F1, after SQuAD's normalisation. The best gold answer counts."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from string import punctuation
 from parl.tasks.scoring.cells import normalise, plain_number
 
 _ARTICLES = ("a", "an", "the")
-_AROUND_NUMBERS = punctuation.replace("-", "").replace(".", "")
+_NUMBER = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*")
+_PART_OF_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)-(?=\W?\d)")
 
 
 def exact_match(response: str, golds: Sequence[str]) -> float:
@@ -36,9 +38,14 @@ def _words(text: str) -> list[str]:
 
 
 def _bare(word: str) -> str:
-    """A number keeps its point and its sign, or 3.5 would equal 35."""
-    number = plain_number(word.strip(_AROUND_NUMBERS).rstrip("."))
-    return number or "".join(char for char in word if not _is_punctuation(char))
+    """A number keeps its sign and the marks between its digits, or 3.5 would equal 35."""
+    word = _NUMBER.sub(lambda found: _plain(found[0]), word)
+    kept = {found.start() for found in _PART_OF_A_NUMBER.finditer(word)}
+    return "".join(c for place, c in enumerate(word) if place in kept or not _is_punctuation(c))
+
+
+def _plain(number: str) -> str:
+    return plain_number("0" + number if number.startswith(".") else number) or number
 
 
 def _is_punctuation(char: str) -> bool:
