@@ -19,6 +19,7 @@ from parl.train.observer import Observer
 
 _RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
 _PLAIN_LINES = 50
+_BARE_LINES = 8  # for a phase without figures
 
 
 @contextmanager
@@ -71,8 +72,9 @@ class _Display:
             if self.bars.disable:
                 self.say(f"{phase} {done}/{total}")
         self.bars.update(self._phases[phase], completed=done, figures=figures)
-        if self.bars.disable and figures and done % max(total // _PLAIN_LINES, 1) == 0:
-            self.say(f"{phase} {done}/{total}  {figures}")
+        every = max(total // (_PLAIN_LINES if figures else _BARE_LINES), 1)
+        if self.bars.disable and done and done % every == 0:
+            self.say(f"{phase} {done}/{total}  {figures}".rstrip())
         if "validation/score" in metrics:
             validation = {name.removeprefix("validation/"): v for name, v in metrics.items()}
             self.say(f"validation at update {done}:  {_figures(validation)}")
