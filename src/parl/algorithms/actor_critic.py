@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Classic, adam, descend, fraction, per_row
+from parl.algorithms.base import Classic, fraction, per_row
+from parl.algorithms.descent import adam, descend
 from parl.algorithms.distributions import Categorical
 from parl.algorithms.returns import Trajectories, vtrace
 from parl.core import Model

@@ -1,7 +1,6 @@
-"""What the algorithms share: checking a model and a batch, and taking a step."""
+"""What the algorithms share: checking a model and a batch."""
 
 import copy
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -76,29 +75,3 @@ def fraction(name: str, value: float) -> float:
 
 def target_copy(model: Model) -> Model:
     return copy.deepcopy(model).requires_grad_(False)
-
-
-def adam(parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> torch.optim.Adam:
-    if lr is None or not lr >= 0:
-        raise UsageError(f"a learning rate must be a number that is not negative, not {lr}")
-    return torch.optim.Adam(list(parameters), float(lr), eps=eps, fused=True)
-
-
-def descend(
-    optimizer: torch.optim.Optimizer,
-    loss: Tensor,
-    max_norm: float | None = None,
-    lr: float | None = None,
-) -> Tensor:
-    """One step, which computes the gradients of the optimiser's own parameters only."""
-    parameters = []
-    for group in optimizer.param_groups:
-        group["lr"] = group["lr"] if lr is None else float(lr)
-        parameters += [parameter for parameter in group["params"] if parameter.requires_grad]
-    for parameter in parameters:
-        parameter.grad = None
-    loss.backward(inputs=parameters)
-    if max_norm is not None:
-        torch.nn.utils.clip_grad_norm_(parameters, max_norm, foreach=True)
-    optimizer.step()
-    return loss.detach()

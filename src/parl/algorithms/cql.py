@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Transitions, adam, descend
+from parl.algorithms.base import Transitions
+from parl.algorithms.descent import adam, descend
 from parl.algorithms.off_policy import critics
 from parl.algorithms.sac import SAC
 from parl.core import Model

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Transitions, descend
+from parl.algorithms.base import Transitions
+from parl.algorithms.descent import descend
 from parl.algorithms.off_policy import OffPolicy, critics
 from parl.core import Model
 from parl.errors import UsageError

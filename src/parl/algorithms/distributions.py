@@ -1,6 +1,7 @@
 """Distributions of actions. torch's own cost more to build than a small network does to run."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,8 @@ class Categorical:
         self.logprobs = logits.log_softmax(dim=-1)
 
     def sample(self) -> Tensor:
-        return torch.multinomial(self.logprobs.exp(), 1)[..., 0]
+        """The first to ring of exponential clocks, as in `torch.multinomial` but unchecked."""
+        return (self.logprobs.exp() / torch.empty_like(self.logprobs).exponential_()).argmax(dim=-1)
 
     def mode(self) -> Tensor:
         return self.logprobs.argmax(dim=-1)
@@ -52,3 +54,11 @@ class Gaussian:
         """Of tanh(x). This form of log(1 − tanh²x) stays finite where tanh rounds to ±1."""
         stretch = 2 * (math.log(2) - before_tanh - softplus(-2 * before_tanh))
         return self.logprob(before_tanh) - stretch.sum(dim=-1)
+
+
+def distribution(output: Any, continuous: bool) -> Categorical | Gaussian:
+    """From logits, or from a mean and a std."""
+    if continuous:
+        mean, std = output
+        return Gaussian(mean, std.log())
+    return Categorical(output)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from parl.algorithms.base import Classic, adam, descend
+from parl.algorithms.base import Classic
+from parl.algorithms.descent import adam, descend
 from parl.core import Model
 from parl.errors import UsageError
 

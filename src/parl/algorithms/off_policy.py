@@ -1,10 +1,13 @@
 """The base of DDPG, TD3, SAC and CQL: an actor, critics, and a target model that trails them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from parl.algorithms.base import Classic, Transitions, adam, fraction, per_row, target_copy
+from parl.algorithms.base import Classic, Transitions, fraction, per_row, target_copy
+from parl.algorithms.descent import adam
 from parl.core import Model
 
 
@@ -19,9 +22,18 @@ class OffPolicy(Classic):
         self.target_model = target_copy(model)
         self.actor_optimizer = adam(self.model.get_actor_params(), actor_lr)
         self.critic_optimizer = adam(self.model.get_critic_params(), critic_lr)
+        # The target follows after every update, too often to look up and check the weights.
+        is_plain = type(model).sync_weights_to is Model.sync_weights_to and not [*model.buffers()]
+        self._paired_models = (self.target_model, model) if is_plain else None
+        self._paired_weights: Any = list(self.target_model.parameters()), list(model.parameters())
 
     def sync_target(self, decay: float | None = None) -> None:
-        self.model.sync_weights_to(self.target_model, 1 - self.tau if decay is None else decay)
+        models = self.target_model, self.model
+        if decay is None and models == self._paired_models:
+            with torch.no_grad():
+                torch._foreach_lerp_(*self._paired_weights, self.tau)
+        else:
+            self.model.sync_weights_to(self.target_model, 1 - self.tau if decay is None else decay)
 
     def _critic_error(self, values: Tensor, batch: Transitions, next_values: Tensor) -> Tensor:
         """The sum of the critics' mean squared errors."""

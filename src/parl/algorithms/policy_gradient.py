@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Classic, adam, chosen, descend
+from parl.algorithms.base import Classic, chosen
+from parl.algorithms.descent import adam, descend
 from parl.core import Model
 
 

@@ -1,12 +1,11 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Classic, adam, descend, per_row
-from parl.algorithms.distributions import Categorical, Gaussian
+from parl.algorithms.base import Classic, per_row
+from parl.algorithms.descent import adam, descend
+from parl.algorithms.distributions import Categorical, Gaussian, distribution
 from parl.core import Model
 
 
@@ -81,7 +80,7 @@ class PPO(Classic):
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
-        return self._distribution(self.model.policy(self._tensor(obs))).mode()
+        return distribution(self.model.policy(self._tensor(obs)), self.continuous_action).mode()
 
     @torch.no_grad()
     def value(self, obs: Tensor) -> Tensor:
@@ -94,10 +93,4 @@ class PPO(Classic):
             output, values = model.policy_and_value(obs)
         else:
             output, values = model.policy(obs), model.value(obs)
-        return self._distribution(output), values
-
-    def _distribution(self, output: Any) -> Categorical | Gaussian:
-        if self.continuous_action:
-            mean, std = output
-            return Gaussian(mean, std.log())
-        return Categorical(output)
+        return distribution(output, self.continuous_action), values

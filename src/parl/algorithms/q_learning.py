@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from parl.algorithms.base import Classic, adam, chosen, descend, fraction, target_copy
+from parl.algorithms.base import Classic, chosen, fraction, target_copy
+from parl.algorithms.descent import adam, descend
 from parl.core import Model
 
 

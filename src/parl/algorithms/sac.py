@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from parl.algorithms.base import Transitions, descend
+from parl.algorithms.base import Transitions
+from parl.algorithms.descent import descend
 from parl.algorithms.distributions import Gaussian
 from parl.algorithms.off_policy import OffPolicy, critics
 from parl.core import Model

@@ -91,7 +91,9 @@ class _GymnasiumPool:
         return np.array([self._envs[i].reset(seed=self._seeds.pop(i, None))[0] for i in ids]), None
 
     def step(self, actions: Array, ids: Array) -> tuple[Any, ...]:
-        steps = [self._envs[i].step(action) for i, action in zip(ids, actions, strict=True)]
+        # Environments check Python's integers quicker than NumPy's.
+        each = actions.tolist() if isinstance(self.action_space, spaces.Discrete) else actions
+        steps = [self._envs[i].step(action) for i, action in zip(ids.tolist(), each, strict=True)]
         obs, reward, terminated, truncated, _ = zip(*steps, strict=True)
         flags = np.array(terminated, bool), np.array(truncated, bool)
         return np.array(obs), np.array(reward).reshape(len(ids)), *flags, None

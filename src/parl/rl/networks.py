@@ -61,10 +61,17 @@ def _encoder(shape: Shape, settings: RlSettings, layer_norm: bool = False) -> tu
     return encoder, encoder(torch.zeros(1, *shape.obs)).shape[1]
 
 
+class _Layers(nn.Sequential):
+    def forward(self, rows: Tensor) -> Tensor:
+        for layer in self:  # without each one's hooks, which cost as much as a small layer
+            rows = layer.forward(rows)
+        return rows
+
+
 def _layers(
     inputs: int, outputs: int, settings: RlSettings, layer_norm: bool = False
 ) -> nn.Sequential:
-    layers = nn.Sequential()
+    layers = _Layers()
     for before, after in pairwise([inputs, *settings.hidden]):
         layers.extend([nn.Linear(before, after)] + [nn.LayerNorm(after)] * layer_norm)
         layers.append(nn.Tanh() if settings.activation == "tanh" else nn.ReLU(inplace=True))

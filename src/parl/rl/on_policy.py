@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from parl import algorithms
-from parl.algorithms.distributions import Categorical
+from parl.algorithms.distributions import distribution
 from parl.algorithms.returns import Trajectories, advantages
 from parl.rl.agent import RlAgent, to_array
 from parl.rl.envs import Array
@@ -17,6 +17,11 @@ from parl.rl.segments import Segment
 
 
 class _OnPolicy(RlAgent):
+    @torch.inference_mode()
+    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
+        policy = distribution(self.alg.model.policy(self._tensor(obs)), self.shape.continuous)
+        return to_array(actions := policy.sample()), to_array(policy.logprob(actions))
+
     def _trajectories(self, segment: Segment, value: Callable[[Array], Tensor]) -> Trajectories:
         obs = segment.obs
         values = value(obs.reshape(-1, *self.shape.obs)).view(obs.shape[:2])
@@ -47,11 +52,6 @@ class ActorCriticAgent(_OnPolicy):
         model = PolicyAndValue(self.shape, settings).to(self.device)
         return getattr(algorithms, self.name)(model, config)
 
-    @torch.no_grad()
-    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
-        policy = Categorical(self.alg.model.policy(self._tensor(obs)))
-        return to_array(actions := policy.sample()), to_array(policy.logprob(actions))
-
     def learn(self, segment: Segment, steps: int) -> float:
         run = self._trajectories(segment, self.alg.value)
         if self.name == "IMPALA":
@@ -78,10 +78,6 @@ class PpoAgent(_OnPolicy):
             use_clipped_value_loss=False,
             continuous_action=self.shape.continuous,
         )
-
-    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
-        _, actions, logprobs, _ = self.alg.sample(obs)
-        return to_array(actions), to_array(logprobs)
 
     def learn(self, segment: Segment, steps: int) -> float:
         run, settings = self._trajectories(segment, self.alg.value), self.settings
