@@ -9,14 +9,11 @@ from parl.errors import ParlError
 from parl.files.delimited import read_delimited
 from parl.files.json_records import as_record, read_json
 from parl.files.record import Needed, Record
+from parl.files.signatures import PARQUET, WORKBOOK, refuse_unreadable
 from parl.files.text import MAX_FILE_MIB, decode, read_bytes
 from parl.files.workbook import read_workbook
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_ADVICE = {
-    b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as plain xlsx",
-    b"\x1f\x8b": "is compressed; unpack it first",
-}
 
 
 def read_records(path: Path, needed: Needed) -> list[Record]:
@@ -42,12 +39,10 @@ def given_records(rows: Iterable[Any], name: str) -> list[Record]:
 
 def _read_file(path: Path, needed: Needed) -> list[Record]:
     data = read_bytes(path)
-    for start, advice in _ADVICE.items():
-        if data.startswith(start):
-            raise ParlError(f"{path} {advice}")
-    if data.startswith(b"PK\x03\x04"):
+    refuse_unreadable(data, path)
+    if data.startswith(WORKBOOK):
         return read_workbook(data, path, needed)
-    if data.startswith(b"PAR1"):
+    if data.startswith(PARQUET):
         return given_records(_parquet_rows(data, path), str(path))
     text = decode(data, path)
     is_json = text.lstrip().startswith(("{", "[{", "[\n")) or path.suffix.lower() in _JSON_SUFFIXES

@@ -4,9 +4,11 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from parl.errors import ParlError
 from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under
@@ -15,54 +17,83 @@ from parl.files.text import MAX_FILE_MIB, as_text
 
 
 def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
+    with _visible_sheets(io.BytesIO(data), path) as sheets:
+        headers = {}
+        for title, sheet in sheets.items():
+            top = enumerate(islice(sheet.values, HEADER_WITHIN_ROWS), start=1)
+            found = (n for n, row in top if is_header(list(map(as_text, row)), needed))
+            if number := next(found, None):
+                headers[title] = number
+        if not headers:
+            raise no_header(path, needed)
+        title = _only(list(headers), path)
+
+        def row_at(number: int, cells: Any) -> tuple[str, list[str]]:
+            place = f"{path}, sheet {title!r}, row {number}"
+            for cell in cells:
+                if cell.data_type == "e":
+                    raise ParlError(f"{place}: cell {cell.coordinate} holds the error {cell.value}")
+            return place, list(map(_shown, cells))
+
+        rows = enumerate(sheets[title].iter_rows(min_row=headers[title]), start=headers[title])
+        return list(records_under(row_at(number, cells) for number, cells in rows))
+
+
+def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
+    """Of the one sheet that holds a table. A cell with an error counts as empty."""
+    with _visible_sheets(file, path) as sheets:
+        widths = {
+            title: max(map(_filled_cells, islice(sheet.values, HEADER_WITHIN_ROWS)), default=0)
+            for title, sheet in sheets.items()
+        }
+        # Beside a table, a sheet with one cell to a row is notes.
+        least = 2 if max(widths.values(), default=0) > 1 else 1
+        if tables := [title for title, width in widths.items() if width >= least]:
+            for cells in sheets[_only(tables, path)].iter_rows():
+                yield ["" if cell.data_type == "e" else _shown(cell) for cell in cells]
+
+
+@contextmanager
+def _visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
+    from openpyxl import load_workbook
+
     try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MIB << 20:
+                raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            return _read(data, path, needed)
+            book: Any = load_workbook(file, read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some writers state too small a size
+            yield {s.title: s for s in book.worksheets if s.sheet_state == "visible"}
     except ParlError:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise ParlError(f"{path} is not a readable xlsx workbook: {error}") from None
 
 
-def _read(data: bytes, path: Path, needed: Needed) -> list[Record]:
-    from openpyxl import load_workbook
+def _only(titles: list[str], path: Path) -> str:
+    if len(titles) > 1:
+        names = " and ".join(map(repr, titles))
+        raise ParlError(f"{path}: the sheets {names} both fit; hide or remove all but one")
+    return titles[0]
+
+
+def _filled_cells(values: Iterable[Any]) -> int:
+    return sum(bool(as_text(value)) for value in values)
+
+
+def _shown(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MIB << 20:
-            raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
-    book: Any = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    headers = {}
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # some writers state too small a size
-        top = enumerate(islice(sheet.values, HEADER_WITHIN_ROWS), start=1)
-        number = next((n for n, row in top if is_header(list(map(as_text, row)), needed)), None)
-        if number and sheet.sheet_state == "visible":
-            headers[sheet.title] = number
-    if not headers:
-        raise no_header(path, needed)
-    if len(headers) > 1:
-        names = " and ".join(map(repr, headers))
-        raise ParlError(f"{path}: the sheets {names} both fit; hide or remove all but one")
-    ((title, first),) = headers.items()
-
-    def row_at(number: int, cells: Any) -> tuple[str, list[str]]:
-        place = f"{path}, sheet {title!r}, row {number}"
-        return place, [unescape(_shown(cell, place)).replace("\r\n", "\n") for cell in cells]
-
-    rows = enumerate(book[title].iter_rows(min_row=first), start=first)
-    return list(records_under(row_at(number, cells) for number, cells in rows))
-
-
-def _shown(cell: Any, place: str) -> str:
-    if cell.data_type == "e":
-        raise ParlError(f"{place}: cell {cell.coordinate} holds the error {cell.value}")
     if type(cell.value) in (int, float):
         if cell.number_format.endswith("%"):
             return _rounded(cell.value * 100) + "%"
         if re.fullmatch("00+", cell.number_format):
             return as_text(cell.value).zfill(len(cell.number_format))
-    return _rounded(cell.value) if type(cell.value) is float else as_text(cell.value)
+    if type(cell.value) is float:
+        return _rounded(cell.value)
+    return str(unescape(as_text(cell.value))).replace("\r\n", "\n")
 
 
 def _rounded(number: float) -> str:

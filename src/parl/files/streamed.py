@@ -1,0 +1,104 @@
+"""The rows of a CSV, TSV or xlsx file, one at a time, so that no file is too long."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from parl.errors import ParlError
+from parl.files.signatures import PARQUET, WORKBOOK, refuse_unreadable
+from parl.files.workbook import workbook_rows
+
+MAX_LINE = 1 << 20  # characters, also of a cell
+_SEPARATORS = "\t;|,"
+_SNIFFED_LINES = 200
+_COMMAS_IN_VALUES = re.compile(r"(?<=\d),(?=\d)|, ")
+
+
+def stream_rows(path: Path) -> Generator[list[str], None, None]:
+    try:
+        with path.open("rb") as file:
+            start = file.peek(4)
+            refuse_unreadable(start, path)
+            if start.startswith(WORKBOOK):
+                yield from workbook_rows(file, path)
+                return
+            if start.startswith(PARQUET) or path.suffix.lower() in (".json", ".jsonl"):
+                raise ParlError(f"{path} is not a CSV, TSV or xlsx table")
+            is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = io.TextIOWrapper(file, "utf-16" if is_utf16 else "utf-8")
+            yield from _delimited_rows(_lines(text, path), path)
+    except OSError as error:
+        raise ParlError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise ParlError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _lines(text: TextIO, path: Path) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise ParlError(f"{path} has a line of over {MAX_LINE:,} characters")
+        if "\0" in line:
+            raise UnicodeError
+        yield line.lstrip("\ufeff")
+
+
+def _delimited_rows(lines: Iterator[str], path: Path) -> Iterator[list[str]]:
+    top = list(islice(lines, _SNIFFED_LINES))
+    usual_limit = csv.field_size_limit(MAX_LINE)
+    try:
+        if stated := re.fullmatch(r"sep=(.)\n", top[0] if top else ""):  # Excel's way to say it
+            separator, top[0] = stated[1], "\n"
+        else:
+            separator = _find_separator(top, path)
+        # Plain TSV has no quoting, so a cell may start with a quotation mark.
+        is_plain = separator == "\t" and not _has_quoted_cells("".join(top))
+        reader = csv.reader(
+            chain(top, lines),
+            delimiter=separator,
+            quoting=csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = 1
+        for row in reader:
+            yield row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ParlError(
+            f"{path}, line {line}: a quoted cell is not closed properly ({error})"
+        ) from None
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+def _has_quoted_cells(tsv: str) -> bool:
+    """Whether some cells start with a quotation mark, and all of those are quoted properly."""
+    rest, count = re.subn(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
+    return count > 0 and not re.search(r'(?<![^\t\n])"[^"]*+"', rest)
+
+
+def _find_separator(lines: list[str], path: Path) -> str:
+    """The one that gives the most rows the same width, of two cells or more."""
+    bare = _COMMAS_IN_VALUES.sub("", "".join(lines))
+
+    def fit(separator: str) -> tuple[float, bool, int]:
+        try:
+            rows = list(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+        except csv.Error:
+            return 0, False, 0
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if widths.total() * 2 <= len(rows):
+            return 0, False, 0
+        return max(widths.values()) / len(rows), separator == "\t", bare.count(separator)
+
+    fits = {separator: fit(separator) for separator in _SEPARATORS}
+    best = max(fits, key=fits.__getitem__)
+    if path.suffix.lower() == ".tsv" and (fits["\t"][0] or best == ","):
+        return "\t"
+    return best if fits[best][0] else "\x1f"  # a single column, perhaps with quoted cells
