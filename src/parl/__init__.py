@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from parl import algorithms as algorithms
     from parl import env as env
     from parl import remote as remote
+    from parl import router as router
     from parl import utils as utils
     from parl.core import Agent, Algorithm, Model
     from parl.episode import Episode
@@ -53,7 +54,7 @@ _HOMES = {
     "remote_class": "parl.remote",
     "write_call": "parl.swarm.call_format",
 }
-_PACKAGES = ("algorithms", "env", "remote", "utils")
+_PACKAGES = ("algorithms", "env", "remote", "router", "utils")
 
 
 def __getattr__(name: str) -> Any:

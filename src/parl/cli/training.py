@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from parl.cli.app import AsJson, Checkpoint, Overrides, app, echo_json
+from parl.cli.app import AsJson, Checkpoint, Out, Overrides, Resume, app, echo_json
 
 if TYPE_CHECKING:
     from parl.train.recipe import Subject
@@ -18,10 +18,6 @@ Recipe = Annotated[
         help="A built-in recipe or a settings file. Default: geo, or a resumed run's own.",
         show_default=False,
     ),
-]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")]
-Resume = Annotated[
-    bool, typer.Option("--resume", help="Continue the run in --out, or start it if there is none.")
 ]
 
 

@@ -85,6 +85,10 @@ class _Display:
 def _figures(metrics: Mapping[str, float]) -> str:
     if "score" in metrics:
         return _RL_FIGURES.format_map(metrics)
+    if "validation/macro_f1" in metrics:
+        return (
+            f"loss {metrics['loss']:.3f}  validation macro-F1 {metrics['validation/macro_f1']:.3f}"
+        )
     if "eval_return" in metrics:
         return f"return {metrics['eval_return']:.1f}"
     return f"loss {metrics['loss']:.4f}" if "loss" in metrics else ""

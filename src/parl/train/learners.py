@@ -13,6 +13,7 @@ from torch import Tensor
 from parl.core import Algorithm
 from parl.errors import ParlError
 from parl.method.loss import LossSettings, token_losses
+from parl.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.runs.checkpoints import damaged
 from parl.train.gradients import ScoredTokens, backpropagate
 from parl.train.language_model import LanguageModel
@@ -53,15 +54,7 @@ class Learner(Algorithm):
 
     def save_checkpoint(self, directory: Path) -> None:
         self.model.save_pretrained(directory)
-        save_file(self._optimizer_tensors(), directory / OPTIMIZER_FILE)
-
-    def _optimizer_tensors(self) -> dict[str, Tensor]:
-        return {
-            f"{number}.{parameter}.{name}": value
-            for number, optimizer in enumerate(self._optimizers)
-            for parameter, state in optimizer.state_dict()["state"].items()
-            for name, value in state.items()
-        }
+        save_file(optimizer_tensors(self._optimizers), directory / OPTIMIZER_FILE)
 
     def load_checkpoint(self, directory: Path) -> None:
         self.model.load_checkpoint(directory)
@@ -69,12 +62,7 @@ class Learner(Algorithm):
             tensors = load_file(directory / OPTIMIZER_FILE)
         except (OSError, SafetensorError) as error:
             raise damaged(directory, error) from None
-        states = [optimizer.state_dict() for optimizer in self._optimizers]
-        for key, value in tensors.items():
-            number, parameter, name = key.split(".")
-            states[int(number)]["state"].setdefault(int(parameter), {})[name] = value
-        for optimizer, state in zip(self._optimizers, states, strict=True):
-            optimizer.load_state_dict(state)
+        restore_optimizers(self._optimizers, tensors)
 
     def _step(self) -> float:
         """Apply the gradients and return their norm. A NaN never reaches the weights."""

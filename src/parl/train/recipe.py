@@ -116,6 +116,8 @@ def find_subject(source: str, checkpoint: str | None = None, overrides: Override
             raise ParlError(f"--checkpoint needs a run folder, and {source} is not one")
         return Subject(load_settings(source, changes))
     command = folder.manifest().get("command")
+    if command not in ("train", "warm-start"):
+        raise ParlError(f"{source} was made by `parl {command}`, and holds no orchestrator")
     if changes.get("model.endpoint"):
         raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
     path = folder.checkpoints.find(checkpoint or "best")

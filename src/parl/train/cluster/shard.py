@@ -17,6 +17,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, share_comm
 from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers import GradientCheckpointingLayer
 
+from parl.optimizer_state import optimizer_tensors
 from parl.train.cluster.replica import Replica
 from parl.train.gradients import backpropagate, passes
 from parl.train.learners import MAX_GRADIENT_NORM, OPTIMIZER_FILE, Sums
@@ -67,7 +68,7 @@ class Shard(Replica):
 
     def save_checkpoint(self, directory: Path) -> None:
         self.save_pretrained(directory)
-        moments = self._whole(self._optimizer_tensors())
+        moments = self._whole(optimizer_tensors(self._optimizers))
         if dist.get_rank() == 0:
             save_file(moments, directory / OPTIMIZER_FILE)
 

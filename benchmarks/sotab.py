@@ -1,0 +1,127 @@
+"""The router on SOTAB V2, against the primary alone, all specialists and random ones.
+
+python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--picture FILE] [--json]
+
+DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Runs that are
+in DIR already are not repeated.
+"""
+
+import argparse
+import json
+import time
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+from report import show
+
+from parl.router import Annotator, storage
+from parl.router.columns import Columns
+from parl.router.evaluation import policies
+from parl.router.settings import RouterSettings
+from parl.router.tables import read_tables
+
+_TIMED_TABLES = 200
+_CELLS = RouterSettings().input.cells
+
+
+def records(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def without_repeats(test: Path, train: Path) -> list[dict[str, Any]]:
+    """Columns that equal a training column lose their label."""
+    seen = {tuple(column) for table in records(train) for column in table["columns"] or ()}
+    tables = [table for table in records(test) if table["columns"]]
+    for table in tables:
+        pairs = zip(table["labels"], table["columns"], strict=True)
+        table["labels"] = [None if tuple(column) in seen else label for label, column in pairs]
+    return tables
+
+
+def one_seed(files: dict[str, Path], out: Path, seed: int) -> dict[str, Any]:
+    run, started = out / f"routed-{seed}", time.monotonic()
+    annotator = Annotator.train(files["train"], files["val"], run, {"seed": seed}, resume=True)
+    minutes, lines = (time.monotonic() - started) / 60, records(run / "metrics.jsonl")
+    epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
+    as_long = round(sum(line["seconds"] for line in lines) / epoch)
+    changes = {"seed": seed, "specialists.count": 0, "train.epochs": as_long}
+    control = Annotator.train(files["train"], files["val"], out / f"alone-{seed}", changes, True)
+    summary = annotator.evaluate(files["test"])
+    new = annotator.evaluate(without_repeats(files["test"], files["train"]))
+    summary["policies"]["primary, as long"] = control.evaluate(files["test"])["policies"]["routed"]
+    summary["policies"]["routed, new columns"] = new["policies"]["routed"]
+    summary["policies"]["primary, new columns"] = new["policies"]["primary"]
+    return summary | {"minutes": minutes, "control_epochs": as_long}
+
+
+@torch.no_grad()
+def milliseconds_per_table(run: Path, test: Path, rate: float) -> dict[str, float]:
+    network, tables = Annotator.load(run)._network, read_tables(test, _CELLS)
+    tables = tables[:: len(tables) // _TIMED_TABLES]
+    started = time.perf_counter()
+    tokens = [Columns.of([table], network.features, _CELLS).tokens() for table in tables]
+    seconds = {"features": time.perf_counter() - started}
+    for name, policy in [*policies(network, rate).items()] * 2:  # the first round warms up
+        started = time.perf_counter()
+        for each in tokens:
+            policy(each)
+        seconds[name] = time.perf_counter() - started
+    return {name: 1000 * total / len(tables) for name, total in seconds.items()}
+
+
+def draw_domains(summary: dict[str, Any], path: Path) -> None:
+    domains = summary["usage_by_domain"]
+    figure = Figure((9, 4.4), layout="constrained")
+    axes = figure.subplots()
+    shares = 100 * torch.tensor(list(domains.values())).T
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
+    axes.set_xticks(range(len(domains)), list(domains), rotation=40, ha="right")
+    axes.set_yticks(range(len(shares)), [", ".join(own[:2]) + ", …" for own in summary["families"]])
+    axes.set_ylabel("specialist, by its most typical labels")
+    figure.colorbar(image, label="% of the domain's columns that wake it")
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("task", choices=["cta", "cpa"])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--picture", type=Path)
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args()
+    out, task = arguments.out / arguments.task, arguments.task
+    files = {split: arguments.data / f"{task}_{split}.jsonl" for split in ("train", "val", "test")}
+
+    uncached = storage.Encoder
+    storage.Encoder = cache(uncached)  # so only the first run's minutes include the encoding
+    runs = []
+    for seed in arguments.seeds:
+        if not (result := out / f"seed-{seed}.json").exists():
+            result.write_text(json.dumps(one_seed(files, out, seed)))
+        runs.append(json.loads(result.read_text()))
+    storage.Encoder = uncached
+
+    first = runs[0]
+    rate = first["active_specialists"] / first["specialists"]
+    figures: dict[str, Any] = {
+        name: {mark: fmean(run["policies"][name][mark] for run in runs) for mark in marks}
+        | {"seeds": [round(run["policies"][name]["macro_f1"], 3) for run in runs]}
+        for name, marks in first["policies"].items()
+    }
+    figures["least_usage"] = min(min(run["usage"]) for run in runs)
+    figures |= {name: [run[name] for run in runs] for name in ("minutes", "control_epochs")}
+    timed = out / f"routed-{arguments.seeds[0]}"
+    figures["ms_per_table"] = milliseconds_per_table(timed, files["test"], rate)
+    if arguments.picture:
+        draw_domains(first, arguments.picture)
+    show(figures, arguments.json)
+
+
+if __name__ == "__main__":
+    main()

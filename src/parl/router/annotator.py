@@ -1,0 +1,114 @@
+"""Training, loading and using an annotator of table columns."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from parl.errors import ParlError
+from parl.files.sampled import MAX_COLUMNS, Sample, sample_columns, sample_table
+from parl.files.text import as_text
+from parl.router import storage, training
+from parl.router.columns import Columns
+from parl.router.evaluation import Exam, check_known, predict
+from parl.router.labels import Labels
+from parl.router.network import Network
+from parl.router.settings import COMMAND, RouterSettings, run_settings, settings_for
+from parl.router.tables import Source, Table, read_tables
+from parl.runs.folder import RunFolder
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A label is None where the model has not learned that task, or the column is empty."""
+
+    column: int  # from 1
+    name: str
+    type: str | None
+    relation: str | None  # to the first column
+    confidence: float | None  # that all its labels are right
+    specialists: list[str]
+
+
+class Annotator:
+    def __init__(self, network: Network, settings: RouterSettings) -> None:
+        """Use `train` or `load`."""
+        self._network, self._cells = network, settings.input.cells
+
+    @classmethod
+    def train(
+        cls,
+        train: Source,
+        val: Source,
+        out: PathLike,
+        settings: Mapping[str, Any] | None = None,
+        resume: bool = False,
+        observe: training.Observer = lambda *_: None,
+    ) -> Self:
+        """The best annotator of the run, by its macro-F1 on `val`."""
+        folder = RunFolder(Path(out))
+        chosen = settings_for(folder, settings or {}, resume)
+        tables = read_tables(train, chosen.input.cells)
+        labels = Labels.found_in(tables)
+        validation = read_tables(val, chosen.input.cells, list(labels.by_task))
+        check_known(validation, labels, "the validation data")
+        with folder.claim(COMMAND, resume, {}):
+            folder.write_config(chosen.model_dump())
+            features = storage.new_features(chosen)
+            training.train(folder, chosen, tables, validation, features, observe)
+        return cls(storage.load_network(folder.checkpoints.find("best"), chosen, features), chosen)
+
+    @classmethod
+    def load(cls, run: PathLike, checkpoint: str = "best", device: str = "cpu") -> Self:
+        folder = RunFolder(Path(run))
+        settings = run_settings(folder, {"model.device": device})
+        path = folder.checkpoints.find(checkpoint)
+        return cls(storage.load_network(path, settings, storage.new_features(settings)), settings)
+
+    def evaluate(self, data: Source) -> dict[str, Any]:
+        """What `parl router eval --json` prints."""
+        labels = self._network.labels
+        tables = read_tables(data, self._cells, list(labels.by_task))
+        check_known(tables, labels, "the data")
+        return Exam(tables, self._columns(tables), labels).summary(self._network)
+
+    def annotate(
+        self, table: PathLike | Sequence[Sequence[Any]], header: bool | None = None
+    ) -> list[Annotation]:
+        """`table` is a CSV, TSV or xlsx file, or a list of columns without their names."""
+        sample, network = self._sample(table, header), self._network
+        filled = [n for n, column in enumerate(sample.columns) if column]
+        prediction = predict(
+            network, self._columns([Table([sample.columns[n] for n in filled], {})])
+        )
+        best = network.labels.best(prediction.logprobs)
+        annotations = [
+            Annotation(n + 1, name, None, None, None, []) for n, name in enumerate(sample.names)
+        ]
+        for row, n in enumerate(filled):
+            labels, confidence = {}, 1.0
+            for task in best.keys() - ({"relation"} if row == 0 else set()):
+                labels[task], chance = best[task][row]
+                confidence *= chance
+            if labels:
+                awake = prediction.active[row].nonzero()[:, 0].tolist()
+                consulted = [network.layout.specialist_names()[number] for number in awake]
+                found = labels.get("type"), labels.get("relation"), confidence, consulted
+                annotations[n] = Annotation(n + 1, sample.names[n], *found)
+        return annotations
+
+    def _sample(self, table: PathLike | Sequence[Sequence[Any]], header: bool | None) -> Sample:
+        if isinstance(table, str | os.PathLike):
+            return sample_table(Path(table), self._cells, header)
+        if any(isinstance(column, str | Mapping) for column in table) or len(table) > MAX_COLUMNS:
+            raise ParlError(f"a table is a path, or a list of up to {MAX_COLUMNS:,} lists of cells")
+        columns = sample_columns([list(map(as_text, column)) for column in table], self._cells)
+        if not any(columns):
+            raise ParlError("the table is empty")
+        return Sample([""] * len(columns), columns)
+
+    def _columns(self, tables: Sequence[Table]) -> Columns:
+        return Columns.of(tables, self._network.features, self._cells)

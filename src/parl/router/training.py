@@ -1,0 +1,174 @@
+"""A run of `parl router train`. A step is an epoch, which depends only on the seed, its number
+and the checkpointed state."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from parl.errors import ParlError
+from parl.router import storage
+from parl.router.columns import END_TOKEN, Columns, filled_columns
+from parl.router.evaluation import Exam, predict
+from parl.router.families import find_families
+from parl.router.features import Features
+from parl.router.labels import Labels
+from parl.router.learners import Batch, Pretraining, RouterLearner, Routing, Specializing
+from parl.router.network import Layout, Network
+from parl.router.recall import Recall
+from parl.router.settings import RouterSettings
+from parl.router.tables import Table
+from parl.runs.folder import RunFolder
+
+Observer = Callable[[str, int, int, Mapping[str, float]], None]
+_FITTED_CELLS = 12_000
+_LEAST_UPDATES = 16  # in an epoch, so that a few tables are learned as well as many
+_KEPT_CHECKPOINTS = 2
+
+
+class _Stage(NamedTuple):
+    name: str
+    epochs: int
+    new_learner: Callable[[], RouterLearner]
+
+
+def train(
+    folder: RunFolder,
+    settings: RouterSettings,
+    tables: Sequence[Table],
+    validation: Sequence[Table],
+    features: Features,
+    observe: Observer,
+) -> None:
+    """Trains, or goes on, in a folder that has been claimed."""
+    checkpoints, cells = folder.checkpoints, settings.input.cells
+    progress = checkpoints.progress()
+    _seed(settings, 0)
+    if progress.step:
+        network = storage.load_network(checkpoints.find("last"), settings, features)
+        if network.layout.tables_digest != _digest(tables):
+            raise ParlError(f"{folder.path} was started with other training tables")
+        data = _labelled(tables, network.labels, features, cells, observe)
+    else:
+        network, data = _new_network(settings, tables, features, observe)
+    checkpoints.tidy(_KEPT_CHECKPOINTS)
+    folder.rewind(progress.step)
+    reading = _reporting(observe, "reading validation")
+    exam = Exam(validation, Columns.of(validation, features, cells, reading), network.labels)
+
+    stages, before = _stages(network, settings), 0
+    for stage in stages:
+        done = progress.step - before
+        before += stage.epochs
+        if done >= stage.epochs:
+            continue
+        learner = stage.new_learner()
+        if done:
+            storage.load_optimizer(learner, checkpoints.find("last"))
+        for epoch in range(done, stage.epochs):
+            step, started = progress.step + 1, time.monotonic()
+            _seed(settings, step)
+            metrics = _epoch(learner, data, epoch, stage.epochs)
+            value = None
+            if not isinstance(learner, Specializing):
+                marks = exam.marks(predict(network, exam.columns))
+                metrics |= {f"validation/{name}": mark for name, mark in marks.items()}
+                value = _merit(marks, settings) if stage is stages[-1] else None
+                if isinstance(learner, Pretraining):
+                    network.keep_if_best_alone(marks["macro_f1"])
+            metrics["seconds"] = time.monotonic() - started
+            progress = progress.after(step, value)
+            folder.append_metrics({"step": step, "stage": stage.name} | metrics)
+            if step % settings.train.checkpoint_every == 0 or step in (
+                sum(each.epochs for each in stages),
+                progress.best_step,
+            ):
+                checkpoints.save(progress, partial(storage.save, learner), _KEPT_CHECKPOINTS)
+            peers = [each for each in stages if each.name == stage.name]
+            shown = peers.index(stage) * stage.epochs + epoch + 1
+            observe(stage.name, shown, len(peers) * stage.epochs, metrics)
+
+
+def _stages(network: Network, settings: RouterSettings) -> list[_Stage]:
+    stages = [_Stage("primary", settings.train.epochs, partial(Pretraining, network, settings))]
+    for number in range(count := len(network.layout.families)):
+        learner = partial(Specializing, network, settings, number)
+        stages.append(_Stage("specialists", settings.specialists.epochs, learner))
+    routing = _Stage("gates", settings.gates.epochs, partial(Routing, network, settings))
+    return [*stages, routing] if count else stages
+
+
+def _epoch(learner: RouterLearner, data: Batch, epoch: int, epochs: int) -> dict[str, float]:
+    size = learner.settings.train.batch_size
+    count = max(len(data.targets) // size, _LEAST_UPDATES)
+    lines = []
+    for update, rows in enumerate(_shuffled(len(data.targets), size, count)):
+        batch = Batch(data.columns[rows], data.targets[rows])
+        lines.append(learner.learn(batch, (epoch + update / count) / epochs))
+    metrics = {name: fmean(line[name] for line in lines) for name in lines[0]}
+    weights = learner.model.parameters()
+    if not (all(map(math.isfinite, metrics.values())) and all(w.isfinite().all() for w in weights)):
+        raise ParlError("the loss is no longer a number; try a lower train.learning_rate")
+    return metrics
+
+
+def _shuffled(rows: int, size: int, count: int) -> Iterator[torch.Tensor]:
+    order = torch.cat([torch.randperm(rows) for _ in range(math.ceil(size * count / rows))])
+    yield from order.split(size)[:count]
+
+
+def _merit(marks: Mapping[str, float], settings: RouterSettings) -> float:
+    """Macro-F1, less a point for each hundredth of the specialists that is over the limit."""
+    count = settings.specialists.count
+    allowed = max(settings.gates.most_active * count, 1)
+    return marks["macro_f1"] - max(marks["active_specialists"] - allowed, 0) / max(count, 1)
+
+
+def _new_network(
+    settings: RouterSettings, tables: Sequence[Table], features: Features, observe: Observer
+) -> tuple[Network, Batch]:
+    labels, cells = Labels.found_in(tables), settings.input.cells
+    columns = filled_columns(tables, cells)
+    observe("fitting features", 0, 1, {})
+    features.fit([columns[n] for n in torch.randperm(len(columns))[: _FITTED_CELLS // cells]])
+    observe("fitting features", 1, 1, {})
+    data = _labelled(tables, labels, features, cells, observe)
+    tokens = data.columns.tokens()
+    count = min(settings.specialists.count, len(labels))
+    families = find_families(tokens[:, END_TOKEN], data.targets, count) if count else []
+    sizes = [int(data.targets[:, family].any(dim=1).sum()) for family in families]
+    capacities = [Recall.capacity(size, len(tokens)) for size in sizes]
+    _seed(settings, 0)  # so that the primary starts the same with any number of specialists
+    network = Network(
+        settings, Layout(labels.by_task, families, capacities, _digest(tables)), features
+    )
+    for number in range(count):
+        network.specialist(number).recall.fit(tokens, data.targets * network.is_own(number))
+    return network, data
+
+
+def _labelled(
+    tables: Sequence[Table], labels: Labels, features: Features, cells: int, observe: Observer
+) -> Batch:
+    columns = Columns.of(tables, features, cells, _reporting(observe, "reading tables"))
+    targets = labels.targets(tables)
+    rows = targets.any(dim=1)
+    return Batch(columns[rows], targets[rows])
+
+
+def _reporting(observe: Observer, phase: str) -> Callable[[int, int], None]:
+    return lambda done, total: observe(phase, done, total, {})
+
+
+def _seed(settings: RouterSettings, step: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]))
+
+
+def _digest(tables: Sequence[Table]) -> str:
+    return hashlib.sha256(ascii([(t.columns, t.labels) for t in tables]).encode()).hexdigest()
