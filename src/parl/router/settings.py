@@ -57,8 +57,8 @@ class SpecialistSettings(_Section, frozen=True):
 
 
 class GateSettings(_Section, frozen=True):
-    epochs: PositiveInt = 8
-    learning_rate: PositiveFloat = 0.003
+    epochs: PositiveInt = 10
+    learning_rate: PositiveFloat = 0.03
     most_active: Annotated[float, Field(gt=0, le=1)] = 0.4
     clip_start: _Clip = 0.2
     clip_end: _Clip = 0.1
