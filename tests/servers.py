@@ -16,10 +16,15 @@ def serving(answer):
     """`answer(route, body)` gives a reply, or (status, reply, headers). None drops the line."""
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply({"data": [{"id": name} for name in server.models]})
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.seen.append((time.monotonic(), dict(self.headers), body))
-            reply = answer(self.path, body)
+            self.reply(answer(self.path, body))
+
+        def reply(self, reply):
             if reply is None:
                 return
             status, reply, headers = reply if isinstance(reply, tuple) else (200, reply, {})
@@ -34,10 +39,11 @@ def serving(answer):
             pass
 
     class Server(ThreadingHTTPServer):
-        request_queue_size = 128
+        request_queue_size = 1024
 
     with Server(("127.0.0.1", 0), Handler) as server:
         server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        server.models = ["m"]
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -63,7 +69,7 @@ def completion(content=None, *calls, finish_reason="stop"):
     ]
     message = {"role": "assistant", "content": content, "tool_calls": tool_calls or None}
     choice = {"message": message, "finish_reason": finish_reason}
-    return {"choices": [choice], "usage": {"completion_tokens": 7}}
+    return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}
 
 
 def delegating_model(tool, parameter):

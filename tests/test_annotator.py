@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from parl.router.learners import Decisions, Routing
 from parl.router.recall import Recall
 from parl.router.settings import RouterSettings
 from parl.router.tables import read_tables
+from parl.runs.settings import flatten, read_overrides
 
 SMALL = {
     "input": {"encoder": "", "size": 48},
@@ -229,3 +231,10 @@ def test_families_are_even_and_hold_labels_that_look_alike():
     columns = torch.eye(3)[[0, 1, 2, 0, 1, 2, 0]] + 0.05 * torch.randn(7, 3)
     families = find_families(columns, torch.eye(7), 3)
     assert sorted(map(sorted, families)) == [[0, 3, 6], [1, 4], [2, 5]]
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    manual = (Path(__file__).parents[1] / "docs/router.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|", manual, re.MULTILINE)
+    listed = read_overrides(RouterSettings, map("=".join, rows))
+    assert listed == flatten(RouterSettings().model_dump())

@@ -12,7 +12,8 @@ from parl.swarm.call_format import write_call
 from parl.tasks.corpus import Corpus
 from parl.tasks.documents import Document, pages_of, read_documents
 from parl.train.demonstrations import scripted_syllabus
-from parl.train.recipe import Subject, family_of, load_settings
+from parl.train.equipment import family_of
+from parl.train.recipe import Subject, load_settings
 
 DOCUMENTS = [
     Document("a", "Mur", "The Mur is a river. It flows through Graz."),

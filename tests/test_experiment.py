@@ -28,8 +28,9 @@ from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 from parl.tasks.mcp_tools import mcp_tools
 from parl.tasks.splits import complete_splits
+from parl.train.equipment import family_of
 from parl.train.loading import Loader
-from parl.train.recipe import Subject, family_of, load_settings
+from parl.train.recipe import Subject, load_settings
 from parl.train.rollout import Arena
 from parl.train.settings import ModelSettings
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from parl.experiment import Experiment
     from parl.method.modules import CriticalStepsMetric, PARLReward
     from parl.remote import connect, remote_class
+    from parl.serving.swarm import Swarm
     from parl.swarm.call_format import write_call
     from parl.swarm.engine import Outage
     from parl.tasks.family import Task
@@ -33,6 +34,7 @@ __all__ = [
     "Outage",
     "PARLReward",
     "ParlError",
+    "Swarm",
     "Task",
     "connect",
     "remote_class",
@@ -49,6 +51,7 @@ _HOMES = {
     "Experiment": "parl.experiment",
     "Outage": "parl.swarm.engine",
     "ParlError": "parl.errors",
+    "Swarm": "parl.serving.swarm",
     "Task": "parl.tasks.family",
     "connect": "parl.remote",
     "remote_class": "parl.remote",

@@ -45,6 +45,9 @@ class Call:
     id: str | None = None  # by which an endpoint pairs it with its result
     malformed: bool = False
     note: Note | None = None
+    seconds: float = 0.0  # that the tool took, without any wait for its rate limit
+    cost: float = 0.0
+    cached: bool = False
 
     @property
     def is_delegation(self) -> bool:
@@ -75,6 +78,9 @@ class Turn:
     reported_tokens: int = 0  # an endpoint gives a count in place of ids
     started: float = 0.0  # seconds since the episode began
     ended: float = 0.0
+    queued: float = 0.0  # of that time, the wait for our own limit on an endpoint's requests
+    input_tokens: int = 0  # the whole prompt, earlier turns included
+    cost: float = 0.0
 
     @property
     def subagents(self) -> list[Transcript]:
@@ -92,6 +98,11 @@ class Turn:
     def critical_tokens(self) -> int:
         slowest = max((agent.critical_tokens for agent in self.subagents), default=0)
         return self.tokens + slowest
+
+    @property
+    def latency(self) -> float:
+        waits = (call.subagent.latency if call.subagent else call.seconds for call in self.calls)
+        return self.ended - self.started - self.queued + max(waits, default=0.0)
 
     @property
     def total_tokens(self) -> int:
@@ -137,6 +148,11 @@ class Transcript:
         return sum(turn.total_tokens for turn in self.turns)
 
     @property
+    def latency(self) -> float:
+        """Seconds along the critical path, without the time spent in our own queues."""
+        return sum(turn.latency for turn in self.turns)
+
+    @property
     def token_ids(self) -> list[int]:
         """This agent's context, up to the end of its last turn."""
         ids: list[int] = []
@@ -160,6 +176,20 @@ class Episode:
     best_critical_steps: int | None = None
     width: int | None = None
     splittable: bool | None = None
+    parts: dict[str, float] = field(default_factory=dict)  # of the score, by name
+    unscored_because: str | None = None
+    verdict: Turn | None = None  # the judge's reply, unless it came from the cache
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Every request to a model: those of all its agents, and the judge's."""
+        top = self.orchestrator
+        turns = [turn for agent in (top, *top.subagents) for turn in agent.turns]
+        return [*turns, self.verdict] if self.verdict else turns
+
+    @property
+    def cost(self) -> float:
+        return sum(turn.cost for turn in self.turns) + sum(call.cost for call in self.calls)
 
     @property
     def calls(self) -> list[Call]:

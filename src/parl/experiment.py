@@ -92,13 +92,13 @@ class Experiment:
         with watching() as observe:
             return evaluate(self._subject(), seed, observe).summary()
 
-    def run(self, question: str) -> Answer:
+    def run(self, question: str, context: Mapping[str, Any] | None = None) -> Answer:
         """Answer with the best checkpoint, or before training with the model as it is."""
         if self._answerer is None:
             subject = self._subject()
-            players = self._loaded.enter_context(Players(subject.settings, subject.folder))
+            players = self._loaded.enter_context(Players.of(subject))
             self._answerer = Answerer(subject, players)
-        return self._answerer.answer(question)
+        return self._answerer.answer(question, context=context)
 
     def close(self) -> None:
         """Let go of the models and connections that `run` keeps."""

@@ -18,13 +18,13 @@ from parl.runs import atomic
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
 from parl.tasks.naming import resolve_function
+from parl.train.equipment import family_of
 from parl.train.evaluation import SCRIPTED, evaluate
 from parl.train.observer import Observer, unobserved
 from parl.train.own_terms import load_own_terms
 from parl.train.recipe import (
     HOUSEKEEPING,
     Subject,
-    family_of,
     find_subject,
     load_settings,
     plan_run,
@@ -95,10 +95,10 @@ def _check_can_run(run: Run, out: Path, jobs: int) -> None:
     if folder.config.exists():  # a stretched run has annealed twice, and compares with no other
         before["train.updates"] = load_settings(str(folder.config)).train.updates
     for key, value in flatten(wanted.model_dump()).items():
-        if value != before[key]:
+        if value != before.get(key):
             raise ParlError(
-                f"{run.folder(out)} was started with {key} = {before[key]!r}, and its arm now has "
-                f"{value!r}; rename the arm, or choose another --out"
+                f"{run.folder(out)} was started with {key} = {before.get(key)!r}, and its arm "
+                f"now has {value!r}; rename the arm, or choose another --out"
             )
 
 

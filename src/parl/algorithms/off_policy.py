@@ -1,7 +1,5 @@
 """The base of DDPG, TD3, SAC and CQL: an actor, critics, and a target model that trails them."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -25,13 +23,14 @@ class OffPolicy(Classic):
         # The target follows after every update, too often to look up and check the weights.
         is_plain = type(model).sync_weights_to is Model.sync_weights_to and not [*model.buffers()]
         self._paired_models = (self.target_model, model) if is_plain else None
-        self._paired_weights: Any = list(self.target_model.parameters()), list(model.parameters())
+        self._weights: list[Tensor] = list(model.parameters())
+        self._target_weights: list[Tensor] = list(self.target_model.parameters())
 
     def sync_target(self, decay: float | None = None) -> None:
         models = self.target_model, self.model
         if decay is None and models == self._paired_models:
             with torch.no_grad():
-                torch._foreach_lerp_(*self._paired_weights, self.tau)
+                torch._foreach_lerp_(self._target_weights, self._weights, self.tau)
         else:
             self.model.sync_weights_to(self.target_model, 1 - self.tau if decay is None else decay)
 

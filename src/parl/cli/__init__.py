@@ -3,7 +3,8 @@
 Heavy imports wait until the arguments and settings have been checked.
 """
 
-from parl.cli import classic, routing, studying, training, using  # noqa: F401  (their commands)
+# Each adds its commands.
+from parl.cli import classic, routing, serving, studying, training, using  # noqa: F401
 from parl.cli.app import main
 
 __all__ = ["main"]

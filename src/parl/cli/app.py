@@ -21,6 +21,14 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")]
 Resume = Annotated[
     bool, typer.Option("--resume", help="Continue the run in --out, or start it if there is none.")
 ]
+Corpus = Annotated[Path | None, typer.Option(metavar="PATH", help="Documents to search and read.")]
+Endpoint = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An OpenAI-compatible server, such as http://HOST/v1."),
+]
+ServedModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model that the endpoint serves.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Checkpoint = Annotated[
     str | None, typer.Option(metavar="NAME", help="best (the default), last or step-N.")

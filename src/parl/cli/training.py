@@ -1,15 +1,29 @@
 """The commands `train`, `warm-start` and `eval`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from parl.cli.app import AsJson, Checkpoint, Out, Overrides, Resume, app, echo_json
+from parl.cli.app import (
+    AsJson,
+    Checkpoint,
+    Endpoint,
+    Out,
+    Overrides,
+    Resume,
+    ServedModel,
+    app,
+    echo_json,
+)
+from parl.errors import ParlError
 
 if TYPE_CHECKING:
     from parl.train.recipe import Subject
+
+_TRIED_TASKS = 20
 
 Recipe = Annotated[
     str | None,
@@ -41,7 +55,8 @@ def train(
 
         loop.train(plan, observe)
     if evaluate:
-        plan.folder.write_evaluation(_evaluate(find_subject(str(out)), seed=0, as_json=False))
+        subject = replace(find_subject(str(out)), spends_for_the_run=True)
+        plan.folder.write_evaluation(_evaluate(subject, seed=0, as_json=False))
     typer.echo(f"The best model is in {plan.folder.checkpoints.find('best')}")
 
 
@@ -74,11 +89,20 @@ def evaluate(
     tasks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Evaluate on all the tasks in this file.")
     ] = None,
+    endpoint: Endpoint = None,
+    model: ServedModel = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, max=100_000, metavar="N", help="Try so many tasks, before training."),
+    ] = None,
     checkpoint: Checkpoint = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the trained orchestrator with its start and with single agents."""
+    """Compare the trained orchestrator with its start and with single agents.
+
+    With --endpoint or --limit, try settings without training, and get advice.
+    """
     from parl.train.recipe import find_subject, typed_overrides
 
     changes: dict[str, Any] = {}
@@ -87,7 +111,31 @@ def evaluate(
         changes = {f"tasks.{name}": "" for name in unneeded}
         changes |= {"tasks.test": str(tasks), "eval.tasks": sys.maxsize}
     changes |= typed_overrides(overrides or ())
-    _evaluate(find_subject(source, checkpoint, changes), seed, as_json)
+    subject = find_subject(source, checkpoint, changes)
+    if model and not endpoint:
+        raise ParlError("--model needs --endpoint")
+    if not (endpoint or limit):
+        _evaluate(subject, seed, as_json)
+    elif subject.checkpoint:
+        raise ParlError(
+            f"--endpoint and --limit try settings before training: give {source}/config.toml, "
+            "or evaluate this run on fewer tasks with --set eval.tasks=N"
+        )
+    else:
+        _try_out(subject, endpoint, model, limit or _TRIED_TASKS, seed, as_json)
+
+
+def _try_out(
+    subject: "Subject", url: str | None, model: str | None, limit: int, seed: int, as_json: bool
+) -> None:
+    from parl.display.progress import interruptible, watching
+    from parl.display.trial import show_trial
+    from parl.train.trial import try_out, with_served_model
+
+    with interruptible(), watching() as observe:
+        subject = with_served_model(subject, url, model) if url else subject
+        summary = try_out(subject, limit, seed, observe)
+    (echo_json if as_json else show_trial)(summary)
 
 
 def _evaluate(subject: "Subject", seed: int, as_json: bool) -> dict[str, Any]:

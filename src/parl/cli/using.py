@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from parl.cli.app import AsJson, Checkpoint, Overrides, app, echo_json
+from parl.cli.app import (
+    AsJson,
+    Checkpoint,
+    Corpus,
+    Endpoint,
+    Overrides,
+    ServedModel,
+    app,
+    echo_json,
+)
 from parl.display.progress import interruptible, quietly
 from parl.display.text import printable, printable_lines
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
     from parl.tasks.family import Task
+    from parl.train.recipe import Subject
 
 _SHOWN_TASKS = 10
 _SHOWN_CHARACTERS = 200
@@ -26,15 +36,12 @@ Source = Annotated[
 def run(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     source: Source = None,
-    endpoint: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="An OpenAI-compatible server, such as http://HOST/v1."),
-    ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model that the endpoint serves.")
-    ] = None,
-    corpus: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Documents to search and read.")
+    endpoint: Endpoint = None,
+    model: ServedModel = None,
+    corpus: Corpus = None,
+    context: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
     ] = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the trace.")
@@ -54,16 +61,19 @@ def run(
         raise ParlError("give --from DIR, or --endpoint URL with --model NAME")
     if trace and trace.exists():
         raise ParlError(f"{trace} already exists; choose another --trace")
+    if not all("=" in pair for pair in context or ()):
+        raise ParlError("--context needs name=value")
+    hidden = dict(pair.split("=", 1) for pair in context or ())
     flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
     changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
     if source:
         subject = find_subject(source, checkpoint, changes)
     else:
         subject = Subject(load_settings(None, {"task_family": ""} | changes))
-    with interruptible(), quietly(), Players(subject.settings, subject.folder) as players:
+    with interruptible(), quietly(), Players.of(subject) as players:
         answerer = Answerer(subject, players)
         with following() as watch:
-            result = answerer.answer(question, trace, watch)
+            result = answerer.answer(question, trace, watch, hidden)
     if as_json:
         echo_json({name: value for name, value in vars(result).items() if name != "transcript"})
         return
@@ -114,31 +124,33 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score answers against a task file. A task without an answer counts as wrong."""
-    from parl.tasks.assembly import load_score
     from parl.tasks.grading import grade
     from parl.tasks.task_files import read_responses
+    from parl.train.equipment import own_score
 
-    found, name = _read_tasks(tasks, source, overrides)
+    found, subject = _read_tasks(tasks, source, overrides)
     with quietly():
-        figures = grade(
-            found, read_responses(answers, found), load_score(name, {}) if name else None
-        )
+        figures = grade(found, read_responses(answers, found), own_score(subject))
     if as_json:
         echo_json(figures)
         return
     for key, value in figures.items():
         if key != "per_task":
-            typer.echo(f"{key:<12}{value:.4f}" if isinstance(value, float) else f"{key:<12}{value}")
+            shown = f"{value:.4f}" if isinstance(value, float) else value
+            typer.echo(printable(f"{key:<11} {shown}"))
 
 
-def _read_tasks(name: str, source: str | None, overrides: Overrides) -> tuple[list["Task"], str]:
-    """The tasks in a file or from a function, and the name of the user's score, if any."""
+def _read_tasks(
+    name: str, source: str | None, overrides: Overrides
+) -> tuple[list["Task"], "Subject"]:
+    """The tasks in a file or from a function, and the settings that say how to score them."""
     from parl.runs.folder import RunFolder
     from parl.tasks.assembly import load_tasks
-    from parl.train.recipe import load_settings, typed_overrides
+    from parl.train.recipe import Subject, load_settings, typed_overrides
 
     if source and (folder := RunFolder(Path(source))).exists:
         source = str(folder.config)
-    named = load_settings(source, typed_overrides(overrides or ()) | {"tasks.test": name}).tasks
+    settings = load_settings(source, typed_overrides(overrides or ()) | {"tasks.test": name})
+    has_own_score = settings.tasks.score or settings.judge.endpoint
     with quietly():
-        return load_tasks("tasks", named.test, not named.score, {}), named.score
+        return load_tasks("tasks", settings.tasks.test, not has_own_score, {}), Subject(settings)

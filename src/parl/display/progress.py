@@ -84,7 +84,8 @@ class _Display:
 
 def _figures(metrics: Mapping[str, float]) -> str:
     if "score" in metrics:
-        return _RL_FIGURES.format_map(metrics)
+        spent = f"  spent {metrics['spent']:,.2f}" if "spent" in metrics else ""
+        return _RL_FIGURES.format_map(metrics) + spent
     if "validation/macro_f1" in metrics:
         return (
             f"loss {metrics['loss']:.3f}  validation macro-F1 {metrics['validation/macro_f1']:.3f}"

@@ -3,9 +3,9 @@
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
+from parl.display.tables import plain_console
 from parl.display.text import printable
 from parl.display.timeline import timeline
 from parl.train.evaluation import MULTI_CALL, SINGLE_SEARCH, Evaluation
@@ -21,7 +21,7 @@ _LEGEND = {
 
 
 def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
+    console = plain_console()
     policies = summary["policies"]
     console.print(f"\nHeld-out tasks, {len(evaluation.tasks)} in all, with 95% intervals")
     console.print(_table(policies))
@@ -29,6 +29,8 @@ def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
         console.print(f"{_NAMES.get(policy, policy):<11}{_LEGEND[policy]}", style="dim")
     console.print("path       tokens sampled on the critical path", style="dim")
     console.print("context    tokens that the top agent holds at the end", style="dim")
+    if cost := summary["usage"]["cost"]:
+        console.print(f"This evaluation cost {cost:,.2f}.")
     if "trained" not in policies:
         return
     kind = next(iter(policies["trained"]))

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from parl.engines.server import Refused, Server
 from parl.episode import Call, StopReason, Transcript, Turn
@@ -43,7 +44,8 @@ class _Choice(BaseModel):
 
 
 class _Usage(BaseModel):
-    completion_tokens: int | None = None
+    prompt_tokens: NonNegativeInt | None = None
+    completion_tokens: NonNegativeInt | None = None
 
 
 class _Reply(BaseModel):
@@ -51,9 +53,18 @@ class _Reply(BaseModel):
     usage: _Usage | None = None
 
 
+class Meter(Protocol):
+    async def check(self) -> None:
+        """Raises if no more may be spent."""
+
+    async def charge(self, input_tokens: int, output_tokens: int) -> float: ...
+
+
 class ChatEndpoint:
-    def __init__(self, server: Server, model: str, thinking: Thinking = "auto") -> None:
-        self._server = server
+    def __init__(
+        self, server: Server, model: str, thinking: Thinking = "auto", meter: Meter | None = None
+    ) -> None:
+        self._server, self._meter = server, meter
         self._fixed: dict[str, Any] = {"model": model}
         if thinking != "auto":
             self._fixed["chat_template_kwargs"] = {"enable_thinking": thinking == "on"}
@@ -65,14 +76,29 @@ class ChatEndpoint:
         body = self._fixed | {"messages": _messages(transcript)}
         if tools:
             body["tools"] = [tool.declaration for tool in tools]
-        answer = await self._post(body, sampling)
+        asked = sent = time.monotonic()
+
+        async def at_its_turn() -> None:
+            nonlocal sent
+            if self._meter:
+                await self._meter.check()
+            sent = time.monotonic()
+
+        answer = await self._post(body, sampling, at_its_turn)
         try:
-            return _read_turn(_Reply.model_validate(answer), len(transcript.turns))
+            turn = _read_turn(_Reply.model_validate(answer), len(transcript.turns))
         except ValidationError:
             quoted = self._server.quote(answer)
             raise Outage(f"{self._server.url} sent no chat completion: {quoted}") from None
+        turn.queued = sent - asked
+        turn.input_tokens = turn.input_tokens or len(json.dumps(body)) // _CHARACTERS_PER_TOKEN
+        if self._meter:
+            turn.cost = await self._meter.charge(turn.input_tokens, turn.tokens)
+        return turn
 
-    async def _post(self, body: dict[str, Any], sampling: Sampling) -> Any:
+    async def _post(
+        self, body: dict[str, Any], sampling: Sampling, at_its_turn: Callable[[], Awaitable[None]]
+    ) -> Any:
         """Some models refuse a field. It is then left out, or renamed, from there on."""
         fields = {
             "max_tokens": sampling.max_tokens,
@@ -86,7 +112,7 @@ class ChatEndpoint:
             if "max_tokens" not in sent:
                 sent["max_completion_tokens"] = sampling.max_tokens
             try:
-                return await self._server.post("/chat/completions", body | sent)
+                return await self._server.post("/chat/completions", body | sent, True, at_its_turn)
             except Refused as refusal:
                 if refusal.is_about_length:
                     raise ContextFull from None
@@ -135,12 +161,13 @@ def _read_turn(reply: _Reply, number: int) -> Turn:
         id = written.id if written.id and written.id not in calls else f"c{number:04d}{index:04d}"
         calls[id] = Call(written.function.name, id=id)
         set_arguments(calls[id], written.function.arguments or {})
-    reported = reply.usage.completion_tokens if reply.usage else None
+    usage = reply.usage or _Usage()
     return Turn(
         text,
         list(calls.values()),
         reasoning=message.reasoning_content or message.reasoning or thinking,
         cut_off=StopReason.TURN_TOO_LONG if choice.finish_reason == "length" else None,
-        reported_tokens=reported
+        input_tokens=usage.prompt_tokens or 0,
+        reported_tokens=usage.completion_tokens
         or len(message.model_dump_json(exclude_none=True)) // _CHARACTERS_PER_TOKEN,
     )

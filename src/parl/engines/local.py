@@ -11,9 +11,9 @@ import torch
 from parl.engines.architecture import probe_attention
 from parl.engines.continuous import ContinuousDecoder
 from parl.engines.decoding import CausalModel, Decoder, Request
-from parl.engines.once import Once
 from parl.engines.padded import PaddedDecoder
 from parl.swarm.engine import Completion, Outage, Sampling
+from parl.swarm.once import Once
 
 
 class LocalEngine:

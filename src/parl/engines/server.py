@@ -5,6 +5,7 @@ import os
 import random
 import re
 import time
+from collections.abc import Awaitable, Callable
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -48,15 +49,25 @@ class Server:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=concurrency),
         )
 
-    async def post(self, route: str, body: dict[str, Any], expect_json: bool = True) -> Any:
-        """The reply, or an Outage once the retries are spent."""
-        address = self.url + route
+    async def post(
+        self,
+        route: str,
+        body: dict[str, Any] | None,
+        expect_json: bool = True,
+        at_its_turn: Callable[[], Awaitable[None]] | None = None,
+        retries: int | None = None,
+    ) -> Any:
+        """The reply, or an Outage once the retries are spent. Without a body this is a GET."""
+        address, method = self.url + route, "GET" if body is None else "POST"
+        retries = self._retries if retries is None else retries
         async with self._room:
-            for attempt in range(self._retries + 1):
+            if at_its_turn:
+                await at_its_turn()
+            for attempt in range(retries + 1):
                 while (wait := self._quiet_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 try:
-                    response = await self._client.post(address, json=body)
+                    response = await self._client.request(method, address, json=body)
                     if response.is_success:
                         return from_json(response.content) if expect_json else response.text
                     problem = self._weigh(response, address)
@@ -64,10 +75,10 @@ class Server:
                     problem = f"could not be reached ({type(error).__name__})"
                 except ValueError:
                     problem = "did not answer in JSON"
-                if attempt < self._retries:
+                if attempt < retries:
                     pause = min(FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS)
                     await asyncio.sleep(pause * random.uniform(0.5, 1))
-        raise Outage(f"{address} {problem}, in {self._retries + 1} tries")
+        raise Outage(f"{address} {problem}, in {retries + 1} tries")
 
     async def close(self) -> None:
         await self._client.aclose()

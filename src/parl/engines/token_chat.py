@@ -34,6 +34,7 @@ class TokenChat:
             filled = len(completion.token_ids) == room
             turn.cut_off = StopReason.CONTEXT_FULL if filled else StopReason.TURN_TOO_LONG
         turn.context_ids, turn.sampled_ids = context_ids, completion.token_ids
+        turn.input_tokens = len(prompt_ids)
         turn.logprobs, turn.weights_version = completion.logprobs, completion.weights_version
         return turn
 

@@ -25,7 +25,7 @@ def new_directory(path: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for file in partial.iterdir():
+        for file in filter(Path.is_file, partial.rglob("*")):
             _sync(file)
         partial.rename(path)
     finally:

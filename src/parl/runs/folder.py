@@ -26,6 +26,7 @@ class RunFolder:
         self.config = path / "config.toml"
         self.metrics = path / "metrics.jsonl"
         self.teacher = path / "teacher.jsonl"
+        self.spending = path / "spending.json"
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     @property
@@ -81,7 +82,7 @@ class RunFolder:
                 yield
             except ParlError:
                 # A run that failed before its first update must not block the corrected command.
-                kept = (self.metrics.name, self.teacher.name)
+                kept = (self.metrics.name, self.teacher.name, self.spending.name)
                 if is_new and not any(path.name in kept for path in self.path.rglob("*")):
                     self._empty()
                 raise

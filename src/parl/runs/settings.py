@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,6 +13,7 @@ from parl.files.text import read_text
 
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
 _MOST_LEVELS = 16
+_ANY_NAME = "NAME"
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -45,7 +46,9 @@ def read_overrides(schema: type[BaseModel], overrides: Iterable[str]) -> dict[st
             value = tomllib.loads(f"value = {text}")["value"]
         except (ValueError, RecursionError):
             value = text
-        values[key] = text if types.get(key) is str and not isinstance(value, str) else value
+        values[key] = (
+            text if types.get(_pattern(key, types)) is str and not isinstance(value, str) else value
+        )
     return values
 
 
@@ -55,11 +58,13 @@ def build_settings(schema: type[SettingsT], values: Mapping[str, Any]) -> Settin
     problems = [
         f"unknown setting {key!r}; did you mean {nearest(key, known)!r}?"
         for key in values
-        if key not in known
+        if _pattern(key, known) not in known
     ]
     tree: dict[str, Any] = {}
-    for key in filter(known.__contains__, values):
+    for key in (key for key in values if _pattern(key, known) in known):
         *sections, name = key.split(".")
+        if key not in known:  # the user's own name may have dots
+            sections[1:] = [".".join(sections[1:])]
         table = tree
         for section in sections:
             table = table.setdefault(section, {})
@@ -99,8 +104,16 @@ def _leaves(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, An
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from _leaves(field.annotation, f"{prefix}{name}.")
+        elif get_origin(field.annotation) is dict:
+            yield from _leaves(get_args(field.annotation)[1], f"{prefix}{name}.{_ANY_NAME}.")
         else:
             yield prefix + name, field.annotation
+
+
+def _pattern(key: str, known: Mapping[str, Any]) -> str:
+    """`tool.search.price` is an instance of `tool.NAME.price`."""
+    first, *middle, last = key.split(".") if "." in key else (key, "")
+    return f"{first}.{_ANY_NAME}.{last}" if middle and key not in known else key
 
 
 def describe_mistake(error: Mapping[str, Any]) -> str:

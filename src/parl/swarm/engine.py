@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from parl.episode import Transcript, Turn
-from parl.swarm.tools import Tool
+from parl.errors import ParlError
+
+if TYPE_CHECKING:
+    from parl.swarm.tools import Tool
 
 
 class ContextFull(Exception):
@@ -14,6 +17,10 @@ class ContextFull(Exception):
 
 class Outage(Exception):
     """An engine or a tool is down. The policy is not at fault, so the episode is not scored."""
+
+
+class Halt(ParlError):
+    """No episode may go on, as when the spending cap is reached."""
 
 
 @dataclass(frozen=True)
@@ -49,5 +56,5 @@ class ChatEngine(Protocol):
     """A conversation in, its next turn out."""
 
     async def next_turn(
-        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
+        self, transcript: Transcript, tools: Sequence["Tool"], sampling: Sampling
     ) -> Turn: ...

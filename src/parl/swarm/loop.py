@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.budget import Budget
@@ -14,10 +15,10 @@ from parl.swarm.delegation import (
     Roster,
     report_back,
 )
-from parl.swarm.engine import ChatEngine, ContextFull, Outage, Sampling
+from parl.swarm.engine import ChatEngine, ContextFull, Halt, Outage, Sampling
 from parl.swarm.memory import Gate, SharedMemory
 from parl.swarm.seeds import derive_seed
-from parl.swarm.tools import Tool, ToolError
+from parl.swarm.tools import Setting, Tool, ToolError, check_context
 
 MAX_ERROR_LENGTH = 200
 
@@ -44,21 +45,32 @@ class Swarm:
     gate: Gate | None = None  # without one, sub-agents share no memory
 
     async def run(
-        self, question: str, seed: int = 0, watch: Callable[[Transcript], None] | None = None
+        self,
+        question: str,
+        seed: int = 0,
+        watch: Callable[[Transcript], None] | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Transcript:
         """Answer one question. The result holds all finished work, however the episode stopped.
 
-        `watch` is given the transcript at the start, and may read it while it grows.
+        `watch` is given the transcript at the start, and may read it while it grows. `context`
+        fills the tools' hidden parameters.
         """
         budget = self.budget
+        setting = Setting(context or {}, budget.tool_seconds)
+        for role in filter(None, (self.orchestrator, self.subagent)):
+            check_context(role.tools, setting.context)
         transcript = Transcript("orchestrator", self.system_prompt, question)
         if watch:
             watch(transcript)
         memory = SharedMemory(self.gate, budget.result_chars) if self.gate else None
-        scene = _Scene(budget, time.monotonic(), memory)
+        scene = _Scene(budget, time.monotonic(), memory, setting)
         delegate = self.subagent if budget.subagents else None
         agent = _Agent(scene, self.orchestrator, transcript, seed, delegate)
         await agent.run(budget.critical_steps, budget.tokens, budget.seconds)
+        if setting.was_starved and not transcript.error:
+            transcript.stop_reason = StopReason.OUTAGE
+            transcript.error = "time ran out while a call waited for its tool's rate limit"
         return transcript
 
 
@@ -69,6 +81,7 @@ class _Scene:
     budget: Budget
     start: float
     memory: SharedMemory | None
+    setting: Setting
 
 
 class _Agent:
@@ -102,6 +115,8 @@ class _Agent:
                 transcript.stop_reason = await self._converse(steps, tokens)
         except ContextFull:
             transcript.stop_reason = StopReason.CONTEXT_FULL
+        except Halt:
+            raise
         except Outage as outage:
             transcript.stop_reason, transcript.error = StopReason.OUTAGE, str(outage)
         except Exception as error:
@@ -163,7 +178,7 @@ class _Agent:
                     if call.subagent:
                         group.create_task(self._run_subagent(call, index, steps, share))
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            raise max(failures.exceptions, key=lambda e: isinstance(e, Halt)) from None
 
     def _admit(self, calls: Sequence[Call]) -> list[Call]:
         """Define and attach sub-agents, refuse what cannot run, and return the other calls."""
@@ -190,16 +205,11 @@ class _Agent:
         return own_calls
 
     async def _run_tool(self, call: Call) -> None:
-        deadline = asyncio.timeout(self._budget.tool_seconds)
         try:
-            async with deadline:
-                result = await self._tools_by_name[call.name].run(call.arguments)
+            result = await self._tools_by_name[call.name].answer(call, self._scene.setting)
             call.result = _fitted(result, self._budget.result_chars)
-        except Outage:
-            raise
-        except Exception as error:
-            late = f"no result within {self._budget.tool_seconds:g} seconds"
-            call.fail(late if deadline.expired() else _describe(error))
+        except ToolError as error:
+            call.fail(_describe(error))
 
     async def _run_subagent(self, call: Call, index: int, steps: int, tokens: int) -> None:
         assert self._delegate

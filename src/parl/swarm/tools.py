@@ -1,15 +1,22 @@
 """Plain typed functions as tools."""
 
+import asyncio
+import copy
 import inspect
 import json
 import re
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
+from parl.episode import Call
 from parl.errors import ParlError
+from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
 NAME = r"[\w.-]{1,64}"
@@ -19,8 +26,28 @@ class ToolError(Exception):
     """A call that cannot be served. The model reads the message as it stands."""
 
 
+@dataclass
+class Setting:
+    """What one episode gives each of its calls."""
+
+    context: Mapping[str, Any]
+    seconds: float
+    was_starved: bool = False
+
+    @contextmanager
+    def queueing(self) -> Iterator[None]:
+        """A deadline that passes while a call waits for its turn is not the policy's fault."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            self.was_starved = True
+            raise
+
+
 class Tool:
     """A function that a model may call. Its signature and docstring are what the model is told."""
+
+    hidden: tuple[str, ...] = ()  # parameters that the episode's context fills
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = name_of(function)
@@ -46,11 +73,29 @@ class Tool:
     def is_callable_by_name(self) -> bool:
         return bool(re.fullmatch(NAME, self.name))
 
+    def hiding(self, names: Sequence[str]) -> Self:
+        """The same tool, of whose parameters the model is not told those in `names`."""
+        properties, tool = self.schema.get("properties", {}), copy.copy(self)
+        tool.hidden = tuple(name for name in names if name in properties)
+        if tool.hidden:
+            shown = {name: about for name, about in properties.items() if name not in names}
+            required = [name for name in self.schema.get("required", ()) if name in shown]
+            tool.schema = self.schema | {"properties": shown, "required": required}
+        return tool
+
+    def with_context(self, arguments: dict[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+        for name in arguments.keys() & self.hidden:
+            raise ToolError(f"argument {name!r}: Extra inputs are not permitted")
+        return arguments | {name: context[name] for name in self.hidden}
+
     def takes(self, arguments: dict[str, Any]) -> bool:
+        """Whether these are fit to be a model's arguments."""
         try:
             self.check(arguments)
         except ToolError:
             return False
+        except Outage:
+            pass  # only the context is lacking
         return True
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -58,9 +103,28 @@ class Tool:
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise ToolError(f"argument {first['loc'][0]!r}: {first['msg']}") from None
+            first = min(error.errors(), key=lambda each: each["loc"][0] in self.hidden)
+            if (name := first["loc"][0]) in self.hidden:
+                raise Outage(
+                    f"the context's {name!r} does not fit {self.name}: {first['msg']}"
+                ) from None
+            raise ToolError(f"argument {name!r}: {first['msg']}") from None
         return {self._names[field]: value for field, value in checked}
+
+    async def answer(self, call: Call, setting: Setting) -> str:
+        """The result within the time limit. Any failure of the function's own is a ToolError."""
+        deadline, started = asyncio.timeout(setting.seconds), time.monotonic()
+        try:
+            async with deadline:
+                return await self.run(self.with_context(call.arguments, setting.context))
+        except (Outage, Halt, ToolError):
+            raise
+        except Exception as error:
+            late = f"no result within {setting.seconds:g} seconds"
+            cause = late if deadline.expired() else f"{type(error).__name__}: {error}"
+            raise ToolError(cause) from error
+        finally:
+            call.seconds = time.monotonic() - started
 
     async def run(self, arguments: dict[str, Any]) -> str:
         checked = self.check(arguments)
@@ -72,6 +136,12 @@ class Tool:
         if isinstance(value, str):
             return value
         return json.dumps(to_jsonable_python(value, fallback=_plain), ensure_ascii=False)
+
+
+def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
+    for tool in tools:
+        for name in set(tool.hidden) - context.keys():
+            raise ParlError(f"the tool {tool.name} needs {name!r} in the question's context")
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any, NoReturn
@@ -22,16 +23,22 @@ SYSTEM_PROMPT = (
     "Answer the question, with the help of your tools. Give the answer alone, in as few words as "
     "it takes. Write a table in Markdown."
 )
+PROSE_PROMPT = "Answer the question, with the help of your tools. Be complete and brief."
 # So many demonstrations answer from one search, so that the baseline has been taught as well.
 _ONE_SEARCH_SHARE = 0.2
 
 
-def load_family(name: str, tasks: TaskSettings, tools: ToolSettings, given: Given) -> TaskFamily:
+def load_family(
+    name: str, tasks: TaskSettings, tools: ToolSettings, given: Given, is_judged: bool = False
+) -> TaskFamily:
     """The family called `name`, if any, with all that the settings add or replace."""
-    family = resolve_function("task_family", name, given)() if name else _EMPTY
+    empty = replace(_EMPTY, system_prompt=PROSE_PROMPT) if is_judged else _EMPTY
+    family = resolve_function("task_family", name, given)() if name else empty
     if not isinstance(family, TaskFamily):
         raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
-    family = _with_tools(_with_tasks(family, tasks, given), tools, given)
+    family = _with_tools(
+        _with_tasks(replace(family, context=tools.context), tasks, given, is_judged), tools, given
+    )
     return _with_demonstrations(family, tasks, given) if tasks.demonstration else family
 
 
@@ -62,15 +69,19 @@ _EMPTY = TaskFamily(
 )
 
 
-def _with_tasks(family: TaskFamily, settings: TaskSettings, given: Given) -> TaskFamily:
+def _with_tasks(
+    family: TaskFamily, settings: TaskSettings, given: Given, is_judged: bool
+) -> TaskFamily:
     sources = {name: getattr(settings, name) for name in ("train", "validation", "test")}
     splits = complete_splits(
         {
-            name: load_tasks(f"tasks.{name}", source, not settings.score, given)
+            name: load_tasks(f"tasks.{name}", source, not (settings.score or is_judged), given)
             for name, source in sources.items()
             if source
         }
     )
+    for task in chain(*splits.values()) if family.context else ():
+        family.context_of(task)  # so that a missing column shows before anything is paid for
 
     def training_task(rng: Random, progress: float) -> Task:
         if "train" in splits:
@@ -94,7 +105,7 @@ def _with_tasks(family: TaskFamily, settings: TaskSettings, given: Given) -> Tas
 
 
 def load_score(name: str, given: Given) -> Callable[..., Any]:
-    return resolve_taking("tasks.score", name, given, "task", "response")
+    return resolve_taking("tasks.score", name, given, "task", "response", optional=["episode"])
 
 
 def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> TaskFamily:
@@ -114,6 +125,10 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
             return replace(task, question=f"{corpus.hits(task.question)}\n\n{task.question}")
 
         family = replace(family, after_one_search=after_one_search)
+    roles = {role: [t.hiding(settings.context) for t in tools] for role, tools in roles.items()}
+    hidden = {name for tool in chain(*roles.values()) for name in tool.hidden}
+    for name in set(settings.context) - hidden:
+        raise ParlError(f"tools.context names {name!r}, and no tool has that parameter")
     return replace(
         family,
         tools=_distinct([*family.tools, *roles["shared"], *roles["orchestrator"]]),

@@ -1,10 +1,11 @@
 """What training needs to know about a kind of work."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
 
+from parl.files.record import Record
 from parl.swarm.memory import Gate
 from parl.swarm.scripted import Script
 from parl.swarm.tools import Tool
@@ -48,8 +49,7 @@ class TaskFamily:
     training_task: Callable[[Random, float], Task]
     # Up to so many tasks of each kind, none of which training can draw.
     held_out_tasks: Callable[[HeldOutSplit, Random, int], list[Task]]
-    # From 0 to 1, or None where the answer cannot be judged.
-    score: Callable[[Task, str], float | Awaitable[float | None] | None]
+    score: Callable[..., Any]  # as `grading.grade_episode` calls it
     calls_per_turn: int | None = None
     # Given the share of the warm start that is done.
     demonstration: Callable[[Random, float], Demonstration] | None = None
@@ -57,3 +57,11 @@ class TaskFamily:
     multi_call_script: Script | None = None
     # The task with the hits of one search in its question: the baseline that needs no agent.
     after_one_search: Callable[[Task], Task] | None = None
+    context: Sequence[str] = ()  # the columns of a task that fill the tools' hidden parameters
+
+    def context_of(self, task: Task) -> dict[str, Any]:
+        record = Record(f"task {task.id}", task.fields)
+        for name in self.context:
+            if record.get(name) is None:
+                raise record.missing(name)
+        return {name: record.get(name) for name in self.context}

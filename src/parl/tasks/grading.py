@@ -1,50 +1,90 @@
-"""Calling a score function, for one answer or for a file of them."""
+"""Calling a score function, for one episode or for a file of answers."""
 
+import asyncio
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, SupportsFloat
 
+from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import ParlError
-from parl.swarm.event_loop import run_to_end
+from parl.swarm.engine import Halt, Outage
+from parl.swarm.event_loop import run_to_end, together
 from parl.tasks.family import Task
 from parl.tasks.scoring import default_score, measures
 
-Score = Callable[[Task, str], object]
+Score = Callable[..., object]
+_AT_ONCE = 64
 
 
-async def scored(score: Score, task: Task, answer: str | None) -> float | None:
-    """From 0 to 1, or None where the function cannot judge. No answer earns 0."""
-    if answer is None:
-        return 0.0
+async def grade_episode(score: Score, task: Task, episode: Episode) -> None:
+    """Give the episode its score from 0 to 1, or the reason why it has none. No answer earns 0.
+
+    The function takes the task and the answer, and `episode` if it has such a parameter.
+    """
+    if (answer := episode.orchestrator.answer) is None:
+        episode.score = 0.0
+        return
     try:
-        value = score(task, answer)
+        more = {"episode": episode} if "episode" in inspect.signature(score).parameters else {}
+        value = score(task, answer, **more)
         value = await value if inspect.isawaitable(value) else value
+    except Halt:
+        raise
+    except Outage as outage:
+        episode.unscored_because = str(outage)
+        return
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise ParlError(f"the score function failed on task {task.id}: {cause}") from error
+    if isinstance(value, Mapping):
+        value, episode.parts = _from_parts(value, task)
     if value is None:
-        return None
-    if not (isinstance(value, SupportsFloat) and 0 <= float(value) <= 1):
+        episode.unscored_because = "the score function gave None"
+    elif isinstance(value, SupportsFloat) and 0 <= float(value) <= 1:
+        episode.score = float(value)
+    else:
         raise ParlError(f"the score of task {task.id} is {value!r}; it must be from 0 to 1")
-    return float(value)
+
+
+def _from_parts(given: Mapping[Any, Any], task: Task) -> tuple[object, dict[str, float]]:
+    """The part called `score`; or else the mean, unless a part is None."""
+    parts = {}
+    for name, value in given.items():
+        if isinstance(value, SupportsFloat) and math.isfinite(value):
+            parts[str(name)] = float(value)
+        elif value is not None:
+            raise ParlError(f"the part {name!r} of task {task.id}'s score is not a number")
+    if "score" in given:
+        return parts.pop("score", None), parts
+    if not all(0 <= value <= 1 for value in parts.values()):
+        raise ParlError(
+            f"the score of task {task.id} has parts outside 0 to 1, so it needs one named `score`"
+        )
+    return fmean(parts.values()) if parts and len(parts) == len(given) else None, parts
 
 
 def grade(
     tasks: Sequence[Task], responses: Mapping[str, str], score: Score | None = None
 ) -> dict[str, Any]:
     """Each figure is a mean over the tasks that have it. A user's `score` replaces ours."""
+    room = asyncio.Semaphore(_AT_ONCE)
 
     async def figures_of(task: Task) -> dict[str, float]:
-        value = await scored(score or default_score, task, responses.get(task.id))
-        figures = {} if score else measures(task, responses.get(task.id, ""))
-        return figures if value is None else figures | {"score": value}
+        response = responses.get(task.id)
+        turns = [] if response is None else [Turn(response)]
+        said = Transcript("orchestrator", "", task.question, turns, response, StopReason.ANSWERED)
+        episode = Episode(task.id, task.kind, said)
+        async with room:
+            await grade_episode(score or default_score, task, episode)
+        figures = episode.parts if score else measures(task, response or "")
+        return figures if episode.score is None else figures | {"score": episode.score}
 
-    async def of_all() -> dict[str, dict[str, float]]:
-        return {task.id: await figures_of(task) for task in tasks}
-
-    per_task = run_to_end(of_all())
-    names = dict.fromkeys(name for figures in per_task.values() for name in figures)
-    means = {name: fmean(f[name] for f in per_task.values() if name in f) for name in names}
+    results = run_to_end(together(map(figures_of, tasks)))
+    per_task = {task.id: figures for task, figures in zip(tasks, results, strict=True)}
+    names = dict.fromkeys(name for figures in results for name in figures)
+    means = {name: fmean(f[name] for f in results if name in f) for name in names}
     counts = {"tasks": len(tasks), "unanswered": len(tasks) - len(responses)}
+    counts["unscored"] = sum("score" not in figures for figures in results)
     return means | counts | {"per_task": per_task}

@@ -60,9 +60,12 @@ class _Connection:
             raise Outage(f"the MCP server {self._target!r} is down: {_cause(error)}") from None
 
     def _connect(self) -> tuple[asyncio.Task[None], asyncio.Future[Client]]:
-        if not self._current or self._current[0].done() or self._current[0].cancelling():
+        holder = self._current[0] if self._current else None
+        is_here = holder and holder.get_loop() is asyncio.get_running_loop()
+        if not (holder and is_here) or holder.done() or holder.cancelling():
             client = asyncio.get_running_loop().create_future()
             self._current = asyncio.create_task(self._hold(client)), client
+        assert self._current
         return self._current
 
     async def _hold(self, connected: asyncio.Future[Client]) -> None:

@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -50,10 +50,13 @@ def resolve_function(key: str, name: str, given: Given) -> Callable[..., Any]:
     return function
 
 
-def resolve_taking(key: str, name: str, given: Given, *parameters: str) -> Callable[..., Any]:
+def resolve_taking(
+    key: str, name: str, given: Given, *parameters: str, optional: Sequence[str] = ()
+) -> Callable[..., Any]:
     function = resolve_function(key, name, given)
     try:
-        inspect.signature(function).bind(*parameters)
+        signature = inspect.signature(function)
+        signature.bind(*parameters, **{n: None for n in optional if n in signature.parameters})
     except (TypeError, ValueError):
         raise ParlError(f"{key}: {name!r} must take ({', '.join(parameters)})") from None
     return function

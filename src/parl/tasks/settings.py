@@ -23,6 +23,7 @@ class ToolSettings(BaseModel, frozen=True, extra="forbid"):
     shared: Names = []
     orchestrator: Names = []
     subagent: Names = []
+    context: Names = []
     calls_per_turn: NonNegativeInt = 0
     corpus: str = ""
     corpus_for: Literal["both", "orchestrator", "subagent"] = "both"

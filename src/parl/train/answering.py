@@ -2,16 +2,16 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
 from parl.episode import Episode, Transcript
 from parl.errors import ParlError
 from parl.runs import atomic
 from parl.swarm.event_loop import run_to_end
-from parl.tasks.assembly import load_family
-from parl.tasks.settings import TaskSettings
+from parl.train.equipment import family_of
 from parl.train.players import Players
 from parl.train.recipe import Subject
 from parl.train.rollout import Arena
@@ -26,8 +26,13 @@ class Answer:
     total_steps: int
     subagents: int
     stop_reason: str
-    trace: Path
+    trace: Path | None
     transcript: Transcript = field(repr=False)
+
+    @classmethod
+    def of(cls, top: Transcript, trace: Path | None = None) -> Self:
+        counts = top.critical_steps, top.total_steps, len(top.subagents)
+        return cls(top.answer, *counts, str(top.stop_reason), trace, top)
 
 
 class Answerer:
@@ -35,8 +40,7 @@ class Answerer:
 
     def __init__(self, subject: Subject, players: Players) -> None:
         settings = subject.settings
-        tasks = TaskSettings(system_prompt=settings.tasks.system_prompt)
-        family = load_family(settings.task_family, tasks, settings.tools, subject.given)
+        family = family_of(subject, with_tasks=False)
         subagent = subject.subagent
         self._arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
         self._player = players.trained(subject) if subject.checkpoint else players.start()
@@ -48,6 +52,7 @@ class Answerer:
         question: str,
         trace: Path | None = None,
         watch: Callable[[Transcript], None] = lambda transcript: None,
+        context: Mapping[str, Any] | None = None,
     ) -> Answer:
         """The trace is saved however the episode ends, Ctrl-C included."""
         check_question(question)
@@ -63,14 +68,13 @@ class Answerer:
             watch(transcript)
 
         try:
-            top = run_to_end(swarm.run(question, settings.seed, keep))
+            top = run_to_end(swarm.run(question, settings.seed, keep, context))
         finally:
             for transcript in started:
                 atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")
         if top.error:
             raise ParlError(f"{top.error}; the trace is in {trace}")
-        counts = top.critical_steps, top.total_steps, len(top.subagents)
-        return Answer(top.answer, *counts, str(top.stop_reason), trace, top)
+        return Answer.of(top, trace)
 
 
 def check_question(question: str) -> None:

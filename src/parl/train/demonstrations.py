@@ -48,7 +48,7 @@ def scripted_syllabus(family: TaskFamily, budget: Budget) -> Syllabus:
         subagent = role(shown.subagent, family.subagent_tools) if shown.subagent else None
         orchestrator = role(shown.orchestrator, tools)
         swarm = Swarm(orchestrator, subagent, lifted, family.system_prompt, shown.gate)
-        top = await swarm.run(shown.task.question)
+        top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
         own = Lesson(top, [*tools, *(DELEGATION_TOOLS if subagent else ())])
         taught = top.subagents[: shown.subagents_taught]
         return [own, *(Lesson(agent, family.subagent_tools) for agent in taught)]

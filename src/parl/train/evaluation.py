@@ -10,16 +10,25 @@ from typing import Any
 
 from parl.engines.token_chat import EncodedChat
 from parl.episode import Episode
+from parl.swarm.budget import Budget
 from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.scripted import Script, ScriptedEngine
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.train import intervals
-from parl.train.metrics import MEASURES, by_splittability, scored_by_kind, stop_shares
+from parl.train.equipment import family_of
+from parl.train.metrics import (
+    MEASURES,
+    USAGE,
+    by_splittability,
+    part_means,
+    scored_by_kind,
+    stop_shares,
+)
 from parl.train.observer import Observer, unobserved
-from parl.train.players import Players, codec_of
-from parl.train.recipe import Subject, family_of
+from parl.train.players import Player, Players, codec_of
+from parl.train.recipe import Subject
 from parl.train.rollout import Arena
 
 MULTI_CALL = "scripted_multi_call"
@@ -47,6 +56,10 @@ class Evaluation:
         checkpoint = self.subject.checkpoint
         return {
             "policies": policies,
+            "usage": {
+                name: sum(measure(e) for episodes in self.episodes.values() for e in episodes)
+                for name, measure in USAGE.items()
+            },
             "checkpoint": checkpoint.name if checkpoint else None,
             "seed": self.seed,
             "temperature": self.subject.settings.eval.temperature,
@@ -66,7 +79,7 @@ def evaluate(
     """
     settings, family = subject.settings, family_of(subject)
     tasks = family.held_out_tasks("test", Random(derive_seed("test", seed)), settings.eval.tasks)
-    with Players(settings, subject.folder) as players:
+    with Players.of(subject) as players:
         subagent = subject.subagent
         arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
         if callable(only):
@@ -84,44 +97,45 @@ def evaluate(
                 derive_seed("test episodes", seed),
                 lambda episode: observe("evaluating", next(finished), total, {}),
             )
-            _warn_of_unscored(policy, episodes[policy])
+            warn_of_unscored(policy, episodes[policy])
     return Evaluation(subject, seed, tasks, episodes)
 
 
-def _warn_of_unscored(policy: str, episodes: Sequence[Episode]) -> None:
+def warn_of_unscored(policy: str, episodes: Sequence[Episode]) -> None:
     if unscored := [episode for episode in episodes if episode.score is None]:
-        cause = unscored[0].orchestrator.error or "the score function gave None"
+        cause = unscored[0].unscored_because
         message = "%d of %d episodes of %s have no score and are left out; the first: %r"
         logging.getLogger("parl").warning(message, len(unscored), len(episodes), policy, cause)
+
+
+def single_agent(family: TaskFamily, player: Player, budget: Budget, temperature: float) -> Swarm:
+    """It has the sub-agents' tools as well, or it could not do their work. And it has as many
+    steps as the whole swarm could take: enough for any task, and an end to loops."""
+    steps = budget.critical_steps + budget.subagents * budget.subagent_steps
+    no_budget = budget.lifted().model_copy(update={"critical_steps": steps})
+    tools = list({tool.name: tool for tool in (*family.tools, *family.subagent_tools)}.values())
+    role = Role(player(), tools, temperature, family.calls_per_turn)
+    return Swarm(role, None, no_budget, family.system_prompt)
 
 
 def _policies(
     subject: Subject, family: TaskFamily, arena: Arena, players: Players
 ) -> dict[str, Swarm]:
     start, temperature = players.start(), subject.settings.eval.temperature
-    budget = subject.settings.budget
-    # As many steps as the whole swarm could take: enough for any task, and an end to loops.
-    steps = budget.critical_steps + budget.subagents * budget.subagent_steps
-    no_budget = budget.lifted().model_copy(update={"critical_steps": steps})
-
-    def alone(role: Role) -> Swarm:
-        return Swarm(role, None, no_budget, family.system_prompt)
-
     swarms: dict[str, Swarm] = {}
     if subject.checkpoint:
         trained, gate = players.trained(subject), players.gate(subject)
         swarms["trained"] = arena.swarm(trained, temperature, gate=gate)
     swarms["start"] = arena.swarm(start, temperature)
-    # One agent must have the sub-agents' tools as well, or it could not do their work.
-    tools = list({tool.name: tool for tool in (*family.tools, *family.subagent_tools)}.values())
-    swarms["serial"] = alone(Role(start(), tools, temperature, family.calls_per_turn))
+    swarms["serial"] = alone = single_agent(family, start, subject.settings.budget, temperature)
     if family.multi_call_script:
         script: ChatEngine = ScriptedEngine(family.multi_call_script)
-        codec = codec_of(start)
-        swarms[MULTI_CALL] = alone(Role(EncodedChat(script, codec) if codec else script, tools))
+        engine = EncodedChat(script, codec) if (codec := codec_of(start)) else script
+        swarms[MULTI_CALL] = replace(alone, orchestrator=Role(engine, alone.orchestrator.tools))
     if family.after_one_search:
-        one_turn = no_budget.model_copy(update={"critical_steps": 1})
-        swarms[SINGLE_SEARCH] = replace(alone(Role(start(), (), temperature)), budget=one_turn)
+        one_turn = alone.budget.model_copy(update={"critical_steps": 1})
+        role = Role(start(), (), temperature)
+        swarms[SINGLE_SEARCH] = replace(alone, orchestrator=role, budget=one_turn)
     return swarms
 
 
@@ -136,6 +150,7 @@ def _summarise(episodes: Sequence[Episode], costs_of_solved: bool) -> dict[str, 
         summary["ci95"][name] = interval(values) if values else None
     best = [episode.best_critical_steps for episode in episodes if episode.best_critical_steps]
     summary["best_critical_steps"] = fmean(best) if best else None
+    summary["parts"] = part_means(episodes)
     summary["stop_reasons"] = stop_shares(episodes)
     for label, group in by_splittability(episodes).items():
         summary[label] = len(group)

@@ -17,7 +17,7 @@ from parl.runs.checkpoints import damaged
 from parl.train.settings import MemorySettings
 
 _BUCKETS = 1 << 14
-_FILE = "gate.safetensors"
+GATE_FILE = "gate.safetensors"
 _WORD = re.compile(r"\w+")
 _MOST_WORDS = 16  # of one argument
 
@@ -73,10 +73,10 @@ class LearnedGate(Algorithm):
         return {"gate_decisions": len(terms)}
 
     def save_checkpoint(self, directory: Path) -> None:
-        save_file(self.model.state_dict(), directory / _FILE)
+        save_file(self.model.state_dict(), directory / GATE_FILE)
 
     def load_checkpoint(self, directory: Path) -> None:
         try:
-            self.model.load_state_dict(load_file(directory / _FILE))
+            self.model.load_state_dict(load_file(directory / GATE_FILE))
         except (OSError, RuntimeError, SafetensorError) as error:
             raise damaged(directory, error) from None

@@ -3,6 +3,8 @@
 import copy
 import json
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,26 +86,8 @@ class Loader:
         return LanguageModel(network, tokenizer, self._dtype, *limits, thinking)
 
     def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
-        source = base = str(STARTER_PATH) if name == STARTER else name
-        adapter_config = Path(source) / "adapter_config.json"
-        try:
-            if adapter_config.exists():
-                base = json.loads(adapter_config.read_bytes())["base_model_name_or_path"]
-            # Weights that learn stay in float32: bfloat16 would round small updates away.
-            network = self._around(base) if shared else _read_network(base, torch.float32)
-            if adapter_config.exists():
-                from peft import PeftModel
-
-                if not (Path(source) / ADAPTER_WEIGHTS).exists():
-                    raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
-                network = PeftModel.from_pretrained(network, source, is_trainable=True)
-            has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
-            tokenizer = AutoTokenizer.from_pretrained(
-                source if has_tokenizer else base, trust_remote_code=False
-            )
-        except _LOADING_ERRORS as error:
-            raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
-        return network, tokenizer
+        # Weights that learn stay in float32: bfloat16 would round small updates away.
+        return _load(name, self._around if shared else partial(_read_network, dtype=torch.float32))
 
     def _around(self, base: str) -> Any:
         """New layers around the one copy of the base's weights."""
@@ -121,6 +105,35 @@ class Loader:
                 network.config.dtype = torch.float32
                 return network
         return _read_network(name, self._dtype)
+
+
+def merged(name: str, dtype: torch.dtype | str) -> tuple[Any, Any]:
+    """A plain network on the CPU, with any adapter folded into it, and its tokenizer."""
+    disable_progress_bar()
+    network, tokenizer = _load(name, partial(_read_network, dtype=dtype))
+    return network.float().merge_and_unload() if _has_adapter(network) else network, tokenizer
+
+
+def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
+    source = base = str(STARTER_PATH) if name == STARTER else name
+    adapter_config = Path(source) / "adapter_config.json"
+    try:
+        if adapter_config.exists():
+            base = json.loads(adapter_config.read_bytes())["base_model_name_or_path"]
+        network = read_base(base)
+        if adapter_config.exists():
+            from peft import PeftModel
+
+            if not (Path(source) / ADAPTER_WEIGHTS).exists():
+                raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
+            network = PeftModel.from_pretrained(network, source, is_trainable=True)
+        has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
+        tokenizer = AutoTokenizer.from_pretrained(
+            source if has_tokenizer else base, trust_remote_code=False
+        )
+    except _LOADING_ERRORS as error:
+        raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
+    return network, tokenizer
 
 
 def _read_network(name: str, dtype: torch.dtype | str) -> Any:

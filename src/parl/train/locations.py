@@ -33,6 +33,8 @@ def locate(values: Mapping[str, Any], folders: Sequence[Path] = ()) -> dict[str,
             return [located(key, item) for item in value]
         if not isinstance(value, str) or not value or value.startswith(IN_MEMORY):
             return value
+        if key == "spending.cache_folder":  # which need not exist yet
+            return str((folders[0] / Path(value).expanduser()).absolute())
         if key in _FILES:
             return str(_find(value, folders) or locate_function(value, folders))
         if key in _FUNCTIONS:

@@ -16,9 +16,11 @@ from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
+from parl.spending.ledger import Ledger
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.train.cluster.assembly import connection, on_cluster
+from parl.train.equipment import family_of
 from parl.train.learners import ClippedPolicyGradient, PolicyLearner
 from parl.train.lifecycle import claimed, pick_up
 from parl.train.metrics import episode_metrics
@@ -26,7 +28,7 @@ from parl.train.observer import Observer, unobserved
 from parl.train.orchestrator import Orchestrator
 from parl.train.own_terms import load_own_terms
 from parl.train.players import Players
-from parl.train.recipe import Plan, family_of
+from parl.train.recipe import Plan
 from parl.train.sampling import Batch, LocalSampler, Sampler, arenas
 from parl.train.settings import STARTER, Settings
 from parl.train.start import is_warmed_up, keep_starter, warm_start_folder
@@ -47,7 +49,7 @@ def train(plan: Plan, observe: Observer = unobserved) -> None:
     with (
         connection(settings),
         claimed(plan, "train") as folder,
-        Players(settings, folder) as players,
+        Players.of(plan) as players,
     ):
         keep_starter(settings, folder)
         if settings.warm_start.before_rl and not is_warmed_up(settings, folder):
@@ -93,8 +95,12 @@ def _reinforce(
             folder.write_trace(step, "train", map(Episode.to_json, groups[0]))
             metrics |= _validate(agent, settings, family, folder, step)
         progress = progress.after(step, metrics.get("validation/reward"))
+        if settings.has_prices:
+            metrics["spent"] = Ledger(path=folder.spending).spent
         folder.append_metrics({"step": step} | metrics)
-        if step % schedule.checkpoint_every == 0 or is_last or progress.best_step == step:
+        # The cap may stop the next update, and this one has been paid for.
+        is_due = step % schedule.checkpoint_every == 0 or settings.spending.cap
+        if is_due or is_last or progress.best_step == step:
             folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", step, schedule.updates, metrics)
 

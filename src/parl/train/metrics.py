@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from parl.episode import Episode, StopReason
+from parl.episode import Call, Episode, StopReason
 
 # What is measured of each episode, in training and in evaluation alike.
 MEASURES: dict[str, Callable[[Episode], float]] = {
@@ -20,6 +20,25 @@ MEASURES: dict[str, Callable[[Episode], float]] = {
     "notes_admitted": lambda episode: sum(c.note.admitted for c in episode.calls if c.note),
     "notes_read": lambda episode: sum(bool(c.note.reads) for c in episode.calls if c.note),
 }
+# What an episode used up, whether or not it was scored.
+USAGE: dict[str, Callable[[Episode], float]] = {
+    "tool_calls": lambda episode: len(made_calls(episode)),
+    "cached_calls": lambda episode: sum(call.cached for call in episode.calls),
+    "model_calls": lambda episode: len(episode.turns),
+    "input_tokens": lambda episode: sum(turn.input_tokens for turn in episode.turns),
+    "output_tokens": lambda episode: sum(turn.tokens for turn in episode.turns),
+    "cost": lambda episode: episode.cost,
+}
+
+
+def made_calls(episode: Episode) -> list[Call]:
+    """Those that reached a tool."""
+    return [call for call in episode.calls if call.seconds]
+
+
+def part_means(episodes: Sequence[Episode]) -> dict[str, float]:
+    names = dict.fromkeys(name for episode in episodes for name in episode.parts)
+    return {name: fmean(e.parts[name] for e in episodes if name in e.parts) for name in names}
 
 
 def scored_by_kind(episodes: Sequence[Episode]) -> dict[str, list[Episode]]:
@@ -53,5 +72,7 @@ def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
     for name, group in by_splittability(scored).items():
         if group:
             metrics[f"delegation_rate_{name}"] = fmean(map(MEASURES["delegation_rate"], group))
+    metrics |= {f"part/{name}": value for name, value in part_means(scored).items()}
+    metrics |= {f"total/{name}": sum(map(measure, episodes)) for name, measure in USAGE.items()}
     metrics["unscored"] = 1 - len(scored) / len(episodes)
     return metrics | {f"stop/{name}": share for name, share in stop_shares(episodes).items()}

@@ -12,10 +12,11 @@ from parl.engines.server import Server
 from parl.engines.token_chat import TokenChat
 from parl.engines.token_servers import Sglang, TokenServer, Vllm
 from parl.runs.folder import RunFolder
+from parl.spending.accounts import Accounts, TokenMeter
 from parl.swarm.engine import ChatEngine
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.memory import Gate
-from parl.train.recipe import Subject
+from parl.train.recipe import Plan, Subject
 from parl.train.settings import AgentSettings, Settings
 from parl.train.start import own_copy, start_model
 
@@ -43,17 +44,25 @@ def codec_of(player: Player) -> ChatCodec | None:
 class Players:
     """Holds a run's models and connections. With endpoints alone, torch is never loaded."""
 
-    def __init__(self, settings: Settings, folder: RunFolder | None) -> None:
+    def __init__(self, settings: Settings, folder: RunFolder | None, accounts: Accounts) -> None:
+        self._accounts = accounts
         self._settings = settings
         self._folder = folder
         self._servers: dict[tuple[str, str], Server] = {}
         self._to_close = AsyncExitStack()
 
+    @classmethod
+    def of(cls, run: Plan | Subject) -> Self:
+        return cls(run.settings, run.folder, run.accounts)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        run_to_end(self._to_close.aclose())
+        run_to_end(self.close())
+
+    async def close(self) -> None:
+        await self._to_close.aclose()
 
     @cached_property
     def loader(self) -> "Loader":
@@ -85,9 +94,12 @@ class Players:
         """An agent that names no model is the one that RL starts from."""
         main = self._settings.model
         if agent.endpoint:
-            return self._endpoint(agent.endpoint, agent.api_key_env, agent.model, agent)
+            return self._endpoint(agent)
         if main.endpoint and not agent.model:
-            return self._endpoint(main.endpoint, main.api_key_env, main.name, agent)
+            shared = main.model_dump(
+                include={"endpoint", "api_key_env", "input_price", "output_price"}
+            )
+            return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
         name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
         return local_player(self.loader.frozen(name, agent.thinking), self._settings)
 
@@ -107,7 +119,7 @@ class Players:
     def token_server(self) -> TokenServer:
         settings, sampler = self._settings, self._settings.sampler
         url = sampler.endpoint.rstrip("/").removesuffix("/v1")
-        server = self._server(url, sampler.api_key_env, sampler.max_sequences)
+        server = self.server(url, sampler.api_key_env, sampler.max_sequences)
         if sampler.server == "vllm":
             return Vllm(server, settings.train.temperature)
         return Sglang(server, with_adapter=bool(settings.model.lora_rank))
@@ -118,15 +130,19 @@ class Players:
         self._to_close.push_async_callback(handover.close)
         return handover
 
-    def _endpoint(self, url: str, key_variable: str, name: str, agent: AgentSettings) -> Player:
-        server = self._server(url, key_variable, self._settings.endpoints.concurrency)
-        engine = ChatEndpoint(server, name, agent.thinking)
+    def _endpoint(self, agent: AgentSettings) -> Player:
+        server = self.server(agent.endpoint, agent.api_key_env)
+        prices = agent.input_price, agent.output_price
+        meter = TokenMeter(self._accounts.ledger, agent.model, *prices) if any(prices) else None
+        engine = ChatEndpoint(server, agent.model, agent.thinking, meter)
         return lambda: engine
 
-    def _server(self, url: str, key_variable: str, concurrency: int) -> Server:
+    def server(self, url: str, key_variable: str, concurrency: int = 0) -> Server:
         """Roles that use the same server share its limit."""
         limits, key = self._settings.endpoints, (url.rstrip("/"), key_variable)
         if key not in self._servers:
-            self._servers[key] = Server(*key, concurrency, limits.retries, limits.seconds)
+            self._servers[key] = Server(
+                *key, concurrency or limits.concurrency, limits.retries, limits.seconds
+            )
             self._to_close.push_async_callback(self._servers[key].close)
         return self._servers[key]

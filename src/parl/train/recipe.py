@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import build_settings, flatten, nearest, read_overrides, read_settings
-from parl.tasks.assembly import load_family
-from parl.tasks.family import TaskFamily
+from parl.spending.accounts import Accounts
 from parl.tasks.naming import Given
 from parl.train.locations import locate, with_checkpoints
 from parl.train.settings import AgentSettings, ClusterSettings, Settings
@@ -30,6 +30,10 @@ HOUSEKEEPING = (
     "model.activation_checkpointing",
     "sampler.",
     "endpoints.",
+    "tool.",
+    "spending.",
+    "judge.cache",
+    "judge.max_tokens",
     *(f"cluster.{name}" for name in ClusterSettings.model_fields if name != "staleness"),
 )
 _FREE_ON_RESUME = (
@@ -51,6 +55,7 @@ class Plan:
     settings: Settings
     resume: bool
     overrides: dict[str, Any]
+    accounts: Accounts
     given: Given = field(default_factory=dict)
 
 
@@ -62,16 +67,17 @@ class Subject:
     folder: RunFolder | None = None
     checkpoint: Path | None = None
     given: Given = field(default_factory=dict)
+    spends_for_the_run: bool = False  # or counts towards the cap from nothing
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        return Accounts.open(self.settings.spending, self.folder, self.spends_for_the_run)
 
     @property
     def subagent(self) -> AgentSettings:
         """The sub-agents that the checkpoint was trained with."""
         step = int(self.checkpoint.name.removeprefix("step-")) if self.checkpoint else 0
         return self.settings.subagent_at(step)
-
-
-def family_of(run: Plan | Subject) -> TaskFamily:
-    return load_family(run.settings.task_family, run.settings.tasks, run.settings.tools, run.given)
 
 
 def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
@@ -93,19 +99,25 @@ def plan_run(
     if not (resume and folder.exists and folder.config.exists()):
         settings = _trainable(load_settings(recipe or default_recipe(changes), changes))
         folder.check_usable(command, resume)
-        return Plan(folder, settings, resume, changes)
+        return _plan(folder, settings, resume, changes)
     folder.check_usable(command, resume)
     before = flatten(_build(read_settings(folder.config)).model_dump())
     all_changes = folder.manifest().get("overrides", {}) | changes
     settings = load_settings(recipe, all_changes) if recipe else _build(before | changes)
     for key, value in flatten(settings.model_dump()).items():
-        has_moved = key.endswith(_MOVABLE) and value and before[key]
-        if value != before[key] and not (key.startswith(_FREE_ON_RESUME) or has_moved):
+        if key.startswith(_FREE_ON_RESUME) or key.endswith("_price"):
+            continue
+        if value != before[key] and not (key.endswith(_MOVABLE) and value and before[key]):
             raise ParlError(
                 f"{out} was started with {key} = {before[key]!r} and cannot go on with {value!r}; "
                 "resume without the recipe and --set, or choose another --out"
             )
-    return Plan(folder, settings, resume, all_changes)
+    return _plan(folder, settings, resume, all_changes)
+
+
+def _plan(folder: RunFolder, settings: Settings, resume: bool, changes: dict[str, Any]) -> Plan:
+    accounts = Accounts.open(settings.spending, folder, kept=True)
+    return Plan(folder, settings, resume, changes, accounts)
 
 
 def find_subject(source: str, checkpoint: str | None = None, overrides: Overrides = ()) -> Subject:

@@ -11,7 +11,7 @@ from parl.swarm.loop import Role, Swarm
 from parl.swarm.memory import Gate, admit_all
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
-from parl.tasks.grading import scored
+from parl.tasks.grading import grade_episode
 from parl.train.heap import release_freed_memory
 from parl.train.players import Player
 from parl.train.settings import Settings
@@ -64,10 +64,12 @@ class Arena:
 
     async def play(self, swarm: Swarm, task: Task, seed: int, room: asyncio.Semaphore) -> Episode:
         async with room:  # an episode's clock starts only once the sampler has room for it
-            orchestrator = await swarm.run(task.question, seed)
+            orchestrator = await swarm.run(task.question, seed, None, self.family.context_of(task))
         episode = _episode(task, orchestrator, swarm.budget.critical_steps)
         if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
-            episode.score = await scored(self.family.score, task, orchestrator.answer)
+            await grade_episode(self.family.score, task, episode)
+        else:
+            episode.unscored_because = orchestrator.error
         return episode
 
 
@@ -85,8 +87,7 @@ def _episode(task: Task, orchestrator: Transcript, step_budget: int) -> Episode:
 
 def check_not_down(episodes: Sequence[Episode]) -> None:
     if all(episode.score is None for episode in episodes):
-        cause = episodes[0].orchestrator.error or "the score function gave None"
-        raise ParlError(f"no episode could be scored: {cause}")
+        raise ParlError(f"no episode could be scored: {episodes[0].unscored_because}")
     # Going on would silently train and measure only the episodes that do without what is down.
     subagents = [agent for episode in episodes for agent in episode.orchestrator.subagents]
     down = [agent for agent in subagents if agent.stop_reason is StopReason.OUTAGE]

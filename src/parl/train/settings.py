@@ -16,9 +16,10 @@ from pydantic import (
 
 from parl.method.loss import LossSettings
 from parl.method.reward import RewardSettings
+from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
 from parl.swarm.thinking import Thinking
-from parl.tasks.settings import TaskSettings, ToolSettings
+from parl.tasks.settings import Names, TaskSettings, ToolSettings
 
 STARTER = "starter"
 
@@ -56,6 +57,8 @@ class ModelSettings(Section, frozen=True):
     endpoint: Url = ""
     api_key_env: KeyVariable = _USUAL_KEY
     thinking: Thinking = "auto"
+    input_price: NonNegativeFloat = 0.0
+    output_price: NonNegativeFloat = 0.0
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     lora_rank: NonNegativeInt = 0
@@ -72,6 +75,8 @@ class AgentSettings(Section, frozen=True):
     api_key_env: KeyVariable = _USUAL_KEY
     thinking: Thinking = "auto"
     temperature: NonNegativeFloat = 0.0
+    input_price: NonNegativeFloat = 0.0
+    output_price: NonNegativeFloat = 0.0
 
     @model_validator(mode="after")
     def _endpoint_has_a_model(self) -> Self:
@@ -100,16 +105,24 @@ class LateSubagentSettings(AgentSettings, frozen=True):
         return self
 
 
-class TeacherSettings(AgentSettings, frozen=True):
-    temperature: NonNegativeFloat = 0.7
-    episodes: PositiveInt = 200
-    min_score: Annotated[float, Field(ge=0, le=1)] = 0.9
-
+class _AtAnEndpoint(AgentSettings, frozen=True):
     @model_validator(mode="after")
     def _is_an_endpoint(self) -> Self:
         if self.model and not self.endpoint:
             raise ValueError("set endpoint to the address that serves the model")
         return self
+
+
+class TeacherSettings(_AtAnEndpoint, frozen=True):
+    temperature: NonNegativeFloat = 0.7
+    episodes: PositiveInt = 200
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.9
+
+
+class JudgeSettings(_AtAnEndpoint, frozen=True):
+    rubric: Names = Field(default_factory=list)
+    cache: CacheMode = "on"
+    max_tokens: PositiveInt = 1024
 
 
 class EndpointSettings(Section, frozen=True):
@@ -208,6 +221,9 @@ class Settings(Section, frozen=True):
     task_family: str = "parl.tasks.geo:geo"
     tasks: TaskSettings = TaskSettings()
     tools: ToolSettings = ToolSettings()
+    tool: dict[str, PaidToolSettings] = Field(default_factory=dict)
+    spending: SpendingSettings = SpendingSettings()
+    judge: JudgeSettings = JudgeSettings()
     model: ModelSettings = ModelSettings()
     subagent: SubagentSettings = SubagentSettings()
     late_subagent: LateSubagentSettings = LateSubagentSettings()
@@ -232,8 +248,20 @@ class Settings(Section, frozen=True):
         """Those of any update."""
         return {self.subagent_at(update) for update in (0, self.late_subagent.from_update)}
 
+    @property
+    def has_prices(self) -> bool:
+        agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
+        is_metered = any(agent.input_price or agent.output_price for agent in agents)
+        return is_metered or any(terms.price for terms in self.tool.values())
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        if self.judge.endpoint and self.tasks.score:
+            raise ValueError("give tasks.score or a judge, not both")
+        if self.judge.rubric and not self.judge.endpoint:
+            raise ValueError("a rubric needs judge.endpoint and judge.model")
+        if self.spending.cap and not self.has_prices:
+            raise ValueError("nothing has a price, so spending.cap would never be reached")
         if self.sampler.server == "vllm" and not self.model.lora_rank:
             raise ValueError("vLLM takes new weights as an adapter only: set model.lora_rank")
         if self.subagent.shares_policy and (self.subagent.model or self.late_subagent.from_update):

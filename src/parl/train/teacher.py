@@ -14,14 +14,13 @@ from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
 from parl.train.demonstrations import Lesson, Syllabus
 from parl.train.players import Players
+from parl.train.recipe import Plan
 from parl.train.rollout import Arena
-from parl.train.settings import Settings
 
 
-def collect(
-    settings: Settings, family: TaskFamily, path: Path, on_progress: Callable[[int], None]
-) -> list[Episode]:
-    """The teacher plays both roles. Its episodes are kept in `path`, so none is paid for twice."""
+def collect(plan: Plan, family: TaskFamily, on_progress: Callable[[int], None]) -> list[Episode]:
+    """The teacher plays both roles. Its episodes are kept on disk, so none is paid for twice."""
+    settings, path = plan.settings, plan.folder.teacher
     teacher, episodes = settings.teacher, _read_kept(path)
 
     def keep(episode: Episode) -> None:
@@ -31,7 +30,7 @@ def collect(
             episodes.append(episode)
             on_progress(len(episodes))
 
-    with Players(settings, None) as players:
+    with Players(settings, None, plan.accounts) as players:
         player = players.frozen(teacher)
         arena = Arena(family, player, settings, teacher.temperature)
         on_progress(len(episodes))

@@ -7,17 +7,17 @@ from random import Random
 
 from parl.engines.token_chat import encoded
 from parl.errors import ParlError
-from parl.runs.folder import RunFolder
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
 from parl.train import starter, teacher
 from parl.train.demonstrations import Lesson, Syllabus, scripted_syllabus, texts_of
+from parl.train.equipment import family_of
 from parl.train.language_model import LanguageModel
 from parl.train.learners import Imitation, adamw
 from parl.train.lifecycle import claimed, pick_up
 from parl.train.loading import Loader
 from parl.train.observer import Observer, unobserved
-from parl.train.recipe import Plan, family_of
+from parl.train.recipe import Plan
 from parl.train.sequences import TokenSequence, to_sequence
 from parl.train.settings import STARTER, Settings
 
@@ -40,7 +40,7 @@ def warm_start(
     existing = None if is_new else loader.policy(settings.model.name, settings.seed)
 
     with claimed(plan, "warm-start") as folder:
-        syllabus = scripts or _from_teacher(settings, family, folder, observe)
+        syllabus = scripts or _from_teacher(plan, family, observe)
         learner = _new_learner(settings, loader, existing, syllabus)
         progress = pick_up(folder, learner.load_checkpoint, keep)
         observe("warm start", progress.step, schedule.updates, {})
@@ -59,13 +59,9 @@ def warm_start(
         return folder.checkpoints.find("last")
 
 
-def _from_teacher(
-    settings: Settings, family: TaskFamily, folder: RunFolder, observe: Observer
-) -> Syllabus:
-    total = settings.teacher.episodes
-    episodes = teacher.collect(
-        settings, family, folder.teacher, lambda done: observe("teacher", done, total, {})
-    )
+def _from_teacher(plan: Plan, family: TaskFamily, observe: Observer) -> Syllabus:
+    settings, total = plan.settings, plan.settings.teacher.episodes
+    episodes = teacher.collect(plan, family, lambda done: observe("teacher", done, total, {}))
     lessons = teacher.successful_lessons(episodes, family, settings.teacher.min_score)
     message = "%d of the teacher's %d episodes succeeded, and are learned from"
     logging.getLogger("parl").warning(message, len(lessons), total)

@@ -14,7 +14,7 @@ from parl.remote import client, wire
 from parl.remote.exceptions import RemoteError
 from parl.remote.host import settle_in
 from parl.remote.slots import Slot
-from parl.swarm.engine import ContextFull, Outage
+from parl.swarm.engine import ContextFull, Halt, Outage
 from parl.swarm.event_loop import in_background
 
 RESUME = "The checkpoints are intact; add --resume to go on."
@@ -37,10 +37,14 @@ class Actor:
 
     @classmethod
     def start(cls, name: str, cpus: int, gpus: float) -> "Actor":
-        slot = Slot(name, cpus, gpus)
-        setting = name, list(sys.path), Path.cwd(), cpus
+        """One that needs no CPU takes no slot."""
+        setting = name, list(sys.path), Path.cwd(), max(cpus, 1)
         # The class's name is what `ps` and Ray's logs show.
         shell = type(name.title().replace(" ", "").replace("-", ""), (_Shell,), {})
+        if not cpus:
+            options = {"num_cpus": 0, "max_concurrency": _CALLS_AT_ONCE}
+            return cls(name, client.current().ray.remote(shell).options(**options).remote(*setting))
+        slot = Slot(name, cpus, gpus)
         return cls(name, slot.start(shell, *setting, max_concurrency=_CALLS_AT_ONCE), slot)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,6 +68,8 @@ class Actor:
     def stop(self) -> None:
         if self._slot:
             self._slot.release()
+        else:
+            client.current().ray.kill(self._handle)
 
     async def _reply(self, pending: Any) -> Any:
         ray = client.current().ray
@@ -120,7 +126,7 @@ class _Shell:
         return result
 
     def _raised(self, error: Exception) -> _Raised:
-        for kind in (ContextFull, Outage, ParlError):
+        for kind in (ContextFull, Outage, Halt, ParlError):
             if isinstance(error, kind):
                 return _Raised(kind(str(error)))
         return _Raised(RemoteError(wire.Failure.of(error, self._name).message))

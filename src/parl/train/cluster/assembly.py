@@ -13,10 +13,12 @@ import torch
 from parl.errors import ParlError
 from parl.remote import client
 from parl.runs.folder import RunFolder
+from parl.spending.ledger import Ledger
 from parl.swarm.engine import Outage
 from parl.swarm.event_loop import run_to_end, together
 from parl.train.cluster.actors import Actor
 from parl.train.cluster.dispatch import ClusterSampler
+from parl.train.cluster.ledger import RemoteLedger
 from parl.train.cluster.pool import Pool, PoolMember
 from parl.train.cluster.team import Team
 from parl.train.cluster.weights import Release
@@ -41,60 +43,70 @@ def connection(settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def on_cluster(plan: Plan, players: Players) -> Iterator[tuple[Team, ClusterSampler]]:
-    plan, settings = _for_actors(plan), plan.settings
-    cluster, is_served = settings.cluster, settings.sampler.server != "local"
-    worker_gpus = cluster.gpus if _workers_hold_a_model(settings) else 0
-    bare = replace(plan, given={})  # only the workers need the user's tasks and functions
+    settings, cluster = plan.settings, plan.settings.cluster
+    is_served = settings.sampler.server != "local"
     if not cluster.gpus and torch.cuda.device_count() > 1:
         logging.getLogger("parl").warning("all processes share one GPU: set cluster.gpus")
-    meeting_place = plan.folder.path / _MEETING_PLACE
-    meeting_place.unlink(missing_ok=True)
-
     with ExitStack() as stack:
-        stack.callback(meeting_place.unlink, missing_ok=True)
-
-        def start(name: str, gpus: float) -> Actor:
-            actor = Actor.start(name, cluster.cpus, gpus)
-            stack.callback(actor.stop)
-            return actor
-
-        def start_all(role: str, count: int, gpus: float) -> list[Actor]:
-            return [start(f"{role} {number + 1}", gpus) for number in range(count)]
-
-        # All are placed before any loads a model, so that a cluster too small is refused at once.
-        learners = start_all("learner", cluster.learners, cluster.gpus)
-        members = start_all("sub-agent worker", cluster.subagent_workers, cluster.gpus)
-        workers = start_all("rollout worker", cluster.workers, worker_gpus)
-
-        async def build_learner(rank: int) -> None:
-            await learners[rank].build(_checked, _new_learner, bare)
-            await learners[rank].call("join", rank, len(learners), meeting_place)
-
-        async def build_worker(worker: Actor) -> Actor:
-            await worker.build(_checked, Worker, plan, pools, served)
-            return worker
-
-        async def new_worker(name: str) -> Actor:
-            starting = asyncio.create_task(asyncio.to_thread(start, name, worker_gpus))
-            try:
-                return await build_worker(await asyncio.shield(starting))
-            except BaseException:
-                with suppress(ParlError):  # a thread cannot be cancelled, so it is waited for
-                    (await starting).stop()
-                raise
-
-        building = [member.build(_checked, PoolMember, bare) for member in members]
-        run_to_end(together([*building, *map(build_learner, range(len(learners)))]))
-        team = Team(learners)
-        described = run_to_end(members[0].call("describe")) if members else []
-        pools = [Pool(list(members), *model) for model in described]
-        served = team.ask("describe") if is_served else None
-        run_to_end(together(map(build_worker, workers)))
-
+        crew = _Crew(_for_actors(plan, stack), stack)
+        run_to_end(crew.build(is_served))
+        team = Team(crew.learners)
         publish = _publisher(team, players, is_served)
-        sampler = ClusterSampler(workers, settings.sampler.max_sequences, publish, new_worker)
+        sampler = ClusterSampler(
+            crew.workers, settings.sampler.max_sequences, publish, crew.new_worker
+        )
         stack.callback(lambda: run_to_end(sampler.close()))
         yield team, sampler
+
+
+class _Crew:
+    """All are placed before any loads a model, so that a cluster too small is refused at once."""
+
+    def __init__(self, plan: Plan, stack: ExitStack) -> None:
+        self._plan, self._stack, cluster = plan, stack, plan.settings.cluster
+        self._meeting_place = plan.folder.path / _MEETING_PLACE
+        self._meeting_place.unlink(missing_ok=True)
+        stack.callback(self._meeting_place.unlink, missing_ok=True)
+        self._worker_gpus = cluster.gpus if _workers_hold_a_model(plan.settings) else 0
+        self.learners = self._start_all("learner", cluster.learners, cluster.gpus)
+        self._members = self._start_all("sub-agent worker", cluster.subagent_workers, cluster.gpus)
+        self.workers = self._start_all("rollout worker", cluster.workers, self._worker_gpus)
+
+    async def build(self, is_served: bool) -> None:
+        bare = replace(self._plan, given={})  # only the workers need the user's tasks and functions
+        building = [member.build(_checked, PoolMember, bare) for member in self._members]
+        await together(
+            [*building, *(self._build_learner(bare, r) for r in range(len(self.learners)))]
+        )
+        described = await self._members[0].call("describe") if self._members else []
+        self._pools = [Pool(list(self._members), *model) for model in described]
+        self._served = await self.learners[0].call("describe") if is_served else None
+        await together(map(self._build_worker, self.workers))
+
+    async def new_worker(self, name: str) -> Actor:
+        starting = asyncio.create_task(asyncio.to_thread(self._start, name, self._worker_gpus))
+        try:
+            return await self._build_worker(await asyncio.shield(starting))
+        except BaseException:
+            with suppress(ParlError):  # a thread cannot be cancelled, so it is waited for
+                (await starting).stop()
+            raise
+
+    def _start(self, name: str, gpus: float) -> Actor:
+        actor = Actor.start(name, self._plan.settings.cluster.cpus, gpus)
+        self._stack.callback(actor.stop)
+        return actor
+
+    def _start_all(self, role: str, count: int, gpus: float) -> list[Actor]:
+        return [self._start(f"{role} {number + 1}", gpus) for number in range(count)]
+
+    async def _build_learner(self, plan: Plan, rank: int) -> None:
+        await self.learners[rank].build(_checked, _new_learner, plan)
+        await self.learners[rank].call("join", rank, len(self.learners), self._meeting_place)
+
+    async def _build_worker(self, worker: Actor) -> Actor:
+        await worker.build(_checked, Worker, self._plan, self._pools, self._served)
+        return worker
 
 
 def _publisher(team: Team, players: Players, is_served: bool) -> Callable[[], Release]:
@@ -117,14 +129,20 @@ def _publisher(team: Team, players: Players, is_served: bool) -> Callable[[], Re
     return publish
 
 
-def _for_actors(plan: Plan) -> Plan:
-    """With a path that holds anywhere, and each worker's share of the endpoints' limit."""
+def _for_actors(plan: Plan, stack: ExitStack) -> Plan:
+    """With a path that holds anywhere, one ledger, and each worker's share of the endpoints."""
     settings, endpoints = plan.settings, plan.settings.endpoints
     share = max(endpoints.concurrency // settings.cluster.workers, 1)
     changes = {"endpoints": endpoints.model_copy(update={"concurrency": share})}
     folder = RunFolder(plan.folder.path.resolve())
     given = {name: it for name, it in plan.given.items() if name not in settings.reward.own_terms}
-    return replace(plan, folder=folder, settings=settings.model_copy(update=changes), given=given)
+    plan = replace(plan, folder=folder, settings=settings.model_copy(update=changes), given=given)
+    if not (settings.tool or settings.has_prices):
+        return plan
+    ledger = Actor.start("ledger", cpus=0, gpus=0)
+    stack.callback(ledger.stop)
+    run_to_end(ledger.build(Ledger, settings.spending.cap, folder.spending))
+    return replace(plan, accounts=replace(plan.accounts, ledger=RemoteLedger(ledger)))
 
 
 def _workers_hold_a_model(settings: Settings) -> bool:
@@ -144,4 +162,4 @@ def _new_learner(plan: Plan) -> Any:
     from parl.train.cluster.shard import Shard
 
     kind = Shard if plan.settings.cluster.sharded else Replica
-    return kind.of_run(plan.settings, Players(plan.settings, plan.folder))
+    return kind.of_run(plan.settings, Players.of(plan))

@@ -36,7 +36,7 @@ class PoolMember:
 
     def __init__(self, plan: Plan) -> None:
         self._agents = [agent for agent in plan.settings.subagents if not agent.endpoint]
-        self._engines = FrozenEngines(Players(plan.settings, plan.folder), self._agents)
+        self._engines = FrozenEngines(Players.of(plan), self._agents)
 
     def describe(self) -> list[tuple[AgentSettings, ChatCodec, int]]:
         chats = {agent: self._engines.of(agent) for agent in self._agents}

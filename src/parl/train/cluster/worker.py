@@ -12,9 +12,10 @@ from parl.remote import client
 from parl.train.cluster.actors import RESUME
 from parl.train.cluster.pool import FrozenEngines, Pool
 from parl.train.cluster.weights import Release, install
+from parl.train.equipment import family_of
 from parl.train.heap import release_freed_memory
 from parl.train.players import Player, Players, local_player
-from parl.train.recipe import Plan, family_of
+from parl.train.recipe import Plan
 from parl.train.sampling import Group, Job, arenas
 from parl.train.settings import AgentSettings
 
@@ -26,7 +27,7 @@ class Worker:
         self, plan: Plan, pools: Sequence[Pool], served: tuple[ChatCodec, int] | None
     ) -> None:
         """`served` is the codec and the context length of a policy on a token server."""
-        settings, players = plan.settings, Players(plan.settings, plan.folder)
+        settings, players = plan.settings, Players.of(plan)
         if served:
             self._server = ServerEngine(players.token_server(), served[1])
             self._player: Player = lambda: TokenChat(self._server, served[0])

@@ -1,0 +1,53 @@
+"""Writing a checkpoint, with all that it was trained to expect, as a folder that stands alone."""
+
+import shutil
+from pathlib import Path
+from typing import Any, get_args
+
+import torch
+
+from parl.engines.chat_codec import ChatCodec
+from parl.errors import ParlError
+from parl.runs import atomic
+from parl.serving.manifest import SUBAGENT_FOLDER, BuiltIn, Manifest, ToolDescription, kept_settings
+from parl.train.equipment import family_of
+from parl.train.gate import GATE_FILE
+from parl.train.loading import merged
+from parl.train.recipe import Subject
+from parl.train.start import own_copy, start_model
+
+
+def export(subject: Subject, out: Path) -> None:
+    if subject.checkpoint is None:
+        raise ParlError("only a run of `parl train` can be exported")
+    if out.is_file() or any(out.glob("*")):
+        raise ParlError(f"{out} is not empty; choose another --out")
+    settings, subagent = subject.settings, subject.subagent
+    family = family_of(subject, with_tasks=False)
+    kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
+    kept |= {f"subagent.{name}": getattr(subagent, name) for name in ("temperature", "thinking")}
+    built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
+    with atomic.new_directory(out.resolve()) as folder:
+        # In float32, since bfloat16 would round much of a small adapter away.
+        tokenizer = _write(str(subject.checkpoint), folder, torch.float32)
+        if not (subagent.endpoint or settings.subagent.shares_policy):
+            name = own_copy(subagent.model, subject.folder) or start_model(settings, subject.folder)
+            _write(name, folder / SUBAGENT_FOLDER, "auto")
+        if settings.memory.admit == "learned":
+            shutil.copyfile(subject.checkpoint / GATE_FILE, folder / GATE_FILE)
+        Manifest(
+            system_prompt=family.system_prompt,
+            call_format=ChatCodec(tokenizer, settings.model.thinking).style or "parl",
+            tools=list(map(ToolDescription.of, family.tools)),
+            subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
+            built_in=built_in if built_in in get_args(BuiltIn) else "",
+            subagent_model=subagent.model if subagent.endpoint else "",
+            settings=kept,
+        ).write(folder)
+
+
+def _write(name: str, folder: Path, dtype: torch.dtype | str) -> Any:
+    network, tokenizer = merged(name, dtype)
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return tokenizer

@@ -1,0 +1,49 @@
+"""Who may call the server, and with how much."""
+
+import asyncio
+import hmac
+import ipaddress
+
+from starlette.requests import ClientDisconnect, Request
+
+MAX_REQUEST_BYTES = 1 << 20
+_BODY_SECONDS = 30
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, code: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def check_caller(request: Request, key: str) -> None:
+    """Without a key, a web page in the user's browser must not get in either."""
+    if key:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
+            raise Refusal(401, "the key is missing or wrong", "invalid_api_key")
+    elif not is_loopback(request.url.hostname or "") or "origin" in request.headers:
+        raise Refusal(403, "without a key, only programs on this machine are served", "forbidden")
+
+
+async def read_body(request: Request) -> bytes:
+    too_large = Refusal(413, f"a request may have {MAX_REQUEST_BYTES:,} bytes", "request_too_large")
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > MAX_REQUEST_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, "the request did not arrive whole", "request_timeout") from None
+    return bytes(body)

@@ -1,0 +1,88 @@
+"""`swarm.json`: all that an export holds beside weights. It names no code, address or key."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from parl.errors import ParlError
+from parl.files.text import read_text
+from parl.runs.settings import describe_mistake, flatten
+from parl.swarm.tools import Tool
+from parl.train.settings import Settings
+
+FILE = "swarm.json"
+FORMAT = 1
+SUBAGENT_FOLDER = "subagent"
+# Those of parl's own families, whose tools need not be named again.
+BuiltIn = Literal["", "geo", "geo_for_pretrained", "geo_wide", "geo_overlapping"]
+_KEPT_SETTINGS = (
+    "seed",
+    "budget.",
+    "eval.temperature",
+    "memory.admit",
+    "model.context_length",
+    "model.thinking",
+    "subagent.shares_policy",
+    "subagent.temperature",
+    "subagent.thinking",
+    "tools.calls_per_turn",
+    "tools.context",
+    "tools.page_chars",
+    "tools.search_results",
+    "tools.snippet_chars",
+)
+_KEPT_TERMS = (".price", ".rate", ".rate_seconds")
+
+
+class ToolDescription(BaseModel, frozen=True, extra="forbid"):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @classmethod
+    def of(cls, tool: Tool) -> Self:
+        return cls(name=tool.name, description=tool.description, parameters=tool.schema)
+
+
+class Manifest(BaseModel, frozen=True, extra="forbid"):
+    format: int = FORMAT
+    system_prompt: str
+    call_format: Literal["parl", "json", "xml"]
+    tools: list[ToolDescription]
+    subagent_tools: list[ToolDescription]
+    built_in: BuiltIn = ""
+    subagent_model: str = ""  # its name at an endpoint, where the export has no weights for it
+    settings: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / FILE
+        if not path.is_file():
+            raise ParlError(f"{folder} has no {FILE}; make one with: parl export RUN --out DIR")
+        try:
+            values = json.loads(read_text(path, max_mib=16))
+            if values["format"] > FORMAT:
+                raise ParlError(f"{path} has format {values['format']}; upgrade parl to read it")
+            manifest = cls.model_validate(values)
+        except ValidationError as error:
+            raise ParlError(f"{path}: {describe_mistake(error.errors()[0])}") from None
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise ParlError(f"{path} is damaged: {error!r}") from None
+        for key in (key for key in manifest.settings if not _is_kept(key)):
+            raise ParlError(f"{path} sets {key}, which only you may set, when you load it")
+        return manifest
+
+
+def kept_settings(settings: Settings) -> dict[str, Any]:
+    return {key: value for key, value in flatten(settings.model_dump()).items() if _is_kept(key)}
+
+
+def _is_kept(key: str) -> bool:
+    if key.startswith("tool."):
+        return key.endswith(_KEPT_TERMS)
+    return key in _KEPT_SETTINGS or key.partition(".")[0] + "." in _KEPT_SETTINGS

@@ -1,0 +1,136 @@
+"""Answering questions from an export."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from parl.episode import StopReason, Transcript
+from parl.errors import ParlError
+from parl.runs.settings import flatten
+from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
+from parl.serving.models import Api, ExportedModel
+from parl.serving.toolbox import bind_tools
+from parl.swarm import loop
+from parl.swarm.engine import Outage
+from parl.swarm.memory import admit_all
+from parl.swarm.tools import check_context
+from parl.tasks.naming import IN_MEMORY
+from parl.train.answering import Answer, check_question
+from parl.train.players import Players
+from parl.train.recipe import Subject, load_settings
+from parl.train.settings import AgentSettings
+
+
+class Swarm:
+    """A trained orchestrator with its sub-agents and tools. Many questions may be under way."""
+
+    def __init__(self, folder: Path, manifest: Manifest, subject: Subject, api: Api) -> None:
+        """Use `load`."""
+        self._subject, self._system_prompt = subject, manifest.system_prompt
+        self._tools, self._subagent_tools = bind_tools(manifest, subject)
+        settings, players = subject.settings, Players.of(subject)
+        shared = settings.model.model_dump(include=set(AgentSettings.model_fields))
+        top = AgentSettings(model=settings.model.name, **shared)
+        self._orchestrator = self._subagent = ExportedModel(folder, top, api, settings, players)
+        if not settings.subagent.shares_policy:
+            weights = None if manifest.subagent_model else folder / SUBAGENT_FOLDER
+            self._subagent = ExportedModel(weights, settings.subagent, api, settings, players)
+        gate = players.gate(replace(subject, checkpoint=folder))
+        self._gate = None if settings.memory.admit == "none" else gate or admit_all
+        self._connected: tuple[asyncio.AbstractEventLoop, Players, loop.Swarm] | None = None
+
+    @classmethod
+    def load(
+        cls,
+        export: str | os.PathLike[str],
+        *,
+        tools: Sequence[Callable[..., Any] | str] = (),
+        corpus: str | os.PathLike[str] | None = None,
+        endpoint: str | None = None,
+        model: str | None = None,
+        subagent_endpoint: str | None = None,
+        subagent_model: str | None = None,
+        api: Api = "vllm",
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The only code that runs, and the only addresses that are called, are those given here."""
+        if api not in get_args(Api):
+            raise ParlError(f"api must be one of {', '.join(get_args(Api))}, not {api!r}")
+        folder, manifest = Path(export), Manifest.read(Path(export))
+        given = {f"{IN_MEMORY}{n}": tool for n, tool in enumerate(tools) if callable(tool)}
+        names = [f"{IN_MEMORY}{n}" if callable(tool) else tool for n, tool in enumerate(tools)]
+        subagent_endpoint = subagent_endpoint or (endpoint if subagent_model else None)
+        served_as = manifest.subagent_model or str(folder / SUBAGENT_FOLDER)
+        arguments = {
+            "tools.shared": names,
+            "tools.corpus": corpus and os.fspath(corpus),
+            "model.endpoint": endpoint,
+            "model.name": endpoint and (model or str(folder)),
+            "subagent.endpoint": subagent_endpoint,
+            "subagent.model": subagent_endpoint and (subagent_model or served_as),
+        }
+        values = manifest.settings | {"task_family": ""} | flatten(settings or {})
+        chosen = load_settings(None, values | {key: it for key, it in arguments.items() if it})
+        if manifest.subagent_model and not chosen.subagent.endpoint:
+            raise ParlError(
+                f"the sub-agents were {manifest.subagent_model!r} at an endpoint; name its "
+                "address with --subagent-endpoint"
+            )
+        return cls(folder, manifest, Subject(chosen, given=given), api)
+
+    async def ask(
+        self,
+        question: str,
+        context: Mapping[str, Any] | None = None,
+        *,
+        temperature: float | None = None,
+        seed: int | None = None,
+        watch: Callable[[Transcript], None] | None = None,
+    ) -> Answer:
+        """Cancelling this cancels the sub-agents too. A model or tool that is down is an Outage."""
+        self.check(question, context)
+        swarm = self._on_this_loop()
+        if temperature is not None:
+            swarm = replace(
+                swarm, orchestrator=replace(swarm.orchestrator, temperature=temperature)
+            )
+        seed = self._subject.settings.seed if seed is None else seed
+        top = await swarm.run(question, seed, watch, context)
+        if top.error:
+            raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
+        return Answer.of(top)
+
+    def check(self, question: str, context: Mapping[str, Any] | None = None) -> None:
+        """Raises what `ask` would for a question that cannot be asked."""
+        check_question(question)
+        check_context([*self._tools, *self._subagent_tools], context or {})
+
+    async def close(self) -> None:
+        connected, self._connected = self._connected, None
+        if connected and connected[0] is asyncio.get_running_loop():
+            await connected[1].close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    def _on_this_loop(self) -> loop.Swarm:
+        running, settings = asyncio.get_running_loop(), self._subject.settings
+        if not self._connected or self._connected[0] is not running:
+            players, limit = Players.of(self._subject), settings.tools.calls_per_turn or None
+            own, delegated = settings.eval.temperature, settings.subagent.temperature
+            delegated = own if settings.subagent.shares_policy else delegated
+            swarm = loop.Swarm(
+                loop.Role(self._orchestrator.engine(players), self._tools, own, limit),
+                loop.Role(self._subagent.engine(players), self._subagent_tools, delegated, limit),
+                settings.budget,
+                self._system_prompt,
+                self._gate,
+            )
+            self._connected = running, players, swarm
+        return self._connected[2]

@@ -1,0 +1,43 @@
+"""What every paid call of one command goes through."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from parl.runs.folder import RunFolder
+from parl.spending.cache import Cache
+from parl.spending.ledger import Bookkeeper, Ledger
+from parl.spending.settings import SpendingSettings
+
+_MILLION = 1e6
+
+
+@dataclass(frozen=True)
+class Accounts:
+    ledger: Bookkeeper
+    cache: Cache
+
+    @classmethod
+    def open(cls, settings: SpendingSettings, folder: RunFolder | None, kept: bool = False) -> Self:
+        """`kept` accounts go on from the run's own total. Any others count from nothing."""
+        home = folder.path if folder else Path("runs")
+        cache = Cache(Path(settings.cache_folder or home / "cache").absolute())
+        return cls(Ledger(settings.cap, folder.spending if folder and kept else None), cache)
+
+
+@dataclass(frozen=True)
+class TokenMeter:
+    """Charges for an endpoint's tokens, at prices for a million."""
+
+    ledger: Bookkeeper
+    name: str
+    input_price: float
+    output_price: float
+
+    async def check(self) -> None:
+        await self.ledger.check()
+
+    async def charge(self, input_tokens: int, output_tokens: int) -> float:
+        cost = (input_tokens * self.input_price + output_tokens * self.output_price) / _MILLION
+        await self.ledger.charge(self.name, cost)
+        return cost

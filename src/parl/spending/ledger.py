@@ -1,0 +1,140 @@
+"""The one place that admits paid calls and adds up what they cost."""
+
+import asyncio
+import json
+import time
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Protocol
+
+from parl.errors import ParlError
+from parl.spending.settings import PaidToolSettings
+from parl.swarm.engine import Halt
+
+_ROUNDING = 1e-9
+
+
+class Bookkeeper(Protocol):
+    """A ledger, here or in another process."""
+
+    async def begin(self, name: str, terms: PaidToolSettings, seconds: float) -> int: ...
+
+    async def end(self, ticket: int) -> None: ...
+
+    async def check(self) -> None: ...
+
+    async def charge(self, name: str, cost: float) -> None: ...
+
+
+@dataclass
+class _Account:
+    calls: int = 0
+    cost: float = 0.0
+    last_call: float = 0.0  # seconds since 1970
+
+
+class Ledger:
+    """With a `path`, its totals outlast the process."""
+
+    def __init__(self, cap: float = 0.0, path: Path | None = None) -> None:
+        self._cap, self._path = cap, path
+        self._accounts = _read(path) if path else {}
+        self._rooms: dict[tuple[Any, str], asyncio.Semaphore] = {}
+        self._open: dict[int, tuple[str, asyncio.Semaphore, float, asyncio.TimerHandle]] = {}
+        self._tickets = count(1)
+
+    @property
+    def spent(self) -> float:
+        return sum(account.cost for account in self._accounts.values())
+
+    async def begin(self, name: str, terms: PaidToolSettings, seconds: float) -> int:
+        """Wait for room, and pay. A ticket that nobody ends within `seconds` ends by itself.
+
+        A call holds its room until a whole window after it has *ended*. However late a request
+        leaves or arrives, the service then never sees more than the rate in one window.
+        """
+        self._refuse_over(terms.price)
+        if not terms.rate:
+            await self.charge(name, terms.price)
+            return 0
+        room, ticket = self._room(name, terms), next(self._tickets)
+        await room.acquire()
+        try:
+            self._refuse_over(terms.price)
+            await self.charge(name, terms.price)
+        except BaseException:
+            room.release()
+            raise
+        deadline = asyncio.get_running_loop().call_later(seconds, self._end, ticket)
+        self._open[ticket] = name, room, terms.rate_seconds, deadline
+        return ticket
+
+    async def end(self, ticket: int) -> None:
+        self._end(ticket)
+
+    async def check(self) -> None:
+        """Before a call whose cost is known only afterwards."""
+        self._refuse_over(2 * _ROUNDING)
+
+    async def charge(self, name: str, cost: float) -> None:
+        account = self._accounts.setdefault(name, _Account())
+        account.calls += 1
+        account.cost += cost
+        account.last_call = time.time()
+        self._write()
+
+    def _refuse_over(self, price: float) -> None:
+        if price and self._cap and self.spent + price > self._cap + _ROUNDING:
+            advice = "add --resume with" if self._path else "set"
+            raise Halt(
+                f"the spending cap of {self._cap:g} is reached, with {self.spent:.6g} spent; "
+                f"to go on, {advice} a higher spending.cap"
+            )
+
+    def _room(self, name: str, terms: PaidToolSettings) -> asyncio.Semaphore:
+        """It opens once the window of any earlier process's last call has passed."""
+        key = (loop := asyncio.get_running_loop()), name
+        if key not in self._rooms:
+            room = self._rooms[key] = asyncio.Semaphore(0)
+            since = time.time() - self._accounts.get(name, _Account()).last_call
+            wait = terms.rate_seconds - max(since, 0)
+            loop.call_later(wait, _open, room, terms.rate)
+        return self._rooms[key]
+
+    def _end(self, ticket: int) -> None:
+        if ticket in self._open:
+            name, room, window, deadline = self._open.pop(ticket)
+            deadline.cancel()
+            asyncio.get_running_loop().call_later(window, room.release)
+            self._accounts[name].last_call = time.time()
+            self._write()
+
+    def _write(self) -> None:
+        if not self._path:
+            return
+        accounts = {name: asdict(account) for name, account in self._accounts.items()}
+        partial = self._path.with_name(f".{self._path.name}.partial")
+        try:
+            partial.write_text(json.dumps({"spent": self.spent, "accounts": accounts}, indent=2))
+            partial.replace(self._path)
+        except OSError as error:
+            raise Halt(f"cannot record spending in {self._path}: {error.strerror}") from None
+
+
+def _open(room: asyncio.Semaphore, places: int) -> None:
+    for _ in range(places):
+        room.release()
+
+
+def _read(path: Path) -> dict[str, _Account]:
+    if not path.exists():
+        return {}
+    try:
+        saved = json.loads(path.read_bytes())["accounts"]
+        return {
+            name: _Account(int(it["calls"]), float(it["cost"]), float(it["last_call"]))
+            for name, it in saved.items()
+        }
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ParlError(f"{path} is damaged; move it away to count from nothing") from None

@@ -1,0 +1,126 @@
+"""Trying a swarm and a single agent on the user's tasks, before anything is trained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from random import Random
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from parl.engines.server import Server
+from parl.episode import Episode
+from parl.errors import ParlError
+from parl.swarm.engine import Outage
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import Task, TaskFamily
+from parl.train.advice import Groups, advise, project
+from parl.train.equipment import family_of
+from parl.train.evaluation import Evaluation, single_agent, warn_of_unscored
+from parl.train.metrics import MEASURES, USAGE
+from parl.train.observer import Observer, unobserved
+from parl.train.players import Players
+from parl.train.recipe import Subject
+from parl.train.rollout import Arena
+from parl.train.settings import check_url
+
+_DRAWS_FOR_A_TASK = 50
+
+
+def try_out(
+    subject: Subject, limit: int, seed: int = 0, observe: Observer = unobserved
+) -> dict[str, Any]:
+    """Each task gets a group of episodes, sampled as training would sample it."""
+    settings, family = subject.settings, family_of(subject)
+    tasks = _draw_tasks(family, Random(derive_seed("trial", seed)), limit)
+    size, temperature = settings.train.group_size, settings.train.temperature
+    repeated = [task for task in tasks for _ in range(size)]
+    episodes, finished = {}, count(1)
+    observe("trying", 0, 2 * len(repeated), {})
+    with Players.of(subject) as players:
+        start, subagent = players.start(), settings.subagent
+        arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
+        swarms = {
+            "start": arena.swarm(start, temperature),
+            "serial": single_agent(family, start, settings.budget, temperature),
+        }
+        for policy in list(swarms):
+            episodes[policy] = arena.roll_out(
+                swarms.pop(policy),
+                repeated,
+                derive_seed("trial episodes", seed),
+                lambda episode: observe("trying", next(finished), 2 * len(repeated), {}),
+            )
+            warn_of_unscored(policy, episodes[policy])
+    swarm, single = (_scored_groups(episodes[policy], size) for policy in ("start", "serial"))
+    trial = {"tasks": len(tasks), "group_size": size}
+    summary = Evaluation(subject, seed, tasks, episodes).summary() | {"temperature": temperature}
+    return summary | {
+        "trial": trial
+        | {"swarm": _figures(swarm), "single_agent": _figures(single)}
+        | advise(swarm, single)
+        | {"training": project(settings, swarm, single, len({task.kind for task in tasks}))}
+    }
+
+
+def with_served_model(subject: Subject, url: str, name: str | None) -> Subject:
+    """Without a name, the endpoint is asked which models it has."""
+    settings = subject.settings
+    try:
+        url = check_url(url)
+    except ValueError as error:
+        raise ParlError(f"--endpoint: {error}") from None
+    model = settings.model.model_copy(update={"endpoint": url})
+    if not name:
+        with Players.of(subject) as players:
+            names = run_to_end(_served_models(players.server(url, model.api_key_env)))
+        if model.name not in names and len(names) > 1:
+            raise ParlError(f"choose one of the endpoint's with --model: {', '.join(names[:20])}")
+        name = names[0] if len(names) == 1 else model.name
+    model = model.model_copy(update={"name": name})
+    return replace(subject, settings=settings.model_copy(update={"model": model}))
+
+
+async def _served_models(server: Server) -> list[str]:
+    """None are known of a server that does not list them."""
+    try:
+        listed = await server.post("/models", None, retries=0)
+        return [str(model["id"]) for model in listed["data"]]
+    except (Outage, LookupError, TypeError):
+        return []
+
+
+def _draw_tasks(family: TaskFamily, rng: Random, limit: int) -> list[Task]:
+    """Training tasks where there are any, so that no setting is chosen on the test set."""
+    tasks: dict[str, Task] = {}
+    try:
+        for _ in range(_DRAWS_FOR_A_TASK * limit):
+            task = family.training_task(rng, 1.0)
+            tasks[task.question] = task
+            if len(tasks) == limit:
+                break
+    except ParlError:
+        held_out = family.held_out_tasks("test", rng, limit)
+        return rng.sample(held_out, min(limit, len(held_out)))
+    return list(tasks.values())
+
+
+def _scored_groups(episodes: Sequence[Episode], size: int) -> Groups:
+    groups = (episodes[start : start + size] for start in range(0, len(episodes), size))
+    return [[episode for episode in group if episode.score is not None] for group in groups]
+
+
+def _figures(groups: Groups) -> dict[str, float | None]:
+    episodes = [episode for group in groups for episode in group]
+    measures = {name: MEASURES[name] for name in ("score", "delegation_rate", "critical_steps")}
+    figures = {name: fmean(map(measure, episodes)) for name, measure in (measures | USAGE).items()}
+    ties = [len({episode.score for episode in group}) == 1 for group in groups if len(group) > 1]
+    median, slow = np.percentile([episode.orchestrator.latency for episode in episodes], [50, 95])
+    return {
+        **figures,
+        "tied_groups": fmean(ties) if ties else None,
+        "latency_median": float(median),
+        "latency_p95": float(slow),
+    }

@@ -1,0 +1,178 @@
+"""The server on loopback, through OpenAI's own client. Its models are at a scripted endpoint."""
+
+import asyncio
+import json
+import socket
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx2
+import openai
+import pytest
+from paid_api import model
+from servers import serving
+
+import parl
+from parl.serving.manifest import Manifest, ToolDescription
+from parl.serving.server import listen, new_server
+from parl.swarm.tools import Tool
+
+running = set()
+
+
+async def price_of(part: str, tenant: str) -> str:
+    """What a part costs."""
+    running.add(part)
+    try:
+        if part == "Down0":
+            raise parl.Outage("at a secret address")
+        await asyncio.sleep(600 if part.startswith("Slow") else hash(part) % 50 / 1000)
+        return f"{tenant}:{part}"
+    finally:
+        running.discard(part)
+
+
+@contextmanager
+def served(folder, key="", most_questions=128):
+    tools = [ToolDescription.of(Tool(price_of).hiding(["tenant"]))]
+    Manifest(
+        system_prompt="Work.",
+        call_format="json",
+        tools=tools,
+        subagent_tools=tools,
+        subagent_model="m",
+        settings={"tools.context": ["tenant"]},
+    ).write(folder)
+    (folder / "config.json").touch()
+    with serving(model) as chat, listen("127.0.0.1", 0) as listener:
+        places = {"endpoint": chat.url, "subagent_endpoint": chat.url}
+        swarm = parl.Swarm.load(folder, tools=[price_of], api="chat", **places)
+        server = new_server(swarm, "mine", key, most_questions)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("export")) as url:
+        yield url
+
+
+def asking(question, tenant="t", **more):
+    messages = [{"role": "user", "content": question}]
+    return {"model": "mine", "messages": messages, "metadata": {"tenant": tenant}} | more
+
+
+def client(url, key="none", kind=openai.OpenAI):
+    return kind(base_url=url, api_key=key, max_retries=0)
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def left_hanging(url, question, stream=False):
+    body = json.dumps(asking(question, stream=stream))
+    with socket.create_connection(("127.0.0.1", httpx2.URL(url).port)) as line:
+        head = (
+            f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+        )
+        line.sendall(f"{head}\r\n\r\n{body}".encode())
+        until(lambda: running == set(question.split()))
+        yield
+
+
+def test_the_official_client_gets_answers_whole_and_streamed(url):
+    assert [each.id for each in client(url).models.list()] == ["mine"]
+    reply = client(url).chat.completions.create(**asking("A1 B2"))
+    assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (
+        "t:A1 t:B2",
+        "stop",
+    )
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (600, 42)
+    assert reply.swarm == {"critical_steps": 4, "subagents": 2, "stop_reason": "answered"}
+    options = {"stream_options": {"include_usage": True}}
+    with client(url).chat.completions.stream(**asking("A1 B2", **options)) as stream:
+        streamed = stream.get_final_completion()
+    assert (streamed.choices[0].message.content, streamed.usage) == ("t:A1 t:B2", reply.usage)
+
+
+def test_a_hundred_questions_at_once_are_never_mixed_up(url):
+    async def ask(api, n):
+        reply = await api.chat.completions.create(**asking(f"A{n} B{n}", f"t{n}", stream=n % 2 > 0))
+        if n % 2:
+            return "".join([chunk.choices[0].delta.content or "" async for chunk in reply])
+        return reply.choices[0].message.content
+
+    async def ask_all():
+        async with client(url, kind=openai.AsyncOpenAI) as api:
+            return await asyncio.gather(*(ask(api, n) for n in range(100)))
+
+    assert asyncio.run(ask_all()) == [f"t{n}:A{n} t{n}:B{n}" for n in range(100)]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_overload_gets_a_429_until_a_client_leaves_and_its_subagents_end(tmp_path, stream):
+    with served(tmp_path, most_questions=1) as url:
+        with left_hanging(url, "Slow1 Slow2", stream), pytest.raises(openai.RateLimitError):
+            client(url).chat.completions.create(**asking("A1"))
+        until(lambda: not running)
+        until(lambda: httpx2.post(f"{url}/chat/completions", json=asking("A1")).is_success)
+
+
+def test_an_oversized_request_gets_a_413_whether_or_not_it_says_its_length(url):
+    for content in (b" " * (2 << 20), iter([b" " * (1 << 19)] * 3)):
+        assert httpx2.post(f"{url}/chat/completions", content=content).status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"metadata": {}}, "needs 'tenant'"),
+        ({"n": 2}, "n: "),
+        ({"messages": [{"role": "user", "content": " "}]}, "empty"),
+        ({"messages": [{"role": "assistant", "content": "a"}]}, "last message"),
+        ({"tools": [{"type": "function"}]}, "tools: "),
+    ],
+)
+def test_what_cannot_be_honoured_gets_a_400(url, change, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        client(url).chat.completions.create(**asking("A1") | change)
+
+
+def test_earlier_messages_reach_the_swarm(url):
+    messages = [{"role": "user", "content": "of A1 and"}, {"role": "user", "content": "B2"}]
+    reply = client(url).chat.completions.create(**asking("") | {"messages": messages})
+    assert reply.choices[0].message.content == "t:A1 t:B2"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_outage_is_an_error_whose_cause_only_the_log_has(url, stream, caplog):
+    with pytest.raises(openai.APIError, match="a model or a tool failed") as error:
+        list(client(url).chat.completions.create(**asking("Down0", stream=stream)))
+    assert ("secret" in str(error.value), "secret" in caplog.text) == (False, True)
+
+
+def test_a_key_is_checked_and_without_one_web_pages_are_refused(tmp_path, url):
+    for headers in ({"Origin": "http://page.test"}, {"Host": "page.test"}):
+        assert httpx2.get(f"{url}/models", headers=headers).status_code == 403
+    with served(tmp_path, key="right") as guarded:
+        assert client(guarded, "right").chat.completions.create(**asking("A1")).choices
+        with pytest.raises(openai.AuthenticationError):
+            client(guarded, "wrong").chat.completions.create(**asking("A1"))
+
+
+def test_any_other_address_needs_a_key(parl, monkeypatch):
+    monkeypatch.delenv("PARL_SERVE_KEY", raising=False)
+    code, _, err = parl("serve", "export", "--host", "0.0.0.0")
+    assert (code, "set a key in PARL_SERVE_KEY" in err) == (1, True)
