@@ -141,6 +141,25 @@ def test_code_beside_the_weights_is_not_run(geo, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("key", ["attn_implementation", "quantization_config"])
+def test_a_config_that_could_fetch_kernels_is_refused(geo, tmp_path, key):
+    config = Path(shutil.copytree(geo[0], tmp_path / "export")) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {key: "nobody/nothing"}))
+    with pytest.raises(parl.ParlError, match=r"can fetch code|not as `parl export` wrote it"):
+        parl.Swarm.load(config.parent)
+
+
+def test_the_cap_holds_for_tokens_at_a_token_server(own):
+    settings = {"model.input_price": 1e6, "spending.cap": 1.0}
+    with serving(TokenServerStandIn(own[0])) as server:
+        places = {"endpoint": server.url, "subagent_model": "other", "api": "sglang"}
+        swarm = parl.Swarm.load(own[0], tools=[double], settings=settings, **places)
+        asyncio.run(swarm.ask("Double A1"))
+        with pytest.raises(parl.ParlError, match="spending cap"):
+            asyncio.run(swarm.ask("Double A2"))
+    assert len(server.seen) == 1
+
+
 def test_export_overwrites_nothing(parl, own):
     code, _, err = parl("export", str(own[0].parent / "run"), "--out", str(own[0]))
     assert (code, "is not empty" in err) == (1, True)

@@ -61,6 +61,7 @@ def test_wrong_parts_are_an_error(value):
         ('Well.\n```json\n{\n "met": [false, false]\n}\n```\n', [False, False]),
         ('It says {"met": [true, true]}, so: {"met": [false, true]}', [False, True]),
         ('It says {"met": [true, true]} of itself, and I cannot tell', None),
+        ('**{"met": {"2": true, "1": false}}**', [False, True]),
         ('{"met": [true]}', None),
         ('{"met": ["false", 0]}', None),
         ("", None),

@@ -91,7 +91,7 @@ def test_tasks_and_score(parl, tmp_path):
     assert list(figures.pop("per_task")) == ["a", "b", "3"]
     assert figures == pytest.approx(
         {"item_f1": 0.375, "row_f1": 0.25, "success": 0, "exact_match": 0, "f1": 2 / 3}
-        | {"score": (0.5 + 0 + 2 / 3) / 3, "tasks": 3, "unanswered": 1}
+        | {"score": (0.5 + 0 + 2 / 3) / 3, "tasks": 3, "unanswered": 1, "unscored": 0}
     )
     (tmp_path / "a.csv").write_text("id,response\nz,x")
     assert "line 2: no task has the id 'z'" in parl("score", "--tasks=t.json", "--answers=a.csv")[2]

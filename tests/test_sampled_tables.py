@@ -72,6 +72,9 @@ def test_a_table_without_a_header_gives_the_same_cells(tmp_path):
     [
         ("a;b\n1,5;2,5\n", ["a", "b"], ["1,5", "2,5"]),
         ("1,5;2,5\n1,5;2,5\n", ["", ""], ["1,5", "2,5"]),
+        ("Sales, 2024\nName;Price, EUR\n" + "A;1,5\n" * 9, ["Name", "Price, EUR"], ["A", "1,5"]),
+        ("price\n1,50\n1,50\n", ["price"], ["1,50"]),
+        ("a\tid\n" + "A\t\n" * 250 + 'A\t"x\ny"\n', ["a", "id"], ["A", "x\ny"]),
         ("x,a;b,7\nx,a;b,7\n", ["", "", ""], ["x", "a;b", "7"]),
         ('Title\tYear\n"Heroes" live\t1977\n', ["Title", "Year"], ['"Heroes" live', "1977"]),
         ('Address\n"1 Main St, Ely"\n', ["Address"], ["1 Main St, Ely"]),
@@ -90,9 +93,14 @@ def test_a_doubtful_header_is_said_and_can_be_settled(tmp_path, caplog):
     assert read(tmp_path, text, header=True).names == ["Pet", "Keeper"]
 
 
+def test_equal_rows_do_not_crowd_out_the_others(tmp_path):
+    text = "city\n" + "".join(f"{name}\n" * 20 for name in "ABCDEF")
+    assert len(set(read(tmp_path, text).columns[0])) > 2
+
+
 def test_a_long_table_is_sampled_in_little_memory_and_no_column_is_missed(tmp_path):
     path = tmp_path / "long.csv"
-    path.write_text("id,late\n" + "".join(f"{n},\n" for n in range(5 * SAMPLED_ROWS)) + "7,x\n")
+    path.write_text("id,late\n" + "".join(f"{n},\n" for n in range(20 * SAMPLED_ROWS)) + "7,x\n")
     tracemalloc.start()
     sample = sample_table(path, 5)
     peak = tracemalloc.get_traced_memory()[1]

@@ -44,7 +44,6 @@ def served(folder, key="", most_questions=128):
         subagent_model="m",
         settings={"tools.context": ["tenant"]},
     ).write(folder)
-    (folder / "config.json").touch()
     with serving(model) as chat, listen("127.0.0.1", 0) as listener:
         places = {"endpoint": chat.url, "subagent_endpoint": chat.url}
         swarm = parl.Swarm.load(folder, tools=[price_of], api="chat", **places)
@@ -139,6 +138,7 @@ def test_an_oversized_request_gets_a_413_whether_or_not_it_says_its_length(url):
     ("change", "message"),
     [
         ({"metadata": {}}, "needs 'tenant'"),
+        ({"metadata": {"tenant": ["a"]}}, "does not fit"),
         ({"n": 2}, "n: "),
         ({"messages": [{"role": "user", "content": " "}]}, "empty"),
         ({"messages": [{"role": "assistant", "content": "a"}]}, "last message"),

@@ -11,7 +11,6 @@ from paid_api import busiest, experiment, model, price_of, shop, wide_tasks
 from servers import completion, serving
 
 import parl
-from parl.episode import StopReason
 from parl.spending.accounts import Accounts
 from parl.spending.cache import Cache
 from parl.spending.ledger import Ledger
@@ -49,11 +48,30 @@ def test_the_rate_holds_from_one_process_to_the_next(tmp_path):
     assert -asyncio.run(one_call()) + asyncio.run(one_call()) >= 0.29
 
 
-def test_an_episode_that_starves_at_a_rate_limit_is_an_outage(tmp_path):
-    team = swarm(says(parl.write_call("echo", text="a") * 2, "done"), seconds=0.2)
-    accounts, terms = Accounts(Ledger(), Cache(tmp_path)), PaidToolSettings(rate=1, rate_seconds=9)
-    team.orchestrator.tools[0] = PaidTool(team.orchestrator.tools[0], terms, accounts)
-    assert asyncio.run(team.run("Go.")).stop_reason is StopReason.OUTAGE
+def on_terms(team, folder, **terms):
+    tools, accounts = team.orchestrator.tools, Accounts(Ledger(), Cache(folder))
+    tools[0] = PaidTool(tools[0], PaidToolSettings(**terms), accounts)
+    return team
+
+
+@pytest.mark.parametrize("cache", ["off", "on"])
+@pytest.mark.parametrize(("rate", "reason"), [(1, "outage"), (2, "time_budget")])
+def test_time_that_runs_out_is_an_outage_only_in_the_queue(tmp_path, cache, rate, reason):
+    calls = "".join(parl.write_call("echo", text=text, wait=9) for text in "ab")
+    team = on_terms(swarm(says(calls, "done"), seconds=0.2), tmp_path, rate=rate, cache=cache)
+    assert asyncio.run(team.run("Go.")).stop_reason == reason
+
+
+def test_a_blocking_call_that_has_timed_out_keeps_its_place(tmp_path):
+    sent = []
+
+    def stalls():
+        time.sleep(0.3)
+        sent.append(time.monotonic())
+
+    team = swarm(says(parl.write_call("stalls") * 3, "done"), tools=[stalls], tool_seconds=0.01)
+    asyncio.run(on_terms(team, tmp_path, rate=1, rate_seconds=0.05).run("Go."))
+    assert sent[1] - sent[0] > 0.3
 
 
 def test_a_replay_makes_no_call_and_leaves_out_what_it_lacks(servers):

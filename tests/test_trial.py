@@ -3,11 +3,12 @@ import time
 from pathlib import Path
 
 import pytest
+from doubles import delegating_to, finished_agent, scored
 from paid_api import wide_tasks
 from servers import completion, serving
 
 from parl.episode import Call, Transcript, Turn
-from parl.train.advice import longest_chain
+from parl.train.advice import advise, longest_chain
 
 
 def one_at_a_time(route, body):
@@ -84,6 +85,12 @@ def test_an_endpoint_with_several_models_needs_a_name(parl):
     out, code = tried(parl, wide_tasks(12, 1), models=("a", "b"))
     assert (code, "--model: a, b" in out) == (1, True)
     assert tried(parl, wide_tasks(12, 1), "--model", "b", models=("a", "b"))[1] == 0
+
+
+def test_a_swarm_that_alone_succeeds_gets_a_budget_in_which_it_can():
+    won, lost = scored(delegating_to(finished_agent("a", "x"))), scored(finished_agent("a"), 0.0)
+    advice = advise([[won]] * 3 + [[lost]] * 17, [[lost]] * 20)
+    assert (advice["swarm_can_gain"], advice["suggested_critical_steps"]) == (True, 4 + 1)
 
 
 def test_the_longest_chain_worked_by_hand():

@@ -3,6 +3,7 @@
 import logging
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ def sample_table(path: Path, cells: int, header: bool | None = None) -> Sample:
         if header is None:
             header = _is_header(top[0], top[1:], path)
         names = top.pop(0) if header else []
+        if header and 2 * sum(len(row) > len(names) for row in top) > len(top):
+            _warn(path, "the header is shorter than the rows, so its names may be out of place")
         columns = _sampled((row for row in chain(top, rows) if row != names), cells, len(names))
     if not any(columns):
         raise ParlError(f"{path} has a header and no rows")
@@ -79,12 +82,16 @@ def _below_titles(rows: list[list[str]]) -> list[list[str]]:
 def _is_header(first: list[str], below: list[list[str]], path: Path) -> bool:
     below = [row for row in below if row != first]
     columns = ([row[n] for row in below if n < len(row) and row[n]] for n in range(len(first)))
-    votes = sum(map(_vote, first, columns))
-    if not votes:
-        logging.getLogger("parl").warning(
-            "%s: the first row was read as values; if it is a header, say --header", path
-        )
-    return votes > 0
+    votes = list(map(_vote, first, columns))
+    if not min(votes) < 0 < max(votes) and any(votes):
+        return sum(votes) > 0
+    read, flag = ("a header", "--no-header") if sum(votes) > 0 else ("values", "--header")
+    _warn(path, f"the first row was read as {read}; if that is wrong, say {flag}")
+    return sum(votes) > 0
+
+
+def _warn(path: Path, doubt: str) -> None:
+    logging.getLogger("parl").warning("%s: %s", path, doubt)
 
 
 def _vote(first: str, values: Sequence[str]) -> int:
@@ -102,13 +109,19 @@ def _vote(first: str, values: Sequence[str]) -> int:
 
 def _sampled(rows: Iterable[list[str]], cells: int, width: int) -> list[list[str]]:
     """Rows are chosen by a hash of what they hold, so their order and titles do not matter."""
-    heaps: list[list[tuple[int, str]]] = [[] for _ in range(width)]
+    heaps: list[list[tuple[int, int, str]]] = [[] for _ in range(width)]
+    repeats: Counter[int] = Counter()  # so that equal rows are not all chosen together
     for number, row in enumerate(rows):
         if number >= SAMPLED_ROWS and all(heaps):
             break
         heaps += [[] for _ in range(len(row) - len(heaps))]
-        rank = zlib.crc32("\t".join(row).strip().encode(errors="replace"))
+        content = zlib.crc32("\t".join(row).strip().encode(errors="replace"))
+        rank = hash((content, repeats[content]))
+        if number < SAMPLED_ROWS:
+            repeats[content] += 1
         for heap, cell in zip(heaps, row, strict=False):
             if cell:
-                (heappush if len(heap) < cells else heappushpop)(heap, (rank, cell))
-    return [[cell for _, cell in sorted(heap, reverse=True)] for heap in heaps]
+                (heappush if len(heap) < cells else heappushpop)(heap, (rank, content, cell))
+    return [
+        [cell for *_, cell in sorted(heap, key=lambda it: it[1:], reverse=True)] for heap in heaps
+    ]

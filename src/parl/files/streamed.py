@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -16,7 +17,10 @@ from parl.files.workbook import workbook_rows
 
 MAX_LINE = 1 << 20  # characters, also of a cell
 _SEPARATORS = "\t;|,"
+_NO_SEPARATOR = "\x1f"
 _SNIFFED_LINES = 200
+_SNIFFED_FOR_QUOTES = 1 << 22  # characters
+_ODD_ROWS = 4  # such as titles
 _COMMAS_IN_VALUES = re.compile(r"(?<=\d),(?=\d)|, ")
 
 
@@ -56,8 +60,9 @@ def _delimited_rows(lines: Iterator[str], path: Path) -> Iterator[list[str]]:
             separator, top[0] = stated[1], "\n"
         else:
             separator = _find_separator(top, path)
-        # Plain TSV has no quoting, so a cell may start with a quotation mark.
-        is_plain = separator == "\t" and not _has_quoted_cells("".join(top))
+        if separator == "\t":
+            top += _up_to(lines, _SNIFFED_FOR_QUOTES)
+        is_plain = separator == "\t" and _is_unquoted("".join(top))
         reader = csv.reader(
             chain(top, lines),
             delimiter=separator,
@@ -77,28 +82,39 @@ def _delimited_rows(lines: Iterator[str], path: Path) -> Iterator[list[str]]:
         csv.field_size_limit(usual_limit)
 
 
-def _has_quoted_cells(tsv: str) -> bool:
-    """Whether some cells start with a quotation mark, and all of those are quoted properly."""
-    rest, count = re.subn(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
-    return count > 0 and not re.search(r'(?<![^\t\n])"[^"]*+"', rest)
+def _up_to(lines: Iterator[str], characters: int) -> Iterator[str]:
+    while characters > 0 and (line := next(lines, "")):
+        characters -= len(line)
+        yield line
+
+
+def _is_unquoted(tsv: str) -> bool:
+    """Plain TSV has no quoting, so a cell may start with a quotation mark and go on after one."""
+    rest = re.sub(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
+    return bool(re.search(r'(?<![^\t\n])"[^"]*+"', rest))
 
 
 def _find_separator(lines: list[str], path: Path) -> str:
-    """The one that gives the most rows the same width, of two cells or more."""
+    """The one that gives the most rows the same width. Of those that are nearly as good, a tab,
+    or else the most frequent without the commas in numbers and prose."""
+    fits = {separator: _fitting_rows(lines, separator) for separator in _SEPARATORS}
+    least = max(max(fits.values()) - _ODD_ROWS, 1)
     bare = _COMMAS_IN_VALUES.sub("", "".join(lines))
-
-    def fit(separator: str) -> tuple[float, bool, int]:
-        try:
-            rows = list(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-        except csv.Error:
-            return 0, False, 0
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if widths.total() * 2 <= len(rows):
-            return 0, False, 0
-        return max(widths.values()) / len(rows), separator == "\t", bare.count(separator)
-
-    fits = {separator: fit(separator) for separator in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    if path.suffix.lower() == ".tsv" and (fits["\t"][0] or best == ","):
+    candidates = [separator for separator, rows in fits.items() if rows >= least]
+    best = max(candidates, key=lambda it: (it == "\t", bare.count(it)), default=_NO_SEPARATOR)
+    if path.suffix.lower() == ".tsv" and (fits["\t"] or best == ","):
         return "\t"
-    return best if fits[best][0] else "\x1f"  # a single column, perhaps with quoted cells
+    if best == "," and "," not in bare and "," not in next(filter(str.strip, lines)):
+        logging.getLogger("parl").warning("%s was read as one column, with commas in it", path)
+        return _NO_SEPARATOR
+    return best
+
+
+def _fitting_rows(lines: list[str], separator: str) -> int:
+    """Those of the commonest width, if most rows have several cells."""
+    try:
+        rows = list(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    except csv.Error:
+        return 0
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values()) if widths.total() * 2 > len(rows) else 0

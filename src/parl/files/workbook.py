@@ -50,7 +50,7 @@ def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
         least = 2 if max(widths.values(), default=0) > 1 else 1
         if tables := [title for title, width in widths.items() if width >= least]:
             for cells in sheets[_only(tables, path)].iter_rows():
-                yield ["" if cell.data_type == "e" else _shown(cell) for cell in cells]
+                yield ["" if c.data_type == "e" else _currency(c) + _shown(c) for c in cells]
 
 
 @contextmanager
@@ -94,6 +94,12 @@ def _shown(cell: Any) -> str:
     if type(cell.value) is float:
         return _rounded(cell.value)
     return str(unescape(as_text(cell.value))).replace("\r\n", "\n")
+
+
+def _currency(cell: Any) -> str:
+    """In a format, `[$€-407]` is a euro sign and `[$-409]` only a locale."""
+    sign = type(cell.value) in (int, float) and re.search(r"(?<!\[)[$€£¥]", cell.number_format)
+    return sign[0] if sign else ""
 
 
 def _rounded(number: float) -> str:

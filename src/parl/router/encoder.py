@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from parl.errors import ParlError
+from parl.files.model_config import refuse_kernels
 
 DEPTHS = 3
 _MOST_TOKENS = 40
@@ -20,11 +21,12 @@ class Encoder:
     """Only safetensors are read, and no code that comes with a model is run."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        from transformers import AutoModel, AutoTokenizer
+        from transformers import AutoModel, AutoTokenizer, PreTrainedConfig
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
         try:
+            refuse_kernels(PreTrainedConfig.get_config_dict(name)[0], name)
             self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             network = AutoModel.from_pretrained(
                 name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False

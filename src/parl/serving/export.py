@@ -9,11 +9,13 @@ import torch
 from parl.engines.chat_codec import ChatCodec
 from parl.errors import ParlError
 from parl.runs import atomic
+from parl.runs.settings import flatten
 from parl.serving.manifest import SUBAGENT_FOLDER, BuiltIn, Manifest, ToolDescription, kept_settings
 from parl.train.equipment import family_of
 from parl.train.gate import GATE_FILE
 from parl.train.loading import merged
 from parl.train.recipe import Subject
+from parl.train.settings import AgentSettings
 from parl.train.start import own_copy, start_model
 
 
@@ -25,7 +27,8 @@ def export(subject: Subject, out: Path) -> None:
     settings, subagent = subject.settings, subject.subagent
     family = family_of(subject, with_tasks=False)
     kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
-    kept |= {f"subagent.{name}": getattr(subagent, name) for name in ("temperature", "thinking")}
+    # The checkpoint's sub-agents may be the late ones.
+    kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
     built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
     with atomic.new_directory(out.resolve()) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
@@ -42,6 +45,7 @@ def export(subject: Subject, out: Path) -> None:
             subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
             built_in=built_in if built_in in get_args(BuiltIn) else "",
             subagent_model=subagent.model if subagent.endpoint else "",
+            subagent_has_own_key=subagent.api_key_env != AgentSettings().api_key_env,
             settings=kept,
         ).write(folder)
 

@@ -24,6 +24,8 @@ _KEPT_SETTINGS = (
     "memory.admit",
     "model.context_length",
     "model.thinking",
+    "subagent.input_price",
+    "subagent.output_price",
     "subagent.shares_policy",
     "subagent.temperature",
     "subagent.thinking",
@@ -49,11 +51,12 @@ class ToolDescription(BaseModel, frozen=True, extra="forbid"):
 class Manifest(BaseModel, frozen=True, extra="forbid"):
     format: int = FORMAT
     system_prompt: str
-    call_format: Literal["parl", "json", "xml"]
+    call_format: Literal["parl", "json", "xml"]  # for readers: the chat template decides it
     tools: list[ToolDescription]
     subagent_tools: list[ToolDescription]
     built_in: BuiltIn = ""
     subagent_model: str = ""  # its name at an endpoint, where the export has no weights for it
+    subagent_has_own_key: bool = False
     settings: dict[str, Any]
 
     def write(self, folder: Path) -> None:

@@ -1,8 +1,10 @@
 """An export's models: in this process, or on a server that has their weights."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +15,8 @@ from parl.engines.token_chat import TokenChat
 from parl.engines.token_servers import Sglang, TokenServer, Vllm
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
+from parl.files.text import read_text
+from parl.spending.accounts import TokenMeter
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
@@ -37,10 +41,9 @@ class ExportedModel:
         self._context_length = settings.model.context_length
         if not folder:
             return
-        if (folder / "adapter_config.json").exists() or not (folder / "config.json").is_file():
-            raise ParlError(f"{folder} holds no whole model; export the run again")
         if not agent.endpoint:
-            model = players.loader.frozen(str(folder), agent.thinking)
+            _check_plain(folder)
+            model = players.loader.frozen(str(folder.resolve()), agent.thinking)
             self._local = _OffTheLoop(local_player(model, settings)())
         elif api != "chat":
             self._codec = _codec(folder, agent.thinking)
@@ -56,17 +59,44 @@ class ExportedModel:
         if self._api == "vllm":
             server = Vllm(connection, temperature=1)
             server.adapter = agent.model
-        return TokenChat(ServerEngine(server, self._context_length), self._codec)
+        engine = TokenChat(ServerEngine(server, self._context_length), self._codec)
+        return _Metered(engine, meter) if (meter := players.meter(agent)) else engine
+
+
+def _check_plain(folder: Path) -> None:
+    """An adapter names a base to download, and a quantised model may fetch kernels."""
+    try:
+        is_quantised = "quantization_config" in json.loads(read_text(folder / "config.json", 16))
+    except (ValueError, TypeError, RecursionError):
+        raise ParlError(f"{folder / 'config.json'} is damaged") from None
+    if is_quantised or (folder / "adapter_config.json").exists():
+        raise ParlError(f"{folder} is not as `parl export` wrote it; serve it at an endpoint")
 
 
 def _codec(folder: Path, thinking: Thinking) -> ChatCodec:
     from transformers import PreTrainedTokenizerFast  # AutoTokenizer would import torch
 
     try:
-        tokenizer: Any = PreTrainedTokenizerFast.from_pretrained(folder, trust_remote_code=False)
+        tokenizer: Any = PreTrainedTokenizerFast.from_pretrained(
+            folder.resolve(), trust_remote_code=False
+        )
     except (OSError, ValueError, KeyError) as error:
         raise ParlError(f"cannot read the tokenizer in {folder}: {error}") from None
     return ChatCodec(tokenizer, thinking)
+
+
+@dataclass(frozen=True)
+class _Metered:
+    engine: ChatEngine
+    meter: TokenMeter
+
+    async def next_turn(
+        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
+    ) -> Turn:
+        await self.meter.check()
+        turn = await self.engine.next_turn(transcript, tools, sampling)
+        turn.cost = await self.meter.charge(turn.input_tokens, turn.tokens)
+        return turn
 
 
 class _OffTheLoop:

@@ -23,6 +23,8 @@ from parl.train.players import Players
 from parl.train.recipe import Subject, load_settings
 from parl.train.settings import AgentSettings
 
+_KEY = "subagent.api_key_env"
+
 
 class Swarm:
     """A trained orchestrator with its sub-agents and tools. Many questions may be under way."""
@@ -79,6 +81,8 @@ class Swarm:
                 f"the sub-agents were {manifest.subagent_model!r} at an endpoint; name its "
                 "address with --subagent-endpoint"
             )
+        if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
+            raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
         return cls(folder, manifest, Subject(chosen, given=given), api)
 
     async def ask(

@@ -32,6 +32,7 @@ class _Account:
     calls: int = 0
     cost: float = 0.0
     last_call: float = 0.0  # seconds since 1970
+    held: int = 0  # places under its rate
 
 
 class Ledger:
@@ -60,11 +61,12 @@ class Ledger:
             return 0
         room, ticket = self._room(name, terms), next(self._tickets)
         await room.acquire()
+        self._accounts[name].held += 1
         try:
             self._refuse_over(terms.price)
             await self.charge(name, terms.price)
-        except BaseException:
-            room.release()
+        except Halt:
+            self._free_after(0, self._accounts[name], room)
             raise
         deadline = asyncio.get_running_loop().call_later(seconds, self._end, ticket)
         self._open[ticket] = name, room, terms.rate_seconds, deadline
@@ -93,22 +95,31 @@ class Ledger:
             )
 
     def _room(self, name: str, terms: PaidToolSettings) -> asyncio.Semaphore:
-        """It opens once the window of any earlier process's last call has passed."""
-        key = (loop := asyncio.get_running_loop()), name
+        """The places that an earlier process or event loop held come free after their window."""
+        key = asyncio.get_running_loop(), name
         if key not in self._rooms:
-            room = self._rooms[key] = asyncio.Semaphore(0)
-            since = time.time() - self._accounts.get(name, _Account()).last_call
-            wait = terms.rate_seconds - max(since, 0)
-            loop.call_later(wait, _open, room, terms.rate)
+            account = self._accounts.setdefault(name, _Account())
+            wait = terms.rate_seconds - max(time.time() - account.last_call, 0)
+            account.held = min(account.held, terms.rate) if wait > 0 else 0
+            self._rooms[key] = asyncio.Semaphore(terms.rate - account.held)
+            for _ in range(account.held):
+                self._free_after(wait, account, self._rooms[key])
         return self._rooms[key]
 
     def _end(self, ticket: int) -> None:
         if ticket in self._open:
             name, room, window, deadline = self._open.pop(ticket)
             deadline.cancel()
-            asyncio.get_running_loop().call_later(window, room.release)
+            self._free_after(window, self._accounts[name], room)
             self._accounts[name].last_call = time.time()
             self._write()
+
+    def _free_after(self, seconds: float, account: _Account, room: asyncio.Semaphore) -> None:
+        def free() -> None:
+            account.held -= 1
+            room.release()
+
+        asyncio.get_running_loop().call_later(seconds, free)
 
     def _write(self) -> None:
         if not self._path:
@@ -122,18 +133,15 @@ class Ledger:
             raise Halt(f"cannot record spending in {self._path}: {error.strerror}") from None
 
 
-def _open(room: asyncio.Semaphore, places: int) -> None:
-    for _ in range(places):
-        room.release()
-
-
 def _read(path: Path) -> dict[str, _Account]:
     if not path.exists():
         return {}
     try:
         saved = json.loads(path.read_bytes())["accounts"]
         return {
-            name: _Account(int(it["calls"]), float(it["cost"]), float(it["last_call"]))
+            name: _Account(
+                int(it["calls"]), float(it["cost"]), float(it["last_call"]), int(it["held"])
+            )
             for name, it in saved.items()
         }
     except (ValueError, LookupError, TypeError, AttributeError):

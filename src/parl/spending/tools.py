@@ -1,7 +1,10 @@
 """A tool behind its cache, its rate limit and its price."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,8 +13,9 @@ from parl.errors import ParlError
 from parl.spending.accounts import Accounts
 from parl.spending.cache import key_of
 from parl.spending.settings import PaidToolSettings
-from parl.swarm.engine import Outage
+from parl.swarm.engine import Halt, Outage
 from parl.swarm.once import Once
+from parl.swarm.threads import started_threads
 from parl.swarm.tools import Setting, Tool, ToolError
 
 _SLACK_SECONDS = 60.0
@@ -23,47 +27,70 @@ class PaidTool(Tool):
         self.hidden = tool.hidden
         self._tool, self._terms, self._accounts = tool, terms, accounts
         self._under_way: Once[str] = Once(remember=0)
+        self._queued: Counter[str] = Counter()  # by key, the calls that wait for the rate limit
+        self._ending: set[asyncio.Task[None]] = set()
 
-    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return self._tool.check(arguments)
+    def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
+        return self._tool.mistakes(arguments)
 
     async def answer(self, call: Call, setting: Setting) -> str:
         arguments = self.with_context(call.arguments, setting.context)
-        checked = self.check(arguments)  # so that a wrong call costs nothing
+        self._tool.check(arguments)  # so that a wrong call costs nothing
+        key = key_of("tool", self.name, arguments)
         if self._terms.cache == "off":
-            return await self._paid(call, setting)
-        key, call.cached = key_of("tool", self.name, checked), True
-        entry = self._accounts.cache.get(key)
+            return await self._paid(key, call, setting)
+        entry, call.cached = self._accounts.cache.get(key), True
         if isinstance(result := entry.get("result"), str):
             return result
         if self._terms.cache == "replay":
             if "error" in entry:
                 raise ToolError(entry["error"])
             raise Outage(f"the cache has no reply to this call of {self.name}, and only replays")
-        with setting.queueing():
+        try:
             return await self._under_way.get(key, partial(self._recorded, key, call, setting))
+        except asyncio.CancelledError:
+            setting.was_starved |= key in self._queued
+            raise
 
     async def _recorded(self, key: str, call: Call, setting: Setting) -> str:
         """A failure is kept only for replays. Another call may go better."""
         call.cached = False
         try:
-            result = await self._paid(call, setting)
+            result = await self._paid(key, call, setting)
         except ToolError as error:
             self._accounts.cache.put(key, {"error": str(error)})
             raise
         self._accounts.cache.put(key, {"result": result})
         return result
 
-    async def _paid(self, call: Call, setting: Setting) -> str:
-        ledger = self._accounts.ledger
-        with setting.queueing():
-            ticket = await ledger.begin(self.name, self._terms, setting.seconds + _SLACK_SECONDS)
+    async def _paid(self, key: str, call: Call, setting: Setting) -> str:
+        ledger, lease = self._accounts.ledger, setting.seconds + _SLACK_SECONDS
+        self._queued[key] += 1
+        try:
+            ticket = await ledger.begin(self.name, self._terms, lease)
+        except asyncio.CancelledError:
+            setting.was_starved = True
+            raise
+        finally:
+            self._queued[key] -= 1
+            if not self._queued[key]:
+                del self._queued[key]
         call.cost = self._terms.price
+        threads: list[Future[Any]] = []
+        started_threads.set(threads)
         try:
             return await self._tool.answer(call, setting)
         finally:
             if ticket:
-                await asyncio.shield(ledger.end(ticket))
+                ending = asyncio.create_task(self._end(ticket, threads))
+                self._ending.add(ending)
+                ending.add_done_callback(self._ending.discard)
+
+    async def _end(self, ticket: int, threads: list[Future[Any]]) -> None:
+        """A blocking tool that has timed out may yet send its request."""
+        await asyncio.gather(*map(asyncio.wrap_future, threads), return_exceptions=True)
+        with suppress(Halt):  # the next call meets the same fault
+            await self._accounts.ledger.end(ticket)
 
 
 def with_terms(

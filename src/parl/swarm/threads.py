@@ -4,7 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any
+
+# Whoever sets this learns of the threads that its task starts, which outlive a cancellation.
+started_threads: ContextVar[list[Future[Any]]] = ContextVar("started_threads")
 
 
 async def in_thread(work: Callable[[], Any]) -> Any:
@@ -20,5 +24,6 @@ async def in_thread(work: Callable[[], Any]) -> Any:
             except Exception as error:
                 outcome.set_exception(error)
 
+    started_threads.get([]).append(outcome)
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)

@@ -6,8 +6,7 @@ import inspect
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,16 +31,7 @@ class Setting:
 
     context: Mapping[str, Any]
     seconds: float
-    was_starved: bool = False
-
-    @contextmanager
-    def queueing(self) -> Iterator[None]:
-        """A deadline that passes while a call waits for its turn is not the policy's fault."""
-        try:
-            yield
-        except asyncio.CancelledError:
-            self.was_starved = True
-            raise
+    was_starved: bool = False  # a deadline passed while a call waited for its rate limit
 
 
 class Tool:
@@ -77,11 +67,18 @@ class Tool:
         """The same tool, of whose parameters the model is not told those in `names`."""
         properties, tool = self.schema.get("properties", {}), copy.copy(self)
         tool.hidden = tuple(name for name in names if name in properties)
-        if tool.hidden:
-            shown = {name: about for name, about in properties.items() if name not in names}
-            required = [name for name in self.schema.get("required", ()) if name in shown]
-            tool.schema = self.schema | {"properties": shown, "required": required}
-        return tool
+        shown = {name: about for name, about in properties.items() if name not in names}
+        required = [name for name in self.schema.get("required", ()) if name in shown]
+        tool.schema = self.schema | {"properties": shown, "required": required}
+        return tool if tool.hidden else self
+
+    def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
+        """What is wrong with each parameter's argument, or with its lack."""
+        try:
+            self._arguments.model_validate(arguments)
+        except ValidationError as error:
+            return {each["loc"][0]: each["msg"] for each in reversed(error.errors())}
+        return {}
 
     def with_context(self, arguments: dict[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
         for name in arguments.keys() & self.hidden:
@@ -90,25 +87,15 @@ class Tool:
 
     def takes(self, arguments: dict[str, Any]) -> bool:
         """Whether these are fit to be a model's arguments."""
-        try:
-            self.check(arguments)
-        except ToolError:
-            return False
-        except Outage:
-            pass  # only the context is lacking
-        return True
+        return self.mistakes(arguments).keys() <= set(self.hidden)
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the function's types, or a ToolError that names the first bad one."""
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
-            first = min(error.errors(), key=lambda each: each["loc"][0] in self.hidden)
-            if (name := first["loc"][0]) in self.hidden:
-                raise Outage(
-                    f"the context's {name!r} does not fit {self.name}: {first['msg']}"
-                ) from None
-            raise ToolError(f"argument {name!r}: {first['msg']}") from None
+            first = error.errors()[0]
+            raise ToolError(f"argument {first['loc'][0]!r}: {first['msg']}") from None
         return {self._names[field]: value for field, value in checked}
 
     async def answer(self, call: Call, setting: Setting) -> str:
@@ -140,8 +127,11 @@ class Tool:
 
 def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
     for tool in tools:
-        for name in set(tool.hidden) - context.keys():
-            raise ParlError(f"the tool {tool.name} needs {name!r} in the question's context")
+        for name in tool.hidden:
+            if context.get(name) in (None, ""):
+                raise ParlError(f"the tool {tool.name} needs {name!r} in the question's context")
+            if mistake := tool.mistakes({name: context[name]}).get(name):
+                raise ParlError(f"the context's {name!r} does not fit {tool.name}: {mistake}")
 
 
 def _plain(value: Any) -> Any:

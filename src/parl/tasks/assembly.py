@@ -125,14 +125,15 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
             return replace(task, question=f"{corpus.hits(task.question)}\n\n{task.question}")
 
         family = replace(family, after_one_search=after_one_search)
+    roles |= {"own": list(family.tools), "delegated": list(family.subagent_tools)}
     roles = {role: [t.hiding(settings.context) for t in tools] for role, tools in roles.items()}
     hidden = {name for tool in chain(*roles.values()) for name in tool.hidden}
     for name in set(settings.context) - hidden:
         raise ParlError(f"tools.context names {name!r}, and no tool has that parameter")
     return replace(
         family,
-        tools=_distinct([*family.tools, *roles["shared"], *roles["orchestrator"]]),
-        subagent_tools=_distinct([*family.subagent_tools, *roles["shared"], *roles["subagent"]]),
+        tools=_distinct([*roles["own"], *roles["shared"], *roles["orchestrator"]]),
+        subagent_tools=_distinct([*roles["delegated"], *roles["shared"], *roles["subagent"]]),
         calls_per_turn=settings.calls_per_turn or family.calls_per_turn,
     )
 

@@ -98,6 +98,9 @@ class _McpTool(Tool):
         """The server checks them itself."""
         return arguments
 
+    def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
+        return {}
+
     async def run(self, arguments: dict[str, Any]) -> str:
         result = await self._connection.call(self.name, arguments)
         parts = [getattr(part, "text", f"[{part.type} left out]") for part in result.content]

@@ -30,10 +30,12 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
             "score and the tools, or start from a stronger model or from demonstrations."
         )
         return {"swarm_can_gain": None, "suggested_critical_steps": None, "verdict": verdict}
-    gains = [(alone, best) for alone, best in steps if best < alone]
+    gains = [(alone, best) for alone, best in steps if alone and best < alone]
+    wins = sum(alone is None for alone, _ in steps)
     lead = [_mean_score(own) - _mean_score(alone) for own, alone in pairs]
     is_better = len(lead) > 1 and fmean(lead) > 2 * stdev(lead) / math.sqrt(len(lead))
     is_better &= any(episode.orchestrator.subagents for group in swarm for episode in group)
+    is_better |= wins >= _WORTHWHILE_SHARE * len(steps) and fmean(lead) > 0
     if is_quicker := len(gains) >= _WORTHWHILE_SHARE * len(steps):
         alone, best = (median(column) for column in zip(*gains, strict=True))
         verdict = (
@@ -45,7 +47,7 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
     else:
         verdict = (
             "These tasks have nothing to gain from a swarm. One agent answers in "
-            f"{median(alone for alone, _ in steps):g} steps, and its calls are too few, already "
+            f"{median(alone or best for alone, best in steps):g} steps, and its calls are too few, already "
             "share a turn, or need each other's results."
         )
     needed = np.percentile([best for _, best in steps], 90, method="higher")
@@ -109,13 +111,17 @@ def _use_in_training(settings: Settings, episode: Episode) -> dict[str, float]:
     return use | Counter(f"tool {c.name}" for c in episode.calls if c.seconds or c.cached)
 
 
-def _steps_alone_and_at_best(swarm: list[Episode], single: list[Episode]) -> tuple[float, float]:
-    """Of a task's best episodes. The second is measured, or estimated if that is lower."""
-    best = [episode.orchestrator for episode in _best(single) or single]
-    alone = median(agent.critical_steps for agent in best)
-    estimate = median(map(longest_chain, best)) + _STEPS_OF_DELEGATING
-    as_good = (e for e in _best(swarm + single) if e.orchestrator.subagents)
-    return alone, min(alone, estimate, *(e.orchestrator.critical_steps for e in as_good))
+def _steps_alone_and_at_best(
+    swarm: list[Episode], single: list[Episode]
+) -> tuple[float | None, float]:
+    """Of a task's best episodes. The first is None if all of those delegated. The second is
+    measured, or estimated if that is lower."""
+    best = [episode.orchestrator for episode in _best(swarm + single)]
+    delegated = [agent.critical_steps for agent in best if agent.subagents]
+    if not (lone := [agent for agent in best if not agent.subagents]):
+        return None, median(delegated)
+    alone = median(agent.critical_steps for agent in lone)
+    return alone, min(alone, median(map(longest_chain, lone)) + _STEPS_OF_DELEGATING, *delegated)
 
 
 def _best(episodes: list[Episode]) -> list[Episode]:

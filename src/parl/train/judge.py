@@ -28,7 +28,7 @@ _WITHOUT_GOLD = [
     "The answer addresses every part of the question.",
     "The answer is specific, and does not contradict itself.",
 ]
-_LAST_OBJECT = re.compile(r"(\{[^{}]*\})[\s`.]*\Z")
+_LAST_OBJECT = re.compile(r"(\{[^{}]*(?:\{[^{}]*\}\s*)?\})[\s`.*]*\Z")
 _VERDICT_CHARACTERS = 4000
 
 
@@ -87,5 +87,7 @@ def read_verdict(text: str, count: int) -> list[bool] | None:
 
 def _checked(verdict: dict[str, Any], count: int) -> list[bool] | None:
     met = verdict.get("met")
+    if isinstance(met, dict) and len(met) == count:  # numbered, as the criteria are
+        met = [met.get(str(number)) for number in range(1, count + 1)]
     is_whole = isinstance(met, list) and len(met) == count and all(type(m) is bool for m in met)
     return met if is_whole else None

@@ -10,17 +10,18 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 from transformers.utils.logging import disable_progress_bar
 
 from parl.engines.onednn import use_onednn, widen_frozen
 from parl.errors import ParlError
+from parl.files.model_config import refuse_kernels
 from parl.swarm.thinking import Thinking
 from parl.train.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.train.recipe import STARTER_PATH
 from parl.train.settings import STARTER, ModelSettings
 
-_LOADING_ERRORS = (OSError, ValueError, KeyError, SafetensorError)
+_LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
 
 
 def choose_device(name: str) -> torch.device:
@@ -137,6 +138,7 @@ def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
 
 
 def _read_network(name: str, dtype: torch.dtype | str) -> Any:
+    refuse_kernels(PreTrainedConfig.get_config_dict(name)[0], name)
     return AutoModelForCausalLM.from_pretrained(
         name, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )

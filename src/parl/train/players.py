@@ -132,10 +132,12 @@ class Players:
 
     def _endpoint(self, agent: AgentSettings) -> Player:
         server = self.server(agent.endpoint, agent.api_key_env)
-        prices = agent.input_price, agent.output_price
-        meter = TokenMeter(self._accounts.ledger, agent.model, *prices) if any(prices) else None
-        engine = ChatEndpoint(server, agent.model, agent.thinking, meter)
+        engine = ChatEndpoint(server, agent.model, agent.thinking, self.meter(agent))
         return lambda: engine
+
+    def meter(self, agent: AgentSettings) -> TokenMeter | None:
+        prices = agent.input_price, agent.output_price
+        return TokenMeter(self._accounts.ledger, agent.model, *prices) if any(prices) else None
 
     def server(self, url: str, key_variable: str, concurrency: int = 0) -> Server:
         """Roles that use the same server share its limit."""

@@ -16,6 +16,7 @@ from parl.swarm.engine import Outage
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
+from parl.tasks.settings import TaskSettings
 from parl.train.advice import Groups, advise, project
 from parl.train.equipment import family_of
 from parl.train.evaluation import Evaluation, single_agent, warn_of_unscored
@@ -34,7 +35,7 @@ def try_out(
 ) -> dict[str, Any]:
     """Each task gets a group of episodes, sampled as training would sample it."""
     settings, family = subject.settings, family_of(subject)
-    tasks = _draw_tasks(family, Random(derive_seed("trial", seed)), limit)
+    tasks = _draw_tasks(family, settings.tasks, Random(derive_seed("trial", seed)), limit)
     size, temperature = settings.train.group_size, settings.train.temperature
     repeated = [task for task in tasks for _ in range(size)]
     episodes, finished = {}, count(1)
@@ -92,18 +93,17 @@ async def _served_models(server: Server) -> list[str]:
         return []
 
 
-def _draw_tasks(family: TaskFamily, rng: Random, limit: int) -> list[Task]:
-    """Training tasks where there are any, so that no setting is chosen on the test set."""
-    tasks: dict[str, Task] = {}
-    try:
-        for _ in range(_DRAWS_FOR_A_TASK * limit):
-            task = family.training_task(rng, 1.0)
-            tasks[task.question] = task
-            if len(tasks) == limit:
-                break
-    except ParlError:
+def _draw_tasks(family: TaskFamily, named: TaskSettings, rng: Random, limit: int) -> list[Task]:
+    """Training tasks, so that no setting is chosen on the test set, unless only that is named."""
+    if named.test and not named.train:
         held_out = family.held_out_tasks("test", rng, limit)
         return rng.sample(held_out, min(limit, len(held_out)))
+    tasks: dict[str, Task] = {}
+    for _ in range(_DRAWS_FOR_A_TASK * limit):
+        task = family.training_task(rng, 1.0)
+        tasks[task.id + task.question] = task
+        if len(tasks) == limit:
+            break
     return list(tasks.values())
 
 
