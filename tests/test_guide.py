@@ -45,3 +45,5 @@ def test_the_guide_leads_from_questions_to_a_served_swarm(parl, tiny_folder, mon
         finally:
             server.terminate()
     assert "'critical_steps': 1" in asked.stdout, asked.stderr
+    embedded = subprocess.run([sys.executable, "embed.py"], capture_output=True, text=True)
+    assert "critical_steps=1" in embedded.stdout, embedded.stderr

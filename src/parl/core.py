@@ -4,7 +4,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -110,7 +110,8 @@ class Agent:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
         try:
-            torch.save((self.alg.model if model is None else model).state_dict(), partial)
+            with partial.open("wb") as file:
+                _save((self.alg.model if model is None else model).state_dict(), file)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -141,6 +142,13 @@ class Agent:
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+
+def _save(state: Mapping[str, Any], file: BinaryIO) -> None:
+    try:
+        torch.save(state, file)
+    except RuntimeError as error:  # from closing the archive, which hides a full disk
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def _to_array(tensor: torch.Tensor) -> NDArray[Any]:

@@ -42,6 +42,7 @@ class Experiment:
         reward_terms: Sequence[Function] = (),
         demonstration: Function | None = None,
         subagent_demonstration: Function | None = None,
+        callbacks: Sequence[Function] = (),
         recipe: str | os.PathLike[str] | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
@@ -62,6 +63,7 @@ class Experiment:
             "tools.orchestrator": orchestrator_tools,
             "tools.subagent": subagent_tools,
             "reward.own_terms": reward_terms,
+            "track.callbacks": callbacks,
         }
         self._changes = {
             key: os.fspath(value) if isinstance(value, os.PathLike) else value

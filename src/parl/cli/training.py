@@ -47,6 +47,7 @@ def train(
 ) -> None:
     """Train an orchestrator with PARL."""
     from parl.display.progress import interruptible, watching
+    from parl.report.page import write_report
     from parl.train.recipe import find_subject, plan_run
 
     plan = plan_run("train", recipe, overrides or (), out, resume)
@@ -57,6 +58,8 @@ def train(
     if evaluate:
         subject = replace(find_subject(str(out)), spends_for_the_run=True)
         plan.folder.write_evaluation(_evaluate(subject, seed=0, as_json=False))
+        write_report([out], plan.folder.report)
+    typer.echo(f"The report is in {plan.folder.report}")
     typer.echo(f"The best model is in {plan.folder.checkpoints.find('best')}")
 
 

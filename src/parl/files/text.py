@@ -39,7 +39,7 @@ def decode(data: bytes, path: Path) -> str:
     if "\0" in text:
         raise ParlError(f"{path} is not UTF-8 text; save it as UTF-8")
     # Files that were joined end to end have a mark at the start of each.
-    return re.sub("\r+\n|\r", "\n", text).replace("\n\ufeff", "\n").lstrip("\ufeff")
+    return re.sub("(?<!\r)\r++\n|\r", "\n", text).replace("\n\ufeff", "\n").lstrip("\ufeff")
 
 
 def read_text(path: Path, max_mib: int = MAX_FILE_MIB) -> str:

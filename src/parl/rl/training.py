@@ -97,6 +97,8 @@ def _evaluations(
         line = earlier[-1] if earlier else {"step": 0}
         is_due = steps // settings.eval_every > line["step"] // settings.eval_every
         if is_due or steps >= settings.steps:
+            if not all(weight.isfinite().all() for weight in learner.agent.alg.model.parameters()):
+                raise ParlError(f"the weights are not finite at step {steps}; try a lower lr")
             mean = evaluate(learner.job, learner.agent, settings.eval_episodes).mean()
             line = {
                 "step": steps,

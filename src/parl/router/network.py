@@ -1,5 +1,6 @@
 """The whole annotator as one model, and the layout that is needed to build it again."""
 
+import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -63,7 +64,8 @@ class Network(Model):
             for name, capacity in zip(layout.specialist_names(), layout.capacities, strict=True)
         ]
         fusion = RWKVStateFusion(*shape, len(specialists), settings.specialists.fusion)
-        self.swarm = SwarmOrchestrator(primary, specialists, fusion, heads * size)
+        with warnings.catch_warnings(action="ignore"):  # about an empty gate, for no specialists
+            self.swarm = SwarmOrchestrator(primary, specialists, fusion, heads * size)
         # Every gate starts nearly even, and shut.
         nn.init.zeros_(self.swarm.router.gate.weight)
         nn.init.constant_(self.swarm.router.gate.bias, -0.5)

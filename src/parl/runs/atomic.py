@@ -1,20 +1,53 @@
 """Writes that either happen whole or not at all, whenever the process dies."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from parl.errors import ParlError
 
 PARTIAL = ".partial"
 
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _partial(path)
-    partial.write_text(text, encoding="utf-8")
-    _sync(partial)
-    partial.replace(path)
+    partial = _partial(path.with_name(f"{path.name}.{os.getpid()}"))  # others may write it too
+    try:
+        with writing(path):
+            partial.write_text(text, encoding="utf-8")
+            _sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in the system's error. Libraries in Rust pass that on as text only."""
+    try:
+        yield
+    except Exception as error:
+        quoted = re.search(r"\(os error (\d+)\)", str(error))
+        if number := int(quoted[1]) if quoted else getattr(error, "errno", None):
+            raise ParlError(f"cannot write {path}: {os.strerror(number)}") from None
+        raise
+
+
+@contextmanager
+def sole_writer(lock: Path, guarded: Path) -> Iterator[None]:
+    """The lock dies with the process, even after `kill -9`."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise ParlError(f"another process is writing to {guarded}") from None
+    with held:
+        yield
 
 
 @contextmanager
@@ -24,9 +57,10 @@ def new_directory(path: Path) -> Iterator[Path]:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        yield partial
-        for file in filter(Path.is_file, partial.rglob("*")):
-            _sync(file)
+        with writing(path):
+            yield partial
+            for file in filter(Path.is_file, partial.rglob("*")):
+                _sync(file)
         partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

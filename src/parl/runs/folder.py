@@ -1,15 +1,16 @@
 """The run folder: who may write to it, and what it holds."""
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import tomli_w
-from filelock import FileLock, Timeout
 
 from parl.errors import ParlError
 from parl.runs import atomic
@@ -27,6 +28,8 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.teacher = path / "teacher.jsonl"
         self.spending = path / "spending.json"
+        self.evaluation = path / "evaluation.json"
+        self.report = path / "report.html"
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     @property
@@ -66,14 +69,9 @@ class RunFolder:
 
     @contextmanager
     def claim(self, command: str, resume: bool, overrides: Mapping[str, Any]) -> Iterator[None]:
-        """Be the folder's only writer. The lock dies with the process, even after `kill -9`."""
+        """Be the folder's only writer."""
         self.check_usable(command, resume)
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
-        except Timeout:
-            raise ParlError(f"another process is writing to {self.path}") from None
-        with lock:
+        with atomic.sole_writer(self.path / _LOCK, self.path):
             self.check_usable(command, resume)  # another process may have finished meanwhile
             manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)}
             is_new = not self.exists
@@ -98,10 +96,17 @@ class RunFolder:
         atomic.write_text(self.config, tomli_w.dumps(settings))
 
     def write_evaluation(self, summary: Mapping[str, Any]) -> None:
-        atomic.write_text(self.path / "evaluation.json", json.dumps(summary, indent=2) + "\n")
+        atomic.write_text(self.evaluation, json.dumps(summary, indent=2) + "\n")
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
-        with self.metrics.open("a", encoding="utf-8") as file:
+        """A number that is not finite stops the run here, before its checkpoint."""
+        for name, value in line.items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ParlError(
+                    f"{name} is {value} at step {line['step']}, so training stopped with its "
+                    "checkpoints intact; try a lower learning rate"
+                )
+        with atomic.writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line, allow_nan=False) + "\n")
             # On disk before the checkpoint that follows it.
             file.flush()
@@ -115,7 +120,8 @@ class RunFolder:
         """Drop the metrics and traces of the updates after `step`, which will be run again."""
         if self.metrics.exists():
             with self.metrics.open("r+b") as file:
-                file.truncate(sum(len(line) for _, line in zip(range(step), file, strict=False)))
+                whole = (line for line in islice(file, step) if line.endswith(b"\n"))
+                file.truncate(sum(map(len, whole)))
         for trace in self.path.glob("traces/step-[0-9]*-*.jsonl"):
             if int(trace.name.split("-")[1]) > step:
                 trace.unlink()

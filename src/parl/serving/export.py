@@ -22,22 +22,29 @@ from parl.train.start import own_copy, start_model
 def export(subject: Subject, out: Path) -> None:
     if subject.checkpoint is None:
         raise ParlError("only a run of `parl train` can be exported")
-    if out.is_file() or any(out.glob("*")):
-        raise ParlError(f"{out} is not empty; choose another --out")
+    out = out.resolve()
+    with atomic.sole_writer(out.with_name(f".{out.name}.lock"), out):
+        if out.is_file() or any(out.glob("*")):
+            raise ParlError(f"{out} is not empty; choose another --out")
+        _export(subject, subject.checkpoint, out)
+
+
+def _export(subject: Subject, checkpoint: Path, out: Path) -> None:
     settings, subagent = subject.settings, subject.subagent
     family = family_of(subject, with_tasks=False)
     kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
     # The checkpoint's sub-agents may be the late ones.
     kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
     built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
-    with atomic.new_directory(out.resolve()) as folder:
+    start = start_model(settings, subject.folder)
+    with atomic.new_directory(out) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
-        tokenizer = _write(str(subject.checkpoint), folder, torch.float32)
+        tokenizer = _write(str(checkpoint), folder, torch.float32, start)
         if not (subagent.endpoint or settings.subagent.shares_policy):
-            name = own_copy(subagent.model, subject.folder) or start_model(settings, subject.folder)
+            name = own_copy(subagent.model, subject.folder) or start
             _write(name, folder / SUBAGENT_FOLDER, "auto")
         if settings.memory.admit == "learned":
-            shutil.copyfile(subject.checkpoint / GATE_FILE, folder / GATE_FILE)
+            shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
         Manifest(
             system_prompt=family.system_prompt,
             call_format=ChatCodec(tokenizer, settings.model.thinking).style or "parl",
@@ -50,8 +57,8 @@ def export(subject: Subject, out: Path) -> None:
         ).write(folder)
 
 
-def _write(name: str, folder: Path, dtype: torch.dtype | str) -> Any:
-    network, tokenizer = merged(name, dtype)
+def _write(name: str, folder: Path, dtype: torch.dtype | str, start: str = "") -> Any:
+    network, tokenizer = merged(name, dtype, start)
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return tokenizer

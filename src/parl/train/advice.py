@@ -47,8 +47,8 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
     else:
         verdict = (
             "These tasks have nothing to gain from a swarm. One agent answers in "
-            f"{median(alone or best for alone, best in steps):g} steps, and its calls are too few, already "
-            "share a turn, or need each other's results."
+            f"{median(alone or best for alone, best in steps):g} steps, and its calls are "
+            "too few, already share a turn, or need each other's results."
         )
     needed = np.percentile([best for _, best in steps], 90, method="higher")
     return {

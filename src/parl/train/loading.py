@@ -108,10 +108,14 @@ class Loader:
         return _read_network(name, self._dtype)
 
 
-def merged(name: str, dtype: torch.dtype | str) -> tuple[Any, Any]:
-    """A plain network on the CPU, with any adapter folded into it, and its tokenizer."""
+def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, Any]:
+    """A plain network on the CPU, with any adapter folded into it, and its tokenizer.
+
+    An adapter names its base by a path that a moved run no longer has, so `start` says it anew.
+    """
     disable_progress_bar()
-    network, tokenizer = _load(name, partial(_read_network, dtype=dtype))
+    is_base = start and _is_adapter(name) and not _is_adapter(start)
+    network, tokenizer = _load(name, lambda base: _read_network(start if is_base else base, dtype))
     return network.float().merge_and_unload() if _has_adapter(network) else network, tokenizer
 
 
@@ -142,6 +146,10 @@ def _read_network(name: str, dtype: torch.dtype | str) -> Any:
     return AutoModelForCausalLM.from_pretrained(
         name, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )
+
+
+def _is_adapter(name: str) -> bool:
+    return (Path(name) / "adapter_config.json").exists()
 
 
 def _has_adapter(network: Any) -> bool:

@@ -21,6 +21,7 @@ _FUNCTIONS = (
     "tools.orchestrator",
     "tools.subagent",
     "reward.own_terms",
+    "track.callbacks",
 )
 
 

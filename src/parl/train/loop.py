@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from random import Random
 from statistics import fmean
@@ -14,6 +14,7 @@ import torch
 
 from parl.episode import Episode
 from parl.method.reward import Rewarder
+from parl.report.page import write_report
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
@@ -32,6 +33,7 @@ from parl.train.recipe import Plan
 from parl.train.sampling import Batch, LocalSampler, Sampler, arenas
 from parl.train.settings import STARTER, Settings
 from parl.train.start import is_warmed_up, keep_starter, warm_start_folder
+from parl.train.tracking import Trackers
 from parl.train.warm_start import warm_start
 
 _WARM_UP_UPDATES = 3
@@ -47,6 +49,7 @@ def train(plan: Plan, observe: Observer = unobserved) -> None:
     ):
         logging.getLogger("parl").warning("the starter model knows only geo: set model.name")
     with (
+        closing(Trackers(plan)) as trackers,
         connection(settings),
         claimed(plan, "train") as folder,
         Players.of(plan) as players,
@@ -58,11 +61,17 @@ def train(plan: Plan, observe: Observer = unobserved) -> None:
             gc.collect()
             torch.cuda.empty_cache()  # on a cluster, other processes need that GPU next
         with _learner_and_sampler(plan, family, players) as (learner, sampler):
-            _reinforce(Orchestrator(learner, sampler, settings, rewarder), family, folder, observe)
+            agent = Orchestrator(learner, sampler, settings, rewarder)
+            _reinforce(agent, family, folder, observe, trackers)
+        write_report([folder.path], folder.report)
 
 
 def _reinforce(
-    agent: Orchestrator, family: TaskFamily, folder: RunFolder, observe: Observer
+    agent: Orchestrator,
+    family: TaskFamily,
+    folder: RunFolder,
+    observe: Observer,
+    trackers: Trackers,
 ) -> None:
     settings, schedule = agent.settings, agent.settings.train
     progress = pick_up(folder, agent.load_checkpoint, schedule.keep_checkpoints)
@@ -103,6 +112,7 @@ def _reinforce(
         if is_due or is_last or progress.best_step == step:
             folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", step, schedule.updates, metrics)
+        trackers.record(step, metrics)
 
 
 def _draw_tasks(settings: Settings, family: TaskFamily, step: int) -> list[Task]:

@@ -30,6 +30,7 @@ HOUSEKEEPING = (
     "model.activation_checkpointing",
     "sampler.",
     "endpoints.",
+    "track.",
     "tool.",
     "spending.",
     "judge.cache",

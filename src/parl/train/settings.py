@@ -44,6 +44,8 @@ def _check_variable(name: str) -> str:
 
 Url = Annotated[str, AfterValidator(check_url)]
 KeyVariable = Annotated[str, AfterValidator(_check_variable)]
+# Adam moves a weight by about this much, so finite gradients can never make one overflow.
+LearningRate = Annotated[float, Field(gt=0, le=100)]
 _USUAL_KEY = "OPENAI_API_KEY"
 _MOST_PROCESSES = 1024
 
@@ -169,7 +171,7 @@ class WarmStartSettings(Section, frozen=True):
     before_rl: bool = False
     updates: PositiveInt = 200
     episodes: PositiveInt = 16
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: LearningRate = 1e-4
     checkpoint_every: PositiveInt = 100
 
 
@@ -179,7 +181,7 @@ class StarterSettings(Section, frozen=True):
     width: PositiveInt = 128
     heads: PositiveInt = 4
     vocabulary: Annotated[int, Field(ge=512)] = 768
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: LearningRate = 3e-3
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -193,7 +195,7 @@ class TrainSettings(Section, frozen=True):
     tasks: PositiveInt = 8
     group_size: Annotated[int, Field(ge=2)] = 8
     temperature: PositiveFloat = 1.0
-    learning_rate: PositiveFloat = 1e-5
+    learning_rate: LearningRate = 1e-5
     adam_epsilon: PositiveFloat = 1e-8
     minibatches: PositiveInt = 1
     validate_every: PositiveInt = 10
@@ -216,6 +218,11 @@ class EvalSettings(Section, frozen=True):
     temperature: NonNegativeFloat = 0.0
 
 
+class TrackSettings(Section, frozen=True):
+    tensorboard: bool = False
+    callbacks: Names = Field(default_factory=list)
+
+
 class Settings(Section, frozen=True):
     seed: NonNegativeInt = 0
     task_family: str = "parl.tasks.geo:geo"
@@ -234,6 +241,7 @@ class Settings(Section, frozen=True):
     loss: LossSettings = LossSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
+    track: TrackSettings = TrackSettings()
     sampler: SamplerSettings = SamplerSettings()
     cluster: ClusterSettings = ClusterSettings()
     warm_start: WarmStartSettings = WarmStartSettings()

@@ -135,7 +135,8 @@ def _for_actors(plan: Plan, stack: ExitStack) -> Plan:
     share = max(endpoints.concurrency // settings.cluster.workers, 1)
     changes = {"endpoints": endpoints.model_copy(update={"concurrency": share})}
     folder = RunFolder(plan.folder.path.resolve())
-    given = {name: it for name, it in plan.given.items() if name not in settings.reward.own_terms}
+    the_drivers = [*settings.reward.own_terms, *settings.track.callbacks]
+    given = {name: it for name, it in plan.given.items() if name not in the_drivers}
     plan = replace(plan, folder=folder, settings=settings.model_copy(update=changes), given=given)
     if not (settings.tool or settings.has_prices):
         return plan

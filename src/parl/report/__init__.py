@@ -1,0 +1,1 @@
+"""Run folders and traces in, one HTML file out."""

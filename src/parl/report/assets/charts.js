@@ -1,0 +1,95 @@
+const PLOT = { width: 300, height: 150, left: 44, right: 14, top: 8, bottom: 20 };
+const DASHES = ["none", "6 3", "2 3", "8 3 2 3"];
+
+// Round values that cover the range.
+function ticks(low, high, leastStep = 0) {
+  const rough = Math.max((high - low || Math.abs(high) || 1) / 5, leastStep);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+  const first = Math.floor(low / step + 1e-9);
+  const count = Math.max(Math.ceil(high / step - 1e-9) - first, 1);
+  return Array.from({ length: count + 1 }, (_, index) => (first + index) * step);
+}
+
+// Axes, and the functions that place values on them.
+function plot(title, xTicks, yTicks) {
+  const { width, height, left, right, top, bottom } = PLOT;
+  const scale = (marks, from, to) => (value) =>
+    from + ((value - marks[0]) / (marks.at(-1) - marks[0])) * (to - from);
+  const x = scale(xTicks, left, width - right);
+  const y = scale(yTicks, height - bottom, top);
+  const node = svg(
+    "svg",
+    { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
+    yTicks.map((value) => [
+      svg("line", { class: "rule", x1: left, x2: width - right, y1: y(value), y2: y(value) }),
+      svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, short(value)),
+    ]),
+    xTicks.map((value) => svg("text", { x: x(value), y: height - 4, "text-anchor": "middle" }, short(value))),
+  );
+  return { node, x, y };
+}
+
+function lineKey(style) {
+  const line = svg("line", { x1: 0, x2: 22, y1: 6, y2: 6, "stroke-width": 2, ...style });
+  return svg("svg", { class: "key" }, line);
+}
+
+// Dashes tell the series apart. So does colour, unless it is needed for the runs.
+function seriesOf(title, runs) {
+  const labels = distinct(runs.flatMap((run) => Object.keys(run.charts[title] ?? {})));
+  const overlaid = runs.length > 1;
+  return runs.flatMap((run, number) =>
+    Object.entries(run.charts[title] ?? {}).map(([label, points]) => {
+      const place = labels.indexOf(label);
+      const dash = DASHES[place % DASHES.length];
+      const style = { stroke: colour(overlaid ? number : place), "stroke-dasharray": dash };
+      return { label: labels.length > 1 || title === "Stop reasons" ? label : "", points, style };
+    }),
+  );
+}
+
+function lineChart(title, runs) {
+  const series = seriesOf(title, runs);
+  const points = series.flatMap((each) => each.points);
+  const values = points.map((point) => point[1]);
+  const xTicks = ticks(0, Math.max(...points.map((point) => point[0])), 1);
+  const { node, x, y } = plot(title, xTicks, ticks(Math.min(0, ...values), Math.max(0, ...values)));
+  for (const { points: own, style } of series) {
+    const path = own.map(([step, value]) => `${x(step).toFixed(1)},${y(value).toFixed(1)}`).join(" ");
+    node.append(svg("polyline", { points: path, fill: "none", "stroke-width": 1.6, ...style }));
+    for (const [step, value] of own.length < 12 ? own : [])
+      node.append(svg("circle", { cx: x(step), cy: y(value), r: 2.4, fill: style.stroke }));
+  }
+
+  // The legend has the last values, or those under the pointer.
+  const legend = html("div", { class: "legend" });
+  const showAt = (step) => {
+    const nearer = (best, point) => (Math.abs(point[0] - step) < Math.abs(best[0] - step) ? point : best);
+    const entries = series.map(({ label, points: own, style }) => {
+      const [at, value] = own.reduce(nearer);
+      return html("span", {}, lineKey(style), `${label && `${label}: `}${short(value)} at ${at}`);
+    });
+    legend.replaceChildren(...entries);
+  };
+  node.addEventListener("pointermove", (event) => {
+    const box = node.getBoundingClientRect();
+    const across = ((event.clientX - box.left) / box.width) * PLOT.width;
+    showAt(((across - x(0)) / (x(xTicks.at(-1)) - x(0))) * xTicks.at(-1));
+  });
+  node.addEventListener("pointerleave", () => showAt(xTicks.at(-1)));
+  showAt(xTicks.at(-1));
+  return html("div", { class: "chart" }, html("h3", {}, title), node, legend);
+}
+
+function curvesSection(runs) {
+  const titles = distinct(runs.flatMap((run) => Object.keys(run.charts)));
+  if (!titles.length) return null;
+  return html(
+    "section",
+    { id: "curves" },
+    html("h2", {}, "Curves"),
+    faint("By update. In a long run, a point is the mean of neighbouring updates."),
+    html("div", { class: "grid" }, titles.map((title) => lineChart(title, runs))),
+  );
+}

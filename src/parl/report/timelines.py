@@ -1,0 +1,68 @@
+"""An episode as lanes of turns, with what each agent read and wrote."""
+
+import json
+from typing import Any
+
+from parl.episode import Call, Episode, Transcript, Turn
+
+MOST_CHARACTERS = 8000
+
+
+def timeline(episode: Episode, title: str) -> dict[str, Any]:
+    """A turn's `step` is its place among the critical steps, from 0."""
+    top, step = episode.orchestrator, 0
+    lanes, own_steps = [], []
+    for turn in top.turns:
+        own_steps.append(step)
+        slowest = max(turn.subagents, key=lambda agent: agent.critical_steps, default=None)
+        for agent in turn.subagents:
+            steps = range(step + 1, step + 1 + len(agent.turns))
+            lanes.append(_lane(agent, list(steps), is_critical=agent is slowest))
+        step += turn.critical_steps
+    return {
+        "title": title,
+        "score": episode.score,
+        "unscored_because": episode.unscored_because,
+        "steps": top.critical_steps,
+        "lanes": [_lane(top, own_steps, is_critical=True), *lanes],
+    }
+
+
+def _lane(agent: Transcript, steps: list[int], is_critical: bool) -> dict[str, Any]:
+    return {
+        "name": _cut(agent.name),
+        "system_prompt": _cut(agent.system_prompt),
+        "prompt": _cut(agent.prompt),
+        "critical": is_critical,
+        "stop": agent.stop_reason or "running",
+        "error": agent.error,
+        "turns": list(map(_turn, agent.turns, steps)),
+    }
+
+
+def _turn(turn: Turn, step: int) -> dict[str, Any]:
+    tool_seconds = max((call.seconds for call in turn.calls), default=0.0)
+    return {
+        "step": step,
+        "from": round(turn.started, 3),
+        "to": round(turn.ended + tool_seconds, 3),
+        "reasoning": _cut(turn.reasoning),
+        "text": _cut(turn.text),
+        "calls": list(map(_call, turn.calls)),
+    }
+
+
+def _call(call: Call) -> dict[str, Any]:
+    return {
+        "name": call.name,
+        "arguments": _cut(json.dumps(call.arguments, ensure_ascii=False)),
+        "result": _cut(call.result or ""),
+        "failed": call.failed,
+    }
+
+
+def _cut(text: str) -> str:
+    more = len(text) - MOST_CHARACTERS
+    return (
+        f"{text[:MOST_CHARACTERS]}… [{more:,} more characters in the trace]" if more > 0 else text
+    )

@@ -1,0 +1,60 @@
+"""Who hears of each update beside the metrics: warnings, TensorBoard and the user's trackers."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from parl.errors import require
+from parl.report.symptoms import UPDATES, find_symptoms
+from parl.swarm.tools import name_of
+from parl.tasks.naming import resolve_taking
+from parl.train.recipe import Plan
+
+
+class Trackers:
+    """Made before training starts, so that a wrong name shows at once."""
+
+    def __init__(self, plan: Plan) -> None:
+        settings, self._folder = plan.settings.track, plan.folder.path / "tensorboard"
+        self._callbacks: list[Callable[..., Any]] = [
+            resolve_taking("track.callbacks", name, plan.given, "step", "metrics")
+            for name in settings.callbacks
+        ]
+        if settings.tensorboard:
+            require("tensorboard", extra="tensorboard")
+            self._callbacks.append(self._to_tensorboard)
+        self._writer: Any = None
+        self._may_delegate = bool(plan.settings.budget.subagents)
+        self._recent: deque[Mapping[str, float]] = deque(maxlen=UPDATES)
+        self._warned: set[str] = set()
+
+    def record(self, step: int, metrics: Mapping[str, float]) -> None:
+        """A tracker that fails costs a warning, and never the run."""
+        self._recent.append(metrics)
+        for name, seen, remedy in find_symptoms(list(self._recent), self._may_delegate):
+            self._warn_once(name, f"{name} at update {step}. {seen} {remedy}")
+        for callback in self._callbacks:
+            try:
+                callback(step, dict(metrics))
+            except Exception as error:
+                name = name_of(callback)
+                self._warn_once(name, f"{name} failed at update {step}: {error!r}")
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            logging.getLogger("parl").warning(message)
+
+    def _to_tensorboard(self, step: int, metrics: Mapping[str, float]) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # Purging hides the updates that a resumed run does again.
+        self._writer = self._writer or SummaryWriter(self._folder, purge_step=step)
+        for name, value in metrics.items():
+            self._writer.add_scalar(name, value, step)
+        self._writer.flush()
