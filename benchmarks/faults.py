@@ -34,6 +34,7 @@ _ROUTER = ["input.encoder=", "input.size=8", "model.head_size=4", "specialists.c
 _ROUTER += ["train.epochs=2", "specialists.epochs=1", "gates.epochs=1", "train.batch_size=2"]
 _ROUTER += ["train.checkpoint_every=1"]
 _TABLE = {"columns": [["Ann", "Bo"], ["1999", "2004"]], "types": ["person", "year"]}
+_WEIGHTS = "checkpoints/last/model.safetensors"
 _PRELOADED = ["parl.train.loop", "parl.train.evaluation", "parl.serving.export", "parl.router"]
 _PRELOADED += ["parl.rl.training", "transformers.models.qwen3.modeling_qwen3", "torch._dynamo"]
 
@@ -43,24 +44,29 @@ class Command:
     words: list[str]  # all but --out
     result: str  # a file that an unbroken run and a repeated one must have in common
     resumes: bool = True
+    flag: str = "--out"
+    is_repeatable: bool = True
 
     def at(self, out: Path) -> list[str]:
-        return [*self.words, "--out", str(out), *["--resume"] * self.resumes]
+        return [*self.words, self.flag, str(out), *["--resume"] * self.resumes]
 
 
 def commands(home: Path) -> dict[str, Command]:
     geo, router = ([f"--set={each}" for each in settings] for settings in (_GEO, _ROUTER))
     (tables := home / "tables.jsonl").write_text(json.dumps(_TABLE))
-    weights, run = "checkpoints/last/model.safetensors", str(home / "train")
+    (study := home / "study.toml").write_text("[arms.only]")
+    run = str(home / "train")
     labelled = [f"--train={tables}", f"--val={tables}"]
     rl = ["rl", "PPO", "CartPole-v1", "--steps=1024", "--set=eval_every=256", "--set=envpool=false"]
     return {
-        "train": Command(["train", "geo", *geo], weights),
-        "warm-start": Command(["warm-start", "geo", *geo], weights),
-        "router": Command(["router", "train", *labelled, *router], weights),
+        "train": Command(["train", "geo", *geo], _WEIGHTS),
+        "warm-start": Command(["warm-start", "geo", *geo], _WEIGHTS),
+        "router": Command(["router", "train", *labelled, *router], _WEIGHTS),
         "export": Command(["export", run], "subagent/model.safetensors", resumes=False),
         "report": Command(["report", run], "", resumes=False),
-        "rl": Command([*rl, "--set=eval_episodes=1"], "model.pt", resumes=False),
+        "rl": Command([*rl, "--set=eval_episodes=1"], "model.pt", False, "--out", False),
+        "ablate": Command(["ablate", str(study), *geo], "only/seed-0/result.json"),
+        "run": Command(["run", "Lyon?", f"--from={run}", "--json"], "", False, "--trace", False),
     }
 
 
@@ -101,9 +107,14 @@ def _recovers(command: Command, out: Path, expected: bytes) -> str:
         if (out / "model.pt").exists():
             import_module("torch").load(out / "model.pt", weights_only=True)
         return "kept its last whole model"
-    assert not message or (not command.resumes and "is not empty" in message), message
-    assert command.result == "model.pt" or (out / command.result).read_bytes() == expected
-    if command.resumes:
+    is_there = message and ("is not empty" in message or "already exists" in message)
+    assert not message or (is_there and not command.resumes), message
+    if command.flag == "--trace":
+        assert json.loads(out.read_bytes())["orchestrator"]
+    if not command.is_repeatable:
+        return "a whole result"
+    assert (out / command.result).read_bytes() == expected
+    if command.result == _WEIGHTS:
         steps = [json.loads(line)["step"] for line in (out / "metrics.jsonl").open()]
         assert steps == list(range(1, len(steps) + 1)), steps
     return "same result"
@@ -153,7 +164,7 @@ def cut_files(command: Command, whole: Path, out: Path, expected: bytes) -> Iter
 def two_writers(command: Command, out: Path, expected: bytes) -> Iterator[str]:
     for _ in range(3):
         for message in [process.wait() for process in [Process(command.at(out)) for _ in "ab"]]:
-            causes = "another process", "is not empty", "already holds"
+            causes = "another process", "is not empty", "already"
             assert not message or any(cause in message for cause in causes), message
         yield _recovers(command, out, expected)
         _remove(out)
@@ -177,6 +188,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         home, out = Path(folder), Path(folder, "out")
         for name, command in commands(home).items():
+            if name != "train" and name not in (arguments.commands or [name]):
+                continue  # the others need train's run
             started = time.monotonic()
             assert not (message := Process(command.at(home / name)).wait()), message
             moments = [rng.uniform(0, time.monotonic() - started) for _ in range(arguments.kills)]
@@ -187,7 +200,7 @@ def main() -> None:
                 "kill": kills(command, out, expected, moments),
                 "full disk": full_disks(command, out, expected, arguments.small_disk),
                 "cut file": cut_files(command, home / name, out, expected)
-                if command.resumes
+                if command.result == _WEIGHTS
                 else (),
                 "two writers": two_writers(command, out, expected),
             }

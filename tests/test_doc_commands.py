@@ -69,7 +69,7 @@ def write_inputs():
     Path("notes/note.md").write_text("Bo is here.")
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
 def test_commands_run(page, parl, tiny_folder):
     write_inputs()
     shutil.copytree(ROOT / "tests/stored/run", "runs/demo-0", symlinks=True)
@@ -97,7 +97,7 @@ def test_records_are_read(tmp_path, monkeypatch):
     Path("tables.jsonl").write_text(tables)
     Path("tasks.jsonl").write_text(tasks)
     assert len(read_tables("tables.jsonl", 5)) == len(tables.splitlines())
-    assert len(read_tasks(Path("tasks.jsonl"))) == len(tasks.splitlines())
+    assert len(read_tasks(Path("tasks.jsonl"))) == tasks.count('"question"')
 
 
 def test_excerpts_are_from_the_examples_which_other_tests_run():

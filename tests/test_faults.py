@@ -1,4 +1,4 @@
-"""The quick part of benchmarks/faults.py and benchmarks/fuzz.py, and losses that are not numbers."""
+"""The quick part of benchmarks/faults.py and benchmarks/fuzz.py, and losses that are NaN."""
 
 import json
 import runpy

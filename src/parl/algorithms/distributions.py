@@ -51,9 +51,21 @@ class Gaussian:
         return (self._log_std + 0.5 + _HALF_LOG_2PI).sum(dim=-1)
 
     def squashed_logprob(self, before_tanh: Tensor) -> Tensor:
-        """Of tanh(x). This form of log(1 − tanh²x) stays finite where tanh rounds to ±1."""
-        stretch = 2 * (math.log(2) - before_tanh - softplus(-2 * before_tanh))
-        return self.logprob(before_tanh) - stretch.sum(dim=-1)
+        """Of tanh(x)."""
+        return self.logprob(before_tanh) - _log_slope_of_tanh(before_tanh).sum(dim=-1)
+
+    def squashed_sample(self) -> tuple[Tensor, Tensor]:
+        """tanh of a sample, and its log-prob, which is quicker to find from the noise."""
+        noise = torch.randn_like(self._mean)
+        before_tanh = torch.addcmul(self._mean, self._log_std.exp(), noise)
+        of_noise = -0.5 * noise.square() - _HALF_LOG_2PI
+        logprobs = of_noise - self._log_std - _log_slope_of_tanh(before_tanh)
+        return before_tanh.tanh(), logprobs.sum(dim=-1)
+
+
+def _log_slope_of_tanh(x: Tensor) -> Tensor:
+    """This form of log(1 − tanh²x) stays finite where tanh rounds to ±1."""
+    return 2 * (math.log(2) - x - softplus(-2 * x))
 
 
 def distribution(output: Any, continuous: bool) -> Categorical | Gaussian:

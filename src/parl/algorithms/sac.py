@@ -31,9 +31,8 @@ class SAC(OffPolicy):
 
     def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and their log-probs as (B, 1). Both carry gradients."""
-        policy = self._policy(obs)
-        before_tanh = policy.sample()
-        return before_tanh.tanh(), policy.squashed_logprob(before_tanh)[..., None]
+        actions, logprobs = self._policy(obs).squashed_sample()
+        return actions, logprobs[..., None]
 
     def learn(
         self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor

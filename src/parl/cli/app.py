@@ -1,5 +1,6 @@
 """The command's entry point, and the options that its sub-commands share."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -40,6 +41,8 @@ def main() -> None:
 
 
 def run_command(command: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a user's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command(prog_name=name)
     except (ParlError, OSError) as error:

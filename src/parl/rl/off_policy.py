@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from parl import algorithms
+from parl.algorithms.distributions import Gaussian
 from parl.errors import ParlError, UsageError
 from parl.rl.agent import RlAgent, no_logprobs, to_array
 from parl.rl.envs import Array, Shape
@@ -97,13 +98,13 @@ class ControlAgent(FromMemory):
         algorithm = getattr(algorithms, name)
         return algorithm(model, settings.gamma, settings.tau, **rates, **own.get(name, {}))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
         size = len(obs), self.shape.actions
         if steps < self.settings.warm_up:
             actions = np.random.uniform(-1, 1, size)
         elif self.name == "SAC":
-            actions = to_array(self.alg.sample(obs)[0])
+            actions = to_array(Gaussian(*self.alg.model.policy(self._tensor(obs))).sample().tanh())
         else:
             actions = self.predict(obs) + np.random.normal(0, self.settings.noise, size)
         return actions.clip(-1, 1).astype(np.float32), no_logprobs(obs)

@@ -53,7 +53,10 @@ def train(
     """Returns the lines of metrics, one for each evaluation."""
     folder, settings = RunFolder(out), job.settings
     if folder.exists:
-        raise ParlError(f"{out} already holds a run; choose another --out")
+        raise ParlError(
+            f"{out} already holds a run; choose another --out. To go on from its model, add "
+            f"--set weights={out / 'model.pt'}"
+        )
     folder.check_usable("rl", resume=False)
     learner = Actor(job)
     if settings.weights:
