@@ -20,7 +20,8 @@ from report import show
 
 from parl.router import Annotator, storage
 from parl.router.columns import Columns
-from parl.router.evaluation import policies
+from parl.router.evaluation import Exam, policies
+from parl.router.network import Prediction
 from parl.router.settings import RouterSettings
 from parl.router.tables import read_tables
 
@@ -42,6 +43,15 @@ def without_repeats(test: Path, train: Path) -> list[dict[str, Any]]:
     return tables
 
 
+def recall_alone(annotator: Annotator, test: Path) -> dict[str, float]:
+    """The votes of all specialists' memories, without any network."""
+    network, tables = annotator._network, read_tables(test, _CELLS)
+    exam = Exam(tables, annotator._columns(tables), network.labels)
+    tokens, numbers = exam.columns.tokens(), range(len(network.layout.families))
+    votes = torch.stack([network.specialist(number).recall(tokens) for number in numbers], dim=1)
+    return exam.marks(Prediction(votes.sum(dim=1), torch.ones(votes.shape[:2])))
+
+
 def one_seed(files: dict[str, Path], out: Path, seed: int) -> dict[str, Any]:
     run, started = out / f"routed-{seed}", time.monotonic()
     annotator = Annotator.train(files["train"], files["val"], run, {"seed": seed}, resume=True)
@@ -55,6 +65,7 @@ def one_seed(files: dict[str, Path], out: Path, seed: int) -> dict[str, Any]:
     summary["policies"]["primary, as long"] = control.evaluate(files["test"])["policies"]["routed"]
     summary["policies"]["routed, new columns"] = new["policies"]["routed"]
     summary["policies"]["primary, new columns"] = new["policies"]["primary"]
+    summary["policies"]["recall alone"] = recall_alone(annotator, files["test"])
     return summary | {"minutes": minutes, "control_epochs": as_long}
 
 
@@ -80,7 +91,7 @@ def draw_domains(summary: dict[str, Any], path: Path) -> None:
     shares = 100 * torch.tensor(list(domains.values())).T
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
     axes.set_xticks(range(len(domains)), list(domains), rotation=40, ha="right")
-    axes.set_yticks(range(len(shares)), [", ".join(own[:2]) + ", …" for own in summary["families"]])
+    axes.set_yticks(range(len(shares)), [",\n".join(own[:2]) for own in summary["families"]])
     axes.set_ylabel("specialist, by its most typical labels")
     figure.colorbar(image, label="% of the domain's columns that wake it")
     figure.savefig(path, dpi=100)

@@ -112,6 +112,8 @@ def test_pqn_regresses_the_chosen_values():
 
 def test_a2c_sums_its_losses_and_adds_the_entropy():
     batch = STATES, tensor([0, 1]), tensor([2.0, -1.0]), tensor([3.0, 1.0])
+    chances, _ = A2C(Chooser(), CONFIG).prob_and_value(batch[0])
+    torch.testing.assert_close(chances, Chooser().policy(batch[0]).softmax(dim=1))
     losses = A2C(Chooser(), CONFIG).learn(*batch, 0.1, -0.01)
     policy, value = -(2 * log(0.25) - log(0.75)), (4 + 1) / 2
     total = policy + 0.5 * value - 0.01 * 2 * ENTROPY

@@ -102,7 +102,7 @@ def test_a_resumed_run_is_the_same_run(run, tables, tmp_path):
 
         with pytest.raises(KeyboardInterrupt):
             train(tables, tmp_path, resume=True, observe=observe)
-    with pytest.raises(ParlError, match="other training tables"):
+    with pytest.raises(ParlError, match="other training or validation tables"):
         Annotator.train(tables / "val.jsonl", tables / "val.jsonl", tmp_path, resume=True)
     with pytest.raises(ParlError, match="started with seed = 0"):
         train(tables, tmp_path, {"seed": 1}, resume=True)

@@ -13,7 +13,8 @@ from parl.tasks.corpus import Corpus
 from parl.tasks.documents import Document, pages_of, read_documents
 from parl.train.demonstrations import scripted_syllabus
 from parl.train.equipment import family_of
-from parl.train.recipe import Subject, load_settings
+from parl.train.recipe import load_settings
+from parl.train.subject import Subject
 
 DOCUMENTS = [
     Document("a", "Mur", "The Mur is a river. It flows through Graz."),

@@ -30,9 +30,10 @@ from parl.tasks.mcp_tools import mcp_tools
 from parl.tasks.splits import complete_splits
 from parl.train.equipment import family_of
 from parl.train.loading import Loader
-from parl.train.recipe import Subject, load_settings
+from parl.train.recipe import load_settings
 from parl.train.rollout import Arena
 from parl.train.settings import ModelSettings
+from parl.train.subject import Subject
 
 CREATE = write_call("create_subagent", name="w", system_prompt="Work.")
 

@@ -20,7 +20,8 @@ from parl.serving.export import export
 from parl.swarm.seeds import derive_seed
 from parl.train.evaluation import evaluate
 from parl.train.loop import train
-from parl.train.recipe import find_subject, plan_run
+from parl.train.recipe import plan_run
+from parl.train.subject import find_subject
 
 QUICK_GEO = ["train.updates=1", "train.tasks=4", "train.validation_tasks=1", "eval.tasks=3"]
 QUICK_GEO += ["model.device=cpu", "budget.critical_steps=30"]

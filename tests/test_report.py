@@ -147,6 +147,7 @@ def test_long_curves_keep_their_means_and_the_gap_its_spike():
         ({"delegation_rate_splittable": 0.05}, "Serial collapse", "reward.parallel_weight"),
         ({"delegation_rate": 0.0, "delegation_rate_unsplittable": 0.0}, None, None),
         ({"r_finish": 0.1}, "Spurious parallelism", "reward.finish_weight"),
+        ({"r_finish": 0.0, "tool_calls": 0}, None, None),
         ({"r_needless": -0.3}, "Spurious parallelism", "reward.needless_weight"),
         ({"groups_with_signal": 0.1}, "Groups without signal", "train.temperature"),
         ({"groups_with_signal": 0.0, "score": 0.0}, "Groups without signal", "warm_start"),
@@ -154,7 +155,7 @@ def test_long_curves_keep_their_means_and_the_gap_its_spike():
     ],
 )
 def test_each_symptom_names_a_setting(change, name, setting):
-    found = find_symptoms([HEALTHY] * 9 + [HEALTHY | change] * 5, may_delegate=True)
+    found = find_symptoms([HEALTHY] * 9 + [HEALTHY | change] * 5, {})
     assert [(s.name, setting in s.remedy) for s in found] == [(name, True)] * bool(name)
 
 

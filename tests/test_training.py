@@ -16,7 +16,8 @@ from parl.episode import Episode
 from parl.errors import ParlError
 from parl.train.evaluation import evaluate
 from parl.train.loop import train
-from parl.train.recipe import STARTER_PATH, find_subject, plan_run
+from parl.train.recipe import STARTER_PATH, plan_run
+from parl.train.subject import find_subject
 from parl.train.warm_start import warm_start
 
 SHORT = [

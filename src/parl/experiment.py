@@ -14,7 +14,8 @@ from parl.tasks.naming import IN_MEMORY, name_for
 from parl.train.answering import Answer, Answerer
 from parl.train.evaluation import evaluate
 from parl.train.players import Players
-from parl.train.recipe import Subject, find_subject, load_settings, plan_run
+from parl.train.recipe import default_recipe, load_settings, plan_run
+from parl.train.subject import Subject, find_subject
 
 Function = Callable[..., Any] | str
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -110,7 +111,8 @@ class Experiment:
     def _subject(self) -> Subject:
         if RunFolder(self._out).exists:
             return replace(find_subject(str(self._out), None, self._changes), given=self._given)
-        return Subject(load_settings(self._recipe, self._changes), given=self._given)
+        recipe = self._recipe or default_recipe(self._changes)
+        return Subject(load_settings(recipe, self._changes), given=self._given)
 
     def _name(self, key: str, value: Any) -> str:
         """The name that stands for the value in the settings."""

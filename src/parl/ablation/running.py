@@ -22,14 +22,9 @@ from parl.train.equipment import family_of
 from parl.train.evaluation import SCRIPTED, evaluate
 from parl.train.observer import Observer, unobserved
 from parl.train.own_terms import load_own_terms
-from parl.train.recipe import (
-    HOUSEKEEPING,
-    Subject,
-    find_subject,
-    load_settings,
-    plan_run,
-)
+from parl.train.recipe import HOUSEKEEPING, load_settings, plan_run
 from parl.train.settings import Settings
+from parl.train.subject import Subject, find_subject
 
 _MARKER = "study.json"
 _RESULT = "result.json"

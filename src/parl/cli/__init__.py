@@ -3,8 +3,13 @@
 Heavy imports wait until the arguments and settings have been checked.
 """
 
-# Each adds its commands.
-from parl.cli import classic, reporting, routing, serving, studying, training, using  # noqa: F401
+from importlib import import_module
+
 from parl.cli.app import main
 
 __all__ = ["main"]
+
+# Each adds its commands, and `--help` lists them in this order.
+_MODULES = "training", "asking", "reporting", "serving", "scoring", "studying", "classic", "routing"
+for _module in _MODULES:
+    import_module(f"parl.cli.{_module}")

@@ -30,6 +30,9 @@ Endpoint = Annotated[
 ServedModel = Annotated[
     str | None, typer.Option(metavar="NAME", help="The model that the endpoint serves.")
 ]
+Source = Annotated[
+    str | None, typer.Option("--from", metavar="DIR|FILE.toml", help="A run folder, or settings.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Checkpoint = Annotated[
     str | None, typer.Option(metavar="NAME", help="best (the default), last or step-N.")

@@ -23,7 +23,7 @@ def export(
 ) -> None:
     """Write merged weights, with the prompts, tools' schemas and budgets that they expect."""
     from parl.display.progress import interruptible
-    from parl.train.recipe import find_subject
+    from parl.train.subject import find_subject
 
     subject = find_subject(str(run), checkpoint, overrides or ())
     with interruptible():

@@ -21,7 +21,7 @@ from parl.cli.app import (
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
-    from parl.train.recipe import Subject
+    from parl.train.subject import Subject
 
 _TRIED_TASKS = 20
 
@@ -48,7 +48,8 @@ def train(
     """Train an orchestrator with PARL."""
     from parl.display.progress import interruptible, watching
     from parl.report.page import write_report
-    from parl.train.recipe import find_subject, plan_run
+    from parl.train.recipe import plan_run
+    from parl.train.subject import find_subject
 
     plan = plan_run("train", recipe, overrides or (), out, resume)
     with interruptible(resumable=out), watching() as observe:
@@ -57,8 +58,9 @@ def train(
         loop.train(plan, observe)
     if evaluate:
         subject = replace(find_subject(str(out)), spends_for_the_run=True)
-        plan.folder.write_evaluation(_evaluate(subject, seed=0, as_json=False))
-        write_report([out], plan.folder.report)
+        with plan.folder.claim("train", True, plan.overrides):
+            plan.folder.write_evaluation(_evaluate(subject, seed=0, as_json=False))
+            write_report([out], plan.folder.report)
     typer.echo(f"The report is in {plan.folder.report}")
     typer.echo(f"The best model is in {plan.folder.checkpoints.find('best')}")
 
@@ -106,7 +108,8 @@ def evaluate(
 
     With --endpoint or --limit, try settings without training, and get advice.
     """
-    from parl.train.recipe import find_subject, typed_overrides
+    from parl.train.recipe import typed_overrides
+    from parl.train.subject import find_subject
 
     changes: dict[str, Any] = {}
     if tasks:

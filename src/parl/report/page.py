@@ -11,7 +11,7 @@ from parl.errors import ParlError
 from parl.report.reading import read_source
 from parl.runs import atomic
 
-MOST_SOURCES = 12
+MOST_SOURCES = 7  # as many as there are colours
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("dom.js", "charts.js", "verdict.js", "episodes.js", "main.js")
 _MARK = '<meta name="generator" content="parl">'

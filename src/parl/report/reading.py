@@ -43,7 +43,7 @@ def _read_run(folder: RunFolder) -> dict[str, Any]:
     settings = read_settings(folder.config) if folder.config.exists() else {}
     total = settings.get("train.updates", done)
     moments = _before_and_after(folder)
-    symptoms = find_symptoms(lines, may_delegate=bool(settings.get("budget.subagents", 1)))
+    symptoms = find_symptoms(lines, settings)
     return run | {
         "status": f"{done:,} updates"
         if done >= total
@@ -133,10 +133,12 @@ def _row(*values: Any) -> dict[str, Any]:
 
 
 def _side_by_side(moments: dict[str, list[Episode]]) -> list[dict[str, Any]]:
-    """Every validation has the same tasks in the same order."""
+    """The tasks that every one of the validations has."""
+    by_task = [{(e.task_id, e.orchestrator.prompt): e for e in each} for each in moments.values()]
+    shared = (key for own in by_task[:1] for key in own if key in by_task[-1])
     tasks: list[dict[str, Any]] = []
     shown = Counter[str]()
-    for episodes in zip(*moments.values(), strict=False):
+    for episodes in ([own[key] for own in by_task] for key in shared):
         shown[episodes[0].kind] += 1
         if shown[episodes[0].kind] <= _TASKS_OF_A_KIND and len(tasks) < _MOST_TASKS:
             tasks.append(_task(episodes[0], list(map(timeline, episodes, moments))))

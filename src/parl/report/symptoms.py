@@ -15,13 +15,15 @@ class Symptom(NamedTuple):
     remedy: str
 
 
-def find_symptoms(lines: Sequence[Mapping[str, Any]], may_delegate: bool) -> list[Symptom]:
+def find_symptoms(lines: Sequence[Mapping[str, Any]], settings: Mapping[str, Any]) -> list[Symptom]:
+    """`settings` are the run's, by dotted key."""
     recent = lines[-UPDATES:]
     if len(recent) < UPDATES or not all("groups_with_signal" in line for line in recent):
         return []
     names = {name for line in recent for name in line}
     means = {name: fmean(line[name] for line in recent if name in line) for name in names}
-    found = [_serial_collapse(means), _spurious_parallelism(means)] if may_delegate else []
+    found = [_serial_collapse(means), _spurious_parallelism(means, settings)]
+    found = found if settings.get("budget.subagents", 1) else []
     return list(filter(None, [*found, _no_signal(means)]))
 
 
@@ -40,15 +42,19 @@ def _serial_collapse(means: Mapping[str, float]) -> Symptom | None:
     )
 
 
-def _spurious_parallelism(means: Mapping[str, float]) -> Symptom | None:
+def _spurious_parallelism(
+    means: Mapping[str, float], settings: Mapping[str, Any]
+) -> Symptom | None:
     name, rate = "Spurious parallelism", means["delegation_rate"]
-    if rate > _RARELY and (idle := 1 - means["r_finish"] / rate) > 0.5:
+    has_tools = means.get("tool_calls", 1) > 0  # without which no work counts as real
+    if has_tools and rate > _RARELY and (idle := 1 - means["r_finish"] / rate) > 0.5:
         seen = f"{idle:.0%} of the sub-agents finished no real work."
         return Symptom(name, seen, "Try a higher reward.finish_weight or a lower parallel_weight.")
     remedy = "Try a higher reward.needless_weight, or more train.updates."
     if (share := means.get("delegation_rate_unsplittable", 0)) > _OFTEN:
         return Symptom(name, f"{share:.0%} of the tasks that cannot gain were delegated.", remedy)
-    if means["score"] and (share := -means["r_needless"] / means["score"]) > _OFTEN:
+    counts = has_tools and settings.get("reward.needless_weight", 1) and means["score"]
+    if counts and (share := -means["r_needless"] / means["score"]) > _OFTEN:
         return Symptom(name, f"{share:.0%} of the score came with needless delegation.", remedy)
     return None
 

@@ -12,7 +12,7 @@ from parl.method.loss import LossSettings, token_losses
 from parl.method.schedules import linear, three_phase
 from parl.router import rewards
 from parl.router.columns import END_TOKEN, Columns
-from parl.router.network import Network, Prediction
+from parl.router.network import Network
 from parl.router.readers import for_gates
 from parl.router.settings import RouterSettings
 
@@ -37,11 +37,6 @@ class RouterLearner(Algorithm):
     def __init__(self, model: Network, settings: RouterSettings) -> None:
         super().__init__(model)
         self.settings = settings
-
-    @torch.no_grad()
-    def predict(self, tokens: Tensor) -> Prediction:
-        prediction: Prediction = self.model.eval()(tokens.to(self.model.device))
-        return prediction
 
     def _optimize(self, *groups: tuple[Iterable[nn.Parameter], float, float]) -> None:
         """Each group has its weights, their highest learning rate, and the matrices' decay."""
@@ -157,7 +152,7 @@ class Routing(RouterLearner):
         loss = self._label_loss(batch, swarm.fuse(answers, active[END_TOKEN]))
         return {name: term.mean().item() for name, term in terms.items()} | {
             "loss": self._descend(loss, progress),
-            "active_specialists": active.float().mean().item(),
+            "active_specialists": active.sum(dim=-1).float().mean().item(),
             "clipped": clipped,
             "lambda_parallel": swarm.lambda_parallel,
             "lambda_finish": swarm.lambda_finish,

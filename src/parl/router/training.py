@@ -48,15 +48,15 @@ def train(
 ) -> None:
     """Trains, or goes on, in a folder that has been claimed."""
     checkpoints, cells = folder.checkpoints, settings.input.cells
-    progress = checkpoints.progress()
+    progress, digest = checkpoints.progress(), _digest([*tables, *validation])
     _seed(settings, 0)
     if progress.step:
         network = storage.load_network(checkpoints.find("last"), settings, features)
-        if network.layout.tables_digest != _digest(tables):
-            raise ParlError(f"{folder.path} was started with other training tables")
+        if network.layout.tables_digest != digest:
+            raise ParlError(f"{folder.path} was started with other training or validation tables")
         data = _labelled(tables, network.labels, features, cells, observe)
     else:
-        network, data = _new_network(settings, tables, features, observe)
+        network, data = _new_network(settings, tables, digest, features, observe)
     checkpoints.tidy(_KEPT_CHECKPOINTS)
     folder.rewind(progress.step)
     reading = _reporting(observe, "reading validation")
@@ -79,7 +79,7 @@ def train(
             if not isinstance(learner, Specializing):
                 marks = exam.marks(predict(network, exam.columns))
                 metrics |= {f"validation/{name}": mark for name, mark in marks.items()}
-                value = _merit(marks, settings) if stage is stages[-1] else None
+                value = _merit(marks, settings, network) if stage is stages[-1] else None
                 if isinstance(learner, Pretraining):
                     network.keep_if_best_alone(marks["macro_f1"])
             metrics["seconds"] = time.monotonic() - started
@@ -123,15 +123,19 @@ def _shuffled(rows: int, size: int, count: int) -> Iterator[torch.Tensor]:
     yield from order.split(size)[:count]
 
 
-def _merit(marks: Mapping[str, float], settings: RouterSettings) -> float:
+def _merit(marks: Mapping[str, float], settings: RouterSettings, network: Network) -> float:
     """Macro-F1, less a point for each hundredth of the specialists that is over the limit."""
-    count = settings.specialists.count
+    count = len(network.layout.families)
     allowed = max(settings.gates.most_active * count, 1)
     return marks["macro_f1"] - max(marks["active_specialists"] - allowed, 0) / max(count, 1)
 
 
 def _new_network(
-    settings: RouterSettings, tables: Sequence[Table], features: Features, observe: Observer
+    settings: RouterSettings,
+    tables: Sequence[Table],
+    digest: str,
+    features: Features,
+    observe: Observer,
 ) -> tuple[Network, Batch]:
     labels, cells = Labels.found_in(tables), settings.input.cells
     columns = filled_columns(tables, cells)
@@ -145,9 +149,7 @@ def _new_network(
     sizes = [int(data.targets[:, family].any(dim=1).sum()) for family in families]
     capacities = [Recall.capacity(size, len(tokens)) for size in sizes]
     _seed(settings, 0)  # so that the primary starts the same with any number of specialists
-    network = Network(
-        settings, Layout(labels.by_task, families, capacities, _digest(tables)), features
-    )
+    network = Network(settings, Layout(labels.by_task, families, capacities, digest), features)
     for number in range(count):
         network.specialist(number).recall.fit(tokens, data.targets * network.is_own(number))
     return network, data

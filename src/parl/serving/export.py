@@ -14,9 +14,9 @@ from parl.serving.manifest import SUBAGENT_FOLDER, BuiltIn, Manifest, ToolDescri
 from parl.train.equipment import family_of
 from parl.train.gate import GATE_FILE
 from parl.train.loading import merged
-from parl.train.recipe import Subject
 from parl.train.settings import AgentSettings
 from parl.train.start import own_copy, start_model
+from parl.train.subject import Subject
 
 
 def export(subject: Subject, out: Path) -> None:

@@ -20,8 +20,9 @@ from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
 from parl.train.answering import Answer, check_question
 from parl.train.players import Players
-from parl.train.recipe import Subject, load_settings
+from parl.train.recipe import load_settings
 from parl.train.settings import AgentSettings
+from parl.train.subject import Subject
 
 _KEY = "subagent.api_key_env"
 

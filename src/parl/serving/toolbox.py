@@ -10,7 +10,7 @@ from parl.spending.tools import with_terms
 from parl.swarm.tools import Tool
 from parl.tasks.assembly import load_family
 from parl.tasks.settings import TaskSettings
-from parl.train.recipe import Subject
+from parl.train.subject import Subject
 
 
 def bind_tools(manifest: Manifest, subject: Subject) -> list[list[Tool]]:

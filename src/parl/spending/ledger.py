@@ -4,11 +4,11 @@ import asyncio
 import json
 import time
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
-from parl.errors import ParlError
 from parl.spending.settings import PaidToolSettings
 from parl.swarm.engine import Halt
 
@@ -40,10 +40,14 @@ class Ledger:
 
     def __init__(self, cap: float = 0.0, path: Path | None = None) -> None:
         self._cap, self._path = cap, path
-        self._accounts = _read(path) if path else {}
         self._rooms: dict[tuple[Any, str], asyncio.Semaphore] = {}
         self._open: dict[int, tuple[str, asyncio.Semaphore, float, asyncio.TimerHandle]] = {}
         self._tickets = count(1)
+
+    @cached_property
+    def _accounts(self) -> dict[str, _Account]:
+        """Read at first use, by when the run's folder has been claimed."""
+        return _read(self._path) if self._path else {}
 
     @property
     def spent(self) -> float:
@@ -145,4 +149,4 @@ def _read(path: Path) -> dict[str, _Account]:
             for name, it in saved.items()
         }
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise ParlError(f"{path} is damaged; move it away to count from nothing") from None
+        raise Halt(f"{path} is damaged; move it away to count from nothing") from None

@@ -58,7 +58,8 @@ class PaidTool(Tool):
         try:
             result = await self._paid(key, call, setting)
         except ToolError as error:
-            self._accounts.cache.put(key, {"error": str(error)})
+            if not self._accounts.cache.get(key):  # another worker may have had better luck
+                self._accounts.cache.put(key, {"error": str(error)})
             raise
         self._accounts.cache.put(key, {"result": result})
         return result

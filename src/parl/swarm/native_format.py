@@ -84,9 +84,9 @@ def _read_parameters(call: Call, body: str, tools: Sequence[Tool]) -> None:
     set_arguments(call, arguments)
 
 
-def _typed(text: str, schema: dict[str, Any]) -> Any:
+def _typed(text: str, schema: Any) -> Any:
     """This style quotes nothing, so only the schema tells the number 7 from the text "7"."""
-    types = [choice.get("type") for choice in schema.get("anyOf", [schema])]
+    types = _types(schema)
     if "null" in types and text in ("null", "None"):
         return None
     if "string" in types:
@@ -95,6 +95,14 @@ def _typed(text: str, schema: dict[str, Any]) -> Any:
         return from_json(text.lower() if text in ("True", "False") else text, allow_inf_nan=False)
     except ValueError:
         return text
+
+
+def _types(schema: Any) -> list[Any]:
+    if not isinstance(schema, dict):  # `true` is a schema too
+        return []
+    own = schema.get("type")
+    listed = [kind for choice in schema.get("anyOf", ()) for kind in _types(choice)]
+    return listed + (own if isinstance(own, list) else [own])
 
 
 def _as_text(value: Any) -> str:

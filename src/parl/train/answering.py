@@ -13,8 +13,8 @@ from parl.runs import atomic
 from parl.swarm.event_loop import run_to_end
 from parl.train.equipment import family_of
 from parl.train.players import Players
-from parl.train.recipe import Subject
 from parl.train.rollout import Arena
+from parl.train.subject import Subject
 
 
 @dataclass(frozen=True)

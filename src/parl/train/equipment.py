@@ -9,7 +9,8 @@ from parl.tasks.grading import Score
 from parl.tasks.settings import TaskSettings
 from parl.train.judge import Judge
 from parl.train.players import Players
-from parl.train.recipe import Plan, Subject
+from parl.train.recipe import Plan
+from parl.train.subject import Subject
 
 
 def family_of(run: Plan | Subject, with_tasks: bool = True) -> TaskFamily:

@@ -28,8 +28,8 @@ from parl.train.metrics import (
 )
 from parl.train.observer import Observer, unobserved
 from parl.train.players import Player, Players, codec_of
-from parl.train.recipe import Subject
 from parl.train.rollout import Arena
+from parl.train.subject import Subject
 
 MULTI_CALL = "scripted_multi_call"
 SCRIPTED = "scripted"

@@ -16,9 +16,10 @@ from parl.spending.accounts import Accounts, TokenMeter
 from parl.swarm.engine import ChatEngine
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.memory import Gate
-from parl.train.recipe import Plan, Subject
+from parl.train.recipe import Plan
 from parl.train.settings import AgentSettings, Settings
 from parl.train.start import own_copy, start_model
+from parl.train.subject import Subject
 
 if TYPE_CHECKING:
     from parl.train.language_model import LanguageModel

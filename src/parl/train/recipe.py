@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from parl.runs.settings import build_settings, flatten, nearest, read_overrides,
 from parl.spending.accounts import Accounts
 from parl.tasks.naming import Given
 from parl.train.locations import locate, with_checkpoints
-from parl.train.settings import AgentSettings, ClusterSettings, Settings
+from parl.train.settings import ClusterSettings, Settings
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 STARTER_PATH = RECIPES / "starter"
@@ -60,27 +59,6 @@ class Plan:
     given: Given = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What to evaluate or ask. Without a checkpoint there is only the untrained model."""
-
-    settings: Settings
-    folder: RunFolder | None = None
-    checkpoint: Path | None = None
-    given: Given = field(default_factory=dict)
-    spends_for_the_run: bool = False  # or counts towards the cap from nothing
-
-    @cached_property
-    def accounts(self) -> Accounts:
-        return Accounts.open(self.settings.spending, self.folder, self.spends_for_the_run)
-
-    @property
-    def subagent(self) -> AgentSettings:
-        """The sub-agents that the checkpoint was trained with."""
-        step = int(self.checkpoint.name.removeprefix("step-")) if self.checkpoint else 0
-        return self.settings.subagent_at(step)
-
-
 def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
     """The settings in a recipe or a TOML file, if any, with the overrides on top."""
     return _build((_read_recipe(source) if source else {}) | typed_overrides(overrides))
@@ -88,7 +66,7 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:
     """geo, unless tasks or tools are named: they must not inherit its tool and its score."""
-    return None if _has_own_work(changes) else "geo"
+    return None if _has_own_work(changes) or changes.get("model.endpoint") else "geo"
 
 
 def plan_run(
@@ -121,30 +99,12 @@ def _plan(folder: RunFolder, settings: Settings, resume: bool, changes: dict[str
     return Plan(folder, settings, resume, changes, accounts)
 
 
-def find_subject(source: str, checkpoint: str | None = None, overrides: Overrides = ()) -> Subject:
-    """From a run folder, a recipe or a TOML file."""
-    folder, changes = RunFolder(Path(source)), typed_overrides(overrides)
-    if not folder.exists and (source.lower().endswith(".toml") or source in _recipes()):
-        if checkpoint:
-            raise ParlError(f"--checkpoint needs a run folder, and {source} is not one")
-        return Subject(load_settings(source, changes))
-    command = folder.manifest().get("command")
-    if command not in ("train", "warm-start"):
-        raise ParlError(f"{source} was made by `parl {command}`, and holds no orchestrator")
-    if changes.get("model.endpoint"):
-        raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
-    path = folder.checkpoints.find(checkpoint or "best")
-    if command == "warm-start":
-        return Subject(load_settings(str(folder.config), changes | {"model.name": str(path)}))
-    return Subject(load_settings(str(folder.config), changes), folder, path)
-
-
-def _recipes() -> dict[str, Path]:
+def built_in_recipes() -> dict[str, Path]:
     return {path.stem: path for path in RECIPES.glob("*.toml")}
 
 
 def _read_recipe(source: str) -> dict[str, Any]:
-    recipes = _recipes()
+    recipes = built_in_recipes()
     if source in recipes:
         return read_settings(recipes[source])
     if not source.lower().endswith(".toml") and not Path(source).is_file():

@@ -1,5 +1,6 @@
 """Who hears of each update beside the metrics: warnings, TensorBoard and the user's trackers."""
 
+import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -7,6 +8,8 @@ from typing import Any
 
 from parl.errors import require
 from parl.report.symptoms import UPDATES, find_symptoms
+from parl.runs.settings import flatten
+from parl.swarm.event_loop import run_to_end
 from parl.swarm.tools import name_of
 from parl.tasks.naming import resolve_taking
 from parl.train.recipe import Plan
@@ -25,18 +28,19 @@ class Trackers:
             require("tensorboard", extra="tensorboard")
             self._callbacks.append(self._to_tensorboard)
         self._writer: Any = None
-        self._may_delegate = bool(plan.settings.budget.subagents)
+        self._settings = flatten(plan.settings.model_dump())
         self._recent: deque[Mapping[str, float]] = deque(maxlen=UPDATES)
         self._warned: set[str] = set()
 
     def record(self, step: int, metrics: Mapping[str, float]) -> None:
         """A tracker that fails costs a warning, and never the run."""
         self._recent.append(metrics)
-        for name, seen, remedy in find_symptoms(list(self._recent), self._may_delegate):
+        for name, seen, remedy in find_symptoms(list(self._recent), self._settings):
             self._warn_once(name, f"{name} at update {step}. {seen} {remedy}")
         for callback in self._callbacks:
             try:
-                callback(step, dict(metrics))
+                if inspect.iscoroutine(result := callback(step, dict(metrics))):
+                    run_to_end(result)
             except Exception as error:
                 name = name_of(callback)
                 self._warn_once(name, f"{name} failed at update {step}: {error!r}")

@@ -23,9 +23,9 @@ from parl.train.evaluation import Evaluation, single_agent, warn_of_unscored
 from parl.train.metrics import MEASURES, USAGE
 from parl.train.observer import Observer, unobserved
 from parl.train.players import Players
-from parl.train.recipe import Subject
 from parl.train.rollout import Arena
 from parl.train.settings import check_url
+from parl.train.subject import Subject
 
 _DRAWS_FOR_A_TASK = 50
 

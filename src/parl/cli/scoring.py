@@ -1,4 +1,4 @@
-"""The commands that need no training: `run`, `tasks` and `score`."""
+"""The commands `tasks` and `score`."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,81 +8,20 @@ import typer
 
 from parl.cli.app import (
     AsJson,
-    Checkpoint,
-    Corpus,
-    Endpoint,
     Overrides,
-    ServedModel,
+    Source,
     app,
     echo_json,
 )
-from parl.display.progress import interruptible, quietly
-from parl.display.text import printable, printable_lines
-from parl.errors import ParlError
+from parl.display.progress import quietly
+from parl.display.text import printable
 
 if TYPE_CHECKING:
     from parl.tasks.family import Task
-    from parl.train.recipe import Subject
+    from parl.train.subject import Subject
 
 _SHOWN_TASKS = 10
 _SHOWN_CHARACTERS = 200
-
-Source = Annotated[
-    str | None, typer.Option("--from", metavar="DIR|FILE.toml", help="A run folder, or settings.")
-]
-
-
-@app.command()
-def run(
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
-    source: Source = None,
-    endpoint: Endpoint = None,
-    model: ServedModel = None,
-    corpus: Corpus = None,
-    context: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
-    ] = None,
-    trace: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to save the trace.")
-    ] = None,
-    checkpoint: Checkpoint = None,
-    overrides: Overrides = None,
-    as_json: AsJson = False,
-) -> None:
-    """Answer one question with a trained run or an endpoint."""
-    from parl.display.live import following
-    from parl.train.answering import Answerer, check_question
-    from parl.train.players import Players
-    from parl.train.recipe import Subject, find_subject, load_settings, typed_overrides
-
-    check_question(question)
-    if bool(endpoint) != bool(model) or not (source or endpoint):
-        raise ParlError("give --from DIR, or --endpoint URL with --model NAME")
-    if trace and trace.exists():
-        raise ParlError(f"{trace} already exists; choose another --trace")
-    if not all("=" in pair for pair in context or ()):
-        raise ParlError("--context needs name=value")
-    hidden = dict(pair.split("=", 1) for pair in context or ())
-    flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
-    changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
-    if source:
-        subject = find_subject(source, checkpoint, changes)
-    else:
-        subject = Subject(load_settings(None, {"task_family": ""} | changes))
-    with interruptible(), quietly(), Players.of(subject) as players:
-        answerer = Answerer(subject, players)
-        with following() as watch:
-            result = answerer.answer(question, trace, watch, hidden)
-    if as_json:
-        echo_json({name: value for name, value in vars(result).items() if name != "transcript"})
-        return
-    counts = f"{result.critical_steps} critical steps, {result.subagents} sub-agents"
-    typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
-    if result.answer:
-        typer.echo(printable_lines(result.answer))
-    if result.stop_reason != "answered":
-        raise ParlError(f"a budget stopped the orchestrator ({result.stop_reason}); see budget.*")
 
 
 @app.command()
@@ -146,7 +85,8 @@ def _read_tasks(
     """The tasks in a file or from a function, and the settings that say how to score them."""
     from parl.runs.folder import RunFolder
     from parl.tasks.assembly import load_tasks
-    from parl.train.recipe import Subject, load_settings, typed_overrides
+    from parl.train.recipe import load_settings, typed_overrides
+    from parl.train.subject import Subject
 
     if source and (folder := RunFolder(Path(source))).exists:
         source = str(folder.config)
