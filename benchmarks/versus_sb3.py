@@ -3,7 +3,7 @@
 Both get `parl rl`'s networks and hyperparameters, one thread, Gymnasium's environments, and the
 same evaluation: 20 episodes of the best actions, from the same starts at the same steps.
 
-python benchmarks/versus_sb3.py [--algorithms PPO SAC] [--seeds 0 1 2] [--json]
+python benchmarks/versus_sb3.py [--algorithms PPO SAC] [--seeds N] [--json]
 """
 
 import argparse
@@ -23,6 +23,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from parl.rl.actor import Job
 from parl.rl.segments import play_episodes
 from parl.rl.training import plan_job, train
+
+# The steps that PPO needs vary tenfold from seed to seed, on both sides.
+_SEEDS = {"PPO": 30, "SAC": 5}
 
 
 class UntilTheTarget(BaseCallback):
@@ -87,7 +90,7 @@ def run_parl(job: Job) -> tuple[float, float, float]:
     return last["seconds"], last["step"], last["eval_return"]
 
 
-def compare(algorithm: str, seeds: list[int]) -> dict[str, Any]:
+def compare(algorithm: str, seeds: range) -> dict[str, Any]:
     env_id = environment_of(algorithm)
     sides: dict[str, Any] = {side: {"seconds": 0, "steps": 0} for side in ("parl", "sb3")}
     for seed in seeds:
@@ -109,10 +112,11 @@ def compare(algorithm: str, seeds: list[int]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algorithms", nargs="+", default=["PPO", "SAC"], choices=["PPO", "SAC"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    show({name: compare(name, arguments.seeds) for name in arguments.algorithms}, arguments.json)
+    counts = {name: arguments.seeds or _SEEDS[name] for name in arguments.algorithms}
+    show({name: compare(name, range(count)) for name, count in counts.items()}, arguments.json)
 
 
 if __name__ == "__main__":
