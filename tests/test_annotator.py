@@ -10,9 +10,11 @@ from safetensors.torch import load_file
 
 from parl import ParlError
 from parl.router import Annotator, rewards
+from parl.router.evaluation import Exam
 from parl.router.families import find_families
-from parl.router.labels import f1_scores
+from parl.router.labels import Labels, f1_scores
 from parl.router.learners import Decisions, Routing
+from parl.router.network import Prediction
 from parl.router.recall import Recall
 from parl.router.settings import RouterSettings
 from parl.router.tables import read_tables
@@ -168,6 +170,13 @@ def test_plain_labels_that_leave_out_the_first_column_are_relations():
         return list(read_tables([{"columns": [["a"], ["b"]], "labels": labels}], 5)[0].labels)
 
     assert (task([None, "x"]), task(["x", None])) == (["relation"], ["type"])
+
+
+def test_a_model_that_is_too_sure_is_given_a_temperature():
+    # It is right three times in four at odds of 9 to 1, which a temperature of 2 makes 3 to 1.
+    tables = read_tables([{"columns": [["a"]] * 4, "types": ["x", "x", "x", "y"]}], 5)
+    exam = Exam(tables, torch.zeros(4), Labels.found_in(tables))
+    assert exam.best_temperature(Prediction(torch.tensor([[0.9, 0.1]] * 4).log(), None)) == 2
 
 
 def test_f1_worked_by_hand():

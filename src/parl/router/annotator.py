@@ -84,7 +84,8 @@ class Annotator:
         prediction = predict(
             network, self._columns([Table([sample.columns[n] for n in filled], {})])
         )
-        best = network.labels.best(prediction.logprobs)
+        calibrated = network.labels.log_softmax(prediction.logprobs / network.temperature)
+        best = network.labels.best(calibrated)
         annotations = [
             Annotation(n + 1, name, None, None, None, []) for n, name in enumerate(sample.names)
         ]

@@ -16,6 +16,7 @@ from parl.router.tables import Table
 
 Policy = Callable[[Tensor], Prediction]
 _AT_ONCE = 256
+_TEMPERATURES = [2 ** (power / 4) for power in range(-4, 17)]
 
 
 def policies(network: Network, rate: float) -> dict[str, Policy]:
@@ -60,6 +61,16 @@ class Exam:
         rows = [row for row, own in enumerate(truth) if any(own.values())]
         self.truth, self.domains = [truth[r] for r in rows], [domains[r] for r in rows]
         self.columns = columns[torch.tensor(rows)]
+        self._targets = labels.targets(tables)[rows]
+
+    def best_temperature(self, prediction: Prediction) -> float:
+        """The one under which the true labels are likeliest (Guo et al., 2017)."""
+
+        def likelihood(temperature: float) -> float:
+            logprobs = self._labels.log_softmax(prediction.logprobs / temperature)
+            return float((logprobs * self._targets).sum())
+
+        return max(_TEMPERATURES, key=likelihood)
 
     def marks(self, prediction: Prediction) -> dict[str, float]:
         """With both tasks, the F1 scores are the means of the two."""

@@ -43,6 +43,7 @@ class Network(Model):
     """`alone` is a control: the primary at its best before there were specialists."""
 
     alone_f1: Tensor
+    temperature: Tensor  # which turns its log-probs into honest chances
 
     def __init__(self, settings: RouterSettings, layout: Layout, features: Features) -> None:
         super().__init__()
@@ -55,6 +56,7 @@ class Network(Model):
         primary = Primary(settings, count)
         self.alone = deepcopy(primary).to(device)
         self.register_buffer("alone_f1", torch.zeros(()))
+        self.register_buffer("temperature", torch.ones(()))
         specialists = [
             FrozenSpecialist(
                 Specialist(settings, count, capacity),

@@ -77,7 +77,9 @@ def train(
             metrics = _epoch(learner, data, epoch, stage.epochs)
             value = None
             if not isinstance(learner, Specializing):
-                marks = exam.marks(predict(network, exam.columns))
+                prediction = predict(network, exam.columns)
+                marks = exam.marks(prediction)
+                network.temperature.fill_(exam.best_temperature(prediction))
                 metrics |= {f"validation/{name}": mark for name, mark in marks.items()}
                 value = _merit(marks, settings, network) if stage is stages[-1] else None
                 if isinstance(learner, Pretraining):
