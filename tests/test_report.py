@@ -28,6 +28,7 @@ def written_run(path, updates, width, text="a"):
         agents = [finished_agent(f"{text} {n}", *[text] * (1 + (n == 1))) for n in range(width)]
         moments = {0: finished_agent(text, text, answer=text), updates: delegating_to(*agents)}
         for step, top in moments.items():
+            top.prompt = text
             folder.write_trace(step, "validation", [scored(top, bool(step), kind=text).to_json()])
     return path
 

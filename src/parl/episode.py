@@ -45,7 +45,7 @@ class Call:
     id: str | None = None  # by which an endpoint pairs it with its result
     malformed: bool = False
     note: Note | None = None
-    seconds: float = 0.0  # that the tool took, without any wait for its rate limit
+    seconds: float = field(default=0.0, compare=False)  # without any wait for a rate limit
     cost: float = 0.0
     cached: bool = False
 
