@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,7 +15,7 @@ from pydantic import (
 
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
-from parl.runs.settings import build_settings, flatten, read_settings
+from parl.runs.settings import Section, build_settings, flatten, read_settings
 
 COMMAND = "router train"
 _FREE_ON_RESUME = ("model.device", "train.checkpoint_every")
@@ -24,11 +23,7 @@ _Share = Annotated[float, Field(ge=0, lt=1)]
 _Clip = Annotated[float, Field(gt=0, lt=1)]
 
 
-class _Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    pass
-
-
-class InputSettings(_Section, frozen=True):
+class InputSettings(Section, frozen=True):
     encoder: str = "intfloat/e5-small-v2"
     bytes: bool = True
     cells: Annotated[int, Field(gt=0, le=64)] = 5
@@ -41,7 +36,7 @@ class InputSettings(_Section, frozen=True):
         return self
 
 
-class NetworkSettings(_Section, frozen=True):
+class NetworkSettings(Section, frozen=True):
     heads: Annotated[int, Field(gt=0, le=64)] = 4
     head_size: Annotated[int, Field(ge=4, le=128)] = 32
     layers: Annotated[int, Field(ge=2, le=32)] = 2
@@ -49,14 +44,14 @@ class NetworkSettings(_Section, frozen=True):
     device: str = "cpu"
 
 
-class SpecialistSettings(_Section, frozen=True):
+class SpecialistSettings(Section, frozen=True):
     count: Annotated[int, Field(ge=0, le=64)] = 8
     epochs: PositiveInt = 3
     recall_weight: PositiveFloat = 20.0
     fusion: Literal["weighted_sum", "gated", "concat_project"] = "concat_project"
 
 
-class GateSettings(_Section, frozen=True):
+class GateSettings(Section, frozen=True):
     epochs: PositiveInt = 10
     learning_rate: PositiveFloat = 0.03
     most_active: Annotated[float, Field(gt=0, le=1)] = 0.4
@@ -66,7 +61,7 @@ class GateSettings(_Section, frozen=True):
     path_cost: NonNegativeFloat = 0.02
 
 
-class TrainSettings(_Section, frozen=True):
+class TrainSettings(Section, frozen=True):
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.002
@@ -74,7 +69,7 @@ class TrainSettings(_Section, frozen=True):
     checkpoint_every: PositiveInt = 10
 
 
-class RouterSettings(_Section, frozen=True):
+class RouterSettings(Section, frozen=True):
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
     input: InputSettings = InputSettings()
     model: NetworkSettings = NetworkSettings()

@@ -16,6 +16,10 @@ _MOST_LEVELS = 16
 _ANY_NAME = "NAME"
 
 
+class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A table of settings, which takes no unknown key and no number that is not finite."""
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """A TOML file's values by dotted key."""
     return flatten(read_toml(path))

@@ -21,6 +21,7 @@ from parl.train.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.train.recipe import STARTER_PATH
 from parl.train.settings import STARTER, ModelSettings
 
+_ADAPTER_CONFIG = "adapter_config.json"
 _LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
 
 
@@ -121,12 +122,13 @@ def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, A
 
 def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
     source = base = str(STARTER_PATH) if name == STARTER else name
-    adapter_config = Path(source) / "adapter_config.json"
     try:
-        if adapter_config.exists():
-            base = json.loads(adapter_config.read_bytes())["base_model_name_or_path"]
+        if is_adapter := _is_adapter(source):
+            base = json.loads((Path(source) / _ADAPTER_CONFIG).read_bytes())[
+                "base_model_name_or_path"
+            ]
         network = read_base(base)
-        if adapter_config.exists():
+        if is_adapter:
             from peft import PeftModel
 
             if not (Path(source) / ADAPTER_WEIGHTS).exists():
@@ -149,7 +151,7 @@ def _read_network(name: str, dtype: torch.dtype | str) -> Any:
 
 
 def _is_adapter(name: str) -> bool:
-    return (Path(name) / "adapter_config.json").exists()
+    return (Path(name) / _ADAPTER_CONFIG).exists()
 
 
 def _has_adapter(network: Any) -> bool:

@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,6 +15,7 @@ from pydantic import (
 
 from parl.method.loss import LossSettings
 from parl.method.reward import RewardSettings
+from parl.runs.settings import Section
 from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
 from parl.swarm.thinking import Thinking
@@ -48,10 +48,6 @@ KeyVariable = Annotated[str, AfterValidator(_check_variable)]
 LearningRate = Annotated[float, Field(gt=0, le=100)]
 _USUAL_KEY = "OPENAI_API_KEY"
 _MOST_PROCESSES = 1024
-
-
-class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    pass
 
 
 class ModelSettings(Section, frozen=True):
