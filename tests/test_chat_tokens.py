@@ -11,7 +11,7 @@ from parl.errors import ParlError
 from parl.swarm.call_format import with_tools, write_call
 from parl.swarm.delegation import ASSIGN_TASK, CREATE_SUBAGENT
 from parl.swarm.tools import Tool
-from parl.train.sequences import to_sequence
+from parl.train.sequences import to_sequences
 
 
 def template(message):
@@ -63,7 +63,7 @@ def test_a_cut_turn_is_closed_but_the_added_token_carries_no_loss(chatml):
     episode, prompts, system = converse(chatml, CALL + " and on", "done", turn_tokens=len(call))
     exchange = [("assistant", CALL), ("user", "<result>hello</result>")]
     assert prompts[1] == rendered(chatml, ("system", system), ("user", "Go."), *exchange)
-    sequence = to_sequence(episode)
+    sequence = to_sequences(episode)[0]
     trained = chatml.decode([sequence.ids[target] for target in sequence.targets])
     # The pad token is the end of turn here, and the one that the model wrote is trained.
     assert trained == CALL + "done<|im_end|>"
@@ -76,7 +76,7 @@ def test_sampled_ids_are_kept_even_where_their_text_encodes_otherwise(chatml):
     turn = spelled_out + ChatCodec(chatml).encode_turn(CALL)
     episode, prompts, _ = converse(chatml, turn, "done")
     assert prompts[1][len(prompts[0]) :][: len(turn)] == turn
-    sequence = to_sequence(episode)
+    sequence = to_sequences(episode)[0]
     assert [sequence.ids[target] for target in sequence.targets[: len(turn)]] == turn
 
 
@@ -84,7 +84,7 @@ def test_each_token_is_trained_in_the_context_it_was_sampled_in():
     tokenizer = tiny_models.tokenizer(DROPS_OLD_THOUGHTS)
     episode, prompts, _ = converse(tokenizer, "<think>hm</think>" + CALL, "<think>so</think>done")
     assert "<think>hm</think>" in tokenizer.decode(prompts[1])
-    assert to_sequence(episode).ids == prompts[1] + episode.turns[1].sampled_ids
+    assert to_sequences(episode)[0].ids == prompts[1] + episode.turns[1].sampled_ids
 
 
 @pytest.mark.parametrize("control", ["<|im_end|>", "<|im_start|>", "<tool_call>"])
@@ -123,7 +123,7 @@ def test_a_result_that_overflows_the_context_stops_the_episode_and_keeps_its_rew
     episode, _, _ = converse(chatml, turn, "done", result="x" * 200, context_length=limit)
     assert episode.stop_reason is StopReason.CONTEXT_FULL
     assert [kept.text for kept in episode.turns] == [turn]
-    assert len(to_sequence(episode).ids) <= limit
+    assert len(to_sequences(episode)[0].ids) <= limit
     assert rewards([scored(episode, 0)], parallel_cap=1) == [0.1]
 
 

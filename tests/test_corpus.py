@@ -28,7 +28,7 @@ DOCUMENTS = [
 
 @pytest.fixture(scope="module")
 def corpus():
-    return Corpus(DOCUMENTS, results=2, snippet_chars=50, page_chars=200)
+    return Corpus(DOCUMENTS, results=2, snippet_chars=50, page_chars=200, unit="pages")
 
 
 def test_search_ranks_pages_and_shows_where_the_words_are(corpus):
@@ -96,7 +96,7 @@ def test_multihop_demonstrations_search_only_for_what_they_have_seen(tmp_path):
     for key, records in files.items():
         (tmp_path / f"{key}.json").write_text(json.dumps(records))
     settings = load_settings("multihop", paths | {"tasks.validation": paths["tasks.test"]})
-    lessons = scripted_syllabus(family_of(Subject(settings)), settings.budget)(Random(0), 40, 0)
+    lessons = scripted_syllabus(family_of(Subject(settings)), settings)(Random(0), 40, 0)
     shapes = {
         (" ".join(str(call.arguments.get("query", call.name)) for call in t.calls), t.answer)
         for t in (lesson.transcript for lesson in lessons)

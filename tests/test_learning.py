@@ -23,7 +23,7 @@ from parl.train.players import local_player
 from parl.train.recipe import load_settings
 from parl.train.rollout import Arena
 from parl.train.sampling import LocalSampler
-from parl.train.sequences import TokenSequence, to_sequence
+from parl.train.sequences import TokenSequence, to_sequences
 from parl.train.settings import ModelSettings
 
 
@@ -82,7 +82,7 @@ def test_the_gradient_is_plain_reinforce_over_all_sampled_tokens(microbatch_toke
 def test_a_result_is_attended_to_but_never_a_target():
     def sequence(result):
         turns = [Turn("", [], None, ids, [8, 9], trainable=True) for ids in ([3, 4], result)]
-        return to_sequence(Transcript("o", "", "", turns))
+        return to_sequences(Transcript("o", "", "", turns))[0]
 
     model, one, other = tiny_model(), sequence([20, 21]), sequence([30, 21])
     assert one.targets == other.targets == [2, 3, 6, 7]

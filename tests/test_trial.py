@@ -8,6 +8,7 @@ from paid_api import wide_tasks
 from servers import completion, serving
 
 from parl.episode import Call, Transcript, Turn
+from parl.swarm.latency import Latency
 from parl.train.advice import advise, longest_chain
 
 
@@ -89,7 +90,7 @@ def test_an_endpoint_with_several_models_needs_a_name(parl):
 
 def test_a_swarm_that_alone_succeeds_gets_a_budget_in_which_it_can():
     won, lost = scored(delegating_to(finished_agent("a", "x"))), scored(finished_agent("a"), 0.0)
-    advice = advise([[won]] * 3 + [[lost]] * 17, [[lost]] * 20)
+    advice = advise([[won]] * 3 + [[lost]] * 17, [[lost]] * 20, Latency())
     assert (advice["swarm_can_gain"], advice["suggested_critical_steps"]) == (True, 4 + 1)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
+
+DROPPED = "(dropped)"
 
 
 class StopReason(StrEnum):
@@ -18,6 +20,7 @@ class StopReason(StrEnum):
     SUBAGENT_BUDGET = "subagent_budget"
     TOKEN_BUDGET = "token_budget"
     TIME_BUDGET = "time_budget"
+    LATENCY_BUDGET = "latency_budget"  # in modelled seconds
     TURN_TOO_LONG = "turn_too_long"
     CONTEXT_FULL = "context_full"
     ERROR = "error"
@@ -48,10 +51,16 @@ class Call:
     seconds: float = field(default=0.0, compare=False)  # without any wait for a rate limit
     cost: float = 0.0
     cached: bool = False
+    each: list[Call] = field(default_factory=list)  # the calls that a fan-out stands for
+    item: str | None = None  # what one of those was filled in with
+
+    @property
+    def parts(self) -> list[Call]:
+        return self.each or [self]
 
     @property
     def is_delegation(self) -> bool:
-        return self.name in ("create_subagent", "assign_task")
+        return self.name in ("create_subagent", "assign_task", "assign_each")
 
     def fail(self, reason: str) -> None:
         self.result = f"error: {reason}"
@@ -63,7 +72,8 @@ class Turn:
     """One step: what a model wrote, and the calls in it.
 
     `context_ids` is all that was appended to the context since the previous turn's
-    `sampled_ids`, so joining the two over the turns gives exactly what the model saw.
+    `sampled_ids`, so joining the two over the turns gives exactly what the model saw. After a
+    turn with `kept_turns` the context was rewritten, and `context_ids` is the whole of it.
     """
 
     text: str
@@ -81,10 +91,18 @@ class Turn:
     queued: float = 0.0  # of that time, the wait for our own limit on an endpoint's requests
     input_tokens: int = 0  # the whole prompt, earlier turns included
     cost: float = 0.0
+    modelled_seconds: float = 0.0  # with the slowest call that it waited for
+    # If set, only so many turns up to this one stayed in the context, and only this one's results.
+    kept_turns: int | None = None
+
+    @property
+    def parts(self) -> list[Call]:
+        """Its calls, with each fan-out spelled out."""
+        return [part for call in self.calls for part in call.parts]
 
     @property
     def subagents(self) -> list[Transcript]:
-        return [call.subagent for call in self.calls if call.subagent]
+        return [call.subagent for call in self.parts if call.subagent]
 
     @property
     def tokens(self) -> int:
@@ -101,7 +119,7 @@ class Turn:
 
     @property
     def latency(self) -> float:
-        waits = (call.subagent.latency if call.subagent else call.seconds for call in self.calls)
+        waits = (call.subagent.latency if call.subagent else call.seconds for call in self.parts)
         return self.ended - self.started - self.queued + max(waits, default=0.0)
 
     @property
@@ -124,6 +142,10 @@ class Transcript:
     @property
     def calls(self) -> list[Call]:
         return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def parts(self) -> list[Call]:
+        return [part for turn in self.turns for part in turn.parts]
 
     @property
     def subagents(self) -> list[Transcript]:
@@ -153,13 +175,40 @@ class Transcript:
         return sum(turn.latency for turn in self.turns)
 
     @property
+    def modelled_seconds(self) -> float:
+        """The critical path under the `latency.*` settings that it ran with."""
+        return sum(turn.modelled_seconds for turn in self.turns)
+
+    @property
+    def stretches(self) -> list[list[Turn]]:
+        """Its turns, split wherever the context was rewritten."""
+        stretches: list[list[Turn]] = [[]]
+        for number, turn in enumerate(self.turns):
+            if number and self.turns[number - 1].kept_turns:
+                stretches.append([])
+            stretches[-1].append(turn)
+        return stretches
+
+    @property
     def token_ids(self) -> list[int]:
         """This agent's context, up to the end of its last turn."""
         ids: list[int] = []
-        for turn in self.turns:
+        for turn in self.stretches[-1]:
             ids += turn.context_ids
             ids += turn.sampled_ids
         return ids
+
+    @property
+    def in_context(self) -> list[Turn]:
+        """The turns that its next one sees, with `DROPPED` for the results that are gone."""
+        for at in reversed(range(len(self.turns))):
+            if kept := self.turns[at].kept_turns:
+                emptied = [
+                    replace(turn, calls=[replace(call, result=DROPPED) for call in turn.calls])
+                    for turn in self.turns[at + 1 - kept : at]
+                ]
+                return emptied + self.turns[at:]
+        return self.turns
 
 
 @dataclass
@@ -193,9 +242,9 @@ class Episode:
 
     @property
     def calls(self) -> list[Call]:
-        """Those of all its agents."""
+        """Those of all its agents, with each fan-out spelled out."""
         top = self.orchestrator
-        return [call for agent in (top, *top.subagents) for call in agent.calls]
+        return [call for agent in (top, *top.subagents) for call in agent.parts]
 
     def to_json(self) -> str:
         return _adapter().dump_json(self).decode()

@@ -31,7 +31,10 @@ ServedModel = Annotated[
     str | None, typer.Option(metavar="NAME", help="The model that the endpoint serves.")
 ]
 Source = Annotated[
-    str | None, typer.Option("--from", metavar="DIR|FILE.toml", help="A run folder, or settings.")
+    str | None,
+    typer.Option(
+        "--from", metavar="DIR|FILE.toml", help="A run folder, builtin:reader, or settings."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Checkpoint = Annotated[

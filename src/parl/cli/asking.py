@@ -39,7 +39,7 @@ def run(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer one question with a trained run or an endpoint."""
+    """Answer one question with a trained run, a built-in swarm or an endpoint."""
     from parl.display.live import following
     from parl.train.answering import Answerer, check_question
     from parl.train.players import Players
@@ -67,9 +67,14 @@ def run(
     if as_json:
         echo_json({name: value for name, value in vars(result).items() if name != "transcript"})
         return
-    counts = f"{result.critical_steps} critical steps, {result.subagents} sub-agents"
+    counts = (
+        f"{result.critical_steps} critical steps, {result.subagents} sub-agents, "
+        f"{result.modelled_seconds:.1f} modelled seconds"
+    )
     typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
-    if result.answer:
-        typer.echo(printable_lines(result.answer))
+    if result.text:
+        typer.echo(printable_lines(result.text))
+    if result.notice:
+        typer.echo(printable_lines(result.notice), err=True)
     if result.stop_reason != "answered":
         raise ParlError(f"a budget stopped the orchestrator ({result.stop_reason}); see budget.*")

@@ -84,11 +84,12 @@ def _read_tasks(
 ) -> tuple[list["Task"], "Subject"]:
     """The tasks in a file or from a function, and the settings that say how to score them."""
     from parl.runs.folder import RunFolder
+    from parl.runs.shipped import folder_of
     from parl.tasks.assembly import load_tasks
     from parl.train.recipe import load_settings, typed_overrides
     from parl.train.subject import Subject
 
-    if source and (folder := RunFolder(Path(source))).exists:
+    if source and (folder := RunFolder(folder_of(source))).exists:
         source = str(folder.config)
     settings = load_settings(source, typed_overrides(overrides or ()) | {"tasks.test": name})
     has_own_score = settings.tasks.score or settings.judge.endpoint

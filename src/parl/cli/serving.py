@@ -16,7 +16,7 @@ Name = Annotated[str | None, typer.Option(metavar="NAME", help="What that server
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    run: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or builtin:reader.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     checkpoint: Checkpoint = None,
     overrides: Overrides = None,
@@ -35,7 +35,9 @@ def export(
 
 @app.command()
 def serve(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `parl export` wrote.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="What `parl export` wrote, or builtin:reader.")
+    ],
     tools: Annotated[
         list[str] | None,
         typer.Option("--tool", metavar="FILE.py:FUNCTION", help="Or mcp:…; may be repeated."),

@@ -10,6 +10,7 @@ import typer
 from parl.cli.app import (
     AsJson,
     Checkpoint,
+    Corpus,
     Endpoint,
     Out,
     Overrides,
@@ -87,7 +88,7 @@ def evaluate(
         str,
         typer.Argument(
             metavar="DIR|RECIPE|FILE.toml",
-            help="A run folder; or settings, to see the baselines without training.",
+            help="A run folder or builtin:reader; or settings, to see the baselines untrained.",
         ),
     ],
     seed: Annotated[int, typer.Option(help="Draws the held-out tasks.")] = 0,
@@ -100,6 +101,11 @@ def evaluate(
         int | None,
         typer.Option(min=1, max=100_000, metavar="N", help="Try so many tasks, before training."),
     ] = None,
+    policies: Annotated[
+        list[str] | None,
+        typer.Option("--policy", metavar="NAME", help="Only this policy; may be repeated."),
+    ] = None,
+    corpus: Corpus = None,
     checkpoint: Checkpoint = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -108,6 +114,7 @@ def evaluate(
 
     With --endpoint or --limit, try settings without training, and get advice.
     """
+    from parl.train.policies import check_names
     from parl.train.recipe import typed_overrides
     from parl.train.subject import find_subject
 
@@ -116,6 +123,11 @@ def evaluate(
         unneeded = ("train", "validation", "demonstration")
         changes = {f"tasks.{name}": "" for name in unneeded}
         changes |= {"tasks.test": str(tasks), "eval.tasks": sys.maxsize}
+    if policies:
+        check_names(policies)
+        changes["eval.policies"] = policies
+    if corpus:
+        changes["tools.corpus"] = str(corpus)
     changes |= typed_overrides(overrides or ())
     subject = find_subject(source, checkpoint, changes)
     if model and not endpoint:

@@ -1,40 +1,60 @@
 """An evaluation as a table, a verdict and one episode."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rich import box
+from rich.console import Console
 from rich.table import Table
 
 from parl.display.tables import plain_console
 from parl.display.text import printable
 from parl.display.timeline import timeline
-from parl.train.evaluation import MULTI_CALL, SINGLE_SEARCH, Evaluation
+from parl.train.evaluation import Evaluation
+from parl.train.policies import MULTI_CALL, SINGLE_SEARCH
 
 _NAMES = {MULTI_CALL: "multi-call", SINGLE_SEARCH: "one search"}
 _LEGEND = {
     "trained": "the orchestrator after RL",
     "start": "the same before RL, under the same budget",
-    "serial": "the start model alone, with all the swarm's steps; costs on solved tasks",
+    "single": "one agent at its strongest: any number of calls a turn, a managed context",
+    "serial": "the start model alone, without those; steps and path on solved tasks",
     MULTI_CALL: "a scripted single agent that may make many calls a turn",
     SINGLE_SEARCH: "the start model, given the hits of one search for the question",
+}
+# By heading, the measure and its digits.
+_TIME = {"modelled seconds": ("modelled_seconds", 1), "clock": ("seconds", 1)}
+_WORK = {
+    "critical\nsteps": ("critical_steps", 1),
+    "sub-\nagents": ("subagents", 1),
+    "tokens\non path": ("critical_tokens", 0),
+    "tokens\nwritten": ("total_tokens", 0),
+    "input\ntokens": ("input_tokens", 0),
+    "cost": ("cost", 4),
 }
 
 
 def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
     console = plain_console()
     policies = summary["policies"]
-    console.print(f"\nHeld-out tasks, {len(evaluation.tasks)} in all, with 95% intervals")
-    console.print(_table(policies))
+    if "trained" in policies:
+        _show_episode(console, evaluation, next(iter(policies["trained"])))
+    console.print(f"\nHeld-out tasks, {len(evaluation.tasks)} in all: means for a task")
+    console.print(_table(policies, _WORK, _number))
+    console.print("\nScore and time, with 95% intervals")
+    console.print(_table(policies, {"score": ("score", 2)} | _TIME, _with_interval))
     for policy in policies:
         console.print(f"{_NAMES.get(policy, policy):<11}{_LEGEND[policy]}", style="dim")
-    console.print("path       tokens sampled on the critical path", style="dim")
-    console.print("context    tokens that the top agent holds at the end", style="dim")
+    console.print("modelled   on a server with room for every agent; see latency.*", style="dim")
+    shared = "with all tasks at once; see eval.one_at_a_time"
+    how = "one question at a time" if summary["one_at_a_time"] else shared
+    console.print(f"clock      seconds measured here, {how}", style="dim")
     if cost := summary["usage"]["cost"]:
         console.print(f"This evaluation cost {cost:,.2f}.")
-    if "trained" not in policies:
-        return
-    kind = next(iter(policies["trained"]))
-    console.print("\n" + "\n".join(map(printable, _verdict(policies, kind))))
+    console.print("\n" + printable(summary["verdict"]), style="bold")
+
+
+def _show_episode(console: Console, evaluation: Evaluation, kind: str) -> None:
     episode = next(episode for episode in evaluation.episodes["trained"] if episode.kind == kind)
     console.print(f"\nThe first {printable(kind)} task, by the trained orchestrator", style="bold")
     console.print(printable(episode.orchestrator.prompt) + "\n")
@@ -42,14 +62,19 @@ def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
     console.print("* on the critical path\n", style="dim")
     for line in (episode.orchestrator.answer or "(no answer)").splitlines():
         console.print(printable(line))
-    console.print(f"\nscore {_number(episode.score, 2)}, {episode.orchestrator.stop_reason}\n")
+    score = "–" if episode.score is None else f"{episode.score:.2f}"
+    console.print(f"\nscore {score}, {episode.orchestrator.stop_reason}")
 
 
-def _table(policies: dict[str, Any]) -> Table:
+def _table(
+    policies: dict[str, Any],
+    columns: Mapping[str, tuple[str, int]],
+    cell: Callable[[dict[str, Any], str, int], str],
+) -> Table:
     table = Table(box=box.HORIZONTALS, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
     table.add_column("tasks")
     table.add_column("policy")
-    for heading in ("score", "critical steps", "sub-\nagents", "path", "context"):
+    for heading in columns:
         table.add_column(heading, justify="right")
     for kind in dict.fromkeys(kind for kinds in policies.values() for kind in kinds):
         rows = [(policy, kinds[kind]) for policy, kinds in policies.items() if kind in kinds]
@@ -57,37 +82,11 @@ def _table(policies: dict[str, Any]) -> Table:
             table.add_row(
                 "" if index else printable(kind),
                 _NAMES.get(policy, policy),
-                _with_interval(row, "score", 2),
-                _with_interval(row, "critical_steps", 1),
-                _number(row["subagents"], 1),
-                _number(row["critical_tokens"], 0),
-                _number(row["context_tokens"], 0),
+                *(cell(row, *column) for column in columns.values()),
                 style="bold" if policy == "trained" else None,
             )
         table.add_section()
     return table
-
-
-def _verdict(policies: dict[str, Any], kind: str) -> list[str]:
-    trained = policies["trained"][kind]
-    sentences = [f"Against the trained orchestrator's costs on {kind} tasks:"]
-    for policy in ("serial", MULTI_CALL):
-        other = policies.get(policy, {}).get(kind)
-        if (
-            other
-            and other["critical_steps"]
-            and trained["critical_tokens"]
-            and trained["context_tokens"]
-        ):
-            steps, tokens, context = (
-                other[cost] / trained[cost]
-                for cost in ("critical_steps", "critical_tokens", "context_tokens")
-            )
-            sentences.append(
-                f"{_NAMES.get(policy, policy):<11}{steps:.1f}× the critical steps, "
-                f"{tokens:.2f}× the path tokens, {context:.2f}× the context"
-            )
-    return sentences
 
 
 def _with_interval(row: dict[str, Any], name: str, digits: int) -> str:
@@ -97,5 +96,5 @@ def _with_interval(row: dict[str, Any], name: str, digits: int) -> str:
     return f"{row[name]:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
 
 
-def _number(value: float | None, digits: int) -> str:
-    return "–" if value is None else f"{value:.{digits}f}"
+def _number(row: dict[str, Any], name: str, digits: int) -> str:
+    return "–" if row[name] is None else f"{row[name]:,.{digits if row[name] else 0}f}"

@@ -6,7 +6,7 @@ from rich.text import Text
 from parl.display.text import printable
 from parl.episode import Transcript, Turn
 
-_LABELS = {"assign_task": "assign", "create_subagent": "assign"}
+_LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
 _MAX_LABEL = 8
 _MAX_PROMPT = 22
 

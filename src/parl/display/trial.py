@@ -11,11 +11,13 @@ _ROWS = {
     "delegation_rate": ("episodes that delegate", ".0%"),
     "tied_groups": ("groups with equal scores", ".0%"),
     "critical_steps": ("critical steps", ".1f"),
+    "modelled_seconds": ("modelled seconds", ".1f"),
     "latency_median": ("seconds, median", ".2f"),
     "latency_p95": ("seconds, 95th percentile", ".2f"),
     "input_tokens": ("tokens read", ",.0f"),
     "output_tokens": ("tokens written", ",.0f"),
     "tool_calls": ("tool calls", ".1f"),
+    "cost": ("cost", ",.4f"),
 }
 _MOSTLY_TIED = 0.8
 
@@ -35,7 +37,7 @@ def show_trial(summary: Mapping[str, Any]) -> None:
         if not trial["swarm"]["delegation_rate"]:
             console.print("This model never delegated. RL cannot teach that without a warm start.")
         elif (trial["swarm"]["tied_groups"] or 0) > _MOSTLY_TIED:
-            console.print("Most groups are tied, so mainly the rewards for steps will teach.")
+            console.print("Most groups are tied, so mainly the rewards for time will teach.")
     training = trial["training"]
     counts = {f"calls of {name}": calls for name, calls in training["tool_calls"].items()}
     counts |= {"verdicts": training["judge_calls"], "model calls": training["model_calls"]}
@@ -47,3 +49,4 @@ def show_trial(summary: Mapping[str, Any]) -> None:
     if (spent := summary["usage"]["cost"]) or training["cost"]:
         console.print(f"Without a cache they would cost {training['cost']:,.2f}.")
         console.print(f"This trial cost {spent:,.2f}.")
+    console.print(printable(f"\nBefore any training: {summary['verdict']}"), style="bold")

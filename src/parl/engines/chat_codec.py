@@ -61,13 +61,19 @@ class ChatCodec:
         return ChatCodec, self._made_from
 
     def next_context(self, transcript: Transcript, tools: Sequence[Tool]) -> list[int]:
-        """The ids to append to the transcript's own before its next turn is sampled."""
-        if not transcript.turns:
-            system = transcript.system_prompt
-            system = system if self.style else call_format.with_tools(system, tools)
-            opening, set_aside = self._opening(tuple(tools) if self.style else ())
-            return self._fill(opening, [system, transcript.prompt, *set_aside])
-        last = transcript.turns[-1]
+        """The ids to append to the transcript's own before its next turn is sampled, or the whole
+        context if that has just been rewritten."""
+        if transcript.turns and not transcript.turns[-1].kept_turns:
+            return self._after(transcript.turns[-1])
+        system = transcript.system_prompt
+        system = system if self.style else call_format.with_tools(system, tools)
+        opening, set_aside = self._opening(tuple(tools) if self.style else ())
+        ids = self._fill(opening, [system, transcript.prompt, *set_aside])
+        for turn in transcript.in_context:
+            ids += turn.sampled_ids + self._after(turn)
+        return ids
+
+    def _after(self, last: Turn) -> list[int]:
         if self.style:
             after = self._after_calls(len(last.calls))
             results = [native_format.as_result(call.result or "") for call in last.calls]

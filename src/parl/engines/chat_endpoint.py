@@ -130,7 +130,7 @@ def _messages(transcript: Transcript) -> list[Message]:
     messages: list[Message] = [{"role": "user", "content": transcript.prompt}]
     if transcript.system_prompt:
         messages.insert(0, {"role": "system", "content": transcript.system_prompt})
-    for turn in transcript.turns:
+    for turn in transcript.in_context:
         calls = [
             {
                 "id": call.id,

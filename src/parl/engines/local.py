@@ -23,7 +23,14 @@ class LocalEngine:
     numbers. The cache is dropped when the weights' version changes.
     """
 
-    def __init__(self, model: CausalModel, max_sequences: int = 128, cache_mb: int = 1024) -> None:
+    def __init__(
+        self,
+        model: CausalModel,
+        max_sequences: int = 128,
+        cache_mb: int = 1024,
+        replies: Once[Completion] | None = None,
+    ) -> None:
+        """Engines of one model that are given the same `replies` reuse each other's greedy ones."""
         self._model = model
         self._max_sequences = max_sequences
         self._memory = cache_mb << 20
@@ -32,7 +39,7 @@ class LocalEngine:
         self._waiting: list[Request] = []
         self._futures: dict[Request, asyncio.Future[Completion]] = {}
         self._driver: asyncio.Task[None] | None = None
-        self._greedy: Once[Completion] = Once(remember=4096)
+        self._greedy = replies or Once(remember=4096)
 
     @property
     def context_length(self) -> int:

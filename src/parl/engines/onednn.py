@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from parl.engines.half_weights import can_pack, times_frozen
+
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
 # A larger weight would be widened into fresh pages for every product, which is slow.
@@ -34,8 +36,8 @@ def widen_frozen(network: nn.Module) -> None:
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     narrow = set()
     for parent, name, layer in _large_layers(network):
-        setattr(parent, name, OneDnnLinear(layer))
         weight = layer.weight
+        setattr(parent, name, OneDnnLinear(layer, is_packed=can_pack(weight)))
         if (
             weight.dtype == torch.bfloat16
             and uses[id(weight)] == 1
@@ -61,16 +63,17 @@ def _large_layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
 
 
 class OneDnnLinear(nn.Linear):
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, is_packed: bool = False) -> None:
         super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
         self.weight, self.bias, self.training = layer.weight, layer.bias, layer.training
+        self._is_packed = is_packed
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu") or not (_is_cpu_float32(input) and input.numel()):
             return nn.functional.linear(input, self.weight.to(input.dtype), self.bias)
         rows = input.reshape(-1, self.in_features)
         multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
-        output: Tensor = multiply(rows, self.weight)
+        output: Tensor = (times_frozen if self._is_packed else multiply)(rows, self.weight)
         if self.bias is not None:
             output = output + self.bias
         # Not a view if it need not be: autograd copies a view that is then changed in place.

@@ -20,7 +20,7 @@ class TokenChat:
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
         context_ids = self.codec.next_context(transcript, tools)
-        prompt_ids = transcript.token_ids + context_ids
+        prompt_ids = _kept_ids(transcript) + context_ids
         room = self.engine.context_length - len(prompt_ids)
         if room <= 0:
             raise ContextFull
@@ -52,7 +52,12 @@ class EncodedChat:
         turn = await self.engine.next_turn(transcript, tools, sampling)
         turn.context_ids = self.codec.next_context(transcript, tools)
         turn.sampled_ids = self.codec.encode_turn(turn.text, call_by_call=True)
+        turn.input_tokens = len(_kept_ids(transcript)) + len(turn.context_ids)
         return turn
+
+
+def _kept_ids(transcript: Transcript) -> list[int]:
+    return [] if transcript.turns and transcript.turns[-1].kept_turns else transcript.token_ids
 
 
 def encoded(transcript: Transcript, tools: Sequence[Tool], codec: ChatCodec) -> Transcript:

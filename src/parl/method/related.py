@@ -24,7 +24,7 @@ def r_decomposition(orchestrator: Transcript, splittable: bool) -> float:
     branches = sum(
         bool(call.subagent) or not (call.failed or call.is_delegation)
         for turn in first
-        for call in turn.calls
+        for call in turn.parts
     )
     if splittable:
         return 0.45 if branches > 1 else 0.0

@@ -27,9 +27,9 @@ Number = TypeVar("Number", float, "Tensor")
 Term = Callable[[Episode], float]
 
 # The terms that mean the same at every update, beside the user's own.
-_LASTING = ("steps", "needless")
+_LASTING = ("steps", "seconds", "needless")
 # Logged whatever their weight, since they show collapse and spurious parallelism.
-_ALWAYS_MEASURED = ("parallel", "finish", *_LASTING)
+_ALWAYS_MEASURED = ("parallel", "finish", "steps", "needless")
 
 
 def _listed(names: object) -> object:
@@ -45,6 +45,8 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     success_score: Annotated[float, Field(gt=0, le=1)] = 0.5
     score_weight: NonNegativeFloat = 1.0
     steps_weight: NonNegativeFloat = 0.3
+    seconds_weight: NonNegativeFloat = 0.0
+    seconds_scale: PositiveFloat = 120.0
     needless_weight: NonNegativeFloat = 0.3
     success_weight: NonNegativeFloat = 0.0
     format_weight: NonNegativeFloat = 0.0
@@ -140,6 +142,7 @@ class Rewarder:
             "parallel": lambda _: terms.r_parallel(top, settings.parallel_cap),
             "finish": lambda _: terms.r_finish(top),
             "steps": lambda _: terms.r_steps(top, score, episode.step_budget or top.critical_steps),
+            "seconds": lambda _: terms.r_seconds(top, score, settings.seconds_scale),
             "needless": lambda _: terms.r_needless(top, score, self._out_of_reach),
             "success": lambda _: float(correct),
             "format": lambda _: related.r_format(top),

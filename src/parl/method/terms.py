@@ -1,6 +1,7 @@
-"""PARL's two auxiliary terms, and our two that stay when those are annealed away."""
+"""PARL's two auxiliary terms, and ours that stay when those are annealed away."""
 
 import json
+import math
 from collections.abc import Container, Iterator
 
 from parl.episode import StopReason, Transcript, Turn
@@ -21,6 +22,14 @@ def r_steps(orchestrator: Transcript, score: float, budget: int) -> float:
     return score * max(1 - orchestrator.critical_steps / max(budget, 1), 0.0)
 
 
+def r_seconds(orchestrator: Transcript, score: float, scale: float) -> float:
+    """The score, less the more modelled seconds it took: nothing is left at `scale` seconds.
+
+    The logarithm makes halving the time worth about as much on a quick task as on a slow one.
+    """
+    return score * max(1 - math.log1p(orchestrator.modelled_seconds) / math.log1p(scale), 0.0)
+
+
 def r_needless(orchestrator: Transcript, score: float, out_of_reach: Container[str] = ()) -> float:
     """Minus the score if a turn delegated work that one agent would have done in as few steps.
 
@@ -31,7 +40,7 @@ def r_needless(orchestrator: Transcript, score: float, out_of_reach: Container[s
 
     def saved_nothing(turn: Turn) -> bool:
         workers = [agent for agent in turn.subagents if id(agent) in useful]
-        if any(call.name in out_of_reach for agent in workers for call in agent.calls):
+        if any(call.name in out_of_reach for agent in workers for call in agent.parts):
             return False
         # Working alone, the orchestrator would have taken these turns, but for the replies.
         alone = sum(len(agent.turns) - 1 for agent in workers)

@@ -41,7 +41,7 @@ def _lane(agent: Transcript, steps: list[int], is_critical: bool) -> dict[str, A
 
 
 def _turn(turn: Turn, step: int) -> dict[str, Any]:
-    tool_seconds = max((call.seconds for call in turn.calls), default=0.0)
+    tool_seconds = max((call.seconds for call in turn.parts), default=0.0)
     return {
         "step": step,
         "from": round(turn.started, 3),

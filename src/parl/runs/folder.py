@@ -16,7 +16,7 @@ from parl.errors import ParlError
 from parl.runs import atomic
 from parl.runs.checkpoints import Checkpoints, step_name
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "run.json"
 _LOCK = ".lock"
 
@@ -35,6 +35,11 @@ class RunFolder:
     @property
     def exists(self) -> bool:
         return (self.path / _MANIFEST).is_file()
+
+    @property
+    def rival(self) -> "RunFolder":
+        """Where a run that trains both policies keeps the single agent's."""
+        return RunFolder(self.path / "single")
 
     def manifest(self) -> dict[str, Any]:
         """The format version, the command that made the run, and its overrides."""

@@ -2,19 +2,17 @@
 
 import shutil
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
 
 from parl.engines.chat_codec import ChatCodec
 from parl.errors import ParlError
 from parl.runs import atomic
-from parl.runs.settings import flatten
-from parl.serving.manifest import SUBAGENT_FOLDER, BuiltIn, Manifest, ToolDescription, kept_settings
-from parl.train.equipment import family_of
+from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
+from parl.train.equipment import outline_of
 from parl.train.gate import GATE_FILE
 from parl.train.loading import merged
-from parl.train.settings import AgentSettings
 from parl.train.start import own_copy, start_model
 from parl.train.subject import Subject
 
@@ -31,11 +29,7 @@ def export(subject: Subject, out: Path) -> None:
 
 def _export(subject: Subject, checkpoint: Path, out: Path) -> None:
     settings, subagent = subject.settings, subject.subagent
-    family = family_of(subject, with_tasks=False)
-    kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
-    # The checkpoint's sub-agents may be the late ones.
-    kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
-    built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
+    family = outline_of(subject)
     start = start_model(settings, subject.folder)
     with atomic.new_directory(out) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
@@ -45,16 +39,8 @@ def _export(subject: Subject, checkpoint: Path, out: Path) -> None:
             _write(name, folder / SUBAGENT_FOLDER, "auto")
         if settings.memory.admit == "learned":
             shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
-        Manifest(
-            system_prompt=family.system_prompt,
-            call_format=ChatCodec(tokenizer, settings.model.thinking).style or "parl",
-            tools=list(map(ToolDescription.of, family.tools)),
-            subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
-            built_in=built_in if built_in in get_args(BuiltIn) else "",
-            subagent_model=subagent.model if subagent.endpoint else "",
-            subagent_has_own_key=subagent.api_key_env != AgentSettings().api_key_env,
-            settings=kept,
-        ).write(folder)
+        call_format = ChatCodec(tokenizer, settings.model.thinking).style or "parl"
+        Manifest.of(subject, family, call_format).write(folder)
 
 
 def _write(name: str, folder: Path, dtype: torch.dtype | str, start: str = "") -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,20 +10,26 @@ from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.runs.settings import describe_mistake, flatten
 from parl.swarm.tools import Tool
-from parl.train.settings import Settings
+from parl.tasks.family import TaskFamily
+from parl.train.settings import AgentSettings, Settings
+from parl.train.subject import Subject
 
 FILE = "swarm.json"
-FORMAT = 1
+FORMAT = 2
 SUBAGENT_FOLDER = "subagent"
 # Those of parl's own families, whose tools need not be named again.
 BuiltIn = Literal["", "geo", "geo_for_pretrained", "geo_wide", "geo_overlapping"]
+CallFormat = Literal["parl", "json", "xml"]
 _KEPT_SETTINGS = (
     "seed",
     "budget.",
+    "delegation.",
     "eval.temperature",
+    "latency.",
     "memory.admit",
     "model.context_length",
     "model.thinking",
+    "single.",
     "subagent.input_price",
     "subagent.output_price",
     "subagent.shares_policy",
@@ -32,9 +38,13 @@ _KEPT_SETTINGS = (
     "tools.calls_per_turn",
     "tools.context",
     "tools.page_chars",
+    "tools.search",
     "tools.search_results",
     "tools.snippet_chars",
+    "train.policy",
 )
+# What an export of format 1 was trained with, and does not say.
+_FORMAT_1 = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
 _KEPT_TERMS = (".price", ".rate", ".rate_seconds")
 
 
@@ -51,7 +61,7 @@ class ToolDescription(BaseModel, frozen=True, extra="forbid"):
 class Manifest(BaseModel, frozen=True, extra="forbid"):
     format: int = FORMAT
     system_prompt: str
-    call_format: Literal["parl", "json", "xml"]  # for readers: the chat template decides it
+    call_format: CallFormat  # for readers: the chat template decides it
     tools: list[ToolDescription]
     subagent_tools: list[ToolDescription]
     built_in: BuiltIn = ""
@@ -78,7 +88,26 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             raise ParlError(f"{path} is damaged: {error!r}") from None
         for key in (key for key in manifest.settings if not _is_kept(key)):
             raise ParlError(f"{path} sets {key}, which only you may set, when you load it")
-        return manifest
+        return manifest.model_copy(update={"settings": _FORMAT_1 | manifest.settings})
+
+    @classmethod
+    def of(cls, subject: Subject, family: TaskFamily, call_format: CallFormat) -> Self:
+        settings, subagent = subject.settings, subject.subagent
+        kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
+        kept["delegation.tools"] = settings.delegation_tools  # wherever it comes to be served
+        # The checkpoint's sub-agents may be the late ones.
+        kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
+        built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
+        return cls(
+            system_prompt=family.system_prompt,
+            call_format=call_format,
+            tools=list(map(ToolDescription.of, family.tools)),
+            subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
+            built_in=built_in if built_in in get_args(BuiltIn) else "",
+            subagent_model=subagent.model if subagent.endpoint else "",
+            subagent_has_own_key=subagent.api_key_env != AgentSettings().api_key_env,
+            settings=kept,
+        )
 
 
 def kept_settings(settings: Settings) -> dict[str, Any]:

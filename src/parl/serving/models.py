@@ -16,6 +16,7 @@ from parl.engines.token_servers import Sglang, TokenServer, Vllm
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.files.text import read_text
+from parl.runs.shipped import SHIPPED
 from parl.spending.accounts import TokenMeter
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.thinking import Thinking
@@ -42,7 +43,8 @@ class ExportedModel:
         if not folder:
             return
         if not agent.endpoint:
-            _check_plain(folder)
+            if SHIPPED not in folder.parents:
+                _check_plain(folder)
             model = players.loader.frozen(str(folder.resolve()), agent.thinking)
             self._local = _OffTheLoop(local_player(model, settings)())
         elif api != "chat":

@@ -65,7 +65,7 @@ class Reply:
     created: int = field(default_factory=lambda: int(time.time()))
 
     def whole(self, answer: Answer) -> dict[str, Any]:
-        message = {"role": "assistant", "content": answer.answer or ""}
+        message = {"role": "assistant", "content": _content(answer)}
         choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
         return self._with("chat.completion", [choice]) | _totals(answer)
 
@@ -73,7 +73,7 @@ class Reply:
         return self._chunk({"role": "assistant", "content": ""})
 
     def last_chunks(self, answer: Answer, with_usage: bool) -> list[dict[str, Any]]:
-        lines = (answer.answer or "").splitlines(keepends=True)
+        lines = _content(answer).splitlines(keepends=True)
         chunks = [self._chunk({"content": line}) for line in lines]
         chunks.append(self._chunk({}, _finish_reason(answer)))
         return chunks + [self._with("chat.completion.chunk", []) | _totals(answer)] * with_usage
@@ -91,6 +91,11 @@ def error_body(status: int, message: str, code: str) -> dict[str, Any]:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
+def _content(answer: Answer) -> str:
+    """A chat client shows nothing else, so it also says what is missing."""
+    return "\n\n".join(filter(None, [answer.text, answer.notice]))
+
+
 def _finish_reason(answer: Answer) -> str:
     return "stop" if answer.stop_reason == "answered" else "length"
 
@@ -99,7 +104,7 @@ def _totals(answer: Answer) -> dict[str, Any]:
     top = answer.transcript
     read = sum(turn.input_tokens for agent in (top, *top.subagents) for turn in agent.turns)
     usage = {"prompt_tokens": read, "completion_tokens": top.total_tokens}
-    names = "critical_steps", "subagents", "stop_reason"
+    names = "critical_steps", "subagents", "stop_reason", "modelled_seconds", "missing"
     return {
         "usage": usage | {"total_tokens": sum(usage.values())},
         "swarm": {name: getattr(answer, name) for name in names},

@@ -10,19 +10,22 @@ from typing import Any, Self, get_args
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.runs.settings import flatten
+from parl.runs.shipped import PREFIX
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
 from parl.serving.models import Api, ExportedModel
 from parl.serving.toolbox import bind_tools
 from parl.swarm import loop
 from parl.swarm.engine import Outage
-from parl.swarm.memory import admit_all
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
 from parl.train.answering import Answer, check_question
+from parl.train.equipment import outline_of
 from parl.train.players import Players
 from parl.train.recipe import load_settings
 from parl.train.settings import AgentSettings
-from parl.train.subject import Subject
+from parl.train.start import start_model
+from parl.train.subject import Subject, find_subject
+from parl.train.swarms import single_of, swarm_of
 
 _KEY = "subagent.api_key_env"
 
@@ -30,8 +33,10 @@ _KEY = "subagent.api_key_env"
 class Swarm:
     """A trained orchestrator with its sub-agents and tools. Many questions may be under way."""
 
-    def __init__(self, folder: Path, manifest: Manifest, subject: Subject, api: Api) -> None:
-        """Use `load`."""
+    def __init__(
+        self, folder: Path, subagents: Path, manifest: Manifest, subject: Subject, api: Api
+    ) -> None:
+        """Use `load`. The two folders hold the orchestrator's and the sub-agents' weights."""
         self._subject, self._system_prompt = subject, manifest.system_prompt
         self._tools, self._subagent_tools = bind_tools(manifest, subject)
         settings, players = subject.settings, Players.of(subject)
@@ -39,10 +44,9 @@ class Swarm:
         top = AgentSettings(model=settings.model.name, **shared)
         self._orchestrator = self._subagent = ExportedModel(folder, top, api, settings, players)
         if not settings.subagent.shares_policy:
-            weights = None if manifest.subagent_model else folder / SUBAGENT_FOLDER
+            weights = None if manifest.subagent_model else subagents
             self._subagent = ExportedModel(weights, settings.subagent, api, settings, players)
-        gate = players.gate(replace(subject, checkpoint=folder))
-        self._gate = None if settings.memory.admit == "none" else gate or admit_all
+        self._gate = players.gate(replace(subject, checkpoint=folder))
         self._connected: tuple[asyncio.AbstractEventLoop, Players, loop.Swarm] | None = None
 
     @classmethod
@@ -62,11 +66,17 @@ class Swarm:
         """The only code that runs, and the only addresses that are called, are those given here."""
         if api not in get_args(Api):
             raise ParlError(f"api must be one of {', '.join(get_args(Api))}, not {api!r}")
-        folder, manifest = Path(export), Manifest.read(Path(export))
+        if os.fspath(export).startswith(PREFIX):
+            if endpoint or subagent_endpoint:
+                raise ParlError(f"a server needs whole weights: parl export {export} --out DIR")
+            folder, subagents, manifest = _shipped(os.fspath(export))
+        else:
+            folder, manifest = Path(export), Manifest.read(Path(export))
+            subagents = folder / SUBAGENT_FOLDER
         given = {f"{IN_MEMORY}{n}": tool for n, tool in enumerate(tools) if callable(tool)}
         names = [f"{IN_MEMORY}{n}" if callable(tool) else tool for n, tool in enumerate(tools)]
         subagent_endpoint = subagent_endpoint or (endpoint if subagent_model else None)
-        served_as = manifest.subagent_model or str(folder / SUBAGENT_FOLDER)
+        served_as = manifest.subagent_model or str(subagents)
         arguments = {
             "tools.shared": names,
             "tools.corpus": corpus and os.fspath(corpus),
@@ -84,7 +94,7 @@ class Swarm:
             )
         if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
             raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
-        return cls(folder, manifest, Subject(chosen, given=given), api)
+        return cls(folder, subagents, manifest, Subject(chosen, given=given), api)
 
     async def ask(
         self,
@@ -130,12 +140,21 @@ class Swarm:
             players, limit = Players.of(self._subject), settings.tools.calls_per_turn or None
             own, delegated = settings.eval.temperature, settings.subagent.temperature
             delegated = own if settings.subagent.shares_policy else delegated
-            swarm = loop.Swarm(
+            swarm = swarm_of(
+                settings,
+                self._system_prompt,
                 loop.Role(self._orchestrator.engine(players), self._tools, own, limit),
                 loop.Role(self._subagent.engine(players), self._subagent_tools, delegated, limit),
-                settings.budget,
-                self._system_prompt,
                 self._gate,
             )
+            swarm = single_of(settings, swarm) if settings.train.policy == "single" else swarm
             self._connected = running, players, swarm
         return self._connected[2]
+
+
+def _shipped(name: str) -> tuple[Path, Path, Manifest]:
+    """A shipped swarm's adapters, and the manifest that its export would have."""
+    subject = find_subject(name)
+    assert subject.checkpoint
+    start = Path(start_model(subject.settings, subject.folder))
+    return subject.checkpoint, start, Manifest.of(subject, outline_of(subject), "parl")

@@ -1,10 +1,11 @@
-"""The orchestrator's two tools for delegating, and the sub-agents it has defined with them."""
+"""The orchestrator's tools for delegating, and the sub-agents it has defined with them."""
 
 from parl.episode import Call, StopReason, Transcript
+from parl.swarm.fan_out import for_each
 from parl.swarm.tools import Tool, ToolError
 
 
-# These two only declare what the model is told; `Roster` and the loop carry them out.
+# These only declare what the model is told; `Roster` and the loop carry them out.
 def create_subagent(name: str, system_prompt: str) -> None:
     """Define a sub-agent that can be given any number of tasks."""
 
@@ -13,17 +14,32 @@ def assign_task(agent: str, prompt: str) -> None:
     """Give a task to a sub-agent, which starts afresh and sends one reply."""
 
 
+def assign_each(agent: str, prompt: str, items: list[str]) -> None:
+    """Start a sub-agent of any name for each item, with {item} in the prompt replaced. The result
+    is a reference such as {{1}} and a row `item | reply` for each. In your answer, {{1}} stands for
+    those rows, {{1 except A | B}} for all but two, and {{1: A}} for one reply."""
+
+
 CREATE_SUBAGENT = Tool(create_subagent)
 ASSIGN_TASK = Tool(assign_task)
-DELEGATION_TOOLS = (CREATE_SUBAGENT, ASSIGN_TASK)
+ASSIGN_EACH = Tool(assign_each)
+ONE_BY_ONE = (CREATE_SUBAGENT, ASSIGN_TASK)
+DELEGATION_TOOLS = {tool.name: tool for tool in (*ONE_BY_ONE, ASSIGN_EACH)}
+
+SUBAGENT_PROMPT = (
+    "Do the task with the help of your tools. Reply with the result alone, on one line, with "
+    "` | ` between several values. Reply `not found` for what you cannot find."
+)
 
 
 class Roster:
     """One episode's sub-agent definitions, and how many more may be started."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, default_prompt: str | None = None) -> None:
+        """Without `default_prompt`, a sub-agent must be defined before it is given a task."""
         self._limit = limit
         self._started = 0
+        self._default_prompt = default_prompt
         self._system_prompts: dict[str, str] = {}
 
     @property
@@ -38,13 +54,26 @@ class Roster:
     def assign(self, call: Call) -> None:
         """Attach a fresh sub-agent to the call, ready to be run."""
         arguments = ASSIGN_TASK.check(call.arguments)
-        name = arguments["agent"]
-        if name not in self._system_prompts:
+        call.subagent = self._start(arguments["agent"], arguments["prompt"])
+
+    def assign_each(self, call: Call) -> None:
+        """Give the call an assignment for each item. Those past the budget have failed."""
+        arguments = ASSIGN_EACH.check(call.arguments)
+        for item, prompt in for_each(arguments["prompt"], arguments["items"]).items():
+            call.each.append(part := Call(ASSIGN_TASK.name, item=item))
+            try:
+                part.subagent = self._start(arguments["agent"], prompt)
+            except ToolError as error:
+                part.fail(str(error))
+
+    def _start(self, name: str, prompt: str) -> Transcript:
+        system_prompt = self._system_prompts.get(name, self._default_prompt)
+        if system_prompt is None:
             raise ToolError(f"no sub-agent is named {name!r}; use create_subagent first")
         if self.exhausted:
             raise ToolError(f"not run: the budget of {self._limit} sub-agents is spent")
         self._started += 1
-        call.subagent = Transcript(name, self._system_prompts[name], arguments["prompt"])
+        return Transcript(name, system_prompt, prompt)
 
 
 def report_back(call: Call, subagent: Transcript) -> None:

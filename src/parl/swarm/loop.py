@@ -1,22 +1,28 @@
 """The episode loop: an orchestrator takes turns, and the calls of each turn run concurrently."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.budget import Budget
 from parl.swarm.delegation import (
+    ASSIGN_EACH,
     ASSIGN_TASK,
     CREATE_SUBAGENT,
-    DELEGATION_TOOLS,
+    ONE_BY_ONE,
+    SUBAGENT_PROMPT,
     Roster,
     report_back,
 )
 from parl.swarm.engine import ChatEngine, ContextFull, Halt, Outage, Sampling
+from parl.swarm.latency import Latency
 from parl.swarm.memory import Gate, SharedMemory
+from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves, make_room
+from parl.swarm.references import References, rows
 from parl.swarm.seeds import derive_seed
 from parl.swarm.tools import Setting, Tool, ToolError, check_context
 
@@ -32,6 +38,8 @@ class Role:
     temperature: float = 0.0
     calls_per_turn: int | None = None  # of its own tools; delegating is not counted
     trainable: bool = False
+    waves: Waves | None = None  # with these it gets `call_each` and `keep_note`
+    drops_results: bool = False  # of earlier turns, when its context is full
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,21 @@ class Swarm:
     budget: Budget
     system_prompt: str = ""
     gate: Gate | None = None  # without one, sub-agents share no memory
+    delegation: Sequence[Tool] = ONE_BY_ONE
+    subagent_prompt: str = SUBAGENT_PROMPT  # for those that the orchestrator has not defined
+    latency: Latency = field(default_factory=Latency)
+
+    @property
+    def tools(self) -> list[Tool]:
+        """All that the orchestrator is offered. Ours give way to its own of the same name."""
+        role = self.orchestrator
+        built_in: list[Tool] = []
+        if role.waves and role.tools and not role.calls_per_turn:
+            built_in += (CALL_EACH, KEEP_NOTE)
+        if self.subagent and self.budget.subagents:
+            built_in += self.delegation
+        taken = {tool.name for tool in role.tools}
+        return [*role.tools, *(tool for tool in built_in if tool.name not in taken)]
 
     async def run(
         self,
@@ -64,10 +87,10 @@ class Swarm:
         if watch:
             watch(transcript)
         memory = SharedMemory(self.gate, budget.result_chars) if self.gate else None
-        scene = _Scene(budget, time.monotonic(), memory, setting)
-        delegate = self.subagent if budget.subagents else None
-        agent = _Agent(scene, self.orchestrator, transcript, seed, delegate)
-        await agent.run(budget.critical_steps, budget.tokens, budget.seconds)
+        scene = _Scene(self, time.monotonic(), memory, setting)
+        agent = _Agent(scene, self.orchestrator, self.tools, transcript, seed)
+        left = _Left(budget.critical_steps, budget.tokens, budget.modelled_seconds or math.inf)
+        await agent.run(left, budget.seconds)
         if setting.was_starved and not transcript.error:
             transcript.stop_reason = StopReason.OUTAGE
             transcript.error = "time ran out while a call waited for its tool's rate limit"
@@ -78,10 +101,31 @@ class Swarm:
 class _Scene:
     """What the agents of one episode have in common."""
 
-    budget: Budget
+    swarm: Swarm
     start: float
     memory: SharedMemory | None
     setting: Setting
+
+
+@dataclass(frozen=True)
+class _Left:
+    """What remains of an agent's budget."""
+
+    steps: int
+    tokens: int
+    modelled_seconds: float
+
+    @property
+    def spent(self) -> StopReason | None:
+        if self.steps <= 0:
+            return StopReason.STEP_BUDGET
+        if self.tokens <= 0:
+            return StopReason.TOKEN_BUDGET
+        return StopReason.LATENCY_BUDGET if self.modelled_seconds <= 0 else None
+
+    def after(self, turn: Turn) -> "_Left":
+        seconds = self.modelled_seconds - turn.modelled_seconds
+        return _Left(self.steps - turn.critical_steps, self.tokens - turn.total_tokens, seconds)
 
 
 class _Agent:
@@ -91,28 +135,33 @@ class _Agent:
         self,
         scene: _Scene,
         role: Role,
+        tools: Sequence[Tool],
         transcript: Transcript,
         seed: int,
-        delegate: Role | None = None,
         memory: SharedMemory | None = None,
     ) -> None:
+        swarm = scene.swarm
         self._scene = scene
-        self._budget = scene.budget
+        self._budget, self._latency = swarm.budget, swarm.latency
         self._role = role
+        self._tools = tools
+        self._tools_by_name = {tool.name: tool for tool in tools}
         self._transcript = transcript
         self._seed = seed
         self._memory = memory
-        self._delegate = delegate
-        self._roster = Roster(scene.budget.subagents)
-        self._tools = [*role.tools, *(DELEGATION_TOOLS if delegate else ())]
-        self._tools_by_name = {tool.name: tool for tool in self._tools}
+        self._fans_out = ASSIGN_EACH in tools
+        self._roster = Roster(
+            swarm.budget.subagents, swarm.subagent_prompt if self._fans_out else None
+        )
+        self._notebook = Notebook(role.waves or Waves())
+        self._references = References()
 
-    async def run(self, steps: int, tokens: int, seconds: float) -> None:
+    async def run(self, left: _Left, seconds: float) -> None:
         transcript = self._transcript
         deadline = asyncio.timeout(seconds)
         try:
             async with deadline:
-                transcript.stop_reason = await self._converse(steps, tokens)
+                transcript.stop_reason = await self._converse(left)
         except ContextFull:
             transcript.stop_reason = StopReason.CONTEXT_FULL
         except Halt:
@@ -127,61 +176,84 @@ class _Agent:
         finally:
             # No reason yet means that the episode's deadline cancelled this agent.
             transcript.stop_reason = transcript.stop_reason or StopReason.TIME_BUDGET
-            for call in transcript.calls:
+            for call in (*transcript.calls, *transcript.parts):
                 if call.result is None:
                     call.fail(f"not finished: the agent stopped ({transcript.stop_reason})")
 
-    async def _converse(self, steps: int, tokens: int) -> StopReason:
-        while steps > 0 and tokens > 0:
-            turn = await self._take_turn(min(tokens, self._budget.turn_tokens))
-            tokens_left = tokens - turn.tokens
+    async def _converse(self, left: _Left) -> StopReason:
+        while not (reason := left.spent):
+            in_time = left.modelled_seconds * self._latency.output_rate
+            turn = await self._take_turn(
+                math.ceil(min(left.tokens, self._budget.turn_tokens, in_time))
+            )
+            for_calls = left.after(turn)
             if not turn.calls:
-                self._transcript.answer = turn.text
+                has_references = self._fans_out or KEEP_NOTE in self._tools
+                answer = self._references.expand(turn.text) if has_references else turn.text
+                self._transcript.answer = answer
                 if not turn.cut_off:
                     return StopReason.ANSWERED
-                return turn.cut_off if tokens_left > 0 else StopReason.TOKEN_BUDGET
-            if self._roster.exhausted and any(c.name == ASSIGN_TASK.name for c in turn.calls):
+                return replace(for_calls, steps=1).spent or turn.cut_off
+            called = [self._tools_by_name.get(call.name) for call in turn.calls]
+            if self._roster.exhausted and (ASSIGN_TASK in called or ASSIGN_EACH in called):
                 return StopReason.SUBAGENT_BUDGET
             # Calls whose results no later turn could read are not worth running.
-            if steps > 1 and tokens_left > 0:
-                await self._run_calls(turn, steps - 1, tokens_left)
+            if not for_calls.spent:
+                await self._run_calls(turn, for_calls)
                 if self._memory:
                     seed = derive_seed(self._seed, "memory", len(self._transcript.turns))
                     self._memory.exchange(self._transcript, seed)
-            steps -= turn.critical_steps
-            tokens -= turn.total_tokens
-        return StopReason.STEP_BUDGET if steps <= 0 else StopReason.TOKEN_BUDGET
+            left = left.after(turn)
+        return reason
 
     async def _take_turn(self, max_tokens: int) -> Turn:
-        turns = self._transcript.turns
+        transcript, turns = self._transcript, self._transcript.turns
         sampling = Sampling(max_tokens, self._role.temperature, derive_seed(self._seed, len(turns)))
         started = time.monotonic() - self._scene.start
-        turn = await self._role.engine.next_turn(self._transcript, self._tools, sampling)
+        turn = await self._next_turn(sampling)
         turn.started, turn.ended = started, time.monotonic() - self._scene.start
+        turn.modelled_seconds = self._latency.of_turn(transcript, turn)
         turn.trainable = self._role.trainable
         for call in turn.calls:
             call.malformed = call.failed  # none has run yet
         if self._memory:
-            self._memory.count_reads(self._transcript, turn)
+            self._memory.count_reads(transcript, turn)
         turns.append(turn)
         return turn
 
-    async def _run_calls(self, turn: Turn, steps: int, tokens: int) -> None:
-        own_calls = self._admit(turn.calls)
+    async def _next_turn(self, sampling: Sampling) -> Turn:
+        while True:
+            try:
+                return await self._role.engine.next_turn(self._transcript, self._tools, sampling)
+            except ContextFull:
+                if not (self._role.drops_results and make_room(self._transcript)):
+                    raise
+
+    async def _run_calls(self, turn: Turn, left: _Left) -> None:
+        budget, own_calls = self._budget, self._admit(turn.calls)
         # Equal shares keep the token budget exact, whichever sub-agent finishes first.
-        share = tokens // max(len(turn.subagents), 1)
+        share = left.tokens // max(len(turn.subagents), 1)
+        steps = min(left.steps, budget.subagent_steps)
+        each = _Left(steps, min(share, budget.subagent_tokens or share), left.modelled_seconds)
         try:
             async with asyncio.TaskGroup() as group:
                 for call in own_calls:
                     group.create_task(self._run_tool(call))
-                for index, call in enumerate(turn.calls):
+                for index, call in enumerate(turn.parts):
                     if call.subagent:
-                        group.create_task(self._run_subagent(call, index, steps, share))
+                        group.create_task(self._run_subagent(call, index, each))
         except ExceptionGroup as failures:
             raise max(failures.exceptions, key=lambda e: isinstance(e, Halt)) from None
+        finally:
+            waits = [agent.modelled_seconds for agent in turn.subagents]
+            turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
+        if own_calls:
+            self._references.results = [call.result or "" for call in own_calls]
+        for call in turn.calls:
+            self._collect(call)
 
     def _admit(self, calls: Sequence[Call]) -> list[Call]:
-        """Define and attach sub-agents, refuse what cannot run, and return the other calls."""
+        """Carry out or prepare the built-in tools, refuse what cannot run, and return the rest."""
         own_calls: list[Call] = []
         limit = self._role.calls_per_turn
         # Definitions come first, so that a turn's calls may be written in any order.
@@ -196,6 +268,12 @@ class _Agent:
                     self._roster.create(call)
                 elif tool is ASSIGN_TASK:
                     self._roster.assign(call)
+                elif tool is ASSIGN_EACH:
+                    self._roster.assign_each(call)
+                elif tool is CALL_EACH:
+                    own_calls += self._notebook.spread(call, [t.name for t in self._role.tools])
+                elif tool is KEEP_NOTE:
+                    self._references.notes.append(self._notebook.keep(call, self._transcript))
                 elif limit is not None and len(own_calls) >= limit:
                     raise ToolError(f"not run: the limit is {limit} per turn")
                 else:
@@ -204,6 +282,17 @@ class _Agent:
                 call.fail(_describe(error))
         return own_calls
 
+    def _collect(self, call: Call) -> None:
+        """Give a fan-out its result, and replies their reference."""
+        if call.each and not call.is_delegation:
+            self._notebook.show(call)
+        elif call.each:
+            # What is cut from view is still in the reference.
+            shown = _fitted(rows(call.each, with_errors=True), self._budget.result_chars)
+            call.result = f"{self._references.add(call)}\n{shown}"
+        elif self._fans_out and call.subagent and not call.failed:
+            call.result = f"{self._references.add(call)}\n{call.result}"
+
     async def _run_tool(self, call: Call) -> None:
         try:
             result = await self._tools_by_name[call.name].answer(call, self._scene.setting)
@@ -211,13 +300,13 @@ class _Agent:
         except ToolError as error:
             call.fail(_describe(error))
 
-    async def _run_subagent(self, call: Call, index: int, steps: int, tokens: int) -> None:
-        assert self._delegate
+    async def _run_subagent(self, call: Call, index: int, left: _Left) -> None:
+        scene, role = self._scene, self._scene.swarm.subagent
+        assert role
         assert call.subagent
         seed = derive_seed(self._seed, len(self._transcript.turns), index)
-        agent = _Agent(self._scene, self._delegate, call.subagent, seed, memory=self._scene.memory)
-        budget = self._budget
-        await agent.run(min(steps, budget.subagent_steps), tokens, budget.subagent_seconds)
+        agent = _Agent(scene, role, role.tools, call.subagent, seed, scene.memory)
+        await agent.run(left, self._budget.subagent_seconds)
         if call.subagent.stop_reason is StopReason.OUTAGE:
             raise Outage(call.subagent.error)
         report_back(call, call.subagent)

@@ -89,12 +89,12 @@ def _typed(text: str, schema: Any) -> Any:
     types = _types(schema)
     if "null" in types and text in ("null", "None"):
         return None
-    if "string" in types:
-        return text
     try:
-        return from_json(text.lower() if text in ("True", "False") else text, allow_inf_nan=False)
+        value = from_json(text.lower() if text in ("True", "False") else text, allow_inf_nan=False)
     except ValueError:
         return text
+    is_list = "array" in types and isinstance(value, list)
+    return text if "string" in types and not is_list else value
 
 
 def _types(schema: Any) -> list[Any]:

@@ -9,13 +9,14 @@ from random import Random
 from typing import Any, NoReturn
 
 from parl.errors import ParlError
-from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.scripted import Turns
 from parl.swarm.tools import Tool
 from parl.tasks.family import Demonstration, HeldOutSplit, Task, TaskFamily
 from parl.tasks.naming import MCP, Given, resolve, resolve_function, resolve_taking
+from parl.tasks.reading import reading_demonstration
 from parl.tasks.scoring import default_score
-from parl.tasks.settings import TaskSettings, ToolSettings
+from parl.tasks.settings import FROM_GOLD, TaskSettings, ToolSettings
 from parl.tasks.splits import complete_splits, draw_by_kind
 from parl.tasks.task_files import read_tasks
 
@@ -26,10 +27,16 @@ SYSTEM_PROMPT = (
 PROSE_PROMPT = "Answer the question, with the help of your tools. Be complete and brief."
 # So many demonstrations answer from one search, so that the baseline has been taught as well.
 _ONE_SEARCH_SHARE = 0.2
+_SINGLE_SHARE = 0.5  # where the single agent has a script of its own
 
 
 def load_family(
-    name: str, tasks: TaskSettings, tools: ToolSettings, given: Given, is_judged: bool = False
+    name: str,
+    tasks: TaskSettings,
+    tools: ToolSettings,
+    given: Given,
+    is_judged: bool = False,
+    wave: int = 1,
 ) -> TaskFamily:
     """The family called `name`, if any, with all that the settings add or replace."""
     empty = replace(_EMPTY, system_prompt=PROSE_PROMPT) if is_judged else _EMPTY
@@ -39,6 +46,8 @@ def load_family(
     family = _with_tools(
         _with_tasks(replace(family, context=tools.context), tasks, given, is_judged), tools, given
     )
+    if tasks.demonstration == FROM_GOLD:
+        return _with_reading(family, tools, wave)
     return _with_demonstrations(family, tasks, given) if tasks.demonstration else family
 
 
@@ -118,13 +127,13 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
         from parl.tasks.documents import read_documents
 
         sizes = settings.search_results, settings.snippet_chars, settings.page_chars
-        corpus = Corpus(read_documents(Path(settings.corpus)), *sizes)
+        corpus = Corpus(read_documents(Path(settings.corpus)), *sizes, settings.search)
         roles["shared" if settings.corpus_for == "both" else settings.corpus_for] += corpus.tools
 
         def after_one_search(task: Task) -> Task:
             return replace(task, question=f"{corpus.hits(task.question)}\n\n{task.question}")
 
-        family = replace(family, after_one_search=after_one_search)
+        family = replace(family, after_one_search=after_one_search, search=corpus.hits)
     roles |= {"own": list(family.tools), "delegated": list(family.subagent_tools)}
     roles = {role: [t.hiding(settings.context) for t in tools] for role, tools in roles.items()}
     hidden = {name for tool in chain(*roles.values()) for name in tool.hidden}
@@ -147,7 +156,7 @@ def _tools(role: str, name: str, given: Given) -> Sequence[Tool]:
 
 
 def _distinct(tools: list[Tool]) -> list[Tool]:
-    names = [tool.name for tool in DELEGATION_TOOLS]
+    names = [tool.name for tool in ONE_BY_ONE]
     for tool in tools:
         if tool.name in names:
             raise ParlError(f"an agent would have two tools named {tool.name!r}; rename one")
@@ -157,11 +166,24 @@ def _distinct(tools: list[Tool]) -> list[Tool]:
     return tools
 
 
+def _with_reading(family: TaskFamily, tools: ToolSettings, wave: int) -> TaskFamily:
+    if not (family.search and tools.corpus_for == "both" and tools.search == "passages"):
+        raise ParlError(
+            "demonstrations from the gold answers need documents that every agent searches by "
+            "passages: name them with --set tools.corpus=PATH"
+        )
+    shown = reading_demonstration(family.training_task, family.search, wave)
+    return replace(family, demonstration=shown)
+
+
 def _with_demonstrations(family: TaskFamily, settings: TaskSettings, given: Given) -> TaskFamily:
     script = resolve_taking("tasks.demonstration", settings.demonstration, given, "task", "rng")
     subagent = None
     if name := settings.subagent_demonstration:
         subagent = resolve_taking("tasks.subagent_demonstration", name, given, "prompt")
+    single = None
+    if name := settings.single_demonstration:
+        single = resolve_taking("tasks.single_demonstration", name, given, "task", "rng")
 
     def demonstration(rng: Random, progress: float) -> Demonstration:
         task, seed = family.training_task(rng, progress), rng.random()
@@ -170,6 +192,8 @@ def _with_demonstrations(family: TaskFamily, settings: TaskSettings, given: Give
             answering = partial(_just_answer, task)
             return Demonstration(family.after_one_search(task), answering, None, with_tools=False)
         # A script is replayed for every turn, and must draw the same numbers each time.
+        if single and rng.random() < _SINGLE_SHARE:
+            return Demonstration(task, lambda prompt: single(task, Random(seed)), None)
         return Demonstration(task, lambda prompt: script(task, Random(seed)), subagent)
 
     return replace(family, demonstration=demonstration)

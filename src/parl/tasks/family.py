@@ -1,6 +1,6 @@
 """What training needs to know about a kind of work."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
@@ -38,6 +38,7 @@ class Demonstration:
     with_tools: bool = True
     subagents_taught: int | None = None  # how many of their conversations are learned; None is all
     gate: Gate | None = None  # on the sub-agents' shared memory, if they have one
+    turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class TaskFamily:
     # The task with the hits of one search in its question: the baseline that needs no agent.
     after_one_search: Callable[[Task], Task] | None = None
     context: Sequence[str] = ()  # the columns of a task that fill the tools' hidden parameters
+    search: Callable[[str], str] | None = None  # the corpus's, from which demonstrations are built
 
     def context_of(self, task: Task) -> dict[str, Any]:
         record = Record(f"task {task.id}", task.fields)

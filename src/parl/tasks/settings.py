@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, NonNegativeInt, PositiveInt
 
+# As `tasks.demonstration`: build them from the gold answers and the corpus.
+FROM_GOLD = "gold"
+
 Names = Annotated[
     list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
@@ -17,6 +20,7 @@ class TaskSettings(BaseModel, frozen=True, extra="forbid"):
     score: str = ""
     demonstration: str = ""
     subagent_demonstration: str = ""
+    single_demonstration: str = ""
 
 
 class ToolSettings(BaseModel, frozen=True, extra="forbid"):
@@ -27,6 +31,7 @@ class ToolSettings(BaseModel, frozen=True, extra="forbid"):
     calls_per_turn: NonNegativeInt = 0
     corpus: str = ""
     corpus_for: Literal["both", "orchestrator", "subagent"] = "both"
+    search: Literal["passages", "pages"] = "passages"
     search_results: PositiveInt = 5
     snippet_chars: PositiveInt = 400
     page_chars: PositiveInt = 2000

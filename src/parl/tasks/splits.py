@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from random import Random
 
 from parl.errors import ParlError
 from parl.swarm.seeds import derive_seed
-from parl.tasks.family import Task
+from parl.tasks.family import HeldOutSplit, Task, TaskFamily
 from parl.tasks.scoring.cells import normalise
 
 _HELD_OUT = ("validation", "test")
+_DRAWS_FOR_A_KIND = 10_000
 
 
 def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
@@ -51,6 +53,28 @@ def draw_by_kind(tasks: Sequence[Task], rng: Random, per_kind: int) -> list[Task
         for group in kinds.values()
         for task in (group if len(group) <= per_kind else rng.sample(group, per_kind))
     ]
+
+
+def of_kinds(family: TaskFamily, kinds: Sequence[str], key: str) -> TaskFamily:
+    """The family with only these kinds of task, or with all if none is named."""
+
+    def training_task(rng: Random, progress: float) -> Task:
+        wanted = rng.choice(kinds)  # so that each is drawn as often as the others
+        for _ in range(_DRAWS_FOR_A_KIND):
+            if (task := family.training_task(rng, progress)).kind == wanted:
+                return task
+        raise ParlError(f"{key} names {wanted!r}, and no training task is of that kind")
+
+    def held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Task]:
+        tasks = family.held_out_tasks(split, rng, per_kind)
+        if chosen := [task for task in tasks if task.kind in kinds]:
+            return chosen
+        present = ", ".join(dict.fromkeys(task.kind for task in tasks))
+        raise ParlError(f"{key} names no kind of the {split} tasks, which are: {present}")
+
+    if not kinds:
+        return family
+    return replace(family, training_task=training_task, held_out_tasks=held_out_tasks)
 
 
 def _key(task: Task) -> int:

@@ -100,7 +100,8 @@ def _task(record: Record, id: str, folder: Path, scored: bool) -> Task:
     kind = record.text("kind", "type") or "all"
     golds = tuple(filter(None, map(as_text, aliases)))
     splittable = _splittable(record)
-    return Task(id, question, answer, kind, None, golds, record.values, splittable=splittable)
+    width = len(answer.rows) if isinstance(answer, Table) else None
+    return Task(id, question, answer, kind, None, golds, record.values, width, splittable)
 
 
 def _splittable(record: Record) -> bool | None:

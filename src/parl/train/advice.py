@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from parl.episode import Episode, Transcript
+from parl.swarm.latency import Latency
 from parl.train.metrics import USAGE
 from parl.train.settings import Settings
 
@@ -18,10 +19,13 @@ Groups = list[list[Episode]]
 # Assigning, the sub-agents' replies, and the answer.
 _STEPS_OF_DELEGATING = 3
 _WORTHWHILE_SHARE = 0.1
+# About what an orchestrator writes to fan out and to answer by reference, and for each item.
+_FAN_OUT_TOKENS, _ITEM_TOKENS = 60, 4
+_WORTHWHILE_SPEED_UP = 1.5
 _WORD = re.compile(r"\w+")
 
 
-def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
+def advise(swarm: Groups, single: Groups, latency: Latency) -> dict[str, Any]:
     pairs = [(own, alone) for own, alone in zip(swarm, single, strict=True) if own and alone]
     steps = [_steps_alone_and_at_best(*pair) for pair in pairs if _best(pair[0] + pair[1])]
     if not steps:
@@ -36,7 +40,16 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
     is_better = len(lead) > 1 and fmean(lead) > 2 * stdev(lead) / math.sqrt(len(lead))
     is_better &= any(episode.orchestrator.subagents for group in swarm for episode in group)
     is_better |= wins >= _WORTHWHILE_SHARE * len(steps) and fmean(lead) > 0
-    if is_quicker := len(gains) >= _WORTHWHILE_SHARE * len(steps):
+    lone = [e.orchestrator for _, alone in pairs for e in _best(alone)[:1]]
+    times = [(agent.modelled_seconds, _seconds_if_split(agent, latency)) for agent in lone]
+    savings = [(alone, split) for alone, split in times if alone >= _WORTHWHILE_SPEED_UP * split]
+    if is_quicker := len(savings) >= _WORTHWHILE_SHARE * len(steps):
+        alone, best = (median(column) for column in zip(*savings, strict=True))
+        verdict = (
+            f"A swarm can save time on {len(savings)} of {len(steps)} tasks: there one agent takes "
+            f"{alone:.1f} modelled seconds, and a fan-out would take about {best:.1f}."
+        )
+    elif is_quicker := len(gains) >= _WORTHWHILE_SHARE * len(steps):
         alone, best = (median(column) for column in zip(*gains, strict=True))
         verdict = (
             f"A swarm can save steps on {len(gains)} of {len(steps)} tasks: there one agent takes "
@@ -48,9 +61,11 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
         verdict = (
             "These tasks have nothing to gain from a swarm. One agent answers in "
             f"{median(alone or best for alone, best in steps):g} steps, and its calls are "
-            "too few, already share a turn, or need each other's results."
+            "too few, take little writing, or need each other's results."
         )
     needed = np.percentile([best for _, best in steps], 90, method="higher")
+    if savings:  # delegating takes more steps than one agent's many calls in a turn
+        needed = max(needed, max(map(longest_chain, lone)) + _STEPS_OF_DELEGATING)
     return {
         "swarm_can_gain": is_quicker or is_better,
         "suggested_critical_steps": int(needed) + 1,  # room for one mistake
@@ -58,12 +73,23 @@ def advise(swarm: Groups, single: Groups) -> dict[str, Any]:
     }
 
 
+def _seconds_if_split(agent: Transcript, latency: Latency) -> float:
+    """One agent's work, with its independent calls and their share of the writing side by side."""
+    depth = max(longest_chain(agent), 1)
+    width = max(sum(not call.failed for call in agent.parts) / depth, 1)
+    written = _FAN_OUT_TOKENS + _ITEM_TOKENS * width + agent.total_tokens / width
+    turns = depth + _STEPS_OF_DELEGATING
+    return (
+        turns * latency.turn_seconds + depth * latency.tool_seconds + written / latency.output_rate
+    )
+
+
 def longest_chain(agent: Transcript) -> int:
     """The most calls that had to follow each other. A call is taken to need the first result
     that holds a word of its arguments, unless the question has that word too."""
     depths, longest = dict.fromkeys(_words(agent.prompt), 0), 0
     for turn in agent.turns:
-        calls = [call for call in turn.calls if not call.failed]
+        calls = [call for call in turn.parts if not call.failed]
         asked = [_words(" ".join(map(str, call.arguments.values()))) for call in calls]
         own = [1 + max((depths.get(word, 0) for word in words), default=0) for words in asked]
         for call, words, depth in zip(calls, asked, own, strict=True):

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from parl.episode import Episode, Transcript
+from parl.episode import Episode, StopReason, Transcript
 from parl.errors import ParlError
 from parl.runs import atomic
 from parl.swarm.event_loop import run_to_end
+from parl.swarm.unfinished import finished_rows, missing_items
 from parl.train.equipment import family_of
 from parl.train.players import Players
 from parl.train.rollout import Arena
@@ -19,7 +20,11 @@ from parl.train.subject import Subject
 
 @dataclass(frozen=True)
 class Answer:
-    """`answer` is None if the episode stopped before giving one. `trace` is its file."""
+    """`answer` is None if the episode stopped before giving one. `trace` is its file.
+
+    `missing` names the items that a budget or a failure left without a reply. If the episode was
+    stopped, `finished` has the rows that were done by then.
+    """
 
     answer: str | None
     critical_steps: int
@@ -28,11 +33,25 @@ class Answer:
     stop_reason: str
     trace: Path | None
     transcript: Transcript = field(repr=False)
+    modelled_seconds: float = 0.0
+    finished: str = ""
+    missing: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, top: Transcript, trace: Path | None = None) -> Self:
         counts = top.critical_steps, top.total_steps, len(top.subagents)
-        return cls(top.answer, *counts, str(top.stop_reason), trace, top)
+        finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
+        more = top.modelled_seconds, finished, tuple(missing_items(top))
+        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more)
+
+    @property
+    def text(self) -> str:
+        """The most that can be shown: the answer, or the finished rows if those say more."""
+        return max(self.answer or "", self.finished, key=len)
+
+    @property
+    def notice(self) -> str:
+        return f"Missing: {'; '.join(self.missing)}" if self.missing else ""
 
 
 class Answerer:
@@ -41,11 +60,11 @@ class Answerer:
     def __init__(self, subject: Subject, players: Players) -> None:
         settings = subject.settings
         family = family_of(subject, with_tasks=False)
-        subagent = subject.subagent
+        subagent, checkpoint = subject.subagent, subject.checkpoint
         self._arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
-        self._player = players.trained(subject) if subject.checkpoint else players.start()
+        self._player = players.trained(checkpoint) if checkpoint else players.start()
         self._gate = players.gate(subject)
-        self._traces = (subject.folder.path if subject.folder else Path("runs")) / "answers"
+        self._traces = (subject.home.path if subject.home else Path("runs")) / "answers"
 
     def answer(
         self,

@@ -1,20 +1,20 @@
 """Demonstrations, made by running a family's scripts through the real episode loop."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 from random import Random
 
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.swarm.budget import Budget
 from parl.swarm.call_format import with_tools, write_results
-from parl.swarm.delegation import DELEGATION_TOOLS
 from parl.swarm.event_loop import run_to_end
-from parl.swarm.loop import Role, Swarm
+from parl.swarm.loop import Role
 from parl.swarm.scripted import Script, ScriptedEngine
 from parl.swarm.thinking import thinking_block
 from parl.swarm.tools import Tool
 from parl.tasks.family import Demonstration, TaskFamily
+from parl.train.settings import Settings
+from parl.train.swarms import single_of, swarm_of
 
 _TOKENIZER_EPISODES = 2000
 _MAX_SCRIPT_STEPS = 1000
@@ -26,30 +26,33 @@ class Lesson:
 
     transcript: Transcript
     tools: Sequence[Tool]
+    turns_taught: Container[int] | None = None  # None is all
 
 
 # Draws the lessons of so many episodes, given the share of the warm start that is done.
 Syllabus = Callable[[Random, int, float], list[Lesson]]
 
 
-def scripted_syllabus(family: TaskFamily, budget: Budget) -> Syllabus:
+def scripted_syllabus(family: TaskFamily, settings: Settings) -> Syllabus:
     demonstration = family.demonstration
     if demonstration is None:
         raise ParlError("a warm start needs tasks.demonstration, or teacher.endpoint")
     # A script may take more steps than an episode, but one that never ends must be noticed.
     steps = dict.fromkeys(("critical_steps", "subagent_steps"), _MAX_SCRIPT_STEPS)
-    lifted = budget.lifted().model_copy(update=steps)
+    lifted = settings.budget.lifted().model_copy(update=steps)
 
     def role(script: Script, tools: Sequence[Tool]) -> Role:
         return Role(ScriptedEngine(script), tools, calls_per_turn=family.calls_per_turn)
 
     async def play(shown: Demonstration) -> list[Lesson]:
         tools = family.tools if shown.with_tools else ()
-        subagent = role(shown.subagent, family.subagent_tools) if shown.subagent else None
-        orchestrator = role(shown.orchestrator, tools)
-        swarm = Swarm(orchestrator, subagent, lifted, family.system_prompt, shown.gate)
+        subagent = role(shown.subagent or shown.orchestrator, family.subagent_tools)
+        swarm = swarm_of(settings, family.system_prompt, role(shown.orchestrator, tools), subagent)
+        if not shown.subagent:
+            swarm = single_of(settings, replace(swarm, subagent=None))
+        swarm = replace(swarm, budget=lifted, gate=shown.gate)
         top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
-        own = Lesson(top, [*tools, *(DELEGATION_TOOLS if subagent else ())])
+        own = Lesson(top, swarm.tools, shown.turns_taught)
         taught = top.subagents[: shown.subagents_taught]
         return [own, *(Lesson(agent, family.subagent_tools) for agent in taught)]
 

@@ -1,22 +1,22 @@
 """The trained orchestrator against its start and against single agents, on the same tasks."""
 
+import asyncio
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from random import Random
 from statistics import fmean
 from typing import Any
 
-from parl.engines.token_chat import EncodedChat
 from parl.episode import Episode
-from parl.swarm.budget import Budget
-from parl.swarm.engine import ChatEngine
-from parl.swarm.loop import Role, Swarm
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.loop import Swarm
 from parl.swarm.scripted import Script, ScriptedEngine
 from parl.swarm.seeds import derive_seed
-from parl.tasks.family import Task, TaskFamily
-from parl.train import intervals
+from parl.tasks.family import Task
+from parl.tasks.splits import of_kinds
+from parl.train import intervals, verdict
 from parl.train.equipment import family_of
 from parl.train.metrics import (
     MEASURES,
@@ -27,15 +27,19 @@ from parl.train.metrics import (
     stop_shares,
 )
 from parl.train.observer import Observer, unobserved
-from parl.train.players import Player, Players, codec_of
-from parl.train.rollout import Arena
+from parl.train.players import Players
+from parl.train.policies import SINGLE_SEARCH, Policies, chosen, policies_of
+from parl.train.rollout import Arena, check_not_down
 from parl.train.subject import Subject
 
-MULTI_CALL = "scripted_multi_call"
 SCRIPTED = "scripted"
-SINGLE_SEARCH = "single_search"
 _SHARES = ("score", "delegation_rate")
 _COSTS = ("critical_steps", "total_steps", "critical_tokens", "total_tokens", "context_tokens")
+_EVALUATED = MEASURES | {
+    "seconds": lambda episode: episode.orchestrator.latency,
+    "input_tokens": USAGE["input_tokens"],
+    "cost": USAGE["cost"],
+}
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,12 @@ class Evaluation:
             }
             for policy, episodes in self.episodes.items()
         }
-        checkpoint = self.subject.checkpoint
+        checkpoint, comparison = self.subject.checkpoint, verdict.compare(policies)
         return {
             "policies": policies,
+            "comparison": comparison,
+            "verdict": verdict.sentence(comparison),
+            "one_at_a_time": self.subject.settings.eval.one_at_a_time,
             "usage": {
                 name: sum(measure(e) for episodes in self.episodes.values() for e in episodes)
                 for name, measure in USAGE.items()
@@ -77,28 +84,52 @@ def evaluate(
 
     `only` names the one policy to run, or is a script that takes the orchestrator's place.
     """
-    settings, family = subject.settings, family_of(subject)
+    settings = subject.settings
+    names = [only] if isinstance(only, str) else settings.eval.policies
+    family = of_kinds(family_of(subject), settings.eval.kinds, "eval.kinds")
     tasks = family.held_out_tasks("test", Random(derive_seed("test", seed)), settings.eval.tasks)
     with Players.of(subject) as players:
         subagent = subject.subagent
         arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
+        policies: Policies
         if callable(only):
-            swarms = {SCRIPTED: arena.swarm(lambda: ScriptedEngine(only), temperature=0)}
+            policies = {SCRIPTED: lambda: arena.delegating(lambda: ScriptedEngine(only), 0)}
         else:
-            swarms = _policies(subject, family, arena, players)
-            swarms = {only: swarms[only]} if only else swarms
-        total, finished = len(swarms) * len(tasks), count(1)
+            policies = chosen(
+                policies_of(subject, arena, players, settings.eval.temperature), names
+            )
+        total, finished = len(policies) * len(tasks), count(1)
         episodes = {}
-        for policy in list(swarms):
+        for policy, new_swarm in policies.items():
             searched = family.after_one_search if policy == SINGLE_SEARCH else None
-            episodes[policy] = arena.roll_out(
-                swarms.pop(policy),  # so that its caches are freed before the next one runs
+            episodes[policy] = play(
+                arena,
+                new_swarm,
                 list(map(searched, tasks)) if searched else tasks,
                 derive_seed("test episodes", seed),
                 lambda episode: observe("evaluating", next(finished), total, {}),
             )
             warn_of_unscored(policy, episodes[policy])
     return Evaluation(subject, seed, tasks, episodes)
+
+
+def play(
+    arena: Arena,
+    new_swarm: Callable[[], Swarm],
+    tasks: Sequence[Task],
+    seed: int,
+    on_episode: Callable[[Episode], None],
+) -> list[Episode]:
+    """One at a time, each question has engines of its own, so that no cache makes it look quick."""
+    if not arena.settings.eval.one_at_a_time:
+        return arena.roll_out(new_swarm(), tasks, seed, on_episode)
+    episodes = []
+    for index, task in enumerate(tasks):
+        playing = arena.play(new_swarm(), task, derive_seed(seed, index), asyncio.Semaphore())
+        episodes.append(run_to_end(playing))
+        on_episode(episodes[-1])
+    check_not_down(episodes)
+    return episodes
 
 
 def warn_of_unscored(policy: str, episodes: Sequence[Episode]) -> None:
@@ -108,42 +139,11 @@ def warn_of_unscored(policy: str, episodes: Sequence[Episode]) -> None:
         logging.getLogger("parl").warning(message, len(unscored), len(episodes), policy, cause)
 
 
-def single_agent(family: TaskFamily, player: Player, budget: Budget, temperature: float) -> Swarm:
-    """It has the sub-agents' tools as well, or it could not do their work. And it has as many
-    steps as the whole swarm could take: enough for any task, and an end to loops."""
-    steps = budget.critical_steps + budget.subagents * budget.subagent_steps
-    no_budget = budget.lifted().model_copy(update={"critical_steps": steps})
-    tools = list({tool.name: tool for tool in (*family.tools, *family.subagent_tools)}.values())
-    role = Role(player(), tools, temperature, family.calls_per_turn)
-    return Swarm(role, None, no_budget, family.system_prompt)
-
-
-def _policies(
-    subject: Subject, family: TaskFamily, arena: Arena, players: Players
-) -> dict[str, Swarm]:
-    start, temperature = players.start(), subject.settings.eval.temperature
-    swarms: dict[str, Swarm] = {}
-    if subject.checkpoint:
-        trained, gate = players.trained(subject), players.gate(subject)
-        swarms["trained"] = arena.swarm(trained, temperature, gate=gate)
-    swarms["start"] = arena.swarm(start, temperature)
-    swarms["serial"] = alone = single_agent(family, start, subject.settings.budget, temperature)
-    if family.multi_call_script:
-        script: ChatEngine = ScriptedEngine(family.multi_call_script)
-        engine = EncodedChat(script, codec) if (codec := codec_of(start)) else script
-        swarms[MULTI_CALL] = replace(alone, orchestrator=Role(engine, alone.orchestrator.tools))
-    if family.after_one_search:
-        one_turn = alone.budget.model_copy(update={"critical_steps": 1})
-        role = Role(start(), (), temperature)
-        swarms[SINGLE_SEARCH] = replace(alone, orchestrator=role, budget=one_turn)
-    return swarms
-
-
 def _summarise(episodes: Sequence[Episode], costs_of_solved: bool) -> dict[str, Any]:
     """With no budget, a failure can be of any length, so costs may count solved tasks only."""
     solved = [episode for episode in episodes if episode.score == 1]
     summary: dict[str, Any] = {"tasks": len(episodes), "solved": len(solved), "ci95": {}}
-    for name, measure in MEASURES.items():
+    for name, measure in _EVALUATED.items():
         values = list(map(measure, solved if costs_of_solved and name in _COSTS else episodes))
         interval = intervals.wilson if name in _SHARES else intervals.bootstrap
         summary[name] = fmean(values) if values else None

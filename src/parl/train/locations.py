@@ -7,6 +7,7 @@ from typing import Any
 
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
+from parl.runs.shipped import folder_of
 from parl.tasks.naming import IN_MEMORY, MCP
 from parl.train.settings import STARTER, check_url
 
@@ -17,6 +18,7 @@ _FUNCTIONS = (
     "tasks.score",
     "tasks.demonstration",
     "tasks.subagent_demonstration",
+    "tasks.single_demonstration",
     "tools.shared",
     "tools.orchestrator",
     "tools.subagent",
@@ -63,7 +65,7 @@ def _is_local_model(key: str, values: Mapping[str, Any]) -> bool:
 
 
 def _model(key: str, name: str) -> str:
-    path = Path(name)
+    path = folder_of(name)
     if path.is_dir():
         folder = RunFolder(path)
         return str((folder.checkpoints.find("best") if folder.exists else path).resolve())

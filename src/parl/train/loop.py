@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from random import Random
 from statistics import fmean
 
@@ -20,6 +21,7 @@ from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
+from parl.tasks.splits import of_kinds
 from parl.train.cluster.assembly import connection, on_cluster
 from parl.train.equipment import family_of
 from parl.train.learners import ClippedPolicyGradient, PolicyLearner
@@ -32,15 +34,17 @@ from parl.train.players import Players
 from parl.train.recipe import Plan
 from parl.train.sampling import Batch, LocalSampler, Sampler, arenas
 from parl.train.settings import STARTER, Settings
-from parl.train.start import is_warmed_up, keep_starter, warm_start_folder
+from parl.train.start import is_warmed_up, keep_starter, start_model, warm_start_folder
 from parl.train.tracking import Trackers
 from parl.train.warm_start import warm_start
 
 _WARM_UP_UPDATES = 3
 
 
-def train(plan: Plan, observe: Observer = unobserved) -> None:
-    settings, family = plan.settings, family_of(plan)
+def train(plan: Plan, observe: Observer = unobserved, whole: TaskFamily | None = None) -> None:
+    """`whole` is the run's task family, if it has been loaded."""
+    settings, whole = plan.settings, whole or family_of(plan)
+    family = of_kinds(whole, settings.train.kinds, "train.kinds")
     family.training_task(Random(0), 0.0)  # if there are none, that is said before any model loads
     out_of_reach = {t.name for t in family.subagent_tools} - {t.name for t in family.tools}
     rewarder = Rewarder(settings.reward, load_own_terms(settings.reward, plan.given), out_of_reach)
@@ -57,13 +61,30 @@ def train(plan: Plan, observe: Observer = unobserved) -> None:
         keep_starter(settings, folder)
         if settings.warm_start.before_rl and not is_warmed_up(settings, folder):
             inner = replace(plan, folder=warm_start_folder(folder), resume=True)
-            warm_start(inner, observe, family)
+            warm_start(inner, observe, whole)
             gc.collect()
             torch.cuda.empty_cache()  # on a cluster, other processes need that GPU next
         with _learner_and_sampler(plan, family, players) as (learner, sampler):
             agent = Orchestrator(learner, sampler, settings, rewarder)
             _reinforce(agent, family, folder, observe, trackers)
         write_report([folder.path], folder.report)
+        if settings.train.policy == "both":
+            del agent, learner, sampler
+            gc.collect()
+            train(rival_plan(plan), lambda phase, *rest: observe(f"{phase} single", *rest), whole)
+
+
+def rival_plan(plan: Plan) -> Plan:
+    """The same training from the same start, for one agent."""
+    settings = plan.settings
+    changes = {
+        "train": {"policy": "single"},
+        "warm_start": {"before_rl": False},
+        "model": {"name": start_model(settings, plan.folder)},
+    }
+    sections = {name: getattr(settings, name).model_copy(update=it) for name, it in changes.items()}
+    rival = settings.model_copy(update=sections)
+    return replace(plan, folder=plan.folder.rival, settings=rival, resume=True, overrides={})
 
 
 def _reinforce(
@@ -137,7 +158,8 @@ def _learner_and_sampler(
         with on_cluster(plan, players) as parts:
             yield parts
     else:
-        arena_at = arenas(plan.settings, family, players.frozen)
+        frozen = partial(players.frozen, reuses=plan.settings.subagent.reuse_replies)
+        arena_at = arenas(plan.settings, family, frozen)
         learner = ClippedPolicyGradient.of_run(plan.settings, players)
         yield learner, LocalSampler(arena_at, players.learning(learner.model))
 

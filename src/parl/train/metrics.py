@@ -9,13 +9,14 @@ from parl.episode import Call, Episode, StopReason
 MEASURES: dict[str, Callable[[Episode], float]] = {
     "score": lambda episode: episode.score or 0.0,
     "critical_steps": lambda episode: episode.orchestrator.critical_steps,
+    "modelled_seconds": lambda episode: episode.orchestrator.modelled_seconds,
     "total_steps": lambda episode: episode.orchestrator.total_steps,
     "critical_tokens": lambda episode: episode.orchestrator.critical_tokens,
     "total_tokens": lambda episode: episode.orchestrator.total_tokens,
     "context_tokens": lambda episode: len(episode.orchestrator.token_ids),
     "subagents": lambda episode: len(episode.orchestrator.subagents),
     "delegation_rate": lambda episode: bool(episode.orchestrator.subagents),
-    "failed_calls": lambda episode: sum(call.failed for call in episode.orchestrator.calls),
+    "failed_calls": lambda episode: sum(call.failed for call in episode.orchestrator.parts),
     "tool_calls": lambda episode: sum(not call.is_delegation for call in episode.calls),
     "notes_admitted": lambda episode: sum(c.note.admitted for c in episode.calls if c.note),
     "notes_read": lambda episode: sum(bool(c.note.reads) for c in episode.calls if c.note),
@@ -67,7 +68,7 @@ def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
     scored = [episode for episode in episodes if episode.score is not None]
     metrics = {name: fmean(map(measure, scored)) for name, measure in MEASURES.items()}
     for kind, group in scored_by_kind(episodes).items():
-        for name in ("score", "critical_steps", "delegation_rate"):
+        for name in ("score", "critical_steps", "modelled_seconds", "delegation_rate"):
             metrics[f"{kind}/{name}"] = fmean(map(MEASURES[name], group))
     for name, group in by_splittability(scored).items():
         if group:

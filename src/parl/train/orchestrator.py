@@ -16,7 +16,7 @@ from parl.tasks.family import Task
 from parl.train.gate import LearnedGate
 from parl.train.learners import PolicyLearner
 from parl.train.sampling import Batch, Group, Job, Sampler
-from parl.train.sequences import TokenSequence, to_sequence
+from parl.train.sequences import TokenSequence, to_sequences
 from parl.train.settings import Settings
 
 _REFERENCES = "references.json"
@@ -47,7 +47,8 @@ class Orchestrator(Agent):
         size, rng, jobs = train.group_size, Random(derive_seed(seed, "budgets")), []
         for number, task in enumerate(tasks):
             seeds = [derive_seed(seed, number * size + member) for member in range(size)]
-            steps = rng.randint(*train.random_steps) if train.random_steps else None
+            is_limited = train.random_steps and train.policy != "single"
+            steps = rng.randint(*train.random_steps) if is_limited else None
             jobs.append(Job(task, seeds, update, trains=True, gate=gate, step_budget=steps))
         return Batch(self._sampler.start(jobs))
 
@@ -94,7 +95,7 @@ class Orchestrator(Agent):
         else:
             metrics = self.alg.learn_in_waves(list(_joined(lessons_of(wave))) for wave in waves)
         if not metrics["trained_tokens"]:  # without a step, one episode is checked
-            metrics["logprob_gap"] = self.alg.logprob_gap(to_sequence(episodes[0].orchestrator))
+            metrics["logprob_gap"] = self.alg.logprob_gap(to_sequences(episodes[0].orchestrator)[0])
         for episode, reward in zip(episodes, rewards, strict=True):
             episode.reward = reward.total
         if settings.cluster.staleness:
@@ -135,10 +136,11 @@ def _joined(lessons: Lessons) -> Iterator[TokenSequence]:
 def _sequences(group: Group, values: Sequence[float]) -> list[TokenSequence]:
     """Sub-agents that share the policy get their episode's advantage too."""
     return [
-        to_sequence(agent, advantage)
+        sequence
         for episode, advantage in zip(group, values, strict=True)
         for agent in (episode.orchestrator, *episode.orchestrator.subagents)
         if any(turn.trainable for turn in agent.turns)
+        for sequence in to_sequences(agent, advantage)
     ]
 
 

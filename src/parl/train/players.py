@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from parl.engines.chat_codec import ChatCodec
@@ -13,9 +14,10 @@ from parl.engines.token_chat import TokenChat
 from parl.engines.token_servers import Sglang, TokenServer, Vllm
 from parl.runs.folder import RunFolder
 from parl.spending.accounts import Accounts, TokenMeter
-from parl.swarm.engine import ChatEngine
+from parl.swarm.engine import ChatEngine, Completion
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.memory import Gate
+from parl.swarm.once import Once
 from parl.train.recipe import Plan
 from parl.train.settings import AgentSettings, Settings
 from parl.train.start import own_copy, start_model
@@ -28,13 +30,16 @@ if TYPE_CHECKING:
 # Gives the engine for one rollout. A local one is new each time, so that a rollout never depends
 # on what ran before it.
 Player = Callable[[], ChatEngine]
+_REUSED_REPLIES = 100_000
 
 
-def local_player(model: "LanguageModel", settings: Settings) -> Player:
+def local_player(model: "LanguageModel", settings: Settings, reuses: bool = False) -> Player:
+    """With `reuses`, a greedy reply is remembered from one rollout to the next."""
     from parl.engines.local import LocalEngine
 
     limits = settings.sampler.max_sequences, settings.sampler.cache_mb
-    return lambda: TokenChat(LocalEngine(model, *limits), model.codec)
+    replies: Once[Completion] | None = Once(_REUSED_REPLIES) if reuses else None
+    return lambda: TokenChat(LocalEngine(model, *limits, replies), model.codec)
 
 
 def codec_of(player: Player) -> ChatCodec | None:
@@ -75,10 +80,9 @@ class Players:
         """The orchestrator before RL."""
         return self.frozen(AgentSettings(thinking=self._settings.model.thinking))
 
-    def trained(self, subject: Subject) -> Player:
-        assert subject.checkpoint
+    def trained(self, checkpoint: Path) -> Player:
         model = self.new_policy()
-        model.load_checkpoint(subject.checkpoint)
+        model.load_checkpoint(checkpoint)
         return local_player(model, self._settings)
 
     def gate(self, subject: Subject) -> Gate | None:
@@ -91,7 +95,7 @@ class Players:
         gate.load_checkpoint(subject.checkpoint)
         return gate.predict
 
-    def frozen(self, agent: AgentSettings) -> Player:
+    def frozen(self, agent: AgentSettings, reuses: bool = False) -> Player:
         """An agent that names no model is the one that RL starts from."""
         main = self._settings.model
         if agent.endpoint:
@@ -102,7 +106,7 @@ class Players:
             )
             return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
         name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
-        return local_player(self.loader.frozen(name, agent.thinking), self._settings)
+        return local_player(self.loader.frozen(name, agent.thinking), self._settings, reuses)
 
     def start_model(self) -> "LanguageModel":
         return self.loader.frozen(start_model(self._settings, self._folder))

@@ -42,9 +42,16 @@ _FREE_ON_RESUME = (
     "teacher.episodes",
     "teacher.min_score",
     "eval.tasks",
+    "eval.kinds",
+    "eval.policies",
+    "eval.one_at_a_time",
     "cluster.staleness",
 )
 _MOVABLE = (".endpoint", ".api_key_env")
+# What a run of format 1 had in place of a setting that its config lacks.
+_FORMAT_1 = {"tools.search": "pages"}
+# For an endpoint with no recipe, which is not trained to fit a small budget.
+_OPEN_BUDGET = {"budget.subagents": 100, "budget.tokens": 409_600, "budget.turn_tokens": 4096}
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,10 @@ class Plan:
 
 def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
     """The settings in a recipe or a TOML file, if any, with the overrides on top."""
-    return _build((_read_recipe(source) if source else {}) | typed_overrides(overrides))
+    changes = typed_overrides(overrides)
+    if source:
+        return _build(_read_recipe(source) | changes)
+    return _build((_OPEN_BUDGET if changes.get("model.endpoint") else {}) | changes)
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:
@@ -80,8 +90,10 @@ def plan_run(
         folder.check_usable(command, resume)
         return _plan(folder, settings, resume, changes)
     folder.check_usable(command, resume)
-    before = flatten(_build(read_settings(folder.config)).model_dump())
-    all_changes = folder.manifest().get("overrides", {}) | changes
+    stored = read_settings(folder.config)
+    implied = {key: value for key, value in _FORMAT_1.items() if key not in stored}
+    before = flatten(_build(implied | stored).model_dump())
+    all_changes = implied | folder.manifest().get("overrides", {}) | changes
     settings = load_settings(recipe, all_changes) if recipe else _build(before | changes)
     for key, value in flatten(settings.model_dump()).items():
         if key.startswith(_FREE_ON_RESUME) or key.endswith("_price"):
@@ -111,7 +123,10 @@ def _read_recipe(source: str) -> dict[str, Any]:
         raise ParlError(
             f"{source!r} is neither a recipe nor a file; did you mean {nearest(source, recipes)!r}?"
         )
-    return locate(read_settings(Path(source)), [Path(source).parent])
+    path = Path(source)
+    folder = RunFolder(path.parent)
+    implied = _FORMAT_1 if folder.exists and path == folder.config else {}
+    return locate(implied | read_settings(path), [path.parent])
 
 
 def typed_overrides(overrides: Overrides) -> dict[str, Any]:
@@ -121,7 +136,7 @@ def typed_overrides(overrides: Overrides) -> dict[str, Any]:
 
 
 def _has_own_work(values: Mapping[str, Any]) -> bool:
-    return any(key.startswith(("tasks.", "tools.")) for key in values)
+    return any(key.startswith(("tasks.", "tools.")) for key in values if key not in _FORMAT_1)
 
 
 def _build(values: dict[str, Any]) -> Settings:

@@ -8,13 +8,14 @@ from parl.episode import Call, Episode, StopReason, Transcript
 from parl.errors import ParlError
 from parl.swarm.event_loop import run_to_end, together
 from parl.swarm.loop import Role, Swarm
-from parl.swarm.memory import Gate, admit_all
+from parl.swarm.memory import Gate
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.grading import grade_episode
 from parl.train.heap import release_freed_memory
 from parl.train.players import Player
 from parl.train.settings import Settings
+from parl.train.swarms import single_of, swarm_of
 
 _NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
 
@@ -31,7 +32,13 @@ class Arena:
     def swarm(
         self, player: Player, temperature: float, trainable: bool = False, gate: Gate | None = None
     ) -> Swarm:
-        """`gate` is a learned one. A memory without it admits everything."""
+        """The policy that the settings train: the swarm, or its rival."""
+        swarm = self.delegating(player, temperature, trainable, gate)
+        return single_of(self.settings, swarm) if self.settings.train.policy == "single" else swarm
+
+    def delegating(
+        self, player: Player, temperature: float, trainable: bool = False, gate: Gate | None = None
+    ) -> Swarm:
         family, limit = self.family, self.family.calls_per_turn
         orchestrator = Role(player(), family.tools, temperature, limit, trainable)
         if self.settings.subagent.shares_policy:
@@ -39,8 +46,7 @@ class Arena:
         else:
             engine = self.subagent()
             subagent = Role(engine, family.subagent_tools, self.subagent_temperature, limit)
-        gate = None if self.settings.memory.admit == "none" else gate or admit_all
-        return Swarm(orchestrator, subagent, self.settings.budget, family.system_prompt, gate)
+        return swarm_of(self.settings, family.system_prompt, orchestrator, subagent, gate)
 
     def roll_out(
         self,
@@ -101,4 +107,4 @@ def check_not_down(episodes: Sequence[Episode]) -> None:
 
 
 def _tool_calls(agent: Transcript) -> list[Call]:
-    return [call for call in agent.calls if not call.is_delegation]
+    return [call for call in agent.parts if not call.is_delegation]

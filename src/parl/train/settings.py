@@ -18,6 +18,9 @@ from parl.method.reward import RewardSettings
 from parl.runs.settings import Section
 from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
+from parl.swarm.delegation import DELEGATION_TOOLS, ONE_BY_ONE
+from parl.swarm.latency import Latency
+from parl.swarm.settings import DelegationSettings, SingleSettings
 from parl.swarm.thinking import Thinking
 from parl.tasks.settings import Names, TaskSettings, ToolSettings
 
@@ -85,6 +88,7 @@ class AgentSettings(Section, frozen=True):
 
 class SubagentSettings(AgentSettings, frozen=True):
     shares_policy: bool = False
+    reuse_replies: bool = False
 
 
 class MemorySettings(Section, frozen=True):
@@ -187,6 +191,8 @@ class StarterSettings(Section, frozen=True):
 
 
 class TrainSettings(Section, frozen=True):
+    policy: Literal["swarm", "single", "both"] = "swarm"
+    kinds: Names = Field(default_factory=list)
     updates: PositiveInt = 100
     tasks: PositiveInt = 8
     group_size: Annotated[int, Field(ge=2)] = 8
@@ -211,6 +217,9 @@ class TrainSettings(Section, frozen=True):
 
 class EvalSettings(Section, frozen=True):
     tasks: PositiveInt = 140
+    kinds: Names = Field(default_factory=list)
+    policies: Names = Field(default_factory=list)
+    one_at_a_time: bool = False
     temperature: NonNegativeFloat = 0.0
 
 
@@ -232,6 +241,9 @@ class Settings(Section, frozen=True):
     late_subagent: LateSubagentSettings = LateSubagentSettings()
     memory: MemorySettings = MemorySettings()
     endpoints: EndpointSettings = EndpointSettings()
+    delegation: DelegationSettings = DelegationSettings()
+    single: SingleSettings = SingleSettings()
+    latency: Latency = Latency()
     budget: Budget = Budget()
     reward: RewardSettings = RewardSettings()
     loss: LossSettings = LossSettings()
@@ -251,6 +263,12 @@ class Settings(Section, frozen=True):
     def subagents(self) -> set[AgentSettings]:
         """Those of any update."""
         return {self.subagent_at(update) for update in (0, self.late_subagent.from_update)}
+
+    @property
+    def delegation_tools(self) -> list[str]:
+        """A local model may have been trained without `assign_each`, so it must be asked for."""
+        usual = DELEGATION_TOOLS.values() if self.model.endpoint else ONE_BY_ONE
+        return list(dict.fromkeys(self.delegation.tools)) or [tool.name for tool in usual]
 
     @property
     def has_prices(self) -> bool:

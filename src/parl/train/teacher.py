@@ -9,13 +9,14 @@ from random import Random
 from parl.episode import Episode, StopReason, Transcript
 from parl.errors import ParlError
 from parl.swarm.call_format import before_calls, write_call
-from parl.swarm.delegation import DELEGATION_TOOLS
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
 from parl.train.demonstrations import Lesson, Syllabus
 from parl.train.players import Players
 from parl.train.recipe import Plan
 from parl.train.rollout import Arena
+from parl.train.settings import Settings
+from parl.train.swarms import orchestrator_tools
 
 
 def collect(plan: Plan, family: TaskFamily, on_progress: Callable[[int], None]) -> list[Episode]:
@@ -44,14 +45,15 @@ def collect(plan: Plan, family: TaskFamily, on_progress: Callable[[int], None]) 
 
 
 def successful_lessons(
-    episodes: list[Episode], family: TaskFamily, min_score: float
+    episodes: list[Episode], family: TaskFamily, settings: Settings
 ) -> list[list[Lesson]]:
     """For each episode that scored enough, the lessons of its agents that finished."""
+    min_score, tools_offered = settings.teacher.min_score, orchestrator_tools(settings, family)
     lessons = [
         [
             Lesson(_in_own_format(agent), tools)
             for agent, tools in [
-                (episode.orchestrator, [*family.tools, *DELEGATION_TOOLS]),
+                (episode.orchestrator, tools_offered),
                 *((agent, family.subagent_tools) for agent in episode.orchestrator.subagents),
             ]
             if agent.stop_reason is StopReason.ANSWERED

@@ -19,10 +19,11 @@ from parl.tasks.family import Task, TaskFamily
 from parl.tasks.settings import TaskSettings
 from parl.train.advice import Groups, advise, project
 from parl.train.equipment import family_of
-from parl.train.evaluation import Evaluation, single_agent, warn_of_unscored
+from parl.train.evaluation import Evaluation, play, warn_of_unscored
 from parl.train.metrics import MEASURES, USAGE
 from parl.train.observer import Observer, unobserved
 from parl.train.players import Players
+from parl.train.policies import SINGLE_SEARCH, chosen, policies_of
 from parl.train.rollout import Arena
 from parl.train.settings import check_url
 from parl.train.subject import Subject
@@ -39,29 +40,31 @@ def try_out(
     size, temperature = settings.train.group_size, settings.train.temperature
     repeated = [task for task in tasks for _ in range(size)]
     episodes, finished = {}, count(1)
-    observe("trying", 0, 2 * len(repeated), {})
     with Players.of(subject) as players:
-        start, subagent = players.start(), settings.subagent
+        subagent = settings.subagent
         arena = Arena(family, players.frozen(subagent), settings, subagent.temperature)
-        swarms = {
-            "start": arena.swarm(start, temperature),
-            "serial": single_agent(family, start, settings.budget, temperature),
-        }
-        for policy in list(swarms):
-            episodes[policy] = arena.roll_out(
-                swarms.pop(policy),
-                repeated,
+        # The advice needs the first two, whichever others are asked for.
+        names = ["start", "single", *(settings.eval.policies or ["serial"])]
+        policies = chosen(policies_of(subject, arena, players, temperature), names)
+        total = len(policies) * len(repeated)
+        observe("trying", 0, total, {})
+        for policy, new_swarm in policies.items():
+            searched = family.after_one_search if policy == SINGLE_SEARCH else None
+            episodes[policy] = play(
+                arena,
+                new_swarm,
+                list(map(searched, repeated)) if searched else repeated,
                 derive_seed("trial episodes", seed),
-                lambda episode: observe("trying", next(finished), 2 * len(repeated), {}),
+                lambda episode: observe("trying", next(finished), total, {}),
             )
             warn_of_unscored(policy, episodes[policy])
-    swarm, single = (_scored_groups(episodes[policy], size) for policy in ("start", "serial"))
+    swarm, single = (_scored_groups(episodes[policy], size) for policy in ("start", "single"))
     trial = {"tasks": len(tasks), "group_size": size}
     summary = Evaluation(subject, seed, tasks, episodes).summary() | {"temperature": temperature}
     return summary | {
         "trial": trial
         | {"swarm": _figures(swarm), "single_agent": _figures(single)}
-        | advise(swarm, single)
+        | advise(swarm, single, settings.latency)
         | {"training": project(settings, swarm, single, len({task.kind for task in tasks}))}
     }
 
@@ -114,7 +117,8 @@ def _scored_groups(episodes: Sequence[Episode], size: int) -> Groups:
 
 def _figures(groups: Groups) -> dict[str, float | None]:
     episodes = [episode for group in groups for episode in group]
-    measures = {name: MEASURES[name] for name in ("score", "delegation_rate", "critical_steps")}
+    names = "score", "delegation_rate", "critical_steps", "modelled_seconds"
+    measures = {name: MEASURES[name] for name in names}
     figures = {name: fmean(map(measure, episodes)) for name, measure in (measures | USAGE).items()}
     ties = [len({episode.score for episode in group}) == 1 for group in groups if len(group) > 1]
     median, slow = np.percentile([episode.orchestrator.latency for episode in episodes], [50, 95])

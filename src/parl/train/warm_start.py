@@ -18,7 +18,7 @@ from parl.train.lifecycle import claimed, pick_up
 from parl.train.loading import Loader
 from parl.train.observer import Observer, unobserved
 from parl.train.recipe import Plan
-from parl.train.sequences import TokenSequence, to_sequence
+from parl.train.sequences import TokenSequence, to_sequences
 from parl.train.settings import STARTER, Settings
 
 _WARM_UP_SHARE = 0.02
@@ -33,7 +33,7 @@ def warm_start(
     family, keep = family or family_of(plan), settings.train.keep_checkpoints
     loader = Loader(settings.model)
     # Whatever can be wrong is found before a teacher is paid or the folder is made.
-    scripts = None if settings.teacher.endpoint else scripted_syllabus(family, settings.budget)
+    scripts = None if settings.teacher.endpoint else scripted_syllabus(family, settings)
     is_new = settings.model.name == STARTER and settings.starter.from_scratch
     if is_new and settings.model.lora_rank:
         raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
@@ -62,7 +62,7 @@ def warm_start(
 def _from_teacher(plan: Plan, family: TaskFamily, observe: Observer) -> Syllabus:
     settings, total = plan.settings, plan.settings.teacher.episodes
     episodes = teacher.collect(plan, family, lambda done: observe("teacher", done, total, {}))
-    lessons = teacher.successful_lessons(episodes, family, settings.teacher.min_score)
+    lessons = teacher.successful_lessons(episodes, family, settings)
     message = "%d of the teacher's %d episodes succeeded, and are learned from"
     logging.getLogger("parl").warning(message, len(lessons), total)
     return teacher.syllabus_of(lessons)
@@ -70,7 +70,7 @@ def _from_teacher(plan: Plan, family: TaskFamily, observe: Observer) -> Syllabus
 
 def _sequences(lessons: list[Lesson], model: LanguageModel) -> list[TokenSequence]:
     """Those that fit the model's context."""
-    sequences = [to_sequence(encoded(one.transcript, one.tools, model.codec)) for one in lessons]
+    sequences = [sequence for lesson in lessons for sequence in _taught(lesson, model)]
     fitting = [sequence for sequence in sequences if len(sequence.ids) <= model.context_length]
     if len(fitting) < len(sequences):
         problem = (
@@ -81,6 +81,14 @@ def _sequences(lessons: list[Lesson], model: LanguageModel) -> list[TokenSequenc
             raise ParlError(problem)
         logging.getLogger("parl").warning("%s, so it is left out", problem)
     return fitting
+
+
+def _taught(lesson: Lesson, model: LanguageModel) -> list[TokenSequence]:
+    transcript = encoded(lesson.transcript, lesson.tools, model.codec)
+    if lesson.turns_taught is not None:
+        for number, turn in enumerate(transcript.turns):
+            turn.trainable &= number in lesson.turns_taught
+    return [sequence for sequence in to_sequences(transcript) if sequence.targets]
 
 
 def _new_learner(

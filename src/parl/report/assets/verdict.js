@@ -1,6 +1,7 @@
 const POLICY_NAMES = new Map([
   ["trained", "after training"],
   ["start", "before training"],
+  ["single", "the strongest single agent"],
   ["serial", "one agent, no budget"],
   ["scripted_multi_call", "script, many calls a turn"],
   ["single_search", "one search"],
@@ -11,6 +12,7 @@ const SHAPES = [
   "M0,-6l6,11h-12z",
   "M0,-6l6,6l-6,6l-6,-6z",
   "M0,6l6,-11h-12z",
+  "M-6,0l11,6v-12z",
 ];
 
 // Only a run's first policy, the trained one, is filled, so that marks which coincide all show.

@@ -1,0 +1,76 @@
+"""How one agent does wide work alone: many calls at once, read in waves, with notes kept."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from parl.episode import Call, Transcript
+from parl.swarm.fan_out import for_each
+from parl.swarm.tools import Tool, ToolError
+
+
+# These only declare what the model is told; `Notebook` and the loop carry them out.
+def call_each(tool: str, arguments: dict[str, Any], items: list[str]) -> None:
+    """Call a tool for each item, with {item} in the arguments replaced."""
+
+
+def keep_note(text: str) -> None:
+    """Keep a note, drop the results so far and show any that wait. In your answer, {{notes}}
+    stands for all notes and {{results}} for the latest results."""
+
+
+CALL_EACH = Tool(call_each)
+KEEP_NOTE = Tool(keep_note)
+
+
+@dataclass(frozen=True)
+class Waves:
+    size: int = 20  # items whose results are shown at a time
+    kept_turns: int = 0  # that stay in the context after a note; 0 is all
+
+
+class Notebook:
+    """One agent's results that it has not been shown yet."""
+
+    def __init__(self, waves: Waves) -> None:
+        self._waves = waves
+        self._unread: deque[Call] = deque()
+
+    def spread(self, call: Call, tools: list[str]) -> list[Call]:
+        """Give a `call_each` its calls, ready to be run."""
+        given = CALL_EACH.check(call.arguments)
+        if given["tool"] not in tools:
+            raise ToolError(f"tool must be one of: {', '.join(tools)}")
+        filled = for_each(given["arguments"], given["items"])
+        call.each = [Call(given["tool"], own, item=item) for item, own in filled.items()]
+        return call.each
+
+    def show(self, call: Call) -> None:
+        """Answer a `call_each` whose calls have all ended."""
+        size = self._waves.size
+        self._unread += call.each[size:]
+        call.result = self._wave(call.each[:size])
+
+    def keep(self, call: Call, agent: Transcript) -> str:
+        """Answer a `keep_note` in the agent's last turn, and return the note."""
+        note: str = KEEP_NOTE.check(call.arguments)["text"]
+        in_context = len(agent.in_context)
+        agent.turns[-1].kept_turns = min(self._waves.kept_turns or in_context, in_context)
+        size = min(self._waves.size, len(self._unread))
+        call.result = self._wave([self._unread.popleft() for _ in range(size)]) or "kept"
+        return note
+
+    def _wave(self, calls: list[Call]) -> str:
+        shown = [f"## {call.item}\n{call.result}" for call in calls]
+        waiting = [f"{len(self._unread)} more wait for keep_note"] if self._unread else []
+        return "\n".join(shown + waiting)
+
+
+def make_room(agent: Transcript) -> bool:
+    """Drop the earlier turns' results, or else the older half of those turns, if there are any."""
+    in_context = len(agent.in_context)
+    if in_context < 2:
+        return False
+    last = agent.turns[-1]
+    last.kept_turns = in_context // 2 if last.kept_turns else in_context
+    return True

@@ -1,0 +1,1 @@
+"""Tasks made from a table of known facts: `parl make-tasks`."""

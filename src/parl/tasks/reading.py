@@ -1,0 +1,169 @@
+"""Demonstrations of reading a corpus, built from the gold answers, for every role.
+
+They show how to delegate and how to work alone, each as often as the other, whatever the task.
+When to do which is left to RL. A cell is only ever copied from what the search has shown.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from random import Random
+from statistics import fmean
+
+from parl.errors import ParlError
+from parl.files.record import Record
+from parl.files.text import as_text
+from parl.swarm.call_format import write_call
+from parl.swarm.fan_out import ITEM
+from parl.swarm.scripted import Turns
+from parl.tasks.family import Demonstration, Task
+from parl.tasks.scoring import Table
+from parl.tasks.scoring.cells import normalise
+from parl.tasks.task_files import as_list
+
+NOT_FOUND = "not found"
+
+_SINGLE_SHARE, _DELEGATING_SHARE = 0.25, 0.5  # the second is of the orchestrator's
+_SUBAGENTS_TAUGHT = 2
+# Reading is what takes the tokens, so this share of a table's lessons stop before it.
+_OPENING_ONLY = 0.5
+_DRAWS, _ROWS_TRIED = 200, 6
+
+
+@dataclass(frozen=True)
+class _Lookups:
+    """What is searched for each item of a task, and the cells that this should find."""
+
+    queries: list[str]
+    cells: dict[str, list[str]]
+    header: list[str]  # empty for a short answer
+    first_query: str  # which reveals the items, if the question does not name them
+
+    def queries_of(self, item: str) -> list[str]:
+        return [query.replace(ITEM, item) for query in self.queries]
+
+    def reply(self, item: str, hits: str) -> str:
+        shown = normalise(hits)
+        cells = (
+            cell if cell and normalise(cell) in shown else NOT_FOUND for cell in self.cells[item]
+        )
+        return " | ".join(map(_cell, cells)) if self.header else next(cells)
+
+    def table(self, *lines: str) -> str:
+        rule = " | ".join("---" for _ in self.header)
+        return "\n".join([" | ".join(map(_cell, self.header)), rule, *lines])
+
+
+def reading_demonstration(
+    draw: Callable[[Random, float], Task], hits: Callable[[str], str], wave: int
+) -> Callable[[Random, float], Demonstration]:
+    """`hits` is the corpus's search, and `wave` the items whose results one agent sees at once."""
+
+    def demonstration(rng: Random, progress: float) -> Demonstration:
+        for _ in range(_DRAWS):
+            task = draw(rng, progress)
+            plan = _plan(task)
+            if _can_be_shown(task, plan, hits):
+                return _demonstration(task, plan, wave, rng)
+        raise ParlError(
+            f"no demonstration can be built: in {_DRAWS} training tasks, such as {task.id}, the "
+            "question does not name the table's rows, or searching for them misses the gold cells. "
+            "Add the columns `first_query` or `queries`"
+        )
+
+    return demonstration
+
+
+def _can_be_shown(task: Task, plan: _Lookups, hits: Callable[[str], str]) -> bool:
+    """An item that nothing has named would teach making things up, and many misses giving up."""
+    known = normalise(task.question + (hits(plan.first_query) if plan.first_query else ""))
+    if not all(normalise(item) in known for item in plan.cells):
+        return False
+    found: list[bool] = []
+    for item, cells in islice(plan.cells.items(), _ROWS_TRIED):
+        shown = normalise("\n".join(map(hits, plan.queries_of(item))))
+        found += (normalise(cell) in shown or cell == NOT_FOUND for cell in cells)
+    return fmean(found) > 0.5
+
+
+def _demonstration(task: Task, plan: _Lookups, wave: int, rng: Random) -> Demonstration:
+    is_single = rng.random() < _SINGLE_SHARE
+    delegates = not is_single and rng.random() < _DELEGATING_SHARE
+    opening = 1 + bool(plan.first_query)
+    taught = None
+    if plan.header:
+        later = 1 if delegates else -(-len(plan.cells) // wave)
+        is_read = is_single or rng.random() >= _OPENING_ONLY
+        taught = {*range(opening), *([opening + rng.randrange(later)] if is_read else [])}
+    items = {" | ".join(plan.queries_of(item)): item for item in plan.cells}
+
+    def subagent(prompt: str) -> Turns:
+        (hits,) = yield write_call("search", query=_one_or_all(plan.queries_of(items[prompt])))
+        yield plan.reply(items[prompt], hits)
+
+    def top(question: str) -> Turns:
+        if plan.first_query:
+            yield write_call("search", query=plan.first_query)
+        yield from _delegating(plan) if delegates else _alone(plan, wave)
+
+    return Demonstration(
+        task,
+        top,
+        None if is_single else subagent,
+        subagents_taught=_SUBAGENTS_TAUGHT,
+        turns_taught=taught,
+    )
+
+
+def _delegating(plan: _Lookups) -> Turns:
+    items = list(plan.cells)
+    yield write_call("assign_each", agent="reader", prompt=" | ".join(plan.queries), items=items)
+    yield plan.table("{{1}}") if plan.header else "{{1: " + items[0] + "}}"
+
+
+def _alone(plan: _Lookups, wave: int) -> Turns:
+    items = list(plan.cells)
+    if not plan.header:
+        (hits,) = yield write_call("search", query=plan.queries_of(items[0])[0])
+        yield plan.reply(items[0], hits)
+        return
+    arguments = {"query": _one_or_all(plan.queries)}
+    (shown,) = yield write_call("call_each", tool="search", arguments=arguments, items=items)
+    for start in range(0, len(items), wave):
+        own = items[start : start + wave]
+        found = re.split("(?m)^## ", shown)[1:]
+        rows = [
+            f"{_cell(item)} | {plan.reply(item, hits)}"
+            for item, hits in zip(own, found, strict=True)
+        ]
+        if start + wave < len(items):
+            (shown,) = yield write_call("keep_note", text="\n".join(rows))
+    yield plan.table(*(["{{notes}}"] if start else []), *rows)
+
+
+def _plan(task: Task) -> _Lookups:
+    """The columns `queries`, `item` and `first_query` may say how; without them it is inferred."""
+    record = Record(f"task {task.id}", task.fields)
+    queries = list(map(as_text, as_list(record.get("queries"))))
+    if isinstance(gold := task.answer, Table):
+        key = gold.key[0]
+        asked = [column for column in gold.columns if column != key]
+        if len(gold.key) > 1 or not asked:
+            raise record.error("a demonstration needs one key column, and another to look up")
+        cells = {row[key]: [row[column] for column in asked] for row in gold.rows}
+        queries, header = queries or [f"{ITEM} {column}" for column in asked], [key, *asked]
+    else:
+        cells, header = {record.text("item") or task.question: [as_text(gold)]}, []
+        queries = queries[:1] or [ITEM]
+    if not all(ITEM in query for query in queries):
+        raise record.error(f"each of its queries must have {ITEM} where the row's key belongs")
+    return _Lookups(queries, cells, header, record.text("first_query"))
+
+
+def _one_or_all(queries: Sequence[str]) -> str | Sequence[str]:
+    return queries[0] if len(queries) == 1 else queries
+
+
+def _cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")

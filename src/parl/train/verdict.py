@@ -1,0 +1,86 @@
+"""Whether the swarm is worth it: against the strongest single agent, in score and in seconds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Policies = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by policy, kind and measure
+
+SWARMS = ("trained", "start")
+RIVALS = ("single", "serial", "scripted_multi_call", "single_search")
+_AS_GOOD = 0.02  # of the score
+_SOONER = 1.2
+
+
+def compare(policies: Policies) -> dict[str, dict[str, Any]]:
+    """For each kind of task, the swarm beside its rival: the quickest of those that score best."""
+    swarm = next((name for name in SWARMS if name in policies), None)
+    kinds = {}
+    for kind, own in policies[swarm].items() if swarm else ():
+        rivals = {name: policies[name][kind] for name in RIVALS if kind in policies.get(name, ())}
+        if not rivals:
+            continue
+        best = max(row["score"] for row in rivals.values())
+        strong = [name for name, row in rivals.items() if row["score"] >= best - _AS_GOOD]
+        rival = min(strong, key=lambda name: rivals[name]["modelled_seconds"])
+        other = rivals[rival]
+        speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
+        is_sooner = own["score"] >= best - _AS_GOOD and (speed_up or 0) >= _SOONER
+        is_better = own["ci95"]["score"][0] > best
+        is_timed = rival != "scripted_multi_call"  # a script takes no time to write
+        kinds[kind] = {
+            "swarm": swarm,
+            "rival": rival,
+            "score": own["score"],
+            "rival_score": other["score"],
+            "modelled_speed_up": speed_up,
+            "measured_speed_up": _ratio(other["seconds"], own["seconds"]) if is_timed else None,
+            "worth_it": bool(own["score"] and own["subagents"] and (is_sooner or is_better)),
+        }
+    return kinds
+
+
+def sentence(kinds: Mapping[str, Mapping[str, Any]]) -> str:
+    if not kinds:
+        return "Whether the swarm is worth it takes both a swarm and a single agent to tell."
+    won = [kind for kind, row in kinds.items() if row["worth_it"]]
+    if not won:
+        kind = max(
+            kinds, key=lambda kind: (kinds[kind]["score"], kinds[kind]["modelled_speed_up"] or 0)
+        )
+        return f"The swarm is not worth it: even on {_named([kind])} {_figures(kinds[kind])}."
+    best = max(won, key=lambda kind: kinds[kind]["modelled_speed_up"] or 0)
+    rest = [kind for kind in kinds if kind not in won]
+    is_slow_here = (
+        (kinds[best]["measured_speed_up"] or 1) < 1 < (kinds[best]["modelled_speed_up"] or 0)
+    )
+    return (
+        f"The swarm is worth it on {_named(won)}"
+        + (", but only with a server that has room for all its sub-agents" if is_slow_here else "")
+        + (f", and not on {_named(rest)}" if rest else "")
+        + (f": on {_named([best])} " if len(kinds) > 1 else ": ")
+        + f"{_figures(kinds[best])}."
+    )
+
+
+def _figures(row: Mapping[str, Any]) -> str:
+    text = f"it scores {row['score']:.2f} against {row['rival_score']:.2f} for {row['rival']}"
+    if modelled := row["modelled_speed_up"]:
+        text += f", and is {_pace(modelled)} in modelled seconds"
+    if measured := row["measured_speed_up"]:
+        text += f" and {_pace(measured)} by the clock"
+    return text
+
+
+def _pace(speed_up: float) -> str:
+    return f"{speed_up:.1f}× sooner" if speed_up >= 1 else f"{1 / speed_up:.1f}× slower"
+
+
+def _named(kinds: list[str]) -> str:
+    *most, last = kinds
+    if kinds == ["all"]:
+        return "these tasks"
+    return f"{', '.join(most)} and {last} tasks" if most else f"{last} tasks"
+
+
+def _ratio(theirs: float, ours: float) -> float | None:
+    return theirs / ours if theirs and ours else None
