@@ -11,23 +11,28 @@ from parl.train.intervals import bootstrap, wilson
 SHORT = [f"--set={s}" for s in ("train.updates=1", "train.validation_tasks=1", "eval.tasks=2")]
 
 
+def untimed(summary):
+    return json.loads(summary, object_hook=lambda row: row | {"seconds": None})["policies"]
+
+
 def test_training_ends_with_the_table_and_a_timeline_and_eval_gives_json(parl):
     status, out, err = parl("train", "--out", "run", *SHORT)
     assert status == 0
     assert all(word in out for word in ("trained", "start", "serial", "scripted", "orchestrator "))
     assert "training 1/1" in err
+    assert "The swarm is not worth it" in out
 
     status, out, _ = parl("eval", "run", "--json", "--checkpoint", "last")
     policies = json.loads(out)["policies"]
-    assert list(policies) == ["trained", "start", "serial", "scripted_multi_call"]
+    assert list(policies) == ["trained", "start", "single", "serial", "scripted_multi_call"]
     assert list(policies["trained"]) == ["wide", "medium", "mixed", "deep", "narrow"]
     # The first two wide tasks have six and seven cities.
     serial, rival = policies["serial"]["wide"], policies["scripted_multi_call"]["wide"]
     assert (serial["critical_steps"], serial["best_critical_steps"]) == (14, 5)
     assert (rival["critical_steps"], rival["score"], rival["delegation_rate"]) == (3, 1, 0)
     assert rival["critical_tokens"] < serial["critical_tokens"]  # same calls or fewer, fewer turns
-    assert json.loads(Path("run/evaluation.json").read_text())["policies"] == policies
-    assert json.loads(parl("eval", "run", "--json", "--seed", "1")[1])["policies"] != policies
+    assert untimed(Path("run/evaluation.json").read_text()) == untimed(out)
+    assert untimed(parl("eval", "run", "--json", "--seed", "1")[1]) != untimed(out)
 
     status, _, err = parl("train", "--out", "run", *SHORT)
     assert (status, "already holds a run" in err) == (1, True)

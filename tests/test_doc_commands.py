@@ -1,5 +1,6 @@
 """The manual's commands, run as written, with a tiny model and a few tokens in place of hours."""
 
+import csv
 import json
 import re
 import runpy
@@ -20,6 +21,8 @@ from parl.train.recipe import load_settings
 # Commands that this file does not run, by how they start or what they hold, and what does.
 ELSEWHERE = {
     "make ": ".ci/run and benchmarks/demo.py",
+    "builtin:reader": "test_shipped.py, on a stand-in for its base model",
+    "data/reader": "test_shipped.py and test_make_tasks.py",
     "python benchmarks/": "they are benchmarks",
     "xparl ": "test_cluster.py",
     "cluster.": "test_distributed.py and benchmarks/two_nodes.sh",
@@ -48,7 +51,7 @@ def commands_of(page):
 def shrunk(words, tiny_folder):
     settings, more = [], []
     if words[0] in ("train", "warm-start", "ablate"):
-        needs_a_download = words[1] in ("geo-smollm2", "multihop", "qwen3-4b")
+        needs_a_download = words[1] in ("geo-smollm2", "multihop", "qwen3-4b", "reader")
         settings = _SWARM + [f"model.name={tiny_folder}"] * needs_a_download
     if words[0] == "ablate" and "--arm" not in words:
         more = ["--arm", load_study(words[1]).runs[0].arm]
@@ -67,6 +70,12 @@ def write_inputs():
         (folder / "dev.jsonl").write_text('{"question": "Who else?", "answer": "Al"}')
         (folder / "corpus.jsonl").write_text('{"text": "Bo is here."}')
     Path("notes/note.md").write_text("Bo is here.")
+    (facts,) = blocks("csv", [ROOT / "docs/make-tasks.md"])
+    Path("facts.csv").write_text(facts)
+    Path("documents").mkdir()
+    (_, *fields), *rows = csv.reader(facts.splitlines())
+    for name, *values in rows:
+        Path(f"documents/{name}.md").write_text("\n".join(map("{}: {}".format, fields, values)))
 
 
 @pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)

@@ -60,7 +60,7 @@ def test_what_is_trained_loads_with_from_pretrained(tmp_path, architecture, rank
 
     assert logprobs(best) == pytest.approx(turn.logprobs, abs=1e-4)
     assert logprobs(tmp_path / "base") != pytest.approx(turn.logprobs, abs=1e-2)
-    assert list(experiment.evaluate()["policies"]) == ["trained", "start", "serial"]
+    assert list(experiment.evaluate()["policies"]) == ["trained", "start", "single", "serial"]
 
 
 def test_the_policy_and_frozen_adapters_rest_on_one_copy_of_the_base(tmp_path, tiny_folder):

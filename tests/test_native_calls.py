@@ -11,7 +11,7 @@ from parl.engines.chat_codec import ChatCodec
 from parl.engines.token_chat import TokenChat
 from parl.episode import Call, StopReason
 from parl.swarm.call_format import write_call
-from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.native_format import read_native_calls
 from parl.swarm.tools import Tool
 
@@ -40,7 +40,7 @@ def test_the_ids_equal_the_templates_own_render_of_tools_calls_and_results(style
         {"role": "assistant", "content": "", "tool_calls": calls},
         *({"role": "tool", "content": one["text"]} for one in arguments),
     ]
-    tools = [tool.declaration for tool in (Tool(echo), *DELEGATION_TOOLS)]
+    tools = [tool.declaration for tool in (Tool(echo), *ONE_BY_ONE)]
     whole = tokenizer.apply_chat_template(chat, tools=tools, add_generation_prompt=True)
     assert prompts[1] == whole["input_ids"]
 

@@ -26,7 +26,7 @@ def test_run_searches_a_corpus_through_an_endpoint_and_saves_the_trace(parl, tmp
         status, out, err = parl(*command, "--corpus", "docs", "--json")
         shown = parl(*command, "--corpus", "docs")[1]
     result = json.loads(out)
-    assert result["answer"] == "[A1.md] A1: A1 is a bolt.\x1b[2J [B2.md] B2: B2 is a nut."
+    assert result["answer"] == "[A1.md]\nA1 is a bolt.\x1b[2J [B2.md]\nB2 is a nut."
     assert (status, result["critical_steps"], result["subagents"]) == (0, 4, 2)
     assert result["stop_reason"] == "answered"
     assert "w: search(B2)" in err

@@ -11,7 +11,7 @@ from peft import PeftModel
 from tiny_models import ARCHITECTURES, tiny_model, tokenizer
 from transformers import AutoModelForCausalLM
 
-from parl.engines.onednn import OneDnnLinear, use_onednn
+from parl.engines.onednn import OneDnnLinear, use_onednn, widen_frozen
 from parl.train import gradients, tree_attention
 from parl.train.gradients import backpropagate
 from parl.train.loading import Loader
@@ -210,3 +210,16 @@ def test_onednn_layers_match_plain_ones(rows):
     torch.testing.assert_close(outputs_and_gradients(), plain, atol=1e-4, rtol=1e-4)
     with torch.inference_mode():
         torch.testing.assert_close(network(inputs), plain[0], atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_frozen_bfloat16_layers_give_float32_results_and_gradients(rows):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(320, 400)).bfloat16().requires_grad_(False)
+    weight, bias = network[0].weight.double(), network[0].bias.double()
+    widen_frozen(network)
+    inputs, slope = torch.randn(rows, 320, requires_grad=True), torch.randn(rows, 400)
+    output = network(inputs)
+    output.backward(slope)
+    assert torch.allclose(output.double(), inputs.double() @ weight.T + bias, atol=1e-5)
+    assert torch.allclose(inputs.grad.double(), slope.double() @ weight, atol=1e-5)

@@ -16,7 +16,7 @@ from parl.engines.token_servers import Sglang, TokenServer, Vllm
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.files.text import read_text
-from parl.runs.shipped import SHIPPED
+from parl.runs.shipped import is_shipped
 from parl.spending.accounts import TokenMeter
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.thinking import Thinking
@@ -43,7 +43,7 @@ class ExportedModel:
         if not folder:
             return
         if not agent.endpoint:
-            if SHIPPED not in folder.parents:
+            if not any(map(is_shipped, folder.parents)):
                 _check_plain(folder)
             model = players.loader.frozen(str(folder.resolve()), agent.thinking)
             self._local = _OffTheLoop(local_player(model, settings)())

@@ -26,6 +26,7 @@ ASSIGN_EACH = Tool(assign_each)
 ONE_BY_ONE = (CREATE_SUBAGENT, ASSIGN_TASK)
 DELEGATION_TOOLS = {tool.name: tool for tool in (*ONE_BY_ONE, ASSIGN_EACH)}
 
+SPENT = "sub-agents is spent"
 SUBAGENT_PROMPT = (
     "Do the task with the help of your tools. Reply with the result alone, on one line, with "
     "` | ` between several values. Reply `not found` for what you cannot find."
@@ -71,7 +72,7 @@ class Roster:
         if system_prompt is None:
             raise ToolError(f"no sub-agent is named {name!r}; use create_subagent first")
         if self.exhausted:
-            raise ToolError(f"not run: the budget of {self._limit} sub-agents is spent")
+            raise ToolError(f"not run: the budget of {self._limit} {SPENT}")
         self._started += 1
         return Transcript(name, system_prompt, prompt)
 

@@ -222,12 +222,18 @@ class _Agent:
         return turn
 
     async def _next_turn(self, sampling: Sampling) -> Turn:
+        """An agent that manages its context tries again where a turn did not fit."""
+        role, transcript = self._role, self._transcript
         while True:
             try:
-                return await self._role.engine.next_turn(self._transcript, self._tools, sampling)
+                turn = await role.engine.next_turn(transcript, self._tools, sampling)
             except ContextFull:
-                if not (self._role.drops_results and make_room(self._transcript)):
-                    raise
+                if role.drops_results and make_room(transcript):
+                    continue
+                raise
+            is_cut = turn.cut_off is StopReason.CONTEXT_FULL
+            if not (is_cut and role.drops_results and make_room(transcript)):
+                return turn
 
     async def _run_calls(self, turn: Turn, left: _Left) -> None:
         budget, own_calls = self._budget, self._admit(turn.calls)
@@ -283,15 +289,13 @@ class _Agent:
         return own_calls
 
     def _collect(self, call: Call) -> None:
-        """Give a fan-out its result, and replies their reference."""
+        """Give a fan-out its result, and its replies their reference."""
         if call.each and not call.is_delegation:
             self._notebook.show(call)
         elif call.each:
             # What is cut from view is still in the reference.
             shown = _fitted(rows(call.each, with_errors=True), self._budget.result_chars)
             call.result = f"{self._references.add(call)}\n{shown}"
-        elif self._fans_out and call.subagent and not call.failed:
-            call.result = f"{self._references.add(call)}\n{call.result}"
 
     async def _run_tool(self, call: Call) -> None:
         try:

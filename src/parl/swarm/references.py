@@ -1,6 +1,6 @@
 """Text that an answer can include by reference, so that its writer need not copy it.
 
-{{1}}                      the first delegating call's replies: a row `item | reply` for each
+{{1}}                      the first `assign_each` call's replies: a row `item | reply` for each
 {{1: Chad}}                one item's reply alone
 {{1 except Chad | Mali}}   all rows but those
 {{notes}}                  the agent's notes, in order
@@ -41,8 +41,6 @@ class References:
             return "\n".join(texts)
         if (call := self._calls.get(name)) is None:
             return found[0]
-        if not call.each:
-            return call.subagent.answer or MISSING if call.subagent else MISSING
         if selector == ":":
             replies = {_key(part.item): _cells(part) for part in call.each}
             return replies.get(_key(selected), found[0])

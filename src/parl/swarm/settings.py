@@ -4,13 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
-from parl.swarm.delegation import SUBAGENT_PROMPT
-
 
 class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
     # With none named, an orchestrator at an endpoint has all three, and any other the first two.
     tools: list[Literal["create_subagent", "assign_task", "assign_each"]] = []
-    subagent_prompt: str = SUBAGENT_PROMPT
+    subagent_prompt: str = ""
 
 
 class SingleSettings(BaseModel, frozen=True, extra="forbid"):

@@ -1,9 +1,11 @@
 """What an episode has to show when a budget cut its work short."""
 
-from parl.episode import Call, Transcript
-from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK
+from dataclasses import replace
+
+from parl.episode import Call, StopReason, Transcript
+from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK, SPENT
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
-from parl.swarm.references import rows
+from parl.swarm.references import MISSING, rows
 
 
 def finished_rows(agent: Transcript) -> str:
@@ -13,21 +15,20 @@ def finished_rows(agent: Transcript) -> str:
 
 
 def missing_items(agent: Transcript) -> list[str]:
-    """The items and tasks that got no reply, however often they were asked for."""
-    missing = [name for name, part in _assignments(agent).items() if part.failed]
-    if agent.answer is not None:
-        # The orchestrator may have gone on to look some of them up itself.
-        done = {
-            name for call in agent.calls if call.name == CALL_EACH.name for name in _items(call)
-        }
-        return [name for name in missing if name not in done]
-    noted = {
-        line.strip("| ").partition("|")[0].strip() for line in "\n".join(_notes(agent)).split("\n")
-    }
-    looked_up = [
-        name for call in agent.calls if call.name == CALL_EACH.name for name in _items(call)
-    ]
-    return [name for name in dict.fromkeys(missing + looked_up) if name not in noted]
+    """The items and tasks that got no reply, and for which the agent wrote no row of its own."""
+    failed = {name: part for name, part in _assignments(agent).items() if part.failed}
+    if agent.stop_reason is StopReason.ANSWERED:
+        # After a mistake in the call itself, it will have gone another way.
+        wanted = [
+            name for name, part in failed.items() if part.subagent or SPENT in str(part.result)
+        ]
+    else:
+        looked_up = (call for call in agent.calls if call.name == CALL_EACH.name)
+        wanted = [*failed, *(name for call in looked_up for name in _items(call))]
+    lines = "\n".join([*_notes(agent), agent.answer or ""]).split("\n")
+    cells = (line.strip("| ").partition("|") for line in lines)
+    written = {key.strip() for key, _, rest in cells if rest.strip() not in ("", MISSING)}
+    return [name for name in dict.fromkeys(wanted) if name not in written]
 
 
 def _assignments(agent: Transcript) -> dict[str, Call]:
@@ -38,8 +39,7 @@ def _assignments(agent: Transcript) -> dict[str, Call]:
         if call.name == ASSIGN_EACH.name:
             parts = call.each or [Call(call.name, item=item, failed=True) for item in _items(call)]
         elif call.name == ASSIGN_TASK.name and (prompt := call.arguments.get("prompt")):
-            reply = call.subagent.answer if call.subagent else None
-            parts = [Call(call.name, result=reply, failed=call.failed, item=str(prompt))]
+            parts = [replace(call, item=str(prompt))]
         for part in parts:
             if part.item and (part.item not in found or not part.failed):
                 found[part.item] = part

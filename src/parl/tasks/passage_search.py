@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 import bm25s
@@ -23,12 +24,14 @@ _CANDIDATES = 60
 # A hit with less than this share of the best one's score would only cost tokens.
 _LEAST_SHARE = 0.7
 _ASKING = re.compile(r"\b(?:[Ww]h(?:at|om?|ose|y|en|ere|ich)|[Hh]ow|[Dd](?:id|oes|o)|were)\b")
+_TITLE = re.compile(r"(?s)(?:---\n.{0,2000}?\n---\s+)?(?:# |[^\n]{1,200}\n=)")
 _FUSION_OFFSET = 60  # reciprocal rank fusion's usual constant
 
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
     document: Document
+    title: str  # the heading over the whole document, if there is one
     passage: Passage
     page: int  # 0 where the document has only one
     has_own_label: bool  # one that no other line of the document has
@@ -42,15 +45,16 @@ class PassageSearch:
         self._vocabulary: dict[str, int] = {}
         self._entries: list[_Entry] = []
         numbered = []
+        context_of = lru_cache(lambda *names: dict.fromkeys(self._stems(" ".join(names))))
         for document, texts in pages.items():
-            title = self._stems(document.title)
             passages = list(passages_of(document.text, passage_chars)) or [Passage("")]
+            tops = {passage.headings[0] for passage in passages if passage.headings}
+            title = tops.pop() if len(tops) == 1 and _TITLE.match(document.text) else document.title
             labels = Counter(passage.label for passage in passages)
             for passage, page in zip(passages, _pages_of(passages, texts), strict=True):
                 is_unique = bool(label := passage.label) and labels[label] == 1
-                self._entries.append(_Entry(document, passage, page, is_unique))
-                context = dict.fromkeys([*title, *self._stems(" ".join(passage.headings))])
-                stems = [*context, *self._stems(passage.text)]
+                self._entries.append(_Entry(document, title, passage, page, is_unique))
+                stems = [*context_of(document.title, *passage.headings), *self._stems(passage.text)]
                 numbered.append(
                     [self._vocabulary.setdefault(stem, len(self._vocabulary)) for stem in stems]
                 )
@@ -96,7 +100,8 @@ class PassageSearch:
 
     def _boost(self, entry: _Entry, asked: set[str]) -> float:
         """Up to double for the document that the query names, and again for the line."""
-        title = set(self._stems(entry.document.title))
+        titles = (set(self._stems(name)) for name in {entry.title, entry.document.title})
+        title = max(titles, key=lambda own: (len(own & asked) / max(len(own), 1), sorted(own)))
         label = set(self._stems(entry.passage.label or " ".join(entry.passage.headings[-1:])))
         rest, label = asked - title, label - title
         overlap = len(label & rest) / max(len(label | rest), 1)
@@ -128,12 +133,12 @@ def _pages_of(passages: Sequence[Passage], pages: list[str]) -> list[int]:
 
 def _shown(entries: list[_Entry], asked: set[str]) -> str:
     """A passage comes after its heading, unless its label says enough."""
-    document, page = entries[0].document, entries[0].page
-    title = "" if PurePosixPath(document.id).stem == document.title else document.title
-    lines = [" ".join(filter(None, [f"[{document.id}]", title, f"page {page}" if page else ""]))]
+    id, title, page = entries[0].document.id, entries[0].title, entries[0].page
+    name = "" if PurePosixPath(id).stem == title else title
+    lines = [" ".join(filter(None, [f"[{id}]", name, f"page {page}" if page else ""]))]
     for entry in entries:
         heading = "".join(entry.passage.headings[-1:])
         is_needed = not entry.has_own_label or asked.intersection(words_of(heading))
-        is_shown = heading and heading != document.title and is_needed
+        is_shown = heading and heading != title and is_needed
         lines.append(f"{heading} > {entry.passage.text}" if is_shown else entry.passage.text)
     return "\n".join(filter(None, lines))

@@ -32,20 +32,32 @@ class Passage:
 def passages_of(text: str, size: int) -> Iterator[Passage]:
     """No passage is longer than `size`. A table's row names its columns."""
     outline: dict[int, str] = {}
+    bare_level, number = 0, ""  # of a heading with nothing under it yet; of a list's item
     tokens = iter(_MARKDOWN.parse(text))
     for token in tokens:
         lines: list[str] = []
         if token.type == "heading_open":
-            level = int(token.tag[1])
-            outline = {above: name for above, name in outline.items() if above < level}
-            outline[level] = next(tokens).content[:size]
+            level, name = int(token.tag[1]), next(tokens).content
+            # Front matter, or fields above a rule, only look like an underlined heading.
+            if len(name) > size or (token.markup in "-=" and _LABEL.match(name)):
+                lines = _unwrapped(name)
+            elif name:
+                if bare_level >= level:
+                    yield Passage(outline.pop(bare_level), tuple(outline.values()))
+                outline = {above: it for above, it in outline.items() if above < level}
+                outline[level], bare_level = name, level
         elif token.type == "table_open":
             lines = _rows(tokens)
+        elif token.type == "list_item_open":
+            number = token.info and f"{token.info}{token.markup} "
         elif token.content:
-            lines = _unwrapped(token.content)
+            lines, number = _unwrapped(number + token.content), ""
         headings = tuple(outline.values())
         for line in lines:
+            bare_level = 0
             yield from (Passage(piece, headings) for piece in _pieces(line, size))
+    if bare_level:
+        yield Passage(outline.pop(bare_level), tuple(outline.values()))
 
 
 def _rows(tokens: Iterator[Token]) -> list[str]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from random import Random
 
 from parl.errors import ParlError
@@ -11,7 +12,7 @@ from parl.tasks.family import HeldOutSplit, Task, TaskFamily
 from parl.tasks.scoring.cells import normalise
 
 _HELD_OUT = ("validation", "test")
-_DRAWS_FOR_A_KIND = 10_000
+_DRAWS_TO_SEE_KINDS, _DRAWS_FOR_A_KIND = 2000, 10_000
 
 
 def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
@@ -58,12 +59,29 @@ def draw_by_kind(tasks: Sequence[Task], rng: Random, per_kind: int) -> list[Task
 def of_kinds(family: TaskFamily, kinds: Sequence[str], key: str) -> TaskFamily:
     """The family with only these kinds of task, or with all if none is named."""
 
+    @cache
+    def drawn_kinds() -> list[str]:
+        rng = Random(0)
+        seen = dict.fromkeys(
+            family.training_task(rng, 1.0).kind for _ in range(_DRAWS_TO_SEE_KINDS)
+        )
+        if not (present := [kind for kind in kinds if kind in seen]):
+            raise ParlError(
+                f"{key} names no kind of the training tasks, which are: {', '.join(seen)}; "
+                f"for all of them, --set '{key}=[]'"
+            )
+        if lacking := [kind for kind in kinds if kind not in seen]:
+            logging.getLogger("parl").warning(
+                "%s: there are no %s tasks", key, " or ".join(lacking)
+            )
+        return present
+
     def training_task(rng: Random, progress: float) -> Task:
-        wanted = rng.choice(kinds)  # so that each is drawn as often as the others
+        wanted = rng.choice(drawn_kinds())  # so that each is drawn as often as the others
         for _ in range(_DRAWS_FOR_A_KIND):
             if (task := family.training_task(rng, progress)).kind == wanted:
                 return task
-        raise ParlError(f"{key} names {wanted!r}, and no training task is of that kind")
+        return family.training_task(rng, progress)  # a curriculum has not reached that kind yet
 
     def held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Task]:
         tasks = family.held_out_tasks(split, rng, per_kind)

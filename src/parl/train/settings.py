@@ -18,11 +18,11 @@ from parl.method.reward import RewardSettings
 from parl.runs.settings import Section
 from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
-from parl.swarm.delegation import DELEGATION_TOOLS, ONE_BY_ONE
+from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, ONE_BY_ONE
 from parl.swarm.latency import Latency
 from parl.swarm.settings import DelegationSettings, SingleSettings
 from parl.swarm.thinking import Thinking
-from parl.tasks.settings import Names, TaskSettings, ToolSettings
+from parl.tasks.settings import FROM_GOLD, Names, TaskSettings, ToolSettings
 
 STARTER = "starter"
 
@@ -280,6 +280,13 @@ class Settings(Section, frozen=True):
     def _parts_agree(self) -> Self:
         if self.judge.endpoint and self.tasks.score:
             raise ValueError("give tasks.score or a judge, not both")
+        has_waves = self.single.notes != "off" and not self.tools.calls_per_turn
+        fans_out = has_waves and ASSIGN_EACH.name in self.delegation_tools
+        if self.tasks.demonstration == FROM_GOLD and not fans_out:
+            raise ValueError(
+                "demonstrations from the gold answers need assign_each in delegation.tools, "
+                "single.notes, and no tools.calls_per_turn"
+            )
         if self.judge.rubric and not self.judge.endpoint:
             raise ValueError("a rubric needs judge.endpoint and judge.model")
         if self.spending.cap and not self.has_prices:

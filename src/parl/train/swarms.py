@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
-from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS
+from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, SUBAGENT_PROMPT
 from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import Role, Swarm
 from parl.swarm.memory import Gate, admit_all
@@ -27,7 +27,7 @@ def swarm_of(
         system_prompt,
         None if settings.memory.admit == "none" else gate or admit_all,
         offered,
-        settings.delegation.subagent_prompt,
+        settings.delegation.subagent_prompt or SUBAGENT_PROMPT,
         settings.latency,
     )
 
