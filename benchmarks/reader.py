@@ -100,6 +100,8 @@ class Forced:
 
 
 class Bench:
+    sides: Sequence[str] = SIDES
+
     def __init__(self, data: Path, run: str, out: Path, hotpotqa: Path | None) -> None:
         self.data, self.out, self.hotpotqa_data = data, out, hotpotqa
         self.subject = find_subject(run, None, {"tools.corpus": str(data / "corpus")})
@@ -150,11 +152,11 @@ class Bench:
             play(arena, self.policies[side], first(self.test, "narrow", 1), 0, lambda _: None)
         for task in first(self.test, "wide"):
             for side in SIDES:
-                self.run(f"wide-{side}", self.policies[side], [task], arena)
+                self.run(f"clock-{side}", self.policies[side], [task], arena)
 
     def kinds(self) -> None:
-        for kind in [kind for kind in COUNTS if kind != "wide"]:
-            for side in SIDES:
+        for kind in COUNTS:
+            for side in self.sides:
                 self.run(f"{kind}-{side}", self.policies[side], first(self.test, kind))
 
     def starts(self) -> None:
@@ -195,7 +197,7 @@ class Bench:
             rng, questions = Random(width), few if width <= MOST_TEST_ROWS else many
             drawn = filter(None, (questions.table(rng, width, columns=1) for _ in range(100)))
             rows += [next(drawn) | {"id": f"{width}-{n}"} for n in range(WIDTH_TASKS)]
-        for side in SIDES:
+        for side in self.sides:
             self.run(f"widths-{side}", self.policies[side], read_tasks(rows))
 
     def hotpotqa(self) -> None:
@@ -207,7 +209,7 @@ class Bench:
         policies = policies_of(self.subject, arena, self.players, temperature=0)
         tasks = read_tasks(folder / "dev.jsonl")
         for kind in ("comparison", "bridge"):
-            for side in SIDES:
+            for side in self.sides:
                 self.run(
                     f"{kind}-{side}", policies[side], first(tasks, kind, HOTPOTQA_TASKS), arena
                 )
@@ -225,18 +227,20 @@ def _replies_of(agent: Transcript) -> Replies:
 
 
 def main() -> None:
-    parts = ["waves", "clock", "kinds", "starts", "widths", "hotpotqa"]
+    parts = ["waves", "kinds", "starts", "widths", "hotpotqa", "clock"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(parts)}")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--run", default="builtin:reader")
     parser.add_argument("--hotpotqa", type=Path, help="a folder with dev.jsonl and corpus.jsonl")
+    parser.add_argument("--side", choices=SIDES, help="only this one, for a process on each core")
     given = parser.parse_intermixed_args()
     if unknown := set(given.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     given.out.mkdir(parents=True, exist_ok=True)
     bench = Bench(given.data, given.run, given.out, given.hotpotqa)
+    bench.sides = [given.side] if given.side else SIDES
     for part in given.parts or parts:
         getattr(bench, part)()
 

@@ -71,9 +71,10 @@ def against_single(out: Path) -> None:
         lead = means(swarm, SCORE) - means(single, SCORE)
         sooner = means(single, MODELLED) / means(swarm, MODELLED)
         row("", "lead; times sooner", shown(lead, "+.3f"), shown(sooner))
-        if kind == "wide":
-            times = [means(own, clock) for own in sides]
-            row("", "clock", *(shown(own, ".1f") for own in times), shown(times[1] / times[0]))
+    if sides := paired(out, "clock", SIDES):
+        times = [means(own, clock) for own in sides]
+        figures = *(shown(own, ".1f") for own in times), shown(times[1] / times[0])
+        row(f"wide ({len(sides[0])})", "by the clock: each; times sooner", *figures)
 
 
 def against_starts(out: Path) -> None:

@@ -26,9 +26,12 @@ NOT_FOUND = "not found"
 
 _SINGLE_SHARE, _DELEGATING_SHARE = 0.25, 0.5  # the second is of the orchestrator's
 _SUBAGENTS_TAUGHT = 2
-# Reading is what takes the tokens, so this share of a table's lessons stop before it.
-_OPENING_ONLY = 0.5
-_DRAWS, _ROWS_TRIED = 200, 6
+# A model soon learns to read, which takes most of the tokens. It takes longer to learn the opening
+# call, where a slip loses a whole table. So late in the warm start, wide tables are drawn more
+# often, and most lessons stop before the reading.
+_LATE = 0.41
+_OPENING_ONLY, _OPENING_ONLY_LATE = 0.5, 0.8
+_DRAWS, _ROWS_TRIED = 1000, 6
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,10 @@ def reading_demonstration(
         for _ in range(_DRAWS):
             task = draw(rng, progress)
             plan = _plan(task)
-            if _can_be_shown(task, plan, hits):
-                return _demonstration(task, plan, wave, rng)
+            is_late = progress >= _LATE
+            is_wanted = not is_late or rng.random() < (len(plan.cells) + 3) / 20
+            if is_wanted and _can_be_shown(task, plan, hits):
+                return _demonstration(task, plan, wave, is_late, rng)
         raise ParlError(
             f"no demonstration can be built: in {_DRAWS} training tasks, such as {task.id}, the "
             "question does not name the table's rows, or searching for them misses the gold cells. "
@@ -87,14 +92,18 @@ def _can_be_shown(task: Task, plan: _Lookups, hits: Callable[[str], str]) -> boo
     return fmean(found) > 0.5
 
 
-def _demonstration(task: Task, plan: _Lookups, wave: int, rng: Random) -> Demonstration:
+def _demonstration(
+    task: Task, plan: _Lookups, wave: int, is_late: bool, rng: Random
+) -> Demonstration:
     is_single = rng.random() < _SINGLE_SHARE
     delegates = not is_single and rng.random() < _DELEGATING_SHARE
     opening = 1 + bool(plan.first_query)
-    taught = None
+    taught, subagents = None, _SUBAGENTS_TAUGHT
     if plan.header:
         later = 1 if delegates else -(-len(plan.cells) // wave)
-        is_read = is_single or rng.random() >= _OPENING_ONLY
+        skipped = _OPENING_ONLY_LATE if is_late else _OPENING_ONLY
+        is_read = (is_single and not is_late) or rng.random() >= skipped
+        subagents = 1 if is_late else subagents
         taught = {*range(opening), *([opening + rng.randrange(later)] if is_read else [])}
     items = {" | ".join(plan.queries_of(item)): item for item in plan.cells}
 
@@ -111,7 +120,7 @@ def _demonstration(task: Task, plan: _Lookups, wave: int, rng: Random) -> Demons
         task,
         top,
         None if is_single else subagent,
-        subagents_taught=_SUBAGENTS_TAUGHT,
+        subagents_taught=subagents,
         turns_taught=taught,
     )
 

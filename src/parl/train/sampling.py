@@ -33,7 +33,9 @@ class Job:
 
     def swarm(self, arena: Arena, player: Player) -> Swarm:
         section = arena.settings.train if self.trains else arena.settings.eval
-        return arena.swarm(player, section.temperature, self.trains, self.gate)
+        swarm = arena.swarm(player, section.temperature, self.trains, self.gate)
+        limit = arena.settings.train.modelled_seconds or swarm.budget.modelled_seconds
+        return replace(swarm, budget=swarm.budget.model_copy(update={"modelled_seconds": limit}))
 
     async def play(self, arena: Arena, swarm: Swarm, room: asyncio.Semaphore) -> Group:
         if self.step_budget:

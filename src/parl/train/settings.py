@@ -205,6 +205,7 @@ class TrainSettings(Section, frozen=True):
     checkpoint_every: PositiveInt = 5
     keep_checkpoints: PositiveInt = 3
     task_pool: Annotated[int, Field(ge=0, le=1_000_000)] = 0
+    modelled_seconds: NonNegativeFloat = 0.0
     random_steps: list[PositiveInt] = Field(default_factory=list)
 
     @model_validator(mode="after")

@@ -33,7 +33,7 @@ NARROW: Wordings = {
         "Could you get me {entity}'s {field}?",
     ],
 }
-# A wording without the noun asks for a column of names.
+# Without the noun, the first column is headed "name". No held-out wording leaves that unsaid.
 TABLE: Wordings = {
     "train": [
         "Make a table of the {fields} for each {noun}: {entities}.",
@@ -60,7 +60,7 @@ TABLE: Wordings = {
     "validation": [
         "Put together an overview of the {fields} for {entities}, by {noun}.",
         "Which {fields} does each {noun} have? The list: {entities}.",
-        "Consider {entities}. Report the {fields} in a table.",
+        "Consider {entities}. Report the {fields} in a table, per {noun}.",
     ],
     "test": [
         "Draw up a table showing the {fields} of each {noun} among {entities}.",
@@ -109,7 +109,7 @@ def field_phrase(field: str, rng: Random) -> str:
     words = " ".join(dict.fromkeys(parts)).replace(":", "").replace(",", "").split()
     if rng.random() < 0.85:
         words = [word.lower() if word.istitle() else word for word in words]
-    return " ".join(words)
+    return " ".join(words).replace(" and ", " & ")  # or it would read as two fields
 
 
 def listed(names: list[str], rng: Random, is_long: bool = False) -> str:
