@@ -84,7 +84,8 @@ def test_a_bad_corpus_is_named(tmp_path, content, message):
         read_documents(tmp_path / "corpus.jsonl")
 
 
-def test_multihop_demonstrations_search_only_for_what_they_have_seen(tmp_path):
+@pytest.mark.parametrize("unit", ["pages", "passages"])
+def test_multihop_demonstrations_search_only_for_what_they_have_seen(tmp_path, unit):
     bridge = {"question": "Where is the city on the Mur?", "answer": "Styria"}
     both = {"question": "Are Mur and Graz both rivers?", "answer": "no"}
     files = {
@@ -95,7 +96,8 @@ def test_multihop_demonstrations_search_only_for_what_they_have_seen(tmp_path):
     paths = {key: str(tmp_path / f"{key}.json") for key in files}
     for key, records in files.items():
         (tmp_path / f"{key}.json").write_text(json.dumps(records))
-    settings = load_settings("multihop", paths | {"tasks.validation": paths["tasks.test"]})
+    more = {"tasks.validation": paths["tasks.test"], "tools.search": unit}
+    settings = load_settings("multihop", paths | more)
     lessons = scripted_syllabus(family_of(Subject(settings)), settings)(Random(0), 40, 0)
     shapes = {
         (" ".join(str(call.arguments.get("query", call.name)) for call in t.calls), t.answer)

@@ -23,7 +23,8 @@ def find_symptoms(lines: Sequence[Mapping[str, Any]], settings: Mapping[str, Any
     names = {name for line in recent for name in line}
     means = {name: fmean(line[name] for line in recent if name in line) for name in names}
     found = [_serial_collapse(means), _spurious_parallelism(means, settings)]
-    found = found if settings.get("budget.subagents", 1) else []
+    is_alone = not settings.get("budget.subagents", 1) or settings.get("train.policy") == "single"
+    found = [] if is_alone else found
     return list(filter(None, [*found, _no_signal(means)]))
 
 
@@ -50,7 +51,7 @@ def _spurious_parallelism(
     if has_tools and rate > _RARELY and (idle := 1 - means["r_finish"] / rate) > 0.5:
         seen = f"{idle:.0%} of the sub-agents finished no real work."
         return Symptom(name, seen, "Try a higher reward.finish_weight or a lower parallel_weight.")
-    remedy = "Try a higher reward.needless_weight, or more train.updates."
+    remedy = "Try a higher reward.needless_weight or seconds_weight, or more train.updates."
     if (share := means.get("delegation_rate_unsplittable", 0)) > _OFTEN:
         return Symptom(name, f"{share:.0%} of the tasks that cannot gain were delegated.", remedy)
     counts = has_tools and settings.get("reward.needless_weight", 1) and means["score"]

@@ -13,7 +13,8 @@ from parl.tasks.task_files import as_list
 DELEGATING_SHARE = 0.3
 
 _ASSIGNMENT = "Find out about "
-_HIT = re.compile(r"\[(?P<id>[^\]]+)\] .*?: (?P<text>.*)")
+# A page's text follows its title on the same line, and a passage's on the next.
+_HIT = re.compile(r"(?:No document has: .*\n)?\[(?P<id>[^\]]+)\](?: .*?: |.*\n)(?P<text>.*)")
 
 
 def demonstrate(task: Task, rng: Random) -> Turns:

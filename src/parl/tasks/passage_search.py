@@ -93,7 +93,8 @@ class PassageSearch:
             return []
         scores = self._index.get_scores(known)
         matching = np.flatnonzero(scores)
-        candidates = matching[np.argsort(-scores[matching], kind="stable")[:_CANDIDATES]]
+        count = max(_CANDIDATES, self._results)
+        candidates = matching[np.argsort(-scores[matching], kind="stable")[:count]]
         ranked = {int(n): scores[n] * self._boost(self._entries[n], asked) for n in candidates}
         best = sorted(ranked, key=lambda number: -ranked[number])[: self._results]
         return [number for number in best if ranked[number] >= _LEAST_SHARE * ranked[best[0]]]
