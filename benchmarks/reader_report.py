@@ -20,16 +20,12 @@ from parl.tasks.scoring import Table
 from parl.tasks.scoring.cells import canonical
 from parl.tasks.scoring.markdown import heading_key, read_table
 from parl.tasks.task_files import read_tasks
-from parl.train.metrics import MEASURES, USAGE
+from parl.train.metrics import MEASURES, USAGE, measured_seconds
 from parl.train.recipe import load_settings
 
 Measure = Callable[[Episode], float]
 SCORE, MODELLED, DELEGATES = (MEASURES[n] for n in ("score", "modelled_seconds", "delegation_rate"))
 RESAMPLES = 5000
-
-
-def clock(episode: Episode) -> float:
-    return episode.orchestrator.latency
 
 
 def resampled(values: Sequence[float], seed: int = 0) -> np.ndarray:
@@ -72,7 +68,7 @@ def against_single(out: Path) -> None:
         sooner = means(single, MODELLED) / means(swarm, MODELLED)
         row("", "lead; times sooner", shown(lead, "+.3f"), shown(sooner))
     if sides := paired(out, "clock", SIDES):
-        times = [means(own, clock) for own in sides]
+        times = [means(own, measured_seconds) for own in sides]
         figures = *(shown(own, ".1f") for own in times), shown(times[1] / times[0])
         row(f"wide ({len(sides[0])})", "by the clock: each; times sooner", *figures)
 

@@ -46,7 +46,7 @@ def test_each_item_gets_a_sub_agent_and_the_answer_includes_their_rows():
         ("{{1: B}}", "did b"),
         ("{{1 except a | c}}\na | mended", "b | did b\na | mended"),
         ("{{1 except b | c}}\n{{2}}", "a | did a\nb | did again b"),
-        ("{{9}} {{1: z}} {1} {{notes}}", "{{9}} {{1: z}} {1} {{notes}}"),
+        ("{{9}} {{1: z}} {1} {{notes}}", "{{9}} {{1: z}} {1} "),
     ],
 )
 def test_rows_can_be_picked_left_out_and_asked_for_again(written, answer):
@@ -103,6 +103,8 @@ def test_items_past_the_budget_are_marked_and_named():
 def test_what_the_orchestrator_made_up_for_is_not_missing():
     assert Answer.of(run(each("a", "c"), "{{1 except c}}\nc | mine", subagents=1)).missing == ()
     assert Answer.of(run(each("a", prompt="no place"), "did it myself")).missing == ()
+    again = run(CREATE + assign("a b c"), assign("a"), "Paris", subagent_steps=2)
+    assert (again.calls[1].failed, Answer.of(again).missing) == (True, ())
 
 
 @pytest.mark.parametrize(
@@ -157,6 +159,15 @@ def test_an_endpoint_with_no_recipe_runs_a_hundred_sub_agents(parl):
     assert "Missing: i100" in err
     assert stopped[:2] == (1, "i0 | I0\ni1 | I1\n")
     assert (as_json["missing"], Path(as_json["trace"]).exists()) == (["i1"], True)
+
+
+def test_a_server_with_a_small_window_is_asked_for_a_shorter_turn(parl):
+    def small(route, body):
+        too_long = 400, {"error": {"message": "This model's maximum context length is 4096"}}, {}
+        return too_long if body["max_tokens"] > 3000 else completion("fits")
+
+    with serving(small) as server:
+        assert parl("run", "Go.", "--endpoint", server.url, "--model", "m")[:2] == (0, "fits\n")
 
 
 @pytest.mark.parametrize("recipe", ["geo", "geo-wide", "countdown", "multihop", "qwen3-4b"])

@@ -17,6 +17,7 @@ from parl.tasks.making import wordings
 from parl.tasks.making.facts import read_facts
 from parl.tasks.making.splits import make_tasks
 from parl.tasks.scoring import default_score
+from parl.tasks.scoring.cells import stands_in
 from parl.tasks.task_files import read_tasks
 from parl.train.demonstrations import scripted_syllabus
 from parl.train.equipment import family_of
@@ -121,6 +122,20 @@ def test_a_row_for_each_fact_reads_as_a_row_for_each_entity(tmp_path, caplog):
     assert facts_of(tmp_path, "firm,field,value\n" + rows) == wide
     assert wide.values == {"Acme": {"seat": "Graz"}, "Bolt": {"seat": "Lyon"}, "Corp": {}}
     assert "left out 1 facts" in caplog.text
+
+
+def test_only_what_no_document_is_about_is_absent(tmp_path, caplog):
+    facts = facts_of(
+        tmp_path, "firm,seat,staff\nAcme,Graz,-\nBolt,,**\nBolt AG,Lyon,\nCorp,Oslo,\n"
+    )
+    assert facts.values == {"Acme": {"seat": "Graz"}, "Corp": {}}
+    assert "no document names 1 entities, such as 'Corp'" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["2012", "12,500", "0.12", "12th", ""])
+def test_a_value_must_stand_whole(text):
+    assert not stands_in("12", f"about {text} here")
+    assert stands_in("12", f"{text}, or (12).")
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,6 @@ def test_lines_lists_tables_and_headings_are_kept_apart():
         Passage("part: A1; price: 3", parts),
         Passage("part: B2; price: 4; stock: 9", parts),
         Passage("x = 1", other),
-        Passage("key: value", other),
         Passage("colour: red", other),
     ]
 
@@ -74,7 +73,40 @@ def test_a_documents_own_heading_is_its_title():
     assert corpus.hits("Acme size") == "[17.md] Acme\nSize: 5"
 
 
-@given(st.text(" .\nabC:"), st.integers(1, 30))
+@pytest.mark.parametrize(
+    ("text", "query", "shown"),
+    [
+        ("Products:\n- anvils\n- rockets\n\nMore.", "products", "Products: anvils; rockets"),
+        ("CEO:\nJane Roe", "CEO", "CEO: Jane Roe"),
+        ("**Lead time**\n\n12 days\n\nOther.", "lead time", "Lead time: 12 days"),
+        ("- Offices\n  - Linz\n- Other", "offices", "Offices: Linz"),
+        ("Staff:\n- here: 3\n- abroad: 4", "staff abroad", "Staff, abroad: 4"),
+        (
+            "Q: Warranty?\nA: Two years.\n\nQ: Size?\nA: Big.",
+            "warranty",
+            "Q: Warranty? > A: Two years.",
+        ),
+        ("Name: Ax\nCity: Graz\n\nName: Bo\nCity: Porto", "Bo city", "Name: Bo > City: Porto"),
+        (
+            "## Ax\n### Seat\nCity: Graz\n## Bo\n### Seat\nCity: Lyon",
+            "city Lyon",
+            "Bo > Seat > City: Lyon",
+        ),
+        ("land|in\n-|-\nChad|10\n\nland|out\n-|-\nChad|77", "Chad out", "Chad, out: 77"),
+    ],
+)
+def test_a_fact_is_shown_with_what_it_is_about(text, query, shown):
+    assert Corpus([Document("1", "", text)], 1, 400, 2000).hits(query) == f"[1]\n{shown}"
+
+
+def test_a_row_far_down_a_table_has_its_own_page():
+    text = "part|size|stocked\n-|-|-\n" + "".join(f"P{n}|{n}|yes\n" for n in range(600))
+    corpus = Corpus([Document("1", "", text)], 1, 400, 500)
+    page = int(corpus.hits("P590").split()[2])
+    assert "P590|" in asyncio.run(corpus.read("1", page))
+
+
+@given(st.text(" .\nabC"), st.integers(1, 30))
 def test_passages_fit_and_lose_nothing_but_spaces(text, size):
     texts = [passage.text for passage in passages_of(text, size)]
     assert all(len(own) <= size for own in texts)

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 import pytest
 import tiny_models
@@ -19,9 +21,11 @@ from parl.swarm.call_format import with_tools, write_call
 from parl.swarm.loop import Role
 from parl.swarm.tools import Tool
 from parl.train.answering import Answer
+from parl.train.demonstrations import scripted_syllabus
+from parl.train.equipment import family_of
 from parl.train.recipe import load_settings
 from parl.train.sequences import to_sequences
-from parl.train.subject import find_subject
+from parl.train.subject import Subject, find_subject
 from parl.train.swarms import single_of, swarm_of
 
 EACH = write_call("call_each", tool="echo", arguments={"text": "<{item}>"}, items=list("abcde"))
@@ -45,7 +49,7 @@ def test_all_calls_run_at_once_and_are_read_in_waves():
         "## c\n<c>\n## d\n<d>\n1 more wait for keep_note",
         "## e\n<e>",
     ]
-    assert top.answer == "A B\nC D\nE\n<a>\n<b>\n<c>\n<d>\n<e>"
+    assert top.answer == "A B\nC D\nE\na | <a>\nb | <b>\nc | <c>\nd | <d>\ne | <e>"
     assert top.modelled_seconds == pytest.approx(4 * 0.2 + 1)
 
 
@@ -106,6 +110,29 @@ def test_a_full_context_loses_old_results_and_not_the_episode():
     assert (top.answer, max(turn.input_tokens for turn in top.turns) < 2000) == ("done", True)
     tiny = single(TokenChat(FixedTokens(*ids, context_length=800), codec), "single.notes=off")
     assert asyncio.run(tiny.run("Go.")).stop_reason is StopReason.CONTEXT_FULL
+
+
+def test_a_wave_that_does_not_fit_is_halved():
+    codec, text = ChatCodec(tiny_models.tokenizer(CHATML)), "x" * 500 + "{item}"
+    fan = write_call("call_each", tool="echo", arguments={"text": text}, items=list("abcd"))
+    ids = [codec.encode_turn(turn) for turn in (fan, note("two"), "done")]
+    engine = TokenChat(FixedTokens(*ids, context_length=2800), codec)
+    top = asyncio.run(single(engine, "single.wave=4", "single.kept_turns=1").run("Go."))
+    assert [re.findall("## (.)", result) for result in results(top)] == [["a", "b"], ["c", "d"]]
+    assert top.answer == "done"
+
+
+def test_its_own_script_teaches_it_with_the_sub_agents_tools(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import parl\ndef fetch():\n    return 'x'\n"
+        "def alone(task, rng):\n    yield (yield parl.write_call('fetch'))[0]\n"
+    )
+    names = {"tools.subagent": "fetch", "tasks.single_demonstration": "alone"}
+    settings = load_settings("geo", {k: f"{tmp_path}/own.py:{v}" for k, v in names.items()})
+    lessons = scripted_syllabus(family_of(Subject(settings)), settings)(Random(0), 10, 0)
+    own = [lesson for lesson in lessons if lesson.transcript.answer == "x"]
+    assert 0 < len(own) < 10
+    assert [tool.name for tool in own[0].tools] == ["lookup", "fetch"]
 
 
 def test_an_endpoint_is_sent_the_context_without_dropped_results(parl):

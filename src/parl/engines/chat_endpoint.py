@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
@@ -19,6 +20,7 @@ Message = dict[str, Any]
 
 _UNSUPPORTED = re.compile("unsupported|not (support|permit)|unknown|unexpected", re.IGNORECASE)
 _CHARACTERS_PER_TOKEN = 4
+_MODEST_TOKENS = 1024
 
 
 class _Function(BaseModel):
@@ -114,6 +116,10 @@ class ChatEndpoint:
             try:
                 return await self._server.post("/chat/completions", body | sent, True, at_its_turn)
             except Refused as refusal:
+                if refusal.is_about_length and sampling.max_tokens > _MODEST_TOKENS:
+                    # Some servers count all that a turn may write against their window.
+                    modest = replace(sampling, max_tokens=_MODEST_TOKENS)
+                    return await self._post(body, modest, at_its_turn)
                 if refusal.is_about_length:
                     raise ContextFull from None
                 named = {name for name in fields.keys() & sent if _refuses(refusal.detail, name)}

@@ -106,6 +106,7 @@ def _evaluated(folder: RunFolder) -> dict[str, Any] | None:
             return None
         rows = [
             _row(policy, kind, row["score"], row["critical_steps"], row["subagents"], row["tasks"])
+            | {"seconds": row.get("modelled_seconds")}
             for policy, kinds in evaluation["policies"].items()
             for kind, row in kinds.items()
         ]
@@ -122,7 +123,9 @@ def _validated(moments: dict[str, list[Episode]]) -> dict[str, Any] | None:
                 score = fmean(episode.score or 0.0 for episode in own)
                 steps = fmean(episode.orchestrator.critical_steps for episode in own)
                 subagents = fmean(len(episode.orchestrator.subagents) for episode in own)
-                rows.append(_row(title.lower(), kind, score, steps, subagents, len(own)))
+                seconds = fmean(episode.orchestrator.modelled_seconds for episode in own)
+                row = _row(title.lower(), kind, score, steps, subagents, len(own))
+                rows.append(row | {"seconds": seconds or None})  # which format 1 lacks
     return {"source": "validation tasks", "rows": rows} if rows else None
 
 

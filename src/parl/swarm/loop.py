@@ -21,7 +21,7 @@ from parl.swarm.delegation import (
 from parl.swarm.engine import ChatEngine, ContextFull, Halt, Outage, Sampling
 from parl.swarm.latency import Latency
 from parl.swarm.memory import Gate, SharedMemory
-from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves, make_room
+from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
 from parl.swarm.references import References, rows
 from parl.swarm.seeds import derive_seed
 from parl.swarm.tools import Setting, Tool, ToolError, check_context
@@ -228,11 +228,11 @@ class _Agent:
             try:
                 turn = await role.engine.next_turn(transcript, self._tools, sampling)
             except ContextFull:
-                if role.drops_results and make_room(transcript):
+                if role.drops_results and self._notebook.make_room(transcript):
                     continue
                 raise
             is_cut = turn.cut_off is StopReason.CONTEXT_FULL
-            if not (is_cut and role.drops_results and make_room(transcript)):
+            if not (is_cut and role.drops_results and self._notebook.make_room(transcript)):
                 return turn
 
     async def _run_calls(self, turn: Turn, left: _Left) -> None:
@@ -253,8 +253,8 @@ class _Agent:
         finally:
             waits = [agent.modelled_seconds for agent in turn.subagents]
             turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
-        if own_calls:
-            self._references.results = [call.result or "" for call in own_calls]
+        if ran := set(map(id, own_calls)):
+            self._references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
         for call in turn.calls:
             self._collect(call)
 

@@ -35,6 +35,8 @@ class Notebook:
     def __init__(self, waves: Waves) -> None:
         self._waves = waves
         self._unread: deque[Call] = deque()
+        self._wave: list[Call] = []  # the latest, and the call that it answered
+        self._shown_by: Call | None = None
 
     def spread(self, call: Call, tools: list[str]) -> list[Call]:
         """Give a `call_each` its calls, ready to be run."""
@@ -49,7 +51,7 @@ class Notebook:
         """Answer a `call_each` whose calls have all ended."""
         size = self._waves.size
         self._unread += call.each[size:]
-        call.result = self._wave(call.each[:size])
+        self._answer(call, call.each[:size])
 
     def keep(self, call: Call, agent: Transcript) -> str:
         """Answer a `keep_note` in the agent's last turn, and return the note."""
@@ -57,20 +59,28 @@ class Notebook:
         in_context = len(agent.in_context)
         agent.turns[-1].kept_turns = min(self._waves.kept_turns or in_context, in_context)
         size = min(self._waves.size, len(self._unread))
-        call.result = self._wave([self._unread.popleft() for _ in range(size)]) or "kept"
+        self._answer(call, [self._unread.popleft() for _ in range(size)])
         return note
 
-    def _wave(self, calls: list[Call]) -> str:
-        shown = [f"## {call.item}\n{call.result}" for call in calls]
+    def make_room(self, agent: Transcript) -> bool:
+        """Drop the earlier turns' results; or else put half the wave back; or else drop the older
+        half of those turns. False if nothing is left to give up."""
+        in_context = len(agent.in_context)
+        if in_context > 1 and not agent.turns[-1].kept_turns:
+            agent.turns[-1].kept_turns = in_context
+        elif len(self._wave) > 1 and any(call is self._shown_by for call in agent.turns[-1].calls):
+            assert self._shown_by
+            half = len(self._wave) // 2
+            self._unread.extendleft(reversed(self._wave[half:]))
+            self._answer(self._shown_by, self._wave[:half])
+        elif in_context > 1:
+            agent.turns[-1].kept_turns = in_context // 2
+        else:
+            return False
+        return True
+
+    def _answer(self, call: Call, wave: list[Call]) -> None:
+        self._shown_by, self._wave = call, wave
+        shown = [f"## {part.item}\n{part.result}" for part in wave]
         waiting = [f"{len(self._unread)} more wait for keep_note"] if self._unread else []
-        return "\n".join(shown + waiting)
-
-
-def make_room(agent: Transcript) -> bool:
-    """Drop the earlier turns' results, or else the older half of those turns, if there are any."""
-    in_context = len(agent.in_context)
-    if in_context < 2:
-        return False
-    last = agent.turns[-1]
-    last.kept_turns = in_context // 2 if last.kept_turns else in_context
-    return True
+        call.result = "\n".join(shown + waiting) or "kept"

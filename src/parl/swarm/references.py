@@ -4,7 +4,7 @@
 {{1: Chad}}                one item's reply alone
 {{1 except Chad | Mali}}   all rows but those
 {{notes}}                  the agent's notes, in order
-{{results}}                the results of its latest tool calls
+{{results}}                the results of its latest tool calls; those of `call_each` as such rows
 """
 
 import re
@@ -22,7 +22,7 @@ class References:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self.results: list[str] = []
+        self.results: list[Call] = []
         self._calls: dict[str, Call] = {}
 
     def add(self, call: Call) -> str:
@@ -37,8 +37,10 @@ class References:
 
     def _text_of(self, found: re.Match[str]) -> str:
         name, selector, selected = found.groups()
-        if texts := {"notes": self.notes, "results": self.results}.get(name):
-            return "\n".join(texts)
+        if name == "notes":
+            return "\n".join(self.notes)
+        if name == "results":
+            return "\n".join(rows(call.each) or call.result or "" for call in self.results)
         if (call := self._calls.get(name)) is None:
             return found[0]
         if selector == ":":
@@ -49,7 +51,7 @@ class References:
 
 
 def rows(parts: Sequence[Call], with_errors: bool = False) -> str:
-    """A Markdown table's rows: each item, then its sub-agent's reply."""
+    """A Markdown table's rows: each item, then its reply."""
     return "\n".join(
         " | ".join([_one_line(part.item).replace("|", "\\|"), _cells(part, with_errors)])
         for part in parts

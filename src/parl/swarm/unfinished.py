@@ -18,9 +18,11 @@ def missing_items(agent: Transcript) -> list[str]:
     """The items and tasks that got no reply, and for which the agent wrote no row of its own."""
     failed = {name: part for name, part in _assignments(agent).items() if part.failed}
     if agent.stop_reason is StopReason.ANSWERED:
-        # After a mistake in the call itself, it will have gone another way.
+        # A task that failed may have been asked again in other words, or done in another way.
         wanted = [
-            name for name, part in failed.items() if part.subagent or SPENT in str(part.result)
+            name
+            for name, part in failed.items()
+            if SPENT in str(part.result) or (part.subagent and "prompt" not in part.arguments)
         ]
     else:
         looked_up = (call for call in agent.calls if call.name == CALL_EACH.name)

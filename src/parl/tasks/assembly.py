@@ -47,8 +47,10 @@ def load_family(
         _with_tasks(replace(family, context=tools.context), tasks, given, is_judged), tools, given
     )
     if tasks.demonstration == FROM_GOLD:
-        return _with_reading(family, tools, wave)
-    return _with_demonstrations(family, tasks, given) if tasks.demonstration else family
+        family = _with_reading(family, tools, wave)
+    elif tasks.demonstration:
+        family = _with_demonstrations(family, tasks, given)
+    return _with_single(family, tasks, given) if tasks.single_demonstration else family
 
 
 def load_tasks(key: str, source: str, scored: bool, given: Given) -> list[Task]:
@@ -181,9 +183,6 @@ def _with_demonstrations(family: TaskFamily, settings: TaskSettings, given: Give
     subagent = None
     if name := settings.subagent_demonstration:
         subagent = resolve_taking("tasks.subagent_demonstration", name, given, "prompt")
-    single = None
-    if name := settings.single_demonstration:
-        single = resolve_taking("tasks.single_demonstration", name, given, "task", "rng")
 
     def demonstration(rng: Random, progress: float) -> Demonstration:
         task, seed = family.training_task(rng, progress), rng.random()
@@ -192,9 +191,20 @@ def _with_demonstrations(family: TaskFamily, settings: TaskSettings, given: Give
             answering = partial(_just_answer, task)
             return Demonstration(family.after_one_search(task), answering, None, with_tools=False)
         # A script is replayed for every turn, and must draw the same numbers each time.
-        if single and rng.random() < _SINGLE_SHARE:
-            return Demonstration(task, lambda prompt: single(task, Random(seed)), None)
         return Demonstration(task, lambda prompt: script(task, Random(seed)), subagent)
+
+    return replace(family, demonstration=demonstration)
+
+
+def _with_single(family: TaskFamily, settings: TaskSettings, given: Given) -> TaskFamily:
+    name = settings.single_demonstration
+    script = resolve_taking("tasks.single_demonstration", name, given, "task", "rng")
+
+    def demonstration(rng: Random, progress: float) -> Demonstration:
+        if family.demonstration and rng.random() >= _SINGLE_SHARE:
+            return family.demonstration(rng, progress)
+        task, seed = family.training_task(rng, progress), rng.random()
+        return Demonstration(task, lambda prompt: script(task, Random(seed)), None, is_single=True)
 
     return replace(family, demonstration=demonstration)
 

@@ -38,6 +38,7 @@ class Demonstration:
     with_tools: bool = True
     subagents_taught: int | None = None  # how many of their conversations are learned; None is all
     gate: Gate | None = None  # on the sub-agents' shared memory, if they have one
+    is_single: bool = False  # the rival's, who has the sub-agents' tools as well
     turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
 
 

@@ -1,10 +1,12 @@
 """Search that shows the line with the fact. BM25 ranks passages, with their titles and headings."""
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import PurePosixPath
 
 import bm25s
@@ -50,8 +52,9 @@ class PassageSearch:
             passages = list(passages_of(document.text, passage_chars)) or [Passage("")]
             tops = {passage.headings[0] for passage in passages if passage.headings}
             title = tops.pop() if len(tops) == 1 and _TITLE.match(document.text) else document.title
+            numbers = _pages_of(passages, document.text, texts)
             labels = Counter(passage.label for passage in passages)
-            for passage, page in zip(passages, _pages_of(passages, texts), strict=True):
+            for passage, page in zip(passages, numbers, strict=True):
                 is_unique = bool(label := passage.label) and labels[label] == 1
                 self._entries.append(_Entry(document, title, passage, page, is_unique))
                 stems = [*context_of(document.title, *passage.headings), *self._stems(passage.text)]
@@ -118,28 +121,32 @@ def _keywords(query: str) -> list[str]:
     return words_of(_ASKING.sub("", query)) or words_of(query)
 
 
-def _pages_of(passages: Sequence[Passage], pages: list[str]) -> list[int]:
-    """The page on which `read` shows each passage's start, found by its first words."""
+def _pages_of(passages: Sequence[Passage], text: str, pages: list[str]) -> list[int]:
+    """The page on which `read` shows each passage's start."""
     if len(pages) == 1:
         return [0] * len(passages)
+    line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
+    page_ends = list(
+        accumulate(pages, lambda at, page: text.index(page, at) + len(page), initial=0)
+    )
     texts, at, numbers = [" ".join(page.split()) for page in pages], 0, []
     for passage in passages:
-        # A table's row is rewritten, but still ends as it did.
-        marks = passage.text[:30], passage.text.rpartition(": ")[2][:30]
-        nearby = range(at, min(at + 3, len(texts)))
-        at = next((n for mark in marks for n in nearby if mark in texts[n]), at)
+        start = line_starts[min(passage.line, len(line_starts) - 1)]
+        at = min(max(at, bisect_right(page_ends, start) - 1), len(pages) - 1)
+        # Within a long paragraph, it is found by its first words.
+        at = next((n for n in range(at, len(pages))[:3] if passage.text[:30] in texts[n]), at)
         numbers.append(at + 1)
     return numbers
 
 
 def _shown(entries: list[_Entry], asked: set[str]) -> str:
-    """A passage comes after its heading, unless its label says enough."""
+    """A passage comes after its headings, unless its label says enough."""
     id, title, page = entries[0].document.id, entries[0].title, entries[0].page
     name = "" if PurePosixPath(id).stem == title else title
     lines = [" ".join(filter(None, [f"[{id}]", name, f"page {page}" if page else ""]))]
     for entry in entries:
-        heading = "".join(entry.passage.headings[-1:])
+        heading = " > ".join(name for name in entry.passage.headings if name != title)
         is_needed = not entry.has_own_label or asked.intersection(words_of(heading))
-        is_shown = heading and heading != title and is_needed
+        is_shown = heading and is_needed
         lines.append(f"{heading} > {entry.passage.text}" if is_shown else entry.passage.text)
     return "\n".join(filter(None, lines))

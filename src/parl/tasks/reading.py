@@ -19,7 +19,7 @@ from parl.swarm.fan_out import ITEM
 from parl.swarm.scripted import Turns
 from parl.tasks.family import Demonstration, Task
 from parl.tasks.scoring import Table
-from parl.tasks.scoring.cells import normalise
+from parl.tasks.scoring.cells import normalise, stands_in
 from parl.tasks.task_files import as_list
 
 NOT_FOUND = "not found"
@@ -48,9 +48,7 @@ class _Lookups:
 
     def reply(self, item: str, hits: str) -> str:
         shown = normalise(hits)
-        cells = (
-            cell if cell and normalise(cell) in shown else NOT_FOUND for cell in self.cells[item]
-        )
+        cells = (cell if stands_in(cell, shown) else NOT_FOUND for cell in self.cells[item])
         return " | ".join(map(_cell, cells)) if self.header else next(cells)
 
     def table(self, *lines: str) -> str:
@@ -83,12 +81,12 @@ def reading_demonstration(
 def _can_be_shown(task: Task, plan: _Lookups, hits: Callable[[str], str]) -> bool:
     """An item that nothing has named would teach making things up, and many misses giving up."""
     known = normalise(task.question + (hits(plan.first_query) if plan.first_query else ""))
-    if not all(normalise(item) in known for item in plan.cells):
+    if not all(stands_in(item, known) for item in plan.cells):
         return False
     found: list[bool] = []
     for item, cells in islice(plan.cells.items(), _ROWS_TRIED):
         shown = normalise("\n".join(map(hits, plan.queries_of(item))))
-        found += (normalise(cell) in shown or cell == NOT_FOUND for cell in cells)
+        found += (stands_in(cell, shown) or cell == NOT_FOUND for cell in cells)
     return fmean(found) > 0.5
 
 
@@ -101,7 +99,8 @@ def _demonstration(
     taught, subagents = None, _SUBAGENTS_TAUGHT
     if plan.header:
         later = 1 if delegates else -(-len(plan.cells) // wave)
-        skipped = _OPENING_ONLY_LATE if is_late else _OPENING_ONLY
+        # Taking notes between waves is the single agent's whole craft, so that is kept up.
+        skipped = _OPENING_ONLY_LATE if is_late and later == 1 else _OPENING_ONLY
         is_read = (is_single and not is_late) or rng.random() >= skipped
         subagents = 1 if is_late else subagents
         taught = {*range(opening), *([opening + rng.randrange(later)] if is_read else [])}
@@ -122,6 +121,7 @@ def _demonstration(
         None if is_single else subagent,
         subagents_taught=subagents,
         turns_taught=taught,
+        is_single=is_single,
     )
 
 

@@ -107,6 +107,7 @@ def project(settings: Settings, swarm: Groups, single: Groups, kinds: int) -> di
     validations = math.ceil(train.updates / train.validate_every) + 1
     count = train.updates * train.tasks * train.group_size
     count += validations * train.validation_tasks * kinds
+    count *= 2 if train.policy == "both" else 1
     totals: Counter[str] = Counter()
     for groups in (swarm, single):
         episodes = [episode for group in groups for episode in group]

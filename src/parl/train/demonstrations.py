@@ -48,8 +48,10 @@ def scripted_syllabus(family: TaskFamily, settings: Settings) -> Syllabus:
         tools = family.tools if shown.with_tools else ()
         subagent = role(shown.subagent or shown.orchestrator, family.subagent_tools)
         swarm = swarm_of(settings, family.system_prompt, role(shown.orchestrator, tools), subagent)
-        if not shown.subagent:
-            swarm = single_of(settings, replace(swarm, subagent=None))
+        if shown.is_single:
+            swarm = single_of(settings, swarm)
+        elif not shown.subagent:
+            swarm = replace(swarm, subagent=None)
         swarm = replace(swarm, budget=lifted, gate=shown.gate)
         top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
         own = Lesson(top, swarm.tools, shown.turns_taught)

@@ -22,6 +22,7 @@ from parl.train.metrics import (
     MEASURES,
     USAGE,
     by_splittability,
+    measured_seconds,
     part_means,
     scored_by_kind,
     stop_shares,
@@ -36,7 +37,7 @@ SCRIPTED = "scripted"
 _SHARES = ("score", "delegation_rate")
 _COSTS = ("critical_steps", "total_steps", "critical_tokens", "total_tokens", "context_tokens")
 _EVALUATED = MEASURES | {
-    "seconds": lambda episode: episode.orchestrator.latency,
+    "seconds": measured_seconds,
     "input_tokens": USAGE["input_tokens"],
     "cost": USAGE["cost"],
 }

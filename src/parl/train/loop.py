@@ -66,7 +66,7 @@ def train(plan: Plan, observe: Observer = unobserved, whole: TaskFamily | None =
             torch.cuda.empty_cache()  # on a cluster, other processes need that GPU next
         with _learner_and_sampler(plan, family, players) as (learner, sampler):
             agent = Orchestrator(learner, sampler, settings, rewarder)
-            _reinforce(agent, family, folder, observe, trackers)
+            _reinforce(agent, family, plan, observe, trackers)
         write_report([folder.path], folder.report)
         if settings.train.policy == "both":
             del agent, learner, sampler
@@ -84,17 +84,18 @@ def rival_plan(plan: Plan) -> Plan:
     }
     sections = {name: getattr(settings, name).model_copy(update=it) for name, it in changes.items()}
     rival = settings.model_copy(update=sections)
-    return replace(plan, folder=plan.folder.rival, settings=rival, resume=True, overrides={})
+    own = replace(plan, folder=plan.folder.rival, parent=plan.folder)
+    return replace(own, settings=rival, resume=True, overrides={})
 
 
 def _reinforce(
     agent: Orchestrator,
     family: TaskFamily,
-    folder: RunFolder,
+    plan: Plan,
     observe: Observer,
     trackers: Trackers,
 ) -> None:
-    settings, schedule = agent.settings, agent.settings.train
+    settings, schedule, folder = agent.settings, agent.settings.train, plan.folder
     progress = pick_up(folder, agent.load_checkpoint, schedule.keep_checkpoints)
     observe("training", progress.step, schedule.updates, {})
     if progress.step == 0:
@@ -126,7 +127,7 @@ def _reinforce(
             metrics |= _validate(agent, settings, family, folder, step)
         progress = progress.after(step, metrics.get("validation/reward"))
         if settings.has_prices:
-            metrics["spent"] = Ledger(path=folder.spending).spent
+            metrics["spent"] = Ledger(path=plan.spending).spent
         folder.append_metrics({"step": step} | metrics)
         # The cap may stop the next update, and this one has been paid for.
         is_due = step % schedule.checkpoint_every == 0 or settings.spending.cap

@@ -37,6 +37,12 @@ def made_calls(episode: Episode) -> list[Call]:
     return [call for call in episode.calls if call.seconds]
 
 
+def measured_seconds(episode: Episode) -> float:
+    """From the question to the last turn's end, with any wait in our own queues."""
+    top = episode.orchestrator
+    return max((turn.ended for agent in (top, *top.subagents) for turn in agent.turns), default=0.0)
+
+
 def part_means(episodes: Sequence[Episode]) -> dict[str, float]:
     names = dict.fromkeys(name for episode in episodes for name in episode.parts)
     return {name: fmean(e.parts[name] for e in episodes if name in e.parts) for name in names}

@@ -34,7 +34,16 @@ def policies_of(subject: Subject, arena: Arena, players: Players, temperature: f
     def untrained() -> Swarm:
         return arena.delegating(start(), temperature)
 
+    @cache
+    def check_rival() -> None:
+        if subject.folder and subject.settings.train.policy == "both":
+            done = subject.folder.rival.checkpoints.progress().step
+            if done < subject.folder.checkpoints.progress().step:
+                message = "single has had only %d updates, fewer than the swarm: resume the run"
+                logging.getLogger("parl").warning(message, done)
+
     def single() -> Swarm:
+        check_rival()
         swarm = arena.delegating(load(rival), temperature) if rival else untrained()
         return single_of(subject.settings, swarm)
 

@@ -64,6 +64,11 @@ class Plan:
     overrides: dict[str, Any]
     accounts: Accounts
     given: Given = field(default_factory=dict)
+    parent: RunFolder | None = None  # the run that this one is a part of, and spends for
+
+    @property
+    def spending(self) -> Path:
+        return (self.parent or self.folder).spending
 
 
 def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:

@@ -26,7 +26,7 @@ function conversation(lane) {
 
 function turnLabel(turn, isTop) {
   const name = turn.calls[0]?.name ?? (isTop ? "answer" : "reply");
-  return ["assign_task", "create_subagent"].includes(name) ? "assign" : name;
+  return ["assign_task", "assign_each", "create_subagent"].includes(name) ? "assign" : name;
 }
 
 // Assignments tend to share their start, so a lane is named by the words that follow it.

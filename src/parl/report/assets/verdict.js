@@ -29,7 +29,7 @@ function kindPanel(kind, rows) {
   const cells = (tag, texts) => html("tr", {}, texts.map((text) => html(tag, {}, text)));
   const lines = rows.map((row) => {
     const key = svg("svg", { class: "key", viewBox: "-11 -7 22 14" }, mark(row, 0, 0));
-    return cells("td", [[key, row.label], fixed(row.score, 2), fixed(row.steps, 1), fixed(row.subagents, 1)]);
+    return cells("td", [[key, row.label], fixed(row.score, 2), fixed(row.steps, 1), fixed(row.seconds, 1), fixed(row.subagents, 1)]);
   });
   const title = kind === "all" ? "All tasks" : kind;
   return html(
@@ -37,7 +37,7 @@ function kindPanel(kind, rows) {
     {},
     html("h3", {}, `${title} `, html("span", { class: "faint" }, `${rows[0].tasks} tasks`)),
     node,
-    html("table", {}, cells("th", ["", "score", "steps", "sub-agents"]), lines),
+    html("table", {}, cells("th", ["", "score", "steps", "modelled s", "sub-agents"]), lines),
   );
 }
 
@@ -60,7 +60,7 @@ function verdictSection(runs) {
     "section",
     { id: "verdict" },
     html("h2", {}, "Score against critical steps"),
-    faint(`On ${sources.join(" or ")}. Higher and further left is better.`),
+    faint(`On ${sources.join(" or ")}. Further left is fewer steps; the modelled seconds say which is sooner.`),
     html("div", { class: "grid wide" }, panels),
   );
 }

@@ -12,12 +12,14 @@ from parl.errors import ParlError
 from parl.files.record import Record, column_key
 from parl.files.records import read_records
 from parl.tasks.documents import Document
-from parl.tasks.scoring.cells import canonical, normalise
+from parl.tasks.passages import passages_of
+from parl.tasks.scoring.cells import canonical, normalise, stands_in
 from parl.tasks.words import words_of
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_NAMES = {name: name for name in SPLITS} | {"val": "validation", "dev": "validation"}
 _FIELD, _VALUE = ("field", "attribute", "property"), "value"
+_PASSAGE_CHARS = 2000
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ def read_facts(path: Path, documents: Sequence[Document]) -> Facts:
             cells = {record.text(*_FIELD, required=True): record.text(_VALUE)}
         else:
             cells = {name: record.text(name) for name in columns}
-        for field, value in ((_one_line(f), _one_line(v)) for f, v in cells.items() if v):
+        for field, value in ((_one_line(f), _one_line(v)) for f, v in cells.items()):
+            if not re.search(r"[^\W_]", value):  # blank, or a dash that stands for it
+                continue
             if known.setdefault(field, value) != value:
                 raise record.error(f"{entity!r} already has another {field!r}: {known[field]!r}")
         if record.text("split"):
@@ -95,48 +99,50 @@ def _filled(splits: dict[str, str]) -> dict[str, str]:
 def _in_the_documents(
     values: dict[str, dict[str, str]], documents: Sequence[Document], path: Path
 ) -> dict[str, dict[str, str]]:
-    """A fact must stand in a document that names its entity, or no agent could find it.
-
-    An entity is absent if no document names it, or if the table gives no fact about it.
-    """
-    texts = [normalise(f"{document.title}\n{document.text}") for document in documents]
+    """A fact must stand in a passage that names its entity, or no search could find it."""
     wanted = {word for entity in values for word in words_of(entity)}
+    texts: list[str] = []
     with_word: dict[str, set[int]] = defaultdict(set)
-    for number, text in enumerate(texts):
-        for word in wanted.intersection(words_of(text)):
-            with_word[word].add(number)
+    subjects: set[str] = set()  # the titles and headings
+    for document in documents:
+        for passage in passages_of(document.text, _PASSAGE_CHARS):
+            subjects.update((document.title, *passage.headings))
+            texts.append(normalise("\n".join([document.title, *passage.headings, passage.text])))
+            for word in wanted.intersection(words_of(texts[-1])):
+                with_word[word].add(len(texts) - 1)
+    named = {" ".join(words_of(subject)) for subject in subjects}
     kept: dict[str, dict[str, str]] = {}
     lost: list[str] = []
     for entity, known in values.items():
-        places = set.intersection(*[with_word[word] for word in words_of(entity)] or [set()])
-        own = [texts[number] for number in places]
-        found = {field: value for field, value in known.items() if _stands(value, own)}
-        lost += (f"{entity}: {field}" for field in known if own and field not in found)
-        if found or not (own and known):
+        words = words_of(entity)
+        places = set.intersection(*sorted((with_word[word] for word in words), key=len) or [set()])
+        text = "\n".join(texts[number] for number in places)
+        found = {field: value for field, value in known.items() if stands_in(value, text)}
+        # "Acme GmbH" is not absent where a document is about "Acme".
+        ends = range(1, len(words) + 1) if known else [len(words)]
+        is_absent = not (known and places) and not any(" ".join(words[:n]) in named for n in ends)
+        if found or is_absent:
             kept[entity] = found
+        lost += (f"{entity}: {field}" for field in known if not (is_absent or field in found))
     if not any(kept.values()):
         raise ParlError(
-            f"no fact in {path} stands in a document that names its entity; the first column must "
+            f"no fact in {path} stands in a passage that names its entity; the first column must "
             "name the entities, and the values must be written as the documents write them"
         )
+    warn = logging.getLogger("parl").warning
     if lost:
-        message = "left out %d facts that stand in no document with their entity, such as %r"
-        logging.getLogger("parl").warning(message, len(lost), lost[0])
+        warn(
+            "left out %d facts that stand in no passage with their entity, such as %r",
+            len(lost),
+            lost[0],
+        )
+    if absent := [entity for entity in kept if values[entity] and not kept[entity]]:
+        warn(
+            "no document names %d entities, such as %r: their answer is `not found`",
+            len(absent),
+            absent[0],
+        )
     return kept
-
-
-def _stands(value: str, texts: Sequence[str]) -> bool:
-    """As whole words: 12 does not stand in 2012."""
-    value = normalise(value)
-    for text in texts:
-        at = text.find(value)
-        while at >= 0:
-            end = at + len(value)
-            edges = text[max(at - 1, 0) : at] + value[0], value[-1] + text[end : end + 1]
-            if not any(re.fullmatch("[a-z0-9]{2}", edge) for edge in edges):
-                return True
-            at = text.find(value, end)
-    return False
 
 
 def _one_line(text: str) -> str:

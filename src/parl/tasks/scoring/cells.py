@@ -15,6 +15,7 @@ _PLAIN_NUMBER = re.compile(rf"-?(?!0[\d,]){_DIGITS}")  # 007 is a code, not seve
 _HOST = re.compile(r"https?://([^/\s?#)\]>,;|]+)")
 _EMPHASIS = re.compile(r"(\*|_{1,3}|`)(.+)\1")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019“”–—−", "''\"\"---")
+_INSIDE_A_WORD = re.compile(r"(?<=[a-z0-9])[a-z0-9]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 _MAX_DATE_LENGTH = 64
 
 
@@ -79,3 +80,15 @@ def _date(text: str) -> datetime | None:
     except (ValueError, ArithmeticError):
         return None
     return day
+
+
+def stands_in(value: str, text: str) -> bool:
+    """Whether normalised text has the value whole: 12 stands neither in 2012 nor in 12,500."""
+    value = normalise(value)
+    at = text.find(value) if value else -1
+    while at >= 0:
+        end = at + len(value)
+        if not any(_INSIDE_A_WORD.match(text, edge) for edge in (at, end)):
+            return True
+        at = text.find(value, at + 1)
+    return False

@@ -135,6 +135,7 @@ def _for_actors(plan: Plan, stack: ExitStack) -> Plan:
     share = max(endpoints.concurrency // settings.cluster.workers, 1)
     changes = {"endpoints": endpoints.model_copy(update={"concurrency": share})}
     folder = RunFolder(plan.folder.path.resolve())
+    spending = plan.spending.resolve()
     the_drivers = [*settings.reward.own_terms, *settings.track.callbacks]
     given = {name: it for name, it in plan.given.items() if name not in the_drivers}
     plan = replace(plan, folder=folder, settings=settings.model_copy(update=changes), given=given)
@@ -142,7 +143,7 @@ def _for_actors(plan: Plan, stack: ExitStack) -> Plan:
         return plan
     ledger = Actor.start("ledger", cpus=0, gpus=0)
     stack.callback(ledger.stop)
-    run_to_end(ledger.build(Ledger, settings.spending.cap, folder.spending))
+    run_to_end(ledger.build(Ledger, settings.spending.cap, spending))
     return replace(plan, accounts=replace(plan.accounts, ledger=RemoteLedger(ledger)))
 
 
