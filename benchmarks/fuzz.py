@@ -48,6 +48,7 @@ def parsers(folder: Path) -> dict[str, Callable[[bytes], None]]:
     from parl.episode import Episode, Transcript, Turn
     from parl.errors import ParlError
     from parl.files.sampled import sample_table
+    from parl.rollout.judge import read_verdict
     from parl.swarm.call_format import read_calls
     from parl.swarm.native_format import read_native_calls
     from parl.swarm.thinking import split_thinking
@@ -56,7 +57,6 @@ def parsers(folder: Path) -> dict[str, Callable[[bytes], None]]:
     from parl.tasks.scoring import Table, default_score
     from parl.tasks.scoring.cells import Rule
     from parl.tasks.task_files import read_tasks
-    from parl.train.judge import read_verdict
 
     def find(name: str, count: int | None = None) -> None:
         pass

@@ -20,11 +20,12 @@ import work
 from report import gigabytes, show
 from transformers import AutoTokenizer
 
-from parl.train.loading import Loader
+from parl.config.builtin import STARTER_PATH
+from parl.config.context import plan_run
+from parl.config.settings import Settings
+from parl.models.loading import Loader
+from parl.models.starter import new_network
 from parl.train.loop import train
-from parl.train.recipe import STARTER_PATH, plan_run
-from parl.train.settings import Settings
-from parl.train.starter import new_network
 
 LONG_EPISODE = 32_768
 LONG_TURNS = 4

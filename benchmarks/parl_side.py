@@ -6,20 +6,20 @@ from typing import Any
 
 import work
 
-from parl.engines.chat_codec import ChatCodec
+from parl.config.settings import Settings
+from parl.engines.chat.codec import ChatCodec
 from parl.episode import Call, Transcript, Turn
+from parl.models.language_model import LanguageModel
+from parl.models.loading import Loader
+from parl.rollout.engine_pool import local_factory
+from parl.rollout.runner import RolloutRunner
+from parl.rollout.sampling import LocalSampler
 from parl.swarm.engine import ChatEngine, Sampling
-from parl.swarm.loop import Swarm
+from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import Tool
 from parl.tasks.family import Task, TaskFamily
-from parl.train.language_model import LanguageModel
 from parl.train.learners import ClippedPolicyGradient, adamw
-from parl.train.loading import Loader
-from parl.train.orchestrator import Orchestrator
-from parl.train.players import local_player
-from parl.train.rollout import Arena
-from parl.train.sampling import LocalSampler
-from parl.train.settings import Settings
+from parl.train.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class AlwaysSearches:
 
 
 @dataclass(frozen=True)
-class SingleAgentArena(Arena):
+class SingleAgentRunner(RolloutRunner):
     turns: int = 1
 
-    def swarm(self, *args: Any, **kwargs: Any) -> Swarm:
+    def swarm(self, *args: Any, **kwargs: Any) -> AgentLoop:
         swarm = super().swarm(*args, **kwargs)
         engine = AlwaysSearches(swarm.orchestrator.engine, self.turns)
         return replace(
@@ -52,7 +52,7 @@ class SingleAgentArena(Arena):
 
 def new_agent(
     model: LanguageModel, settings: Settings, turns: int, search: Callable[[str], Any] = work.search
-) -> Orchestrator:
+) -> Trainer:
     model.codec.stop_ids = frozenset()  # so that every turn has all its tokens
     family = TaskFamily(
         work.SYSTEM_PROMPT,
@@ -69,14 +69,14 @@ def new_agent(
         settings.loss,
         settings.train.temperature,
     )
-    player = local_player(model, settings)
-    arena = SingleAgentArena(family, player, settings, turns=turns)
-    return Orchestrator(algorithm, LocalSampler(lambda update: arena, player), settings)
+    factory = local_factory(model, settings)
+    runner = SingleAgentRunner(family, factory, settings, turns=turns)
+    return Trainer(algorithm, LocalSampler(lambda update: runner, factory), settings)
 
 
 def load_agent(
     turns: int = 1, device: str = "cpu", dtype: str = "auto", name: str = work.MODEL
-) -> Orchestrator:
+) -> Trainer:
     settings = Settings.model_validate(
         {
             "model": {"lora_rank": work.LORA_RANK, "device": device, "dtype": dtype},
@@ -99,7 +99,7 @@ def tasks_of(update: int) -> list[Task]:
     return [task(update * work.PROMPTS + n) for n in range(work.PROMPTS)]
 
 
-def update(agent: Orchestrator, number: int) -> dict[str, float]:
+def update(agent: Trainer, number: int) -> dict[str, float]:
     groups = agent.sample(tasks_of(number), seed=number)
     metrics = agent.learn(groups, progress=0)
     return {

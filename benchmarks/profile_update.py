@@ -15,7 +15,7 @@ import work
 from report import gigabytes, show
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from parl.engines.onednn import use_onednn
+from parl.models.onednn import use_onednn
 
 _PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "matmul", "linear", "_linear_pointwise")
 

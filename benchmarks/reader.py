@@ -13,26 +13,26 @@ from functools import cached_property
 from pathlib import Path
 from random import Random
 
-from parl.engines.token_chat import TokenChat
+from parl.config.context import find_run
+from parl.corpus.documents import read_documents
+from parl.corpus.words import words_of
+from parl.engines.chat.token_chat import TokenChat
 from parl.episode import Episode, Transcript, Turn
+from parl.evaluation.held_out import run_episodes
+from parl.evaluation.policies import policies_of
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.family import family_of
+from parl.rollout.runner import RolloutRunner
 from parl.swarm.engine import Completion, Sampling, TokenEngine
-from parl.swarm.loop import Role, Swarm
+from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.notebook import Waves
 from parl.swarm.tools import Tool
 from parl.tasks.assembly import load_family
-from parl.tasks.documents import read_documents
 from parl.tasks.family import Task
 from parl.tasks.making.facts import read_facts
 from parl.tasks.making.questions import Questions
 from parl.tasks.scoring import Table
 from parl.tasks.task_files import read_tasks
-from parl.tasks.words import words_of
-from parl.train.equipment import family_of
-from parl.train.evaluation import play
-from parl.train.players import Players
-from parl.train.policies import policies_of
-from parl.train.rollout import Arena
-from parl.train.subject import find_subject
 
 # The first so many tasks of each kind in the test file.
 COUNTS = {"wide": 30, "narrow": 60, "chain": 30, "revealed": 30, "story": 30}
@@ -104,21 +104,25 @@ class Bench:
 
     def __init__(self, data: Path, run: str, out: Path, hotpotqa: Path | None) -> None:
         self.data, self.out, self.hotpotqa_data = data, out, hotpotqa
-        self.subject = find_subject(run, None, {"tools.corpus": str(data / "corpus")})
-        self.players = Players.of(self.subject)
+        self.run_context = find_run(run, None, {"tools.corpus": str(data / "corpus")})
+        self.engines = EnginePool.of(self.run_context)
         self.test = read_tasks(data / "tasks/test.jsonl")
 
     @cached_property
-    def arena(self) -> Arena:
-        family, subagent = family_of(self.subject, with_tasks=False), self.subject.subagent
-        return Arena(family, self.players.frozen(subagent), self.subject.settings)
+    def runner(self) -> RolloutRunner:
+        family, subagent = family_of(self.run_context, with_tasks=False), self.run_context.subagent
+        return RolloutRunner(family, self.engines.frozen(subagent), self.run_context.settings)
 
     @cached_property
-    def policies(self) -> dict[str, Callable[[], Swarm]]:
-        return dict(policies_of(self.subject, self.arena, self.players, temperature=0))
+    def policies(self) -> dict[str, Callable[[], AgentLoop]]:
+        return dict(policies_of(self.run_context, self.runner, self.engines, temperature=0))
 
     def run(
-        self, name: str, swarm: Callable[[], Swarm], tasks: list[Task], arena: Arena | None = None
+        self,
+        name: str,
+        swarm: Callable[[], AgentLoop],
+        tasks: list[Task],
+        runner: RolloutRunner | None = None,
     ) -> None:
         path = self.out / f"{name}.jsonl"
         done = {episode.task_id for episode in saved(path)}
@@ -128,7 +132,7 @@ class Bench:
                 file.write(episode.to_json() + "\n")
 
         if tasks := [task for task in tasks if task.id not in done]:
-            play(arena or self.arena, swarm, tasks, 0, keep)
+            run_episodes(runner or self.runner, swarm, tasks, 0, keep)
             print(name, len(done) + len(tasks), flush=True)
 
     def waves(self) -> None:
@@ -136,8 +140,8 @@ class Bench:
         tasks = first(read_tasks(self.data / "tasks/validation.jsonl"), "wide", WAVE_TASKS)
         for size in WAVES:
 
-            def single(size: int = size) -> Swarm:
-                swarm, kept = self.policies["single"](), self.subject.settings.single.kept_turns
+            def single(size: int = size) -> AgentLoop:
+                swarm, kept = self.policies["single"](), self.run_context.settings.single.kept_turns
                 role = replace(swarm.orchestrator, waves=Waves(size, kept))
                 return replace(swarm, orchestrator=role)
 
@@ -145,14 +149,16 @@ class Bench:
 
     def clock(self) -> None:
         """The two sides take turns, so that a change in the machine's load meets both."""
-        settings = self.arena.settings
+        settings = self.runner.settings
         alone = settings.eval.model_copy(update={"one_at_a_time": True})
-        arena = replace(self.arena, settings=settings.model_copy(update={"eval": alone}))
+        runner = replace(self.runner, settings=settings.model_copy(update={"eval": alone}))
         for side in SIDES:  # so that no question pays for loading a model
-            play(arena, self.policies[side], first(self.test, "narrow", 1), 0, lambda _: None)
+            run_episodes(
+                runner, self.policies[side], first(self.test, "narrow", 1), 0, lambda _: None
+            )
         for task in first(self.test, "wide"):
             for side in SIDES:
-                self.run(f"clock-{side}", self.policies[side], [task], arena)
+                self.run(f"clock-{side}", self.policies[side], [task], runner)
 
     def kinds(self) -> None:
         for kind in COUNTS:
@@ -166,7 +172,7 @@ class Bench:
             for policy in ("start", "always", "never"):
                 self.run(f"{kind}-{policy}", lambda p=policy, k=kind: self._start(p, k), tasks)
 
-    def _start(self, policy: str, kind: str) -> Swarm:
+    def _start(self, policy: str, kind: str) -> AgentLoop:
         replies: Replies = {}
         for source in ("trained", "start", "always"):
             for top in (
@@ -203,15 +209,15 @@ class Bench:
     def hotpotqa(self) -> None:
         if not (folder := self.hotpotqa_data):
             return
-        settings = self.subject.settings
+        settings = self.run_context.settings
         tools = settings.tools.model_copy(update={"corpus": str(folder / "corpus.jsonl")})
-        arena = replace(self.arena, family=load_family("", settings.tasks, tools, {}))
-        policies = policies_of(self.subject, arena, self.players, temperature=0)
+        runner = replace(self.runner, family=load_family("", settings.tasks, tools, {}))
+        policies = policies_of(self.run_context, runner, self.engines, temperature=0)
         tasks = read_tasks(folder / "dev.jsonl")
         for kind in ("comparison", "bridge"):
             for side in self.sides:
                 self.run(
-                    f"{kind}-{side}", policies[side], first(tasks, kind, HOTPOTQA_TASKS), arena
+                    f"{kind}-{side}", policies[side], first(tasks, kind, HOTPOTQA_TASKS), runner
                 )
 
 

@@ -12,16 +12,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from reader import MIX, SIDES, WAVES, WIDTHS, saved
 
+from parl.config.recipes import load_settings
 from parl.episode import Episode
 from parl.method.reward import Rewarder
+from parl.rollout.metrics import MEASURES, USAGE, measured_seconds
 from parl.tasks.family import Task
 from parl.tasks.reading import NOT_FOUND
 from parl.tasks.scoring import Table
 from parl.tasks.scoring.cells import canonical
 from parl.tasks.scoring.markdown import heading_key, read_table
 from parl.tasks.task_files import read_tasks
-from parl.train.metrics import MEASURES, USAGE, measured_seconds
-from parl.train.recipe import load_settings
 
 Measure = Callable[[Episode], float]
 SCORE, MODELLED, DELEGATES = (MEASURES[n] for n in ("score", "modelled_seconds", "delegation_rate"))

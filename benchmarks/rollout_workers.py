@@ -15,11 +15,11 @@ from typing import Any
 
 from report import show
 
+from parl.config.context import plan_run
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
 from parl.tasks.geo.family import geo, lookup
 from parl.train.loop import train
-from parl.train.recipe import plan_run
 
 TASKS, GROUP_SIZE = 32, 4
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from parl.tasks.corpus import Corpus
-from parl.tasks.documents import read_documents
+from parl.corpus.documents import read_documents
+from parl.corpus.tools import Corpus
+from parl.evaluation.intervals import wilson
 from parl.tasks.settings import ToolSettings
-from parl.train.intervals import wilson
 
 LINES = 2000
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save_file
 
+from parl.config.recipes import load_settings
+from parl.config.start import warm_start_folder
+from parl.models.language_model import ADAPTER_WEIGHTS
 from parl.runs.folder import FORMAT, RunFolder
 from parl.runs.shipped import SHIPPED
-from parl.train.language_model import ADAPTER_WEIGHTS
-from parl.train.recipe import load_settings
-from parl.train.start import warm_start_folder
 
 LOCAL = ("tasks.train", "tasks.validation", "tasks.test", "tools.corpus")
 

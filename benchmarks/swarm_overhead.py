@@ -17,7 +17,7 @@ from parl.episode import Transcript, Turn
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.engine import Sampling
-from parl.swarm.loop import Role, Swarm
+from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.tools import Tool
 
 WAIT = 0.1
@@ -59,7 +59,7 @@ def measure(scale: int, blocking: bool) -> dict[str, float]:
     role = Role(WaitingEngine(subagents, calls), [Tool(fetch_blocking if blocking else fetch)])
     memory = psutil.Process().memory_info().rss
     cpu, started = time.process_time(), time.perf_counter()
-    episode = asyncio.run(Swarm(role, role, Budget().lifted()).run("Read it all."))
+    episode = asyncio.run(AgentLoop(role, role, Budget().lifted()).run("Read it all."))
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
     memory = gigabytes() * 1e9 - memory
     made = [sum(not call.failed for call in agent.calls) for agent in episode.subagents]

@@ -77,8 +77,8 @@ def connected(cluster):
 
 @pytest.fixture(scope="session")
 def starter():
-    from parl.train.loading import Loader
-    from parl.train.settings import ModelSettings
+    from parl.config.settings import ModelSettings
+    from parl.models.loading import Loader
 
     return Loader(ModelSettings(device="cpu")).frozen("starter")
 

@@ -7,7 +7,7 @@ from parl.method.reward import Rewarder, RewardSettings
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import write_call
 from parl.swarm.engine import Completion
-from parl.swarm.loop import Role, Swarm
+from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 
@@ -43,7 +43,7 @@ def worker(prompt):
 
 def swarm(orchestrator, subagent=None, tools=(echo,), calls_per_turn=None, **budget):
     tools = [Tool(function) for function in tools]
-    return Swarm(
+    return AgentLoop(
         Role(orchestrator, tools, calls_per_turn=calls_per_turn, trainable=True),
         Role(subagent or ScriptedEngine(worker), tools, calls_per_turn=calls_per_turn),
         Budget(**budget),

@@ -3,6 +3,8 @@
 import json
 import zlib
 
+import pytest
+
 import parl
 
 TASKS = [{"question": f"Double A{number} please", "answer": 2 * number} for number in range(12)]
@@ -37,3 +39,21 @@ def tiny_experiment(out, model, settings=(), **more):
 
 def metrics_of(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def moments(run, step):
+    """After the first step, Adam's first moment is a tenth of the gradient."""
+    import torch
+    from safetensors.torch import load_file
+
+    saved = load_file(run / "checkpoints" / f"step-{step:06d}" / "optimizer.safetensors")
+    return torch.cat([saved[name].flatten() for name in sorted(saved) if name.endswith("exp_avg")])
+
+
+def assert_same_learning(one, other, steps=(1, 2)):
+    for step in steps:
+        expected = moments(one, step)
+        assert (moments(other, step) - expected).norm() < 1e-4 * expected.norm()
+    for line, other_line in zip(metrics_of(one), metrics_of(other), strict=True):
+        del line["seconds"], other_line["seconds"]
+        assert other_line == pytest.approx(line, abs=1e-4, rel=1e-3)

@@ -28,3 +28,16 @@ XML_STYLE = _with_tools(_XML_CALL, opens_thinking=False)
 OPENS_THINKING = _with_tools(_XML_CALL, opens_thinking=True)
 # A format that we do not read.
 OTHER_STYLE = _with_tools("{{ call.function.name }}({{ call.function.arguments }})", False)
+
+
+def template(message):
+    opening = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    return "{% for m in messages %}" + message + "{% endfor %}" + opening
+
+
+CHATML = template("<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n")
+
+
+def rendered(tokenizer, *messages):
+    chat = [{"role": role, "content": content} for role, content in messages]
+    return tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]

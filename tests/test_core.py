@@ -85,7 +85,7 @@ def test_modes_reach_the_model():
 
 def test_importing_parl_and_checking_settings_load_no_torch():
     program = (
-        "import sys, parl, parl.cli, parl.train.recipe as r; r.load_settings('geo');"
+        "import sys, parl, parl.cli, parl.config.recipes as r; r.load_settings('geo');"
         "print({'torch', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,4 +1,4 @@
-from parl.episode import Call, Episode, StopReason, Transcript, Turn
+from parl.episode import Call, Episode, StopReason, Transcript, Turn, lanes_of
 
 
 def agent(*turn_lengths):
@@ -30,3 +30,22 @@ def test_an_episode_comes_back_from_json_whole():
     episode = Episode("t", "wide", two_waves(), score=0.5, reward=None)
     assert "\n" not in episode.to_json()
     assert Episode.from_json(episode.to_json()) == episode
+
+
+def test_one_walk_reaches_any_depth():
+    def agent(name, *turns):
+        calls = ([Call("assign_task", subagent=it) for it in started] for started in turns)
+        return Transcript(name, "", "", [Turn("", own) for own in calls])
+
+    deep, flat = agent("deep", [agent("leaf", [], [])], []), agent("flat", [agent("a", [])])
+    top = agent("top", [flat, deep], [])
+    assert [(lane.agent.name, lane.steps, lane.is_critical) for lane in lanes_of(top)] == [
+        ("top", [0, 5], True),
+        ("flat", [1], False),
+        ("a", [2], False),
+        ("deep", [1, 4], True),
+        ("leaf", [2, 3], True),
+    ]
+    episode = Episode("1", "all", top)
+    assert (top.total_steps, len(episode.turns), len(episode.calls)) == (8, 8, 4)
+    assert len(top.descendants) == 4

@@ -22,18 +22,18 @@ from transformers import AutoModelForCausalLM
 
 import parl
 from parl import ParlError, write_call
+from parl.config.context import RunContext
+from parl.config.recipes import load_settings
+from parl.config.settings import ModelSettings
 from parl.episode import Episode
+from parl.models.loading import Loader
+from parl.rollout.family import family_of
+from parl.rollout.runner import RolloutRunner
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 from parl.tasks.mcp_tools import mcp_tools
 from parl.tasks.splits import complete_splits
-from parl.train.equipment import family_of
-from parl.train.loading import Loader
-from parl.train.recipe import load_settings
-from parl.train.rollout import Arena
-from parl.train.settings import ModelSettings
-from parl.train.subject import Subject
 
 CREATE = write_call("create_subagent", name="w", system_prompt="Work.")
 
@@ -222,7 +222,7 @@ def test_an_over_long_result_is_cut_visibly():
 def test_held_out_questions_are_never_trained_on():
     given = {"a": TASKS * 2, "b": TASKS[:2]}
     settings = load_settings(None, {"tasks.train": "<python>:a", "tasks.test": "<python>:b"})
-    family = family_of(Subject(settings, given={f"<python>:{k}": v for k, v in given.items()}))
+    family = family_of(RunContext(settings, given={f"<python>:{k}": v for k, v in given.items()}))
     rng = Random(0)
     train = {family.training_task(rng, 0).question for _ in range(300)}
     validation, test = (
@@ -248,11 +248,11 @@ def test_a_tool_that_stays_down_stops_a_rollout_in_which_others_guess():
         yield write_call("fetch") if "A0" in prompt else "a guess"
 
     settings = load_settings("geo")
-    family = replace(family_of(Subject(settings)), tools=[Tool(fetch)])
-    arena = Arena(family, lambda: ScriptedEngine(script), settings)
+    family = replace(family_of(RunContext(settings)), tools=[Tool(fetch)])
+    runner = RolloutRunner(family, lambda: ScriptedEngine(script), settings)
     tasks = [parl.Task(name, name, "a") for name in ("A0", "A1")]
     with pytest.raises(ParlError, match="no tool call succeeded: HTTP 500"):
-        arena.roll_out(arena.swarm(arena.subagent, 0), tasks, seed=0)
+        runner.roll_out(runner.swarm(runner.subagent, 0), tasks, seed=0)
 
 
 def test_an_mcp_server_that_died_is_started_again(tmp_path):

@@ -6,8 +6,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from parl.models.language_model import LanguageModel
 from parl.swarm.engine import Sampling
-from parl.train.language_model import LanguageModel
 
 _COMMON = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 _LLAMA_LIKE = _COMMON | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}

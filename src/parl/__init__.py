@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from parl.serving.swarm import Swarm
     from parl.swarm.call_format import write_call
     from parl.swarm.engine import Outage
-    from parl.tasks.family import Task
+    from parl.swarm.tools import Tool
+    from parl.tasks.family import Task, TaskFamily
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +37,8 @@ __all__ = [
     "ParlError",
     "Swarm",
     "Task",
+    "TaskFamily",
+    "Tool",
     "connect",
     "remote_class",
     "write_call",
@@ -53,6 +56,8 @@ _HOMES = {
     "ParlError": "parl.errors",
     "Swarm": "parl.serving.swarm",
     "Task": "parl.tasks.family",
+    "TaskFamily": "parl.tasks.family",
+    "Tool": "parl.swarm.tools",
     "connect": "parl.remote",
     "remote_class": "parl.remote",
     "write_call": "parl.swarm.call_format",

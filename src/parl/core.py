@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from parl.errors import UsageError
+from parl.files import atomic
 
 Weights = Mapping[str, NDArray[Any]]
 
@@ -106,15 +107,8 @@ class Agent:
 
     def save(self, save_path: str | os.PathLike[str], model: nn.Module | None = None) -> None:
         """Write a plain state dict. An interrupted save leaves the earlier file whole."""
-        path = Path(save_path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                _save((self.alg.model if model is None else model).state_dict(), file)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with atomic.new_file(Path(save_path)) as file:
+            _save((self.alg.model if model is None else model).state_dict(), file)
 
     def restore(
         self,

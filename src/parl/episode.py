@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -151,6 +152,16 @@ class Transcript:
     def subagents(self) -> list[Transcript]:
         return [agent for turn in self.turns for agent in turn.subagents]
 
+    def walk(self) -> Iterator[Transcript]:
+        """This agent and all beneath it, at any depth, each before the ones that it started."""
+        yield self
+        for agent in self.subagents:
+            yield from agent.walk()
+
+    @property
+    def descendants(self) -> list[Transcript]:
+        return list(self.walk())[1:]
+
     @property
     def critical_steps(self) -> int:
         """Each turn, plus the steps of the slowest sub-agent that the turn waited for."""
@@ -158,7 +169,7 @@ class Transcript:
 
     @property
     def total_steps(self) -> int:
-        return len(self.turns) + sum(agent.total_steps for agent in self.subagents)
+        return sum(len(agent.turns) for agent in self.walk())
 
     @property
     def critical_tokens(self) -> int:
@@ -232,8 +243,7 @@ class Episode:
     @property
     def turns(self) -> list[Turn]:
         """Every request to a model: those of all its agents, and the judge's."""
-        top = self.orchestrator
-        turns = [turn for agent in (top, *top.subagents) for turn in agent.turns]
+        turns = [turn for agent in self.orchestrator.walk() for turn in agent.turns]
         return [*turns, self.verdict] if self.verdict else turns
 
     @property
@@ -243,8 +253,7 @@ class Episode:
     @property
     def calls(self) -> list[Call]:
         """Those of all its agents, with each fan-out spelled out."""
-        top = self.orchestrator
-        return [call for agent in (top, *top.subagents) for call in agent.parts]
+        return [call for agent in self.orchestrator.walk() for call in agent.parts]
 
     def to_json(self) -> str:
         return _adapter().dump_json(self).decode()
@@ -252,6 +261,26 @@ class Episode:
     @staticmethod
     def from_json(text: str) -> Episode:
         return _adapter().validate_json(text)
+
+
+class Lane(NamedTuple):
+    """An agent's place in a timeline whose columns are critical steps."""
+
+    agent: Transcript
+    steps: list[int]  # of its turns, counted from 0
+    is_critical: bool
+
+
+def lanes_of(orchestrator: Transcript) -> Iterator[Lane]:
+    starts = {id(orchestrator): (0, True)}
+    for agent in orchestrator.walk():
+        (step, is_critical), steps = starts[id(agent)], []
+        for turn in agent.turns:
+            steps.append(step)
+            slowest = max(turn.subagents, key=lambda it: it.critical_steps, default=None)
+            starts |= {id(it): (step + 1, is_critical and it is slowest) for it in turn.subagents}
+            step += turn.critical_steps
+        yield Lane(agent, steps, is_critical)
 
 
 @cache

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl.config.context import RunContext, find_run, plan_run
+from parl.config.recipes import default_recipe, load_settings
 from parl.display.progress import watching
+from parl.evaluation.held_out import evaluate
+from parl.rollout.answering import Answer, Answerer
+from parl.rollout.engine_pool import EnginePool
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
 from parl.tasks.naming import IN_MEMORY, name_for
-from parl.train.answering import Answer, Answerer
-from parl.train.evaluation import evaluate
-from parl.train.players import Players
-from parl.train.recipe import default_recipe, load_settings, plan_run
-from parl.train.subject import Subject, find_subject
 
 Function = Callable[..., Any] | str
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -84,23 +84,23 @@ class Experiment:
         """Returns the best checkpoint, which `from_pretrained` loads."""
         from parl.train.loop import train
 
-        plan = plan_run("train", self._recipe, self._changes, self._out, resume)
+        run_context = plan_run("train", self._recipe, self._changes, self._out, resume)
         self.close()
         with watching() as observe:
-            train(replace(plan, given=self._given), observe)
-        return plan.folder.checkpoints.find("best")
+            train(replace(run_context, given=self._given), observe)
+        return run_context.out.checkpoints.find("best")
 
     def evaluate(self, seed: int = 0) -> dict[str, Any]:
         """What `parl eval --json` prints. Before training, that is the baselines."""
         with watching() as observe:
-            return evaluate(self._subject(), seed, observe).summary()
+            return evaluate(self._run_context(), seed, observe).summary()
 
     def run(self, question: str, context: Mapping[str, Any] | None = None) -> Answer:
         """Answer with the best checkpoint, or before training with the model as it is."""
         if self._answerer is None:
-            subject = self._subject()
-            players = self._loaded.enter_context(Players.of(subject))
-            self._answerer = Answerer(subject, players)
+            run_context = self._run_context()
+            engines = self._loaded.enter_context(EnginePool.of(run_context))
+            self._answerer = Answerer(run_context, engines)
         return self._answerer.answer(question, context=context)
 
     def close(self) -> None:
@@ -108,11 +108,11 @@ class Experiment:
         self._answerer = None
         self._loaded.close()
 
-    def _subject(self) -> Subject:
+    def _run_context(self) -> RunContext:
         if RunFolder(self._out).exists:
-            return replace(find_subject(str(self._out), None, self._changes), given=self._given)
+            return replace(find_run(str(self._out), None, self._changes), given=self._given)
         recipe = self._recipe or default_recipe(self._changes)
-        return Subject(load_settings(recipe, self._changes), given=self._given)
+        return RunContext(load_settings(recipe, self._changes), given=self._given)
 
     def _name(self, key: str, value: Any) -> str:
         """The name that stands for the value in the settings."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from parl.ablation import plots, results
 from parl.ablation.study import Study
-from parl.runs import atomic
+from parl.files import atomic
 
 
 def write_report(study: Study, out: Path) -> tuple[str, Path]:

@@ -13,18 +13,19 @@ from statistics import fmean
 from typing import Any
 
 from parl.ablation.study import Run
+from parl.config.context import RunContext, find_run, plan_run
+from parl.config.recipes import load_settings
+from parl.config.settings import Settings
 from parl.errors import ParlError
-from parl.runs import atomic
+from parl.evaluation.held_out import SCRIPTED, evaluate
+from parl.files import atomic
+from parl.rollout.family import family_of
+from parl.rollout.observer import Observer, unobserved
 from parl.runs.folder import RunFolder
-from parl.runs.settings import flatten
+from parl.runs.settings import flatten, traits_of
 from parl.tasks.naming import resolve_function
-from parl.train.equipment import family_of
-from parl.train.evaluation import SCRIPTED, evaluate
-from parl.train.observer import Observer, unobserved
-from parl.train.own_terms import load_own_terms
-from parl.train.recipe import HOUSEKEEPING, load_settings, plan_run
-from parl.train.settings import Settings
-from parl.train.subject import Subject, find_subject
+from parl.train.reward_terms import load_reward_terms
+from parl.traits import Trait
 
 _MARKER = "study.json"
 _RESULT = "result.json"
@@ -101,8 +102,8 @@ def _check_loads(run: Run) -> None:
     """A wrong name of a file or a function shows now, not after hours of other arms."""
     settings = load_settings(run.recipe, run.overrides)
     try:
-        family_of(Subject(settings))
-        load_own_terms(settings.reward, {})
+        family_of(RunContext(settings))
+        load_reward_terms(settings.reward, {})
     except ParlError as error:
         raise ParlError(f"the arm {run.arm}: {error}") from None
 
@@ -111,7 +112,7 @@ def _decisive(identity: dict[str, Any]) -> dict[str, Any]:
     # Validated, so that a setting which is newer than the result has its default.
     settings = Settings.model_validate(identity["settings"])
     values = {"script": identity["script"]} | flatten(settings.model_dump())
-    return {key: value for key, value in values.items() if not key.startswith(HOUSEKEEPING)}
+    return {k: v for k, v in values.items() if Trait.HOUSEKEEPING not in traits_of(Settings, k)}
 
 
 def _identity(run: Run) -> dict[str, Any]:
@@ -125,12 +126,12 @@ def _run(run: Run, out: Path) -> None:
     folder = run.folder(out)
     try:
         if run.script:
-            subject = Subject(load_settings(run.recipe, run.overrides))
-            evaluation = evaluate(subject, only=resolve_function("script", run.script, {}))
+            run_context = RunContext(load_settings(run.recipe, run.overrides))
+            evaluation = evaluate(run_context, only=resolve_function("script", run.script, {}))
         else:
             train(plan_run("train", run.recipe, run.overrides, folder, resume=True))
             # The best checkpoint would hide a policy that slides back as its rewards anneal.
-            evaluation = evaluate(find_subject(str(folder), "last"), only="trained")
+            evaluation = evaluate(find_run(str(folder), "last"), only="trained")
     except ParlError as error:
         raise ParlError(f"{run.arm}, seed {run.seed}: {error}") from error
     policy = SCRIPTED if run.script else "trained"

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from parl.config.builtin import RECIPES
+from parl.config.paths import locate, locate_function
+from parl.config.recipes import Overrides, default_recipe, load_settings, typed_overrides
 from parl.errors import ParlError
+from parl.rollout.metrics import MEASURES
 from parl.runs.settings import describe_mistake, flatten, nearest, read_toml
 from parl.tasks.naming import resolve_taking
-from parl.train.locations import locate, locate_function
-from parl.train.metrics import MEASURES
-from parl.train.recipe import RECIPES, Overrides, default_recipe, load_settings, typed_overrides
 
 STUDIES = RECIPES / "studies"
 _ARM_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # it names a folder, on any file system

@@ -40,11 +40,11 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Answer one question with a trained run, a built-in swarm or an endpoint."""
+    from parl.config.context import RunContext, find_run
+    from parl.config.recipes import load_settings, typed_overrides
     from parl.display.live import following
-    from parl.train.answering import Answerer, check_question
-    from parl.train.players import Players
-    from parl.train.recipe import load_settings, typed_overrides
-    from parl.train.subject import Subject, find_subject
+    from parl.rollout.answering import Answerer, check_question
+    from parl.rollout.engine_pool import EnginePool
 
     check_question(question)
     if bool(endpoint) != bool(model) or not (source or endpoint):
@@ -57,11 +57,11 @@ def run(
     flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
     changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
     if source:
-        subject = find_subject(source, checkpoint, changes)
+        run_context = find_run(source, checkpoint, changes)
     else:
-        subject = Subject(load_settings(None, {"task_family": ""} | changes))
-    with interruptible(), quietly(), Players.of(subject) as players:
-        answerer = Answerer(subject, players)
+        run_context = RunContext(load_settings(None, {"task_family": ""} | changes))
+    with interruptible(), quietly(), EnginePool.of(run_context) as engines:
+        answerer = Answerer(run_context, engines)
         with following() as watch:
             result = answerer.answer(question, trace, watch, hidden)
     if as_json:

@@ -22,7 +22,7 @@ def make_tasks(
     as_json: AsJson = False,
 ) -> None:
     """Turn a table of known facts into questions about your documents."""
-    from parl.runs import atomic
+    from parl.files import atomic
     from parl.tasks.making import splits
 
     if not (facts and corpus):

@@ -17,8 +17,8 @@ from parl.display.progress import quietly
 from parl.display.text import printable
 
 if TYPE_CHECKING:
+    from parl.config.context import RunContext
     from parl.tasks.family import Task
-    from parl.train.subject import Subject
 
 _SHOWN_TASKS = 10
 _SHOWN_CHARACTERS = 200
@@ -63,13 +63,13 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score answers against a task file. A task without an answer counts as wrong."""
+    from parl.rollout.family import own_score
     from parl.tasks.grading import grade
     from parl.tasks.task_files import read_responses
-    from parl.train.equipment import own_score
 
-    found, subject = _read_tasks(tasks, source, overrides)
+    found, run_context = _read_tasks(tasks, source, overrides)
     with quietly():
-        figures = grade(found, read_responses(answers, found), own_score(subject))
+        figures = grade(found, read_responses(answers, found), own_score(run_context))
     if as_json:
         echo_json(figures)
         return
@@ -81,17 +81,17 @@ def score(
 
 def _read_tasks(
     name: str, source: str | None, overrides: Overrides
-) -> tuple[list["Task"], "Subject"]:
+) -> tuple[list["Task"], "RunContext"]:
     """The tasks in a file or from a function, and the settings that say how to score them."""
+    from parl.config.context import RunContext
+    from parl.config.recipes import load_settings, typed_overrides
     from parl.runs.folder import RunFolder
     from parl.runs.shipped import folder_of
     from parl.tasks.assembly import load_tasks
-    from parl.train.recipe import load_settings, typed_overrides
-    from parl.train.subject import Subject
 
     if source and (folder := RunFolder(folder_of(source))).exists:
         source = str(folder.config)
     settings = load_settings(source, typed_overrides(overrides or ()) | {"tasks.test": name})
     has_own_score = settings.tasks.score or settings.judge.endpoint
     with quietly():
-        return load_tasks("tasks", settings.tasks.test, not has_own_score, {}), Subject(settings)
+        return load_tasks("tasks", settings.tasks.test, not has_own_score, {}), RunContext(settings)

@@ -22,14 +22,14 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write merged weights, with the prompts, tools' schemas and budgets that they expect."""
+    from parl.config.context import find_run
     from parl.display.progress import interruptible
-    from parl.train.subject import find_subject
 
-    subject = find_subject(str(run), checkpoint, overrides or ())
+    run_context = find_run(str(run), checkpoint, overrides or ())
     with interruptible():
         from parl.serving.export import export
 
-        export(subject, out)
+        export(run_context, out)
     typer.echo(f"The swarm is in {out}. Serve it with: parl serve {out}")
 
 
@@ -60,10 +60,10 @@ def serve(
     """Offer an exported swarm as an OpenAI-compatible chat endpoint."""
     require("starlette", extra="serve")
     require("uvicorn", extra="serve")
+    from parl.config.recipes import typed_overrides
     from parl.serving.guards import is_loopback
     from parl.serving.server import listen, new_server
     from parl.serving.swarm import Swarm
-    from parl.train.recipe import typed_overrides
 
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not (key or is_loopback(host)):

@@ -22,7 +22,7 @@ from parl.cli.app import (
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
-    from parl.train.subject import Subject
+    from parl.config.context import RunContext
 
 _TRIED_TASKS = 20
 
@@ -30,7 +30,7 @@ Recipe = Annotated[
     str | None,
     typer.Argument(
         metavar="[RECIPE|FILE.toml]",
-        help="A built-in recipe or a settings file. Default: geo, or a resumed run's own.",
+        help="A built-in recipe or a settings file. Default: the demo's, or a resumed run's.",
         show_default=False,
     ),
 ]
@@ -47,23 +47,24 @@ def train(
     ] = True,
 ) -> None:
     """Train an orchestrator with PARL."""
+    from parl.config.context import find_run, plan_run
     from parl.display.progress import interruptible, watching
     from parl.report.page import write_report
-    from parl.train.recipe import plan_run
-    from parl.train.subject import find_subject
+    from parl.spending.accounts import Accounts
 
-    plan = plan_run("train", recipe, overrides or (), out, resume)
+    run_context = plan_run("train", recipe, overrides or (), out, resume)
     with interruptible(resumable=out), watching() as observe:
         from parl.train import loop
 
-        loop.train(plan, observe)
+        loop.train(run_context, observe)
     if evaluate:
-        subject = replace(find_subject(str(out)), spends_for_the_run=True)
-        with plan.folder.claim("train", True, plan.overrides):
-            plan.folder.write_evaluation(_evaluate(subject, seed=0, as_json=False))
-            write_report([out], plan.folder.report)
-    typer.echo(f"The report is in {plan.folder.report}")
-    typer.echo(f"The best model is in {plan.folder.checkpoints.find('best')}")
+        accounts = Accounts.open(run_context.settings.spending, run_context.out, kept=True)
+        trained = replace(find_run(str(out)), run_accounts=accounts)
+        with run_context.out.claim("train", True, run_context.overrides):
+            run_context.out.write_evaluation(_evaluate(trained, seed=0, as_json=False))
+            write_report([out], run_context.out.report)
+    typer.echo(f"The report is in {run_context.out.report}")
+    typer.echo(f"The best model is in {run_context.out.checkpoints.find('best')}")
 
 
 @app.command("warm-start")
@@ -71,14 +72,14 @@ def warm_start(
     out: Out, recipe: Recipe = None, overrides: Overrides = None, resume: Resume = False
 ) -> None:
     """Teach a model a task family's demonstrations, without RL."""
+    from parl.config.context import plan_run
     from parl.display.progress import interruptible, watching
-    from parl.train.recipe import plan_run
 
-    plan = plan_run("warm-start", recipe, overrides or (), out, resume)
+    run_context = plan_run("warm-start", recipe, overrides or (), out, resume)
     with interruptible(resumable=out), watching() as observe:
-        from parl.train.warm_start import warm_start
+        from parl.train.sft.warm_start import warm_start
 
-        checkpoint = warm_start(plan, observe)
+        checkpoint = warm_start(run_context, observe)
     typer.echo(f"The model is in {checkpoint}. Train from it with --set model.name={out}")
 
 
@@ -114,9 +115,9 @@ def evaluate(
 
     With --endpoint or --limit, try settings without training, and get advice.
     """
-    from parl.train.policies import check_names
-    from parl.train.recipe import typed_overrides
-    from parl.train.subject import find_subject
+    from parl.config.context import find_run
+    from parl.config.recipes import typed_overrides
+    from parl.evaluation.policies import check_names
 
     changes: dict[str, Any] = {}
     if tasks:
@@ -129,41 +130,46 @@ def evaluate(
     if corpus:
         changes["tools.corpus"] = str(corpus)
     changes |= typed_overrides(overrides or ())
-    subject = find_subject(source, checkpoint, changes)
+    run_context = find_run(source, checkpoint, changes)
     if model and not endpoint:
         raise ParlError("--model needs --endpoint")
     if not (endpoint or limit):
-        _evaluate(subject, seed, as_json)
-    elif subject.checkpoint:
+        _evaluate(run_context, seed, as_json)
+    elif run_context.checkpoint:
         raise ParlError(
             f"--endpoint and --limit try settings before training: give {source}/config.toml, "
             "or evaluate this run on fewer tasks with --set eval.tasks=N"
         )
     else:
-        _try_out(subject, endpoint, model, limit or _TRIED_TASKS, seed, as_json)
+        _try_out(run_context, endpoint, model, limit or _TRIED_TASKS, seed, as_json)
 
 
 def _try_out(
-    subject: "Subject", url: str | None, model: str | None, limit: int, seed: int, as_json: bool
+    run_context: "RunContext",
+    url: str | None,
+    model: str | None,
+    limit: int,
+    seed: int,
+    as_json: bool,
 ) -> None:
     from parl.display.progress import interruptible, watching
     from parl.display.trial import show_trial
-    from parl.train.trial import try_out, with_served_model
+    from parl.evaluation.trial import try_out, with_served_model
 
     with interruptible(), watching() as observe:
-        subject = with_served_model(subject, url, model) if url else subject
-        summary = try_out(subject, limit, seed, observe)
+        run_context = with_served_model(run_context, url, model) if url else run_context
+        summary = try_out(run_context, limit, seed, observe)
     (echo_json if as_json else show_trial)(summary)
 
 
-def _evaluate(subject: "Subject", seed: int, as_json: bool) -> dict[str, Any]:
+def _evaluate(run_context: "RunContext", seed: int, as_json: bool) -> dict[str, Any]:
     from parl.display.progress import interruptible, watching
 
     with interruptible(), watching() as observe:
         from parl.display.results import show_evaluation
-        from parl.train.evaluation import evaluate
+        from parl.evaluation.held_out import evaluate
 
-        evaluation = evaluate(subject, seed, observe)
+        evaluation = evaluate(run_context, seed, observe)
     summary = evaluation.summary()
     if as_json:
         echo_json(summary)

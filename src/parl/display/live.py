@@ -27,7 +27,7 @@ def following() -> Iterator[Callable[[Transcript], None]]:
     live = Live(console=console, auto_refresh=False, redirect_stdout=False)
 
     def show() -> None:
-        agents = [agent for top in followed for agent in (top, *top.subagents)]
+        agents = [agent for top in followed for agent in top.walk()]
         if console.is_terminal:
             live.update(_table(agents), refresh=True)
             return

@@ -15,7 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from parl.train.observer import Observer
+from parl.rollout.observer import Observer
 
 _RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
 _PLAIN_LINES = 50

@@ -10,8 +10,8 @@ from rich.table import Table
 from parl.display.tables import plain_console
 from parl.display.text import printable
 from parl.display.timeline import timeline
-from parl.train.evaluation import Evaluation
-from parl.train.policies import MULTI_CALL, SINGLE_SEARCH
+from parl.evaluation.held_out import Evaluation
+from parl.evaluation.policies import MULTI_CALL, SINGLE_SEARCH
 
 _NAMES = {MULTI_CALL: "multi-call", SINGLE_SEARCH: "one search"}
 _LEGEND = {

@@ -4,7 +4,7 @@ from rich.table import Table
 from rich.text import Text
 
 from parl.display.text import printable
-from parl.episode import Transcript, Turn
+from parl.episode import Transcript, Turn, lanes_of
 
 _LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
 _MAX_LABEL = 8
@@ -14,23 +14,16 @@ _MAX_PROMPT = 22
 def timeline(orchestrator: Transcript) -> Table:
     """Steps on the critical path are starred."""
     steps = orchestrator.critical_steps
-    main = [Text("·", style="dim") for _ in range(steps)]
-    lanes = [(Text("orchestrator"), main)]
-    step = 0
-    for turn in orchestrator.turns:
-        main[step] = _cell(turn, "answer", critical=True)
-        slowest = max(turn.subagents, key=lambda agent: agent.critical_steps, default=None)
-        for agent in turn.subagents:
-            cells = [_cell(own, "reply", critical=agent is slowest) for own in agent.turns]
-            lanes.append((_lane_name(agent), [Text()] * (step + 1) + cells))
-        step += turn.critical_steps
-
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("critical step", no_wrap=True)
     for number in range(1, steps + 1):
         table.add_column(str(number), overflow="crop")
-    for name, cells in lanes:
-        table.add_row(name, *cells)
+    for agent, own_steps, is_critical in lanes_of(orchestrator):
+        is_top = agent is orchestrator
+        cells = [Text("·", style="dim") if is_top else Text()] * steps
+        for step, turn in zip(own_steps, agent.turns, strict=True):
+            cells[step] = _cell(turn, "answer" if is_top else "reply", is_critical)
+        table.add_row(Text("orchestrator") if is_top else _lane_name(agent), *cells)
     return table
 
 

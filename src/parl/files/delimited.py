@@ -1,8 +1,10 @@
-"""CSV and TSV. The separator is the one under which the header has the needed columns."""
+"""CSV and TSV. For records, the separator is the one that gives the header the needed columns."""
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice, product
 from pathlib import Path
 
@@ -14,22 +16,42 @@ _SEPARATORS = ",;\t|"
 
 
 def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
-    usual_limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    try:
+    with cells_up_to(len(text)):
         skipped, separator = _find_header(text, path, needed)
-        try:
-            return list(records_under(_rows(text, path, skipped, separator, quoted=True)))
-        except _BadQuotes:
-            # Plain TSV has no quoting, so a cell may start with a quotation mark.
-            if separator != "\t" or '""' in text or text.count('"') % 2:
-                raise
-            return list(records_under(_rows(text, path, skipped, separator, quoted=False)))
+        lines = islice(io.StringIO(text), skipped, None)
+        rows = parse_rows(lines, separator, text, path, first_line=skipped + 1)
+        return list(records_under((f"{path}, line {line}", cells) for line, cells in rows))
+
+
+def parse_rows(
+    lines: Iterable[str], separator: str, sample: str, path: Path, first_line: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line that it starts on. `sample` shows whether a TSV quotes its cells."""
+    is_plain = separator == "\t" and _is_unquoted(sample)
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line = first_line
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        problem = f"a quoted cell is not closed properly ({error})"
+        raise ParlError(f"{path}, line {line}: {problem}") from None
+
+
+@contextmanager
+def cells_up_to(characters: int) -> Iterator[None]:
+    usual_limit = csv.field_size_limit(characters)
+    try:
+        yield
     finally:
         csv.field_size_limit(usual_limit)
-
-
-class _BadQuotes(ParlError):
-    pass
 
 
 def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
@@ -42,21 +64,7 @@ def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
     raise no_header(path, needed)
 
 
-def _rows(
-    text: str, path: Path, skipped: int, separator: str, quoted: bool
-) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(
-        islice(io.StringIO(text), skipped, None),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = skipped + 1
-    try:
-        for cells in reader:
-            yield f"{path}, line {line}", cells
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        problem = f"a quoted cell is not closed properly ({error})"
-        raise _BadQuotes(f"{path}, line {line}: {problem}") from None
+def _is_unquoted(tsv: str) -> bool:
+    """Plain TSV has no quoting, so a cell may start with a quotation mark and go on after one."""
+    rest = re.sub(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
+    return bool(re.search(r'(?<![^\t\n])"[^"]*+"', rest))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from parl.errors import ParlError
+from parl.files.delimited import cells_up_to, parse_rows
 from parl.files.signatures import PARQUET, WORKBOOK, refuse_unreadable
 from parl.files.workbook import workbook_rows
 
@@ -54,44 +55,20 @@ def _lines(text: TextIO, path: Path) -> Iterator[str]:
 
 def _delimited_rows(lines: Iterator[str], path: Path) -> Iterator[list[str]]:
     top = list(islice(lines, _SNIFFED_LINES))
-    usual_limit = csv.field_size_limit(MAX_LINE)
-    try:
+    with cells_up_to(MAX_LINE):
         if stated := re.fullmatch(r"sep=(.)\n", top[0] if top else ""):  # Excel's way to say it
             separator, top[0] = stated[1], "\n"
         else:
             separator = _find_separator(top, path)
         if separator == "\t":
             top += _up_to(lines, _SNIFFED_FOR_QUOTES)
-        is_plain = separator == "\t" and _is_unquoted("".join(top))
-        reader = csv.reader(
-            chain(top, lines),
-            delimiter=separator,
-            quoting=csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL,
-            skipinitialspace=True,
-            strict=True,
-        )
-        line = 1
-        for row in reader:
-            yield row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ParlError(
-            f"{path}, line {line}: a quoted cell is not closed properly ({error})"
-        ) from None
-    finally:
-        csv.field_size_limit(usual_limit)
+        yield from (row for _, row in parse_rows(chain(top, lines), separator, "".join(top), path))
 
 
 def _up_to(lines: Iterator[str], characters: int) -> Iterator[str]:
     while characters > 0 and (line := next(lines, "")):
         characters -= len(line)
         yield line
-
-
-def _is_unquoted(tsv: str) -> bool:
-    """Plain TSV has no quoting, so a cell may start with a quotation mark and go on after one."""
-    rest = re.sub(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
-    return bool(re.search(r'(?<![^\t\n])"[^"]*+"', rest))
 
 
 def _find_separator(lines: list[str], path: Path) -> str:

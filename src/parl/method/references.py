@@ -19,7 +19,7 @@ class ToggleSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     length: Literal["total_tokens", "critical_tokens", "critical_steps"] = "total_tokens"
 
 
-class References(BaseModel):
+class CostHistory(BaseModel):
     """By task id. They are saved with each checkpoint, so that a resumed run has the same."""
 
     costs: dict[str, Cost] = {}

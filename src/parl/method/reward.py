@@ -17,8 +17,9 @@ from pydantic import (
 from parl.episode import Episode
 from parl.errors import ParlError
 from parl.method import related, terms
-from parl.method.references import References, ToggleSettings
+from parl.method.references import CostHistory, ToggleSettings
 from parl.method.schedules import linear, three_phase
+from parl.traits import Trait
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,7 +57,7 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     acceleration_weight: NonNegativeFloat = 0.0
     alternating_weight: NonNegativeFloat = 0.0
     trace_weight: NonNegativeFloat = 0.0
-    own_terms: Annotated[list[str], BeforeValidator(_listed)] = []
+    own_terms: Annotated[list[str], BeforeValidator(_listed), Trait.FUNCTION] = []
     advantage: Literal["centred", "dler", "per-term"] = "centred"
     toggle: ToggleSettings = ToggleSettings()
 
@@ -108,7 +109,7 @@ class Rewarder:
         self._out_of_reach = out_of_reach
         self._settings = settings
         self._own_terms = dict(own_terms or {})
-        self.references = References()
+        self.references = CostHistory()
 
     def __call__(self, group: Sequence[Episode], progress: float, update: int) -> list[Reward]:
         """The rewards of one task's episodes. Updates count from 1."""

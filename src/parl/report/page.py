@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Template
 
 from parl.errors import ParlError
+from parl.files import atomic
 from parl.report.reading import read_source
-from parl.runs import atomic
 
 MOST_SOURCES = 7  # as many as there are colours
 _ASSETS = Path(__file__).parent / "assets"

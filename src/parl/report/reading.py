@@ -122,7 +122,7 @@ def _validated(moments: dict[str, list[Episode]]) -> dict[str, Any] | None:
             if own := [e for e in episodes if e.kind == kind and e.score is not None]:
                 score = fmean(episode.score or 0.0 for episode in own)
                 steps = fmean(episode.orchestrator.critical_steps for episode in own)
-                subagents = fmean(len(episode.orchestrator.subagents) for episode in own)
+                subagents = fmean(len(episode.orchestrator.descendants) for episode in own)
                 seconds = fmean(episode.orchestrator.modelled_seconds for episode in own)
                 row = _row(title.lower(), kind, score, steps, subagents, len(own))
                 rows.append(row | {"seconds": seconds or None})  # which format 1 lacks

@@ -3,28 +3,19 @@
 import json
 from typing import Any
 
-from parl.episode import Call, Episode, Transcript, Turn
+from parl.episode import Call, Episode, Transcript, Turn, lanes_of
 
 MOST_CHARACTERS = 8000
 
 
 def timeline(episode: Episode, title: str) -> dict[str, Any]:
     """A turn's `step` is its place among the critical steps, from 0."""
-    top, step = episode.orchestrator, 0
-    lanes, own_steps = [], []
-    for turn in top.turns:
-        own_steps.append(step)
-        slowest = max(turn.subagents, key=lambda agent: agent.critical_steps, default=None)
-        for agent in turn.subagents:
-            steps = range(step + 1, step + 1 + len(agent.turns))
-            lanes.append(_lane(agent, list(steps), is_critical=agent is slowest))
-        step += turn.critical_steps
     return {
         "title": title,
         "score": episode.score,
         "unscored_because": episode.unscored_because,
-        "steps": top.critical_steps,
-        "lanes": [_lane(top, own_steps, is_critical=True), *lanes],
+        "steps": episode.orchestrator.critical_steps,
+        "lanes": [_lane(*lane) for lane in lanes_of(episode.orchestrator)],
     }
 
 

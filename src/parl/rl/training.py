@@ -10,8 +10,7 @@ from pickle import UnpicklingError
 from statistics import fmean
 from typing import Any
 
-import torch
-
+from parl.device import choose_device
 from parl.errors import ParlError
 from parl.remote import client, remote_class
 from parl.rl import settings as rl_settings
@@ -40,7 +39,7 @@ def plan_job(algorithm: str, env_id: str, changes: Mapping[str, Any]) -> Job:
         fit = ", ".join(name for name in rl_settings.ALGORITHMS if name not in unfit)
         raise ParlError(f"{env_id} has {kind} actions, which {algorithm} cannot learn; use {fit}")
     settings = rl_settings.choose_settings(algorithm, changes, shape.continuous, shape.images)
-    found = {"device": _device(settings.device), "envpool": trial.on_envpool}
+    found = {"device": str(choose_device(settings.device, "device")), "envpool": trial.on_envpool}
     return Job(algorithm, env_id, shape, settings.model_copy(update=found))
 
 
@@ -151,12 +150,3 @@ def _restore(agent: RlAgent, path: str) -> None:
         ) from None
     if hasattr(agent.alg, "target_model"):
         agent.alg.model.sync_weights_to(agent.alg.target_model)
-
-
-def _device(name: str) -> str:
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return str(torch.zeros(1, device=name).device)
-    except (RuntimeError, AssertionError, ImportError):
-        raise ParlError(f"device = {name!r} cannot be used here") from None

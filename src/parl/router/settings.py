@@ -15,10 +15,10 @@ from pydantic import (
 
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
-from parl.runs.settings import Section, build_settings, flatten, read_settings
+from parl.runs.settings import Section, build_settings, check_resumable, flatten, read_settings
+from parl.traits import Trait
 
 COMMAND = "router train"
-_FREE_ON_RESUME = ("model.device", "train.checkpoint_every")
 _Share = Annotated[float, Field(ge=0, lt=1)]
 _Clip = Annotated[float, Field(gt=0, lt=1)]
 
@@ -41,7 +41,7 @@ class NetworkSettings(Section, frozen=True):
     head_size: Annotated[int, Field(ge=4, le=128)] = 32
     layers: Annotated[int, Field(ge=2, le=32)] = 2
     dropout: _Share = 0.2
-    device: str = "cpu"
+    device: Annotated[str, Trait.HOUSEKEEPING] = "cpu"
 
 
 class SpecialistSettings(Section, frozen=True):
@@ -61,12 +61,12 @@ class GateSettings(Section, frozen=True):
     path_cost: NonNegativeFloat = 0.02
 
 
-class TrainSettings(Section, frozen=True):
+class RouterTrainSettings(Section, frozen=True):
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.002
     weight_decay: NonNegativeFloat = 1.0
-    checkpoint_every: PositiveInt = 10
+    checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 10
 
 
 class RouterSettings(Section, frozen=True):
@@ -75,7 +75,7 @@ class RouterSettings(Section, frozen=True):
     model: NetworkSettings = NetworkSettings()
     specialists: SpecialistSettings = SpecialistSettings()
     gates: GateSettings = GateSettings()
-    train: TrainSettings = TrainSettings()
+    train: RouterTrainSettings = RouterTrainSettings()
 
 
 def run_settings(folder: RunFolder, changes: Mapping[str, Any]) -> RouterSettings:
@@ -93,11 +93,6 @@ def settings_for(folder: RunFolder, changes: Mapping[str, Any], resume: bool) ->
     folder.check_usable(COMMAND, resume)
     if not folder.config.exists():
         return settings
-    before = flatten(run_settings(folder, {}).model_dump())
-    for key, value in changes.items():
-        if value != before[key] and key not in _FREE_ON_RESUME:
-            raise ParlError(
-                f"{folder.path} was started with {key} = {before[key]!r} and cannot go on with "
-                f"{value!r}; resume without --set, or choose another --out"
-            )
-    return run_settings(folder, changes)
+    settings = run_settings(folder, changes)
+    check_resumable(folder.path, run_settings(folder, {}), settings, "--set")
+    return settings

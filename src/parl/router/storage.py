@@ -4,11 +4,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from parl.errors import ParlError
+from parl.device import choose_device
 from parl.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.router.encoder import Encoder
 from parl.router.features import Features
@@ -22,11 +21,7 @@ _DAMAGE = (OSError, SafetensorError, ValueError, TypeError, RuntimeError)
 
 
 def new_features(settings: RouterSettings) -> Features:
-    try:
-        device = torch.zeros(1, device=settings.model.device).device
-    except (RuntimeError, AssertionError, ImportError):
-        raise ParlError(f"model.device = {settings.model.device!r} cannot be used here") from None
-    name = settings.input.encoder
+    device, name = choose_device(settings.model.device), settings.input.encoder
     return Features(settings.input, Encoder(name, device) if name else None)
 
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.runs import atomic
+from parl.files import atomic
 
 _NAME = re.compile(r"step-(\d+)")
 _PROGRESS = "progress.json"

@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 
 from parl.errors import ParlError
-from parl.runs import atomic
+from parl.files import atomic
 from parl.runs.checkpoints import Checkpoints, step_name
 
 FORMAT = 2

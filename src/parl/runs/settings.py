@@ -1,15 +1,17 @@
 """Settings from TOML and `key=value` overrides, checked before any work starts."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from parl.errors import ParlError
 from parl.files.text import read_text
+from parl.traits import Trait
 
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
 _MOST_LEVELS = 16
@@ -18,6 +20,14 @@ _ANY_NAME = "NAME"
 
 class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A table of settings, which takes no unknown key and no number that is not finite."""
+
+
+class _Leaf(NamedTuple):
+    annotation: Any
+    traits: frozenset[Trait]
+
+
+_UNKNOWN = _Leaf(None, frozenset())
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -40,7 +50,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_overrides(schema: type[BaseModel], overrides: Iterable[str]) -> dict[str, Any]:
     """Values are read as TOML, except that text needs no quotes."""
-    types = dict(_leaves(schema))
+    known = _leaves(schema)
     values = {}
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
@@ -50,15 +60,14 @@ def read_overrides(schema: type[BaseModel], overrides: Iterable[str]) -> dict[st
             value = tomllib.loads(f"value = {text}")["value"]
         except (ValueError, RecursionError):
             value = text
-        values[key] = (
-            text if types.get(_pattern(key, types)) is str and not isinstance(value, str) else value
-        )
+        is_text = known.get(_pattern(key, known), _UNKNOWN).annotation is str
+        values[key] = text if is_text and not isinstance(value, str) else value
     return values
 
 
 def build_settings(schema: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
     """Check values given by dotted key. Every mistake is named, all in one message."""
-    known = dict(_leaves(schema))
+    known = _leaves(schema)
     problems = [
         f"unknown setting {key!r}; did you mean {nearest(key, known)!r}?"
         for key in values
@@ -80,6 +89,26 @@ def build_settings(schema: type[SettingsT], values: Mapping[str, Any]) -> Settin
     if problems:
         raise ParlError("\n".join(problems))
     return settings
+
+
+def traits_of(schema: type[BaseModel], key: str) -> frozenset[Trait]:
+    """Those of the setting and of its section. An unknown key has none."""
+    known = _leaves(schema)
+    return known.get(_pattern(key, known), _UNKNOWN).traits
+
+
+def check_resumable(folder: Path, before: SettingsT, now: SettingsT, given_by: str) -> None:
+    """Refuse any change that would make the run another. `given_by` is what the user typed."""
+    earlier = flatten(before.model_dump())
+    for key, value in flatten(now.model_dump()).items():
+        traits = traits_of(type(now), key)
+        if traits & {Trait.RESUMABLE, Trait.HOUSEKEEPING} or value == earlier[key]:
+            continue
+        if not (Trait.MOVABLE in traits and value and earlier[key]):
+            raise ParlError(
+                f"{folder} was started with {key} = {earlier[key]!r} and cannot go on with "
+                f"{value!r}; resume without {given_by}, or choose another --out"
+            )
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -104,14 +133,20 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return max(choices, key=similarity)
 
 
-def _leaves(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
+@cache
+def _leaves(schema: type[BaseModel]) -> dict[str, _Leaf]:
+    leaves = {}
     for name, field in schema.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _leaves(field.annotation, f"{prefix}{name}.")
-        elif get_origin(field.annotation) is dict:
-            yield from _leaves(get_args(field.annotation)[1], f"{prefix}{name}.{_ANY_NAME}.")
+        kind: Any = field.annotation
+        traits = frozenset(it for it in field.metadata if isinstance(it, Trait))
+        if get_origin(kind) is dict:
+            name, kind = f"{name}.{_ANY_NAME}", get_args(kind)[1]
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            for key, inner in _leaves(kind).items():
+                leaves[f"{name}.{key}"] = _Leaf(inner.annotation, inner.traits | traits)
         else:
-            yield prefix + name, field.annotation
+            leaves[name] = _Leaf(kind, traits)
+    return leaves
 
 
 def _pattern(key: str, known: Mapping[str, Any]) -> str:

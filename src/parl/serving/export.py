@@ -6,41 +6,41 @@ from typing import Any
 
 import torch
 
-from parl.engines.chat_codec import ChatCodec
+from parl.config.context import RunContext
+from parl.config.start import own_copy, start_model
+from parl.engines.chat.codec import ChatCodec
 from parl.errors import ParlError
-from parl.runs import atomic
+from parl.files import atomic
+from parl.models.loading import merged
+from parl.models.memory_gate import GATE_FILE
+from parl.rollout.family import outline_of
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
-from parl.train.equipment import outline_of
-from parl.train.gate import GATE_FILE
-from parl.train.loading import merged
-from parl.train.start import own_copy, start_model
-from parl.train.subject import Subject
 
 
-def export(subject: Subject, out: Path) -> None:
-    if subject.checkpoint is None:
+def export(run: RunContext, out: Path) -> None:
+    if run.checkpoint is None:
         raise ParlError("only a run of `parl train` can be exported")
     out = out.resolve()
     with atomic.sole_writer(out.with_name(f".{out.name}.lock"), out):
         if out.is_file() or any(out.glob("*")):
             raise ParlError(f"{out} is not empty; choose another --out")
-        _export(subject, subject.checkpoint, out)
+        _export(run, run.checkpoint, out)
 
 
-def _export(subject: Subject, checkpoint: Path, out: Path) -> None:
-    settings, subagent = subject.settings, subject.subagent
-    family = outline_of(subject)
-    start = start_model(settings, subject.folder)
+def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
+    settings, subagent = run.settings, run.subagent
+    family = outline_of(run)
+    start = start_model(settings, run.folder)
     with atomic.new_directory(out) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
         tokenizer = _write(str(checkpoint), folder, torch.float32, start)
         if not (subagent.endpoint or settings.subagent.shares_policy):
-            name = own_copy(subagent.model, subject.folder) or start
+            name = own_copy(subagent.model, run.folder) or start
             _write(name, folder / SUBAGENT_FOLDER, "auto")
         if settings.memory.admit == "learned":
             shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
         call_format = ChatCodec(tokenizer, settings.model.thinking).style or "parl"
-        Manifest.of(subject, family, call_format).write(folder)
+        Manifest.of(run, family, call_format).write(folder)
 
 
 def _write(name: str, folder: Path, dtype: torch.dtype | str, start: str = "") -> Any:

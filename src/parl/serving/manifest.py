@@ -2,50 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from parl.config.builtin import built_in_families
+from parl.config.context import RunContext
+from parl.config.settings import AgentSettings, Settings
 from parl.errors import ParlError
 from parl.files.text import read_text
-from parl.runs.settings import describe_mistake, flatten
+from parl.runs.settings import describe_mistake, flatten, traits_of
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
-from parl.train.settings import AgentSettings, Settings
-from parl.train.subject import Subject
+from parl.traits import Trait
 
 FILE = "swarm.json"
 FORMAT = 2
 SUBAGENT_FOLDER = "subagent"
-# Those of parl's own families, whose tools need not be named again.
-BuiltIn = Literal["", "geo", "geo_for_pretrained", "geo_wide", "geo_overlapping"]
 CallFormat = Literal["parl", "json", "xml"]
-_KEPT_SETTINGS = (
-    "seed",
-    "budget.",
-    "delegation.",
-    "eval.temperature",
-    "latency.",
-    "memory.admit",
-    "model.context_length",
-    "model.thinking",
-    "single.",
-    "subagent.input_price",
-    "subagent.output_price",
-    "subagent.shares_policy",
-    "subagent.temperature",
-    "subagent.thinking",
-    "tools.calls_per_turn",
-    "tools.context",
-    "tools.page_chars",
-    "tools.search",
-    "tools.search_results",
-    "tools.snippet_chars",
-    "train.policy",
-)
 # What an export of format 1 was trained with, and does not say.
 _FORMAT_1 = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
-_KEPT_TERMS = (".price", ".rate", ".rate_seconds")
 
 
 class ToolDescription(BaseModel, frozen=True, extra="forbid"):
@@ -64,7 +40,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     call_format: CallFormat  # for readers: the chat template decides it
     tools: list[ToolDescription]
     subagent_tools: list[ToolDescription]
-    built_in: BuiltIn = ""
+    built_in: str = ""  # a recipe's task family, whose tools need not be named again
     subagent_model: str = ""  # its name at an endpoint, where the export has no weights for it
     subagent_has_own_key: bool = False
     settings: dict[str, Any]
@@ -86,24 +62,26 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             raise ParlError(f"{path}: {describe_mistake(error.errors()[0])}") from None
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise ParlError(f"{path} is damaged: {error!r}") from None
+        if manifest.built_in not in ("", *built_in_families()):
+            raise ParlError(f"{path}: built_in = {manifest.built_in!r} is no family of parl's own")
         for key in (key for key in manifest.settings if not _is_kept(key)):
             raise ParlError(f"{path} sets {key}, which only you may set, when you load it")
         return manifest.model_copy(update={"settings": _FORMAT_1 | manifest.settings})
 
     @classmethod
-    def of(cls, subject: Subject, family: TaskFamily, call_format: CallFormat) -> Self:
-        settings, subagent = subject.settings, subject.subagent
+    def of(cls, run: RunContext, family: TaskFamily, call_format: CallFormat) -> Self:
+        settings, subagent = run.settings, run.subagent
         kept = kept_settings(settings) | {"tools.calls_per_turn": family.calls_per_turn or 0}
         kept["delegation.tools"] = settings.delegation_tools  # wherever it comes to be served
         # The checkpoint's sub-agents may be the late ones.
         kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
-        built_in: Any = settings.task_family.removeprefix("parl.tasks.geo:")
+        built_in = {family: name for name, family in built_in_families().items()}
         return cls(
             system_prompt=family.system_prompt,
             call_format=call_format,
             tools=list(map(ToolDescription.of, family.tools)),
             subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
-            built_in=built_in if built_in in get_args(BuiltIn) else "",
+            built_in=built_in.get(settings.task_family, ""),
             subagent_model=subagent.model if subagent.endpoint else "",
             subagent_has_own_key=subagent.api_key_env != AgentSettings().api_key_env,
             settings=kept,
@@ -115,6 +93,4 @@ def kept_settings(settings: Settings) -> dict[str, Any]:
 
 
 def _is_kept(key: str) -> bool:
-    if key.startswith("tool."):
-        return key.endswith(_KEPT_TERMS)
-    return key in _KEPT_SETTINGS or key.partition(".")[0] + "." in _KEPT_SETTINGS
+    return Trait.EXPORTED in traits_of(Settings, key)

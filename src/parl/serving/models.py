@@ -4,25 +4,21 @@ import asyncio
 import json
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from parl.engines.chat_codec import ChatCodec
-from parl.engines.served import ServerEngine
-from parl.engines.token_chat import TokenChat
-from parl.engines.token_servers import Sglang, TokenServer, Vllm
+from parl.config.settings import AgentSettings, Settings
+from parl.engines.chat.codec import ChatCodec
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.files.text import read_text
+from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
 from parl.runs.shipped import is_shipped
-from parl.spending.accounts import TokenMeter
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
-from parl.train.players import Players, local_player
-from parl.train.settings import AgentSettings, Settings
+from parl.tasks.naming import PYTHON
 
 Api = Literal["vllm", "sglang", "chat"]
 
@@ -36,33 +32,26 @@ class ExportedModel:
         agent: AgentSettings,
         api: Api,
         settings: Settings,
-        players: Players,
+        engines: EnginePool,
     ) -> None:
-        self._agent, self._api = agent, api if folder else "chat"
-        self._context_length = settings.model.context_length
+        takes_ids = folder and not agent.endpoint.startswith(PYTHON)
+        self._agent, self._api = agent, api if takes_ids else "chat"
         if not folder:
             return
         if not agent.endpoint:
             if not any(map(is_shipped, folder.parents)):
                 _check_plain(folder)
-            model = players.loader.frozen(str(folder.resolve()), agent.thinking)
-            self._local = _OffTheLoop(local_player(model, settings)())
-        elif api != "chat":
+            model = engines.loader.frozen(str(folder.resolve()), agent.thinking)
+            self._local = _OffTheLoop(local_factory(model, settings)())
+        elif self._api != "chat":
             self._codec = _codec(folder, agent.thinking)
 
-    def engine(self, players: Players) -> ChatEngine:
-        agent = self._agent
-        if not agent.endpoint:
-            return self._local
+    def factory(self, engines: EnginePool) -> EngineFactory:
+        if not self._agent.endpoint:
+            return lambda: self._local
         if self._api == "chat":
-            return players.frozen(agent)()
-        connection = players.server(agent.endpoint.removesuffix("/v1"), agent.api_key_env)
-        server: TokenServer = Sglang(connection, with_adapter=False)
-        if self._api == "vllm":
-            server = Vllm(connection, temperature=1)
-            server.adapter = agent.model
-        engine = TokenChat(ServerEngine(server, self._context_length), self._codec)
-        return _Metered(engine, meter) if (meter := players.meter(agent)) else engine
+            return engines.frozen(self._agent)
+        return engines.served(self._agent, self._api, self._codec)
 
 
 def _check_plain(folder: Path) -> None:
@@ -85,20 +74,6 @@ def _codec(folder: Path, thinking: Thinking) -> ChatCodec:
     except (OSError, ValueError, KeyError) as error:
         raise ParlError(f"cannot read the tokenizer in {folder}: {error}") from None
     return ChatCodec(tokenizer, thinking)
-
-
-@dataclass(frozen=True)
-class _Metered:
-    engine: ChatEngine
-    meter: TokenMeter
-
-    async def next_turn(
-        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
-    ) -> Turn:
-        await self.meter.check()
-        turn = await self.engine.next_turn(transcript, tools, sampling)
-        turn.cost = await self.meter.charge(turn.input_tokens, turn.tokens)
-        return turn
 
 
 class _OffTheLoop:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from parl.train.answering import Answer
+from parl.rollout.answering import Answer
 
 
 class _TextPart(BaseModel):
@@ -102,7 +102,7 @@ def _finish_reason(answer: Answer) -> str:
 
 def _totals(answer: Answer) -> dict[str, Any]:
     top = answer.transcript
-    read = sum(turn.input_tokens for agent in (top, *top.subagents) for turn in agent.turns)
+    read = sum(turn.input_tokens for agent in top.walk() for turn in agent.turns)
     usage = {"prompt_tokens": read, "completion_tokens": top.total_tokens}
     names = "critical_steps", "subagents", "stop_reason", "modelled_seconds", "missing"
     return {

@@ -17,11 +17,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from parl.errors import ParlError
+from parl.rollout.answering import Answer
 from parl.serving.guards import Refusal, check_caller, read_body
 from parl.serving.protocol import ChatRequest, Reply, error_body
 from parl.serving.swarm import Swarm
 from parl.swarm.engine import Halt, Outage
-from parl.train.answering import Answer
 
 _KEEP_ALIVE_SECONDS = 5
 _SHUTDOWN_SECONDS = 10

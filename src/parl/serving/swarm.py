@@ -7,25 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
+from parl.config.context import RunContext, find_run
+from parl.config.recipes import load_settings
+from parl.config.settings import AgentSettings
+from parl.config.start import start_model
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
+from parl.rollout.answering import Answer, check_question
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.family import outline_of
+from parl.rollout.runner import RolloutRunner
 from parl.runs.settings import flatten
 from parl.runs.shipped import PREFIX
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
 from parl.serving.models import Api, ExportedModel
 from parl.serving.toolbox import bind_tools
-from parl.swarm import loop
 from parl.swarm.engine import Outage
+from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
-from parl.train.answering import Answer, check_question
-from parl.train.equipment import outline_of
-from parl.train.players import Players
-from parl.train.recipe import load_settings
-from parl.train.settings import AgentSettings
-from parl.train.start import start_model
-from parl.train.subject import Subject, find_subject
-from parl.train.swarms import single_of, swarm_of
 
 _KEY = "subagent.api_key_env"
 
@@ -34,20 +34,19 @@ class Swarm:
     """A trained orchestrator with its sub-agents and tools. Many questions may be under way."""
 
     def __init__(
-        self, folder: Path, subagents: Path, manifest: Manifest, subject: Subject, api: Api
+        self, folder: Path, subagents: Path, manifest: Manifest, run: RunContext, api: Api
     ) -> None:
         """Use `load`. The two folders hold the orchestrator's and the sub-agents' weights."""
-        self._subject, self._system_prompt = subject, manifest.system_prompt
-        self._tools, self._subagent_tools = bind_tools(manifest, subject)
-        settings, players = subject.settings, Players.of(subject)
+        self._run, self._family = run, bind_tools(manifest, run)
+        settings, engines = run.settings, EnginePool.of(run)
         shared = settings.model.model_dump(include=set(AgentSettings.model_fields))
         top = AgentSettings(model=settings.model.name, **shared)
-        self._orchestrator = self._subagent = ExportedModel(folder, top, api, settings, players)
+        self._orchestrator = self._subagent = ExportedModel(folder, top, api, settings, engines)
         if not settings.subagent.shares_policy:
             weights = None if manifest.subagent_model else subagents
-            self._subagent = ExportedModel(weights, settings.subagent, api, settings, players)
-        self._gate = players.gate(replace(subject, checkpoint=folder))
-        self._connected: tuple[asyncio.AbstractEventLoop, Players, loop.Swarm] | None = None
+            self._subagent = ExportedModel(weights, settings.subagent, api, settings, engines)
+        self._gate = engines.gate(replace(run, checkpoint=folder))
+        self._connected: tuple[asyncio.AbstractEventLoop, EnginePool, AgentLoop] | None = None
 
     @classmethod
     def load(
@@ -94,7 +93,7 @@ class Swarm:
             )
         if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
             raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
-        return cls(folder, subagents, manifest, Subject(chosen, given=given), api)
+        return cls(folder, subagents, manifest, RunContext(chosen, given=given), api)
 
     async def ask(
         self,
@@ -112,7 +111,7 @@ class Swarm:
             swarm = replace(
                 swarm, orchestrator=replace(swarm.orchestrator, temperature=temperature)
             )
-        seed = self._subject.settings.seed if seed is None else seed
+        seed = self._run.settings.seed if seed is None else seed
         top = await swarm.run(question, seed, watch, context)
         if top.error:
             raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
@@ -121,7 +120,7 @@ class Swarm:
     def check(self, question: str, context: Mapping[str, Any] | None = None) -> None:
         """Raises what `ask` would for a question that cannot be asked."""
         check_question(question)
-        check_context([*self._tools, *self._subagent_tools], context or {})
+        check_context([*self._family.tools, *self._family.subagent_tools], context or {})
 
     async def close(self) -> None:
         connected, self._connected = self._connected, None
@@ -134,27 +133,22 @@ class Swarm:
     async def __aexit__(self, *error: object) -> None:
         await self.close()
 
-    def _on_this_loop(self) -> loop.Swarm:
-        running, settings = asyncio.get_running_loop(), self._subject.settings
+    def _on_this_loop(self) -> AgentLoop:
+        running, settings = asyncio.get_running_loop(), self._run.settings
         if not self._connected or self._connected[0] is not running:
-            players, limit = Players.of(self._subject), settings.tools.calls_per_turn or None
-            own, delegated = settings.eval.temperature, settings.subagent.temperature
-            delegated = own if settings.subagent.shares_policy else delegated
-            swarm = swarm_of(
-                settings,
-                self._system_prompt,
-                loop.Role(self._orchestrator.engine(players), self._tools, own, limit),
-                loop.Role(self._subagent.engine(players), self._subagent_tools, delegated, limit),
-                self._gate,
+            engines = EnginePool.of(self._run)
+            runner = RolloutRunner.of(
+                settings, self._family, settings.subagent, lambda _: self._subagent.factory(engines)
             )
-            swarm = single_of(settings, swarm) if settings.train.policy == "single" else swarm
-            self._connected = running, players, swarm
+            top = self._orchestrator.factory(engines)
+            swarm = runner.swarm(top, settings.eval.temperature, gate=self._gate)
+            self._connected = running, engines, swarm
         return self._connected[2]
 
 
 def _shipped(name: str) -> tuple[Path, Path, Manifest]:
     """A shipped swarm's adapters, and the manifest that its export would have."""
-    subject = find_subject(name)
-    assert subject.checkpoint
-    start = Path(start_model(subject.settings, subject.folder))
-    return subject.checkpoint, start, Manifest.of(subject, outline_of(subject), "parl")
+    run = find_run(name)
+    assert run.checkpoint
+    start = Path(start_model(run.settings, run.folder))
+    return run.checkpoint, start, Manifest.of(run, outline_of(run), "parl")

@@ -3,22 +3,25 @@
 import copy
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
+from parl.config.builtin import built_in_families
+from parl.config.context import RunContext
 from parl.errors import ParlError
 from parl.serving.manifest import Manifest, ToolDescription
-from parl.spending.tools import with_terms
+from parl.spending.tools import with_paid_tools
 from parl.swarm.tools import Tool
 from parl.tasks.assembly import load_family
+from parl.tasks.family import TaskFamily
 from parl.tasks.settings import TaskSettings
-from parl.train.subject import Subject
 
 
-def bind_tools(manifest: Manifest, subject: Subject) -> list[list[Tool]]:
-    """The orchestrator's and the sub-agents'. Only `subject` says where their code is."""
-    settings = subject.settings
-    built_in = manifest.built_in and f"parl.tasks.geo:{manifest.built_in}"
+def bind_tools(manifest: Manifest, run: RunContext) -> TaskFamily:
+    """The exported prompt and tools. Only `run` says where the tools' code is."""
+    settings = run.settings
+    built_in = built_in_families().get(manifest.built_in, "")
     family = load_family(
-        settings.task_family or built_in, TaskSettings(), settings.tools, subject.given
+        settings.task_family or built_in, TaskSettings(), settings.tools, run.given
     )
     roles = [(manifest.tools, family.tools), (manifest.subagent_tools, family.subagent_tools)]
     wanted = {tool.name for described, _ in roles for tool in described}
@@ -33,7 +36,14 @@ def bind_tools(manifest: Manifest, subject: Subject) -> list[list[Tool]]:
     bound = [
         [_as_trained(it, *_named(it, given)) for it in described] for described, given in roles
     ]
-    return with_terms(bound, settings.tool, subject.accounts)
+    own, delegated = with_paid_tools(bound, settings.tool, run.accounts)
+    return replace(
+        family,
+        system_prompt=manifest.system_prompt,
+        tools=own,
+        subagent_tools=delegated,
+        calls_per_turn=settings.tools.calls_per_turn or None,
+    )
 
 
 def _named(described: ToolDescription, tools: Sequence[Tool]) -> list[Tool]:

@@ -1,20 +1,24 @@
 """What every paid call of one command goes through."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from parl.episode import Transcript, Turn
 from parl.runs.folder import RunFolder
 from parl.spending.cache import Cache
-from parl.spending.ledger import Bookkeeper, Ledger
+from parl.spending.ledger import Ledger
 from parl.spending.settings import SpendingSettings
+from parl.swarm.engine import ChatEngine, Sampling
+from parl.swarm.tools import Tool
 
 _MILLION = 1e6
 
 
 @dataclass(frozen=True)
 class Accounts:
-    ledger: Bookkeeper
+    ledger: Ledger
     cache: Cache
 
     @classmethod
@@ -29,7 +33,7 @@ class Accounts:
 class TokenMeter:
     """Charges for an endpoint's tokens, at prices for a million."""
 
-    ledger: Bookkeeper
+    ledger: Ledger
     name: str
     input_price: float
     output_price: float
@@ -41,3 +45,19 @@ class TokenMeter:
         cost = (input_tokens * self.input_price + output_tokens * self.output_price) / _MILLION
         await self.ledger.charge(self.name, cost)
         return cost
+
+
+@dataclass(frozen=True)
+class MeteredChat:
+    """A chat engine whose turns are charged for."""
+
+    engine: ChatEngine
+    meter: TokenMeter
+
+    async def next_turn(
+        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
+    ) -> Turn:
+        await self.meter.check()
+        turn = await self.engine.next_turn(transcript, tools, sampling)
+        turn.cost = await self.meter.charge(turn.input_tokens, turn.tokens)
+        return turn

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from parl.files import atomic
 from parl.swarm.engine import Halt
 
 
@@ -28,12 +28,9 @@ class Cache:
         return entry if isinstance(entry, dict) else {}
 
     def put(self, key: str, entry: dict[str, Any]) -> None:
-        path = self._path(key)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(entry))
-            partial.replace(path)
+            with atomic.new_file(self._path(key), durable=False) as file:
+                file.write(json.dumps(entry).encode())
         except OSError as error:  # going on would pay for every call again
             raise Halt(f"cannot write to the cache {self.folder}: {error.strerror}") from None
 

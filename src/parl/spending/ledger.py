@@ -7,24 +7,13 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from parl.files import atomic
 from parl.spending.settings import PaidToolSettings
 from parl.swarm.engine import Halt
 
 _ROUNDING = 1e-9
-
-
-class Bookkeeper(Protocol):
-    """A ledger, here or in another process."""
-
-    async def begin(self, name: str, terms: PaidToolSettings, seconds: float) -> int: ...
-
-    async def end(self, ticket: int) -> None: ...
-
-    async def check(self) -> None: ...
-
-    async def charge(self, name: str, cost: float) -> None: ...
 
 
 @dataclass
@@ -53,27 +42,27 @@ class Ledger:
     def spent(self) -> float:
         return sum(account.cost for account in self._accounts.values())
 
-    async def begin(self, name: str, terms: PaidToolSettings, seconds: float) -> int:
+    async def begin(self, name: str, settings: PaidToolSettings, seconds: float) -> int:
         """Wait for room, and pay. A ticket that nobody ends within `seconds` ends by itself.
 
         A call holds its room until a whole window after it has *ended*. However late a request
         leaves or arrives, the service then never sees more than the rate in one window.
         """
-        self._refuse_over(terms.price)
-        if not terms.rate:
-            await self.charge(name, terms.price)
+        self._refuse_over(settings.price)
+        if not settings.rate:
+            await self.charge(name, settings.price)
             return 0
-        room, ticket = self._room(name, terms), next(self._tickets)
+        room, ticket = self._room(name, settings), next(self._tickets)
         await room.acquire()
         self._accounts[name].held += 1
         try:
-            self._refuse_over(terms.price)
-            await self.charge(name, terms.price)
+            self._refuse_over(settings.price)
+            await self.charge(name, settings.price)
         except Halt:
             self._free_after(0, self._accounts[name], room)
             raise
         deadline = asyncio.get_running_loop().call_later(seconds, self._end, ticket)
-        self._open[ticket] = name, room, terms.rate_seconds, deadline
+        self._open[ticket] = name, room, settings.rate_seconds, deadline
         return ticket
 
     async def end(self, ticket: int) -> None:
@@ -98,14 +87,14 @@ class Ledger:
                 f"to go on, {advice} a higher spending.cap"
             )
 
-    def _room(self, name: str, terms: PaidToolSettings) -> asyncio.Semaphore:
+    def _room(self, name: str, settings: PaidToolSettings) -> asyncio.Semaphore:
         """The places that an earlier process or event loop held come free after their window."""
         key = asyncio.get_running_loop(), name
         if key not in self._rooms:
             account = self._accounts.setdefault(name, _Account())
-            wait = terms.rate_seconds - max(time.time() - account.last_call, 0)
-            account.held = min(account.held, terms.rate) if wait > 0 else 0
-            self._rooms[key] = asyncio.Semaphore(terms.rate - account.held)
+            wait = settings.rate_seconds - max(time.time() - account.last_call, 0)
+            account.held = min(account.held, settings.rate) if wait > 0 else 0
+            self._rooms[key] = asyncio.Semaphore(settings.rate - account.held)
             for _ in range(account.held):
                 self._free_after(wait, account, self._rooms[key])
         return self._rooms[key]
@@ -129,10 +118,10 @@ class Ledger:
         if not self._path:
             return
         accounts = {name: asdict(account) for name, account in self._accounts.items()}
-        partial = self._path.with_name(f".{self._path.name}.partial")
+        text = json.dumps({"spent": self.spent, "accounts": accounts}, indent=2)
         try:
-            partial.write_text(json.dumps({"spent": self.spent, "accounts": accounts}, indent=2))
-            partial.replace(self._path)
+            with atomic.new_file(self._path, durable=False) as file:
+                file.write(text.encode())
         except OSError as error:
             raise Halt(f"cannot record spending in {self._path}: {error.strerror}") from None
 

@@ -28,7 +28,7 @@ def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
     return runner.run(work)
 
 
-async def together(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+async def gather(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     """The results, in order. The first failure cancels the rest, and is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:

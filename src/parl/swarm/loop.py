@@ -20,11 +20,11 @@ from parl.swarm.delegation import (
 )
 from parl.swarm.engine import ChatEngine, ContextFull, Halt, Outage, Sampling
 from parl.swarm.latency import Latency
-from parl.swarm.memory import Gate, SharedMemory
+from parl.swarm.memory import MemoryGate, SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
 from parl.swarm.references import References, rows
 from parl.swarm.seeds import derive_seed
-from parl.swarm.tools import Setting, Tool, ToolError, check_context
+from parl.swarm.tools import Tool, ToolContext, ToolError, check_context
 
 MAX_ERROR_LENGTH = 200
 
@@ -43,14 +43,14 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Swarm:
+class AgentLoop:
     """An orchestrator and its sub-agents. With `subagent=None` it works alone."""
 
     orchestrator: Role
     subagent: Role | None
     budget: Budget
     system_prompt: str = ""
-    gate: Gate | None = None  # without one, sub-agents share no memory
+    gate: MemoryGate | None = None  # without one, sub-agents share no memory
     delegation: Sequence[Tool] = ONE_BY_ONE
     subagent_prompt: str = SUBAGENT_PROMPT  # for those that the orchestrator has not defined
     latency: Latency = field(default_factory=Latency)
@@ -80,31 +80,31 @@ class Swarm:
         fills the tools' hidden parameters.
         """
         budget = self.budget
-        setting = Setting(context or {}, budget.tool_seconds)
+        tool_context = ToolContext(context or {}, budget.tool_seconds)
         for role in filter(None, (self.orchestrator, self.subagent)):
-            check_context(role.tools, setting.context)
+            check_context(role.tools, tool_context.hidden)
         transcript = Transcript("orchestrator", self.system_prompt, question)
         if watch:
             watch(transcript)
         memory = SharedMemory(self.gate, budget.result_chars) if self.gate else None
-        scene = _Scene(self, time.monotonic(), memory, setting)
-        agent = _Agent(scene, self.orchestrator, self.tools, transcript, seed)
+        state = _EpisodeState(self, time.monotonic(), memory, tool_context)
+        agent = _Agent(state, self.orchestrator, self.tools, transcript, seed)
         left = _Left(budget.critical_steps, budget.tokens, budget.modelled_seconds or math.inf)
         await agent.run(left, budget.seconds)
-        if setting.was_starved and not transcript.error:
+        if tool_context.was_starved and not transcript.error:
             transcript.stop_reason = StopReason.OUTAGE
             transcript.error = "time ran out while a call waited for its tool's rate limit"
         return transcript
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _EpisodeState:
     """What the agents of one episode have in common."""
 
-    swarm: Swarm
+    swarm: AgentLoop
     start: float
     memory: SharedMemory | None
-    setting: Setting
+    tool_context: ToolContext
 
 
 @dataclass(frozen=True)
@@ -133,15 +133,15 @@ class _Agent:
 
     def __init__(
         self,
-        scene: _Scene,
+        state: _EpisodeState,
         role: Role,
         tools: Sequence[Tool],
         transcript: Transcript,
         seed: int,
         memory: SharedMemory | None = None,
     ) -> None:
-        swarm = scene.swarm
-        self._scene = scene
+        swarm = state.swarm
+        self._state = state
         self._budget, self._latency = swarm.budget, swarm.latency
         self._role = role
         self._tools = tools
@@ -209,9 +209,9 @@ class _Agent:
     async def _take_turn(self, max_tokens: int) -> Turn:
         transcript, turns = self._transcript, self._transcript.turns
         sampling = Sampling(max_tokens, self._role.temperature, derive_seed(self._seed, len(turns)))
-        started = time.monotonic() - self._scene.start
+        started = time.monotonic() - self._state.start
         turn = await self._next_turn(sampling)
-        turn.started, turn.ended = started, time.monotonic() - self._scene.start
+        turn.started, turn.ended = started, time.monotonic() - self._state.start
         turn.modelled_seconds = self._latency.of_turn(transcript, turn)
         turn.trainable = self._role.trainable
         for call in turn.calls:
@@ -299,17 +299,17 @@ class _Agent:
 
     async def _run_tool(self, call: Call) -> None:
         try:
-            result = await self._tools_by_name[call.name].answer(call, self._scene.setting)
+            result = await self._tools_by_name[call.name].answer(call, self._state.tool_context)
             call.result = _fitted(result, self._budget.result_chars)
         except ToolError as error:
             call.fail(_describe(error))
 
     async def _run_subagent(self, call: Call, index: int, left: _Left) -> None:
-        scene, role = self._scene, self._scene.swarm.subagent
+        state, role = self._state, self._state.swarm.subagent
         assert role
         assert call.subagent
         seed = derive_seed(self._seed, len(self._transcript.turns), index)
-        agent = _Agent(scene, role, role.tools, call.subagent, seed, scene.memory)
+        agent = _Agent(state, role, role.tools, call.subagent, seed, state.memory)
         await agent.run(left, self._budget.subagent_seconds)
         if call.subagent.stop_reason is StopReason.OUTAGE:
             raise Outage(call.subagent.error)

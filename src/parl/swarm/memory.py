@@ -7,7 +7,7 @@ from itertools import accumulate
 from parl.episode import Call, Note, Transcript, Turn
 
 # Whether to admit a call's result, given its turn's number and a seed for any draw.
-Gate = Callable[[Call, int, int], bool]
+MemoryGate = Callable[[Call, int, int], bool]
 
 SHARED = "\nShared: "
 # So much of a note must be quoted for it to count as read.
@@ -27,7 +27,7 @@ class _Reader:
 class SharedMemory:
     """Admitted tool results reach the other sub-agents at the end of their next result."""
 
-    def __init__(self, gate: Gate, most_chars: int) -> None:
+    def __init__(self, gate: MemoryGate, most_chars: int) -> None:
         """Notes beyond `most_chars` in one result wait for the next."""
         self._gate = gate
         self._most_chars = most_chars

@@ -26,10 +26,10 @@ class ToolError(Exception):
 
 
 @dataclass
-class Setting:
+class ToolContext:
     """What one episode gives each of its calls."""
 
-    context: Mapping[str, Any]
+    hidden: Mapping[str, Any]  # values for the parameters that the model is not told of
     seconds: float
     was_starved: bool = False  # a deadline passed while a call waited for its rate limit
 
@@ -98,16 +98,16 @@ class Tool:
             raise ToolError(f"argument {first['loc'][0]!r}: {first['msg']}") from None
         return {self._names[field]: value for field, value in checked}
 
-    async def answer(self, call: Call, setting: Setting) -> str:
+    async def answer(self, call: Call, tool_context: ToolContext) -> str:
         """The result within the time limit. Any failure of the function's own is a ToolError."""
-        deadline, started = asyncio.timeout(setting.seconds), time.monotonic()
+        deadline, started = asyncio.timeout(tool_context.seconds), time.monotonic()
         try:
             async with deadline:
-                return await self.run(self.with_context(call.arguments, setting.context))
+                return await self.run(self.with_context(call.arguments, tool_context.hidden))
         except (Outage, Halt, ToolError):
             raise
         except Exception as error:
-            late = f"no result within {setting.seconds:g} seconds"
+            late = f"no result within {tool_context.seconds:g} seconds"
             cause = late if deadline.expired() else f"{type(error).__name__}: {error}"
             raise ToolError(cause) from error
         finally:

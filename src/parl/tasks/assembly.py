@@ -125,8 +125,8 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
         for role in ("shared", "orchestrator", "subagent")
     }
     if settings.corpus:
-        from parl.tasks.corpus import Corpus
-        from parl.tasks.documents import read_documents
+        from parl.corpus.documents import read_documents
+        from parl.corpus.tools import Corpus
 
         sizes = settings.search_results, settings.snippet_chars, settings.page_chars
         corpus = Corpus(read_documents(Path(settings.corpus)), *sizes, settings.search)

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, Literal
 
 from parl.files.record import Record
-from parl.swarm.memory import Gate
+from parl.swarm.memory import MemoryGate
 from parl.swarm.scripted import Script
 from parl.swarm.tools import Tool
 
@@ -37,7 +37,7 @@ class Demonstration:
     subagent: Script | None
     with_tools: bool = True
     subagents_taught: int | None = None  # how many of their conversations are learned; None is all
-    gate: Gate | None = None  # on the sub-agents' shared memory, if they have one
+    gate: MemoryGate | None = None  # on the sub-agents' shared memory, if they have one
     is_single: bool = False  # the rival's, who has the sub-agents' tools as well
     turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
 

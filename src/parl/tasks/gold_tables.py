@@ -55,7 +55,7 @@ class _Column(BaseModel):
         return Rule("date") if "norm_date" in self.preprocess else Rule()
 
 
-class _Evaluation(BaseModel):
+class _CellRules(BaseModel):
     required: list[str] = Field(min_length=1)
     unique_columns: list[str] = Field(min_length=1)
     eval_pipeline: dict[str, _Column] = {}
@@ -65,7 +65,7 @@ def widesearch_table(task: Record, id: str, folder: Path) -> Table:
     """As in WideSearch's own scorer, only the first gold row of a key is kept."""
     written = task.get("evaluation")
     try:
-        plan = _Evaluation.model_validate(json.loads(written) if type(written) is str else written)
+        plan = _CellRules.model_validate(json.loads(written) if type(written) is str else written)
     except ValidationError as error:
         first = error.errors()[0]
         raise task.error(f"evaluation {list(first['loc'])}: {first['msg']}") from None

@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat
 from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
-from parl.swarm.event_loop import run_to_end, together
+from parl.swarm.event_loop import gather, run_to_end
 from parl.tasks.family import Task
 from parl.tasks.scoring import default_score, measures
 
@@ -81,7 +81,7 @@ def grade(
         figures = episode.parts if score else measures(task, response or "")
         return figures if episode.score is None else figures | {"score": episode.score}
 
-    results = run_to_end(together(map(figures_of, tasks)))
+    results = run_to_end(gather(map(figures_of, tasks)))
     per_task = {task.id: figures for task, figures in zip(tasks, results, strict=True)}
     names = dict.fromkeys(name for figures in results for name in figures)
     means = {name: fmean(f[name] for f in results if name in f) for name in names}

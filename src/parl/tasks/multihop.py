@@ -9,7 +9,7 @@ from parl.swarm.scripted import Turns
 from parl.tasks.family import Task
 from parl.tasks.task_files import as_list
 
-# Of the questions that name every document they need. As in geo, it shows how and not when.
+# Of the questions that name every document they need. It shows how, and leaves when to RL.
 DELEGATING_SHARE = 0.3
 
 _ASSIGNMENT = "Find out about "

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, NonNegativeInt, PositiveInt
 
+from parl.traits import Trait
+
 # As `tasks.demonstration`: build them from the gold answers and the corpus.
 FROM_GOLD = "gold"
 
@@ -13,25 +15,25 @@ Names = Annotated[
 
 
 class TaskSettings(BaseModel, frozen=True, extra="forbid"):
-    train: str = ""
-    validation: str = ""
-    test: str = ""
+    train: Annotated[str, Trait.FILE] = ""
+    validation: Annotated[str, Trait.FILE] = ""
+    test: Annotated[str, Trait.FILE] = ""
     system_prompt: str = ""
-    score: str = ""
-    demonstration: str = ""
-    subagent_demonstration: str = ""
-    single_demonstration: str = ""
+    score: Annotated[str, Trait.FUNCTION] = ""
+    demonstration: Annotated[str, Trait.FUNCTION] = ""
+    subagent_demonstration: Annotated[str, Trait.FUNCTION] = ""
+    single_demonstration: Annotated[str, Trait.FUNCTION] = ""
 
 
 class ToolSettings(BaseModel, frozen=True, extra="forbid"):
-    shared: Names = []
-    orchestrator: Names = []
-    subagent: Names = []
-    context: Names = []
-    calls_per_turn: NonNegativeInt = 0
-    corpus: str = ""
+    shared: Annotated[Names, Trait.FUNCTION] = []
+    orchestrator: Annotated[Names, Trait.FUNCTION] = []
+    subagent: Annotated[Names, Trait.FUNCTION] = []
+    context: Annotated[Names, Trait.EXPORTED] = []
+    calls_per_turn: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
+    corpus: Annotated[str, Trait.FILE] = ""
     corpus_for: Literal["both", "orchestrator", "subagent"] = "both"
-    search: Literal["passages", "pages"] = "passages"
-    search_results: PositiveInt = 5
-    snippet_chars: PositiveInt = 400
-    page_chars: PositiveInt = 2000
+    search: Annotated[Literal["passages", "pages"], Trait.EXPORTED] = "passages"
+    search_results: Annotated[PositiveInt, Trait.EXPORTED] = 5
+    snippet_chars: Annotated[PositiveInt, Trait.EXPORTED] = 400
+    page_chars: Annotated[PositiveInt, Trait.EXPORTED] = 2000

@@ -1,1 +1,1 @@
-"""The warm start, the training loop and evaluation."""
+"""Training: the RL loop and its learners, the warm start, and both on a cluster."""

@@ -8,9 +8,9 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from parl.train.language_model import LanguageModel
-from parl.train.packing import Tree, grow_trees, microbatches
-from parl.train.sequences import TokenSequence
+from parl.models.language_model import LanguageModel
+from parl.models.packing import Tree, grow_trees, microbatches
+from parl.models.sequences import TokenSequence
 
 # How many logits exist at a time. A GPU needs larger pieces to be kept busy.
 _CHUNK_LOGITS = {"cpu": 3 << 20}
@@ -27,7 +27,7 @@ class ScoredTokens:
     sampler_logprobs: Tensor
     advantages: Tensor
     entropies: Tensor
-    divergences: Tensor | None  # KL(reference ‖ model) where each was drawn
+    kl: Tensor | None  # KL(reference ‖ model) where each was drawn
 
 
 def backpropagate(
@@ -96,11 +96,11 @@ def _backpropagate_batch(
         with torch.no_grad():
             entropies = -distributions.exp().mul_(distributions).nansum(dim=-1)  # 0·∞ is 0 here
         logprobs = distributions[rows, tokens[own]]
-        divergences = None
+        kl = None
         if expected:
-            divergences = _divergence(expected(distinct[first : first + size]), distributions)[rows]
+            kl = _kl(expected(distinct[first : first + size]), distributions)[rows]
         given = sampler_logprobs[own], advantages[own].float()
-        loss = loss_of(ScoredTokens(logprobs, *given, entropies[rows], divergences))
+        loss = loss_of(ScoredTokens(logprobs, *given, entropies[rows], kl))
         if states.requires_grad:
             loss.backward()
             assert chunk.grad is not None
@@ -110,6 +110,6 @@ def _backpropagate_batch(
         states.backward(torch.cat(gradients))
 
 
-def _divergence(expected: Tensor, actual: Tensor) -> Tensor:
+def _kl(expected: Tensor, actual: Tensor) -> Tensor:
     # Tokens that a model rules out have a log-prob of −∞ in both.
     return (expected.exp() * (expected - actual).where(expected.isfinite(), 0)).sum(dim=-1)

@@ -10,16 +10,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from parl.config.settings import Settings
 from parl.core import Algorithm
 from parl.errors import ParlError
 from parl.method.loss import LossSettings, token_losses
+from parl.models.language_model import LanguageModel
+from parl.models.sequences import TokenSequence
 from parl.optimizer_state import optimizer_tensors, restore_optimizers
+from parl.rollout.engine_pool import EnginePool
 from parl.runs.checkpoints import damaged
 from parl.train.gradients import ScoredTokens, backpropagate
-from parl.train.language_model import LanguageModel
-from parl.train.players import Players
-from parl.train.sequences import TokenSequence
-from parl.train.settings import Settings
 
 MAX_GRADIENT_NORM = 1.0
 OPTIMIZER_FILE = "optimizer.safetensors"
@@ -83,7 +83,7 @@ class Learner(Algorithm):
         return torch.nn.utils.clip_grad_norm_(self.model.parameters(), MAX_GRADIENT_NORM)
 
 
-class Imitation(Learner):
+class SFTLearner(Learner):
     """Cross-entropy on the turns of demonstrations."""
 
     def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
@@ -100,7 +100,7 @@ class Imitation(Learner):
 
 
 class PolicyLearner(Algorithm, ABC):
-    """What the orchestrator learns with, in this process or in others."""
+    """What the trainer learns with, in this process or in others."""
 
     @property
     @abstractmethod
@@ -129,12 +129,12 @@ class PolicyLearner(Algorithm, ABC):
     def load_checkpoint(self, directory: Path) -> None: ...
 
     def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
-        return self.learn_in_waves([sequences])
+        return self.learn_streaming([sequences])
 
-    def learn_in_waves(self, waves: Iterable[Sequence[TokenSequence]]) -> dict[str, float]:
+    def learn_streaming(self, batches: Iterable[Sequence[TokenSequence]]) -> dict[str, float]:
         """One optimiser step, or none if no token is a target."""
         tokens, parts = 0, []
-        for sequences in waves:
+        for sequences in batches:
             if count := sum(len(sequence.targets) for sequence in sequences):
                 tokens += count
                 parts += self.accumulate(sequences)
@@ -157,22 +157,22 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
         temperature: float,
         start: LanguageModel | None = None,
     ) -> None:
-        """`start` is the frozen model that `loss.anchor` pulls towards."""
+        """`start` is the frozen model of the KL penalty, whose weight is `loss.anchor`."""
         super().__init__(model, optimizers, microbatch_tokens)
         self._loss = loss
         self._temperature = temperature
         self._start = start
 
     @classmethod
-    def of_run(cls, settings: Settings, players: Players) -> Self:
-        policy, train = players.new_policy(), settings.train
+    def of_run(cls, settings: Settings, engines: EnginePool) -> Self:
+        policy, train = engines.new_policy(), settings.train
         return cls(
             policy,
             adamw(policy, train.learning_rate, train.adam_epsilon),
             settings.model.microbatch_tokens,
             settings.loss,
             train.temperature,
-            players.start_model() if settings.loss.anchor else None,
+            engines.start_model() if settings.loss.anchor else None,
         )
 
     @property
@@ -187,9 +187,9 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
                 scored.logprobs, scored.sampler_logprobs, scored.advantages, self._loss
             )
             sums = {"clipped_share": clipped.sum(), "entropy": scored.entropies.sum()}
-            if scored.divergences is not None:
-                losses = losses + self._loss.anchor * scored.divergences
-                sums["divergence"] = scored.divergences.sum()
+            if scored.kl is not None:
+                losses = losses + self._loss.anchor * scored.kl
+                sums["divergence"] = scored.kl.sum()
             sums["loss"] = losses.sum()
             sums["logprob_gap"] = (scored.logprobs - scored.sampler_logprobs).abs().max()
             parts.append({name: value.item() for name, value in sums.items()})

@@ -13,95 +13,99 @@ from statistics import fmean
 
 import torch
 
+from parl.config.builtin import DEFAULT_RECIPE
+from parl.config.context import RunContext
+from parl.config.settings import STARTER, Settings
+from parl.config.start import is_warmed_up, keep_starter, start_model, warm_start_folder
 from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.report.page import write_report
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.family import family_of
+from parl.rollout.metrics import episode_metrics
+from parl.rollout.observer import Observer, unobserved
+from parl.rollout.sampling import LocalSampler, RolloutBatch, Sampler, runners_by_update
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.splits import of_kinds
-from parl.train.cluster.assembly import connection, on_cluster
-from parl.train.equipment import family_of
+from parl.train.cluster.launch import connection, on_cluster
 from parl.train.learners import ClippedPolicyGradient, PolicyLearner
-from parl.train.lifecycle import claimed, pick_up
-from parl.train.metrics import episode_metrics
-from parl.train.observer import Observer, unobserved
-from parl.train.orchestrator import Orchestrator
-from parl.train.own_terms import load_own_terms
-from parl.train.players import Players
-from parl.train.recipe import Plan
-from parl.train.sampling import Batch, LocalSampler, Sampler, arenas
-from parl.train.settings import STARTER, Settings
-from parl.train.start import is_warmed_up, keep_starter, start_model, warm_start_folder
+from parl.train.resuming import claimed, pick_up
+from parl.train.reward_terms import load_reward_terms
+from parl.train.sft.warm_start import warm_start
 from parl.train.tracking import Trackers
-from parl.train.warm_start import warm_start
+from parl.train.trainer import Trainer
 
 _WARM_UP_UPDATES = 3
 
 
-def train(plan: Plan, observe: Observer = unobserved, whole: TaskFamily | None = None) -> None:
+def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | None = None) -> None:
     """`whole` is the run's task family, if it has been loaded."""
-    settings, whole = plan.settings, whole or family_of(plan)
+    settings, whole = run.settings, whole or family_of(run)
     family = of_kinds(whole, settings.train.kinds, "train.kinds")
     family.training_task(Random(0), 0.0)  # if there are none, that is said before any model loads
     out_of_reach = {t.name for t in family.subagent_tools} - {t.name for t in family.tools}
-    rewarder = Rewarder(settings.reward, load_own_terms(settings.reward, plan.given), out_of_reach)
+    rewarder = Rewarder(
+        settings.reward, load_reward_terms(settings.reward, run.given), out_of_reach
+    )
     if settings.model.name == STARTER and not (
         settings.task_family or settings.warm_start.before_rl
     ):
-        logging.getLogger("parl").warning("the starter model knows only geo: set model.name")
+        message = "the starter model knows only %s: set model.name"
+        logging.getLogger("parl").warning(message, DEFAULT_RECIPE)
     with (
-        closing(Trackers(plan)) as trackers,
+        closing(Trackers(run)) as trackers,
         connection(settings),
-        claimed(plan, "train") as folder,
-        Players.of(plan) as players,
+        claimed(run, "train") as folder,
+        EnginePool.of(run) as engines,
     ):
         keep_starter(settings, folder)
         if settings.warm_start.before_rl and not is_warmed_up(settings, folder):
-            inner = replace(plan, folder=warm_start_folder(folder), resume=True)
+            inner = replace(run, folder=warm_start_folder(folder), resume=True)
             warm_start(inner, observe, whole)
             gc.collect()
             torch.cuda.empty_cache()  # on a cluster, other processes need that GPU next
-        with _learner_and_sampler(plan, family, players) as (learner, sampler):
-            agent = Orchestrator(learner, sampler, settings, rewarder)
-            _reinforce(agent, family, plan, observe, trackers)
+        with _learner_and_sampler(run, family, engines) as (learner, sampler):
+            agent = Trainer(learner, sampler, settings, rewarder)
+            _reinforce(agent, family, run, observe, trackers)
         write_report([folder.path], folder.report)
         if settings.train.policy == "both":
             del agent, learner, sampler
             gc.collect()
-            train(rival_plan(plan), lambda phase, *rest: observe(f"{phase} single", *rest), whole)
+            train(rival_run(run), lambda phase, *rest: observe(f"{phase} single", *rest), whole)
 
 
-def rival_plan(plan: Plan) -> Plan:
+def rival_run(run: RunContext) -> RunContext:
     """The same training from the same start, for one agent."""
-    settings = plan.settings
+    settings = run.settings
     changes = {
         "train": {"policy": "single"},
         "warm_start": {"before_rl": False},
-        "model": {"name": start_model(settings, plan.folder)},
+        "model": {"name": start_model(settings, run.out)},
     }
     sections = {name: getattr(settings, name).model_copy(update=it) for name, it in changes.items()}
     rival = settings.model_copy(update=sections)
-    own = replace(plan, folder=plan.folder.rival, parent=plan.folder)
+    own = replace(run, folder=run.out.rival, parent=run.out)
     return replace(own, settings=rival, resume=True, overrides={})
 
 
 def _reinforce(
-    agent: Orchestrator,
+    agent: Trainer,
     family: TaskFamily,
-    plan: Plan,
+    run: RunContext,
     observe: Observer,
     trackers: Trackers,
 ) -> None:
-    settings, schedule, folder = agent.settings, agent.settings.train, plan.folder
+    settings, schedule, folder = agent.settings, agent.settings.train, run.out
     progress = pick_up(folder, agent.load_checkpoint, schedule.keep_checkpoints)
     observe("training", progress.step, schedule.updates, {})
     if progress.step == 0:
         observe("training", 0, schedule.updates, _validate(agent, settings, family, folder, 0))
 
-    under_way: deque[Batch] = deque()
+    under_way: deque[RolloutBatch] = deque()
     for step in range(progress.step + 1, schedule.updates + 1):
         started = time.monotonic()
         if step == settings.late_subagent.from_update:
@@ -116,7 +120,7 @@ def _reinforce(
         done = (step - 1) / schedule.updates
         agent.alg.scale_learning_rate(min(step / _WARM_UP_UPDATES, 1.0) * (1 - done))
         annealed = (step - 1) / max(schedule.updates - 1, 1)
-        metrics = agent.learn_in_waves(batch.waves(), annealed, step)
+        metrics = agent.learn_streaming(batch.completed(), annealed, step)
         groups = batch.groups()
         metrics |= episode_metrics([episode for group in groups for episode in group])
         metrics["seconds"] = time.monotonic() - started
@@ -127,7 +131,7 @@ def _reinforce(
             metrics |= _validate(agent, settings, family, folder, step)
         progress = progress.after(step, metrics.get("validation/reward"))
         if settings.has_prices:
-            metrics["spent"] = Ledger(path=plan.spending).spent
+            metrics["spent"] = Ledger(path=run.spending).spent
         folder.append_metrics({"step": step} | metrics)
         # The cap may stop the next update, and this one has been paid for.
         is_due = step % schedule.checkpoint_every == 0 or settings.spending.cap
@@ -153,20 +157,20 @@ def _draw_tasks(settings: Settings, family: TaskFamily, step: int) -> list[Task]
 
 @contextmanager
 def _learner_and_sampler(
-    plan: Plan, family: TaskFamily, players: Players
+    run: RunContext, family: TaskFamily, engines: EnginePool
 ) -> Iterator[tuple[PolicyLearner, Sampler]]:
-    if plan.settings.cluster.workers:
-        with on_cluster(plan, players) as parts:
+    if run.settings.cluster.workers:
+        with on_cluster(run, engines) as parts:
             yield parts
     else:
-        frozen = partial(players.frozen, reuses=plan.settings.subagent.reuse_replies)
-        arena_at = arenas(plan.settings, family, frozen)
-        learner = ClippedPolicyGradient.of_run(plan.settings, players)
-        yield learner, LocalSampler(arena_at, players.learning(learner.model))
+        frozen = partial(engines.frozen, reuses=run.settings.subagent.reuse_replies)
+        runner_at = runners_by_update(run.settings, family, frozen)
+        learner = ClippedPolicyGradient.of_run(run.settings, engines)
+        yield learner, LocalSampler(runner_at, engines.learning(learner.model))
 
 
 def _validate(
-    agent: Orchestrator, settings: Settings, family: TaskFamily, folder: RunFolder, step: int
+    agent: Trainer, settings: Settings, family: TaskFamily, folder: RunFolder, step: int
 ) -> dict[str, float]:
     """The same tasks every time, under the part of the reward that is never annealed."""
     seed = derive_seed(settings.seed, "validation")

@@ -6,29 +6,29 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from parl.config.context import RunContext
 from parl.errors import require
 from parl.report.symptoms import UPDATES, find_symptoms
 from parl.runs.settings import flatten
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.tools import name_of
 from parl.tasks.naming import resolve_taking
-from parl.train.recipe import Plan
 
 
 class Trackers:
     """Made before training starts, so that a wrong name shows at once."""
 
-    def __init__(self, plan: Plan) -> None:
-        settings, self._folder = plan.settings.track, plan.folder.path / "tensorboard"
+    def __init__(self, run: RunContext) -> None:
+        settings, self._folder = run.settings.track, run.out.path / "tensorboard"
         self._callbacks: list[Callable[..., Any]] = [
-            resolve_taking("track.callbacks", name, plan.given, "step", "metrics")
+            resolve_taking("track.callbacks", name, run.given, "step", "metrics")
             for name in settings.callbacks
         ]
         if settings.tensorboard:
             require("tensorboard", extra="tensorboard")
             self._callbacks.append(self._to_tensorboard)
         self._writer: Any = None
-        self._settings = flatten(plan.settings.model_dump())
+        self._settings = flatten(run.settings.model_dump())
         self._recent: deque[Mapping[str, float]] = deque(maxlen=UPDATES)
         self._warned: set[str] = set()
 
@@ -49,9 +49,9 @@ class Trackers:
         if self._writer:
             self._writer.close()
 
-    def _warn_once(self, subject: str, message: str) -> None:
-        if subject not in self._warned:
-            self._warned.add(subject)
+    def _warn_once(self, run: str, message: str) -> None:
+        if run not in self._warned:
+            self._warned.add(run)
             logging.getLogger("parl").warning(message)
 
     def _to_tensorboard(self, step: int, metrics: Mapping[str, float]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from parl.errors import UsageError
+from parl.files import atomic
 
 Array = NDArray[Any]
 FIELDS = ("obs", "action", "reward", "next_obs", "terminal")
@@ -55,13 +56,9 @@ class ReplayMemory:
 
     def save(self, pathname: str | os.PathLike[str]) -> None:
         """An `.npz` file, oldest first. An interrupted save leaves the earlier one whole."""
-        path = _with_suffix(pathname)
-        path.parent.mkdir(parents=True, exist_ok=True)
         rows = np.arange(self._added - self.size(), self._added) % self.max_size
-        partial = path.with_name(f"{path.name}.partial")
-        with partial.open("wb") as file:
+        with atomic.new_file(_with_suffix(pathname)) as file:
             np.savez(file, **{name: getattr(self, name)[rows] for name in FIELDS})
-        partial.replace(path)
 
     def load(self, pathname: str | os.PathLike[str]) -> None:
         """Of more transitions than fit, the latest are kept."""

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from parl.corpus.documents import Document
+from parl.corpus.passages import passages_of
+from parl.corpus.words import words_of
 from parl.errors import ParlError
 from parl.files.record import Record, column_key
 from parl.files.records import read_records
-from parl.tasks.documents import Document
-from parl.tasks.passages import passages_of
 from parl.tasks.scoring.cells import canonical, normalise, stands_in
-from parl.tasks.words import words_of
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_NAMES = {name: name for name in SPLITS} | {"val": "validation", "dev": "validation"}

@@ -5,12 +5,12 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from parl.corpus.documents import read_documents
+from parl.corpus.words import words_of
 from parl.errors import ParlError
 from parl.swarm.seeds import derive_seed
-from parl.tasks.documents import read_documents
 from parl.tasks.making.facts import SPLITS, read_facts
 from parl.tasks.making.questions import WIDE_ROWS, Questions
-from parl.tasks.words import words_of
 
 _HELD_OUT_PER_KIND = 100
 _TRAINING = {"wide": 500, "short": 1500, "narrow": 1500, "chain": 500, "revealed": 400}

@@ -27,7 +27,7 @@ class Died(RemoteError):
     """An actor's process or its node is gone."""
 
 
-class Actor:
+class RayActor:
     """It ends when the process that started it calls `stop`. Copies may only call it."""
 
     def __init__(self, name: str, handle: Any, slot: Slot | None = None) -> None:
@@ -36,7 +36,7 @@ class Actor:
         self._slot = slot
 
     @classmethod
-    def start(cls, name: str, cpus: int, gpus: float) -> "Actor":
+    def start(cls, name: str, cpus: int, gpus: float) -> "RayActor":
         """One that needs no CPU takes no slot."""
         setting = name, list(sys.path), Path.cwd(), max(cpus, 1)
         # The class's name is what `ps` and Ray's logs show.
@@ -48,7 +48,7 @@ class Actor:
         return cls(name, slot.start(shell, *setting, max_concurrency=_CALLS_AT_ONCE), slot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Actor, (self.name, self._handle)
+        return RayActor, (self.name, self._handle)
 
     async def build(self, make: Callable[..., Any], *args: Any) -> None:
         packed = wire.pack((make, args), "a tool, the score or the tasks")

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from parl.episode import StopReason
 from parl.errors import ParlError
+from parl.rollout.sampling import Completed, Group, RolloutRequest
 from parl.swarm.event_loop import run_to_end
-from parl.train.cluster.actors import RESUME, Actor, Died
-from parl.train.cluster.weights import Release
-from parl.train.sampling import Group, Job, Wave
+from parl.train.cluster.actors import RESUME, Died, RayActor
+from parl.train.cluster.weights import WeightsRef
 
 # A task may be what kills its worker, and must not do so for ever.
 _SPARE_TRIES = 2
@@ -22,45 +22,47 @@ class ClusterSampler:
 
     def __init__(
         self,
-        workers: Sequence[Actor],
+        workers: Sequence[RayActor],
         episodes_each: int,
-        publish: Callable[[], Release],
-        replace: Callable[[str], Awaitable[Actor]],
+        publish: Callable[[], WeightsRef],
+        replace: Callable[[str], Awaitable[RayActor]],
     ) -> None:
         self._loads = dict.fromkeys(workers, 0)  # episodes that each living worker has been given
         self._episodes_each = episodes_each
         self._tries = len(workers) + _SPARE_TRIES
         self._publish = publish
         self._replace = replace
-        self._release = Release(-1)
+        self._weights = WeightsRef(-1)
         self._line = asyncio.Lock()  # only the first in line watches for room
         self._changed = asyncio.Event()
         self._replacing = 0
         self._outages: Counter[str] = Counter()
         self._tasks: set[asyncio.Task[object]] = set()
 
-    def start(self, jobs: Sequence[Job]) -> Iterator[Wave]:
+    def start(self, requests: Sequence[RolloutRequest]) -> Iterator[Completed]:
         async def queue() -> dict[asyncio.Task[Group], int]:
-            return {asyncio.create_task(self._run(job)): at for at, job in enumerate(jobs)}
+            return {
+                asyncio.create_task(self._run(request)): at for at, request in enumerate(requests)
+            }
 
-        self._release = self._publish()
+        self._weights = self._publish()
         numbers = run_to_end(queue())
         for task in numbers:
             self._keep(task)
-        return _waves(numbers)
+        return _as_completed(numbers)
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _run(self, job: Job) -> Group:
+    async def _run(self, request: RolloutRequest) -> Group:
         for tries_left in reversed(range(self._tries)):
             # The last try has a worker to itself, so that no other task can be to blame.
-            weight = len(job.seeds) if tries_left else self._episodes_each + 1
+            weight = len(request.seeds) if tries_left else self._episodes_each + 1
             worker = await self._seat(weight, beside=self._episodes_each if tries_left else 0)
             try:
-                group: Group = await worker.call("play", job, self._release)
+                group: Group = await worker.call("run", request, self._weights)
                 self._check_health(worker, group)
                 return group
             except Died as error:
@@ -70,9 +72,11 @@ class ClusterSampler:
                 if worker in self._loads:
                     self._loads[worker] -= weight
                 self._changed.set()
-        raise ParlError(f"{self._tries} workers died while they ran task {job.task.id}. {cause}")
+        raise ParlError(
+            f"{self._tries} workers died while they ran task {request.task.id}. {cause}"
+        )
 
-    async def _seat(self, episodes: int, beside: int) -> Actor:
+    async def _seat(self, episodes: int, beside: int) -> RayActor:
         """The least busy worker, once it has at most `beside` other episodes."""
         async with self._line:
             while True:
@@ -85,7 +89,7 @@ class ClusterSampler:
                 self._changed.clear()
                 await self._changed.wait()
 
-    def _check_health(self, worker: Actor, group: Group) -> None:
+    def _check_health(self, worker: RayActor, group: Group) -> None:
         """One that fails at once is always the least busy, and would swallow most of the tasks."""
         is_down = all(episode.orchestrator.stop_reason is StopReason.OUTAGE for episode in group)
         self._outages[worker.name] = self._outages[worker.name] + 1 if is_down else 0
@@ -93,7 +97,7 @@ class ClusterSampler:
             cause = group[0].orchestrator.error
             raise ParlError(f"{worker.name} lost {_MOST_OUTAGES} groups in a row: {cause}")
 
-    def _lose(self, worker: Actor) -> None:
+    def _lose(self, worker: RayActor) -> None:
         if self._loads.pop(worker, None) is not None:
             logging.getLogger("parl").warning("%s has died; its groups run again", worker.name)
             worker.stop()
@@ -119,7 +123,7 @@ class ClusterSampler:
         task.add_done_callback(forget)
 
 
-def _waves(numbers: dict[asyncio.Task[Group], int]) -> Iterator[Wave]:
+def _as_completed(numbers: dict[asyncio.Task[Group], int]) -> Iterator[Completed]:
     while numbers:
         done, _ = run_to_end(asyncio.wait(numbers, return_when=asyncio.FIRST_COMPLETED))
         yield {numbers.pop(task): task.result() for task in done}

@@ -1,28 +1,23 @@
 """A run's ledger in an actor of its own, so that rates and the cap hold across all workers."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from parl.spending.settings import PaidToolSettings
 from parl.swarm.engine import Halt
-from parl.train.cluster.actors import RESUME, Actor, Died
+from parl.train.cluster.actors import RESUME, Died, RayActor
 
 
 @dataclass(frozen=True)
 class RemoteLedger:
-    actor: Actor
+    """Passes each call of a `Ledger`'s async methods on to the actor."""
 
-    async def begin(self, name: str, terms: PaidToolSettings, seconds: float) -> int:
-        return int(await self._call("begin", name, terms, seconds))
+    actor: RayActor
 
-    async def end(self, ticket: int) -> None:
-        await self._call("end", ticket)
-
-    async def check(self) -> None:
-        await self._call("check")
-
-    async def charge(self, name: str, cost: float) -> None:
-        await self._call("charge", name, cost)
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_"):  # such as pickle's hooks
+            raise AttributeError(method)
+        return partial(self._call, method)
 
     async def _call(self, method: str, *args: Any) -> Any:
         try:

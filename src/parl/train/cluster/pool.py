@@ -7,36 +7,36 @@ from typing import Any
 from weakref import WeakValueDictionary
 from zlib import crc32
 
-from parl.engines.chat_codec import ChatCodec
-from parl.engines.token_chat import TokenChat
+from parl.config.context import RunContext
+from parl.config.settings import AgentSettings
+from parl.engines.chat.codec import ChatCodec
+from parl.engines.chat.token_chat import TokenChat
 from parl.episode import Transcript, Turn
+from parl.rollout.engine_pool import EnginePool
 from parl.swarm.engine import Completion, Outage, Sampling
 from parl.swarm.tools import Tool
-from parl.train.cluster.actors import Actor, Died
-from parl.train.players import Players
-from parl.train.recipe import Plan
-from parl.train.settings import AgentSettings
+from parl.train.cluster.actors import Died, RayActor
 
 
 class FrozenEngines:
     """An engine lasts until another agent takes over and its own turns are done, cache and all."""
 
-    def __init__(self, players: Players, agents: Iterable[AgentSettings]) -> None:
-        self._players = {agent: players.frozen(agent) for agent in agents}
+    def __init__(self, engines: EnginePool, agents: Iterable[AgentSettings]) -> None:
+        self._factories = {agent: engines.frozen(agent) for agent in agents}
         self._in_use: WeakValueDictionary[AgentSettings, Any] = WeakValueDictionary()
         self._latest: Any = None
 
     def of(self, agent: AgentSettings) -> Any:
-        self._latest = self._in_use[agent] = self._in_use.get(agent) or self._players[agent]()
+        self._latest = self._in_use[agent] = self._in_use.get(agent) or self._factories[agent]()
         return self._latest
 
 
 class PoolMember:
     """Takes ids and gives ids. The sub-agents' tools run in the rollout workers."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._agents = [agent for agent in plan.settings.subagents if not agent.endpoint]
-        self._engines = FrozenEngines(Players.of(plan), self._agents)
+    def __init__(self, run: RunContext) -> None:
+        self._agents = [agent for agent in run.settings.subagents if not agent.endpoint]
+        self._engines = FrozenEngines(EnginePool.of(run), self._agents)
 
     def describe(self) -> list[tuple[AgentSettings, ChatCodec, int]]:
         chats = {agent: self._engines.of(agent) for agent in self._agents}
@@ -53,7 +53,7 @@ class PoolMember:
 class Pool:
     """A chat engine. An assignment's turns all go to one member, which has its context cached."""
 
-    members: list[Actor]
+    members: list[RayActor]
     agent: AgentSettings
     codec: ChatCodec
     context_length: int
@@ -76,7 +76,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class _OnMember:
-    member: Actor
+    member: RayActor
     agent: AgentSettings
     context_length: int
 

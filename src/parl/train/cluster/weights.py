@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from parl.train.language_model import LanguageModel
+from parl.models.language_model import LanguageModel
 
 
 @dataclass(frozen=True)
-class Release:
+class WeightsRef:
     """Each job carries the latest. A node fetches the weights once, when it first needs them."""
 
     version: int

@@ -1,0 +1,1 @@
+"""Every setting, the recipes, and the context that a command runs in."""

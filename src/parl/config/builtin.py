@@ -1,0 +1,26 @@
+"""The recipes that come with the package. Only their files name a task family."""
+
+from functools import cache
+from pathlib import Path
+
+from parl.runs.settings import read_settings
+
+RECIPES = Path(__file__).parent.parent / "recipes"
+STARTER_PATH = RECIPES / "starter"
+# What `parl train` runs when it is given neither a recipe nor tasks or tools.
+DEFAULT_RECIPE = (RECIPES / "DEFAULT").read_text(encoding="utf-8").strip()
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in RECIPES.glob("*.toml")}
+
+
+@cache
+def task_family_of(recipe: str) -> str:
+    return str(read_settings(built_in_recipes()[recipe]).get("task_family", ""))
+
+
+def built_in_families() -> dict[str, str]:
+    """Each recipe's `task_family`, by the name of its function."""
+    names = filter(None, map(task_family_of, built_in_recipes()))
+    return {name.rpartition(":")[2]: name for name in names}

@@ -1,0 +1,136 @@
+"""What a command works on: settings, and perhaps a run folder and one of its checkpoints."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from parl.config.builtin import built_in_recipes
+from parl.config.recipes import (
+    FORMAT_1,
+    Overrides,
+    default_recipe,
+    load_settings,
+    settings_from,
+    typed_overrides,
+)
+from parl.config.settings import AgentSettings, Settings
+from parl.errors import ParlError
+from parl.runs.folder import RunFolder
+from parl.runs.settings import check_resumable, flatten, read_settings
+from parl.runs.shipped import folder_of, is_shipped
+from parl.spending.accounts import Accounts
+from parl.tasks.naming import Given
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """The one argument of training, evaluation, asking and export.
+
+    `plan_run` makes one to train, and `find_run` one to use what was trained. Without a
+    checkpoint there is only the untrained model.
+    """
+
+    settings: Settings
+    folder: RunFolder | None = None
+    checkpoint: Path | None = None
+    given: Given = field(default_factory=dict)
+    resume: bool = False
+    overrides: dict[str, Any] = field(default_factory=dict)  # which a resumed run applies again
+    # Those of the run that pays. Without them, spending counts towards the cap from nothing.
+    run_accounts: Accounts | None = None
+    parent: RunFolder | None = None  # the run that this one is a part of, and spends for
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        return self.run_accounts or Accounts.open(self.settings.spending, self.home)
+
+    @property
+    def out(self) -> RunFolder:
+        """The folder that training writes to."""
+        assert self.folder
+        return self.folder
+
+    @property
+    def spending(self) -> Path:
+        return (self.parent or self.out).spending
+
+    @property
+    def home(self) -> RunFolder | None:
+        """The run's folder, if caches and traces may be written to it."""
+        return None if self.folder and is_shipped(self.folder.path) else self.folder
+
+    @property
+    def lacks_a_corpus(self) -> bool:
+        """A shipped swarm without tools of its own reads the user's documents."""
+        settings = self.settings
+        return self.home is not self.folder and not (settings.task_family or settings.tools.corpus)
+
+    @property
+    def swarm_checkpoint(self) -> Path | None:
+        return None if self.settings.train.policy == "single" else self.checkpoint
+
+    @property
+    def single_checkpoint(self) -> Path | None:
+        """The single agent's, if the run has trained one."""
+        if self.settings.train.policy == "single":
+            return self.checkpoint
+        rivals = self.folder.rival.checkpoints if self.folder else None
+        return rivals.find("best") if rivals and rivals.steps() else None
+
+    @property
+    def subagent(self) -> AgentSettings:
+        """The sub-agents that the checkpoint was trained with."""
+        step = int(self.checkpoint.name.removeprefix("step-")) if self.checkpoint else 0
+        return self.settings.subagent_at(step)
+
+
+def plan_run(
+    command: str, recipe: str | None, overrides: Overrides, out: Path, resume: bool
+) -> RunContext:
+    """A run to train, which has passed every check that needs no model.
+
+    Without a recipe, a resumed run keeps its own settings, and a new one has the default.
+    """
+    folder, changes = RunFolder(out), typed_overrides(overrides)
+    if resume and folder.exists and folder.config.exists():
+        folder.check_usable(command, resume)
+        stored = read_settings(folder.config)
+        implied = {key: value for key, value in FORMAT_1.items() if key not in stored}
+        before = settings_from(implied | stored)
+        kept = flatten(before.model_dump()) | changes
+        changes = implied | folder.manifest().get("overrides", {}) | changes
+        settings = load_settings(recipe, changes) if recipe else settings_from(kept)
+        check_resumable(out, before, settings, "the recipe and --set")
+    else:
+        settings = load_settings(recipe or default_recipe(changes), changes)
+        _check_trainable(settings)
+        folder.check_usable(command, resume)
+    accounts = Accounts.open(settings.spending, folder, kept=True)
+    return RunContext(settings, folder, resume=resume, overrides=changes, run_accounts=accounts)
+
+
+def find_run(source: str, checkpoint: str | None = None, overrides: Overrides = ()) -> RunContext:
+    """What to evaluate, ask or export: a run folder, `builtin:NAME`, a recipe or a TOML file."""
+    folder, changes = RunFolder(folder_of(source)), typed_overrides(overrides)
+    if not folder.exists and (source.lower().endswith(".toml") or source in built_in_recipes()):
+        if checkpoint:
+            raise ParlError(f"--checkpoint needs a run folder, and {source} is not one")
+        return RunContext(load_settings(source, changes))
+    command = folder.manifest().get("command")
+    if command not in ("train", "warm-start"):
+        raise ParlError(f"{source} was made by `parl {command}`, and holds no orchestrator")
+    if changes.get("model.endpoint"):
+        raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
+    path = folder.checkpoints.find(checkpoint or "best")
+    if command == "warm-start":
+        return RunContext(load_settings(str(folder.config), changes | {"model.name": str(path)}))
+    return RunContext(load_settings(str(folder.config), changes), folder, path)
+
+
+def _check_trainable(settings: Settings) -> None:
+    if settings.model.endpoint:
+        raise ParlError(
+            "model.endpoint can be run and evaluated, but not trained; to sample on vLLM or "
+            "SGLang while training, set sampler.server"
+        )

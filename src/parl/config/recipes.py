@@ -1,0 +1,64 @@
+"""From a recipe or a TOML file, and the user's overrides, to checked settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from parl.config.builtin import DEFAULT_RECIPE, built_in_recipes
+from parl.config.paths import locate, with_checkpoints
+from parl.config.settings import Settings
+from parl.errors import ParlError
+from parl.runs.folder import RunFolder
+from parl.runs.settings import build_settings, nearest, read_overrides, read_settings
+
+# `key=value` texts, or values by their dotted keys.
+Overrides = Sequence[str] | Mapping[str, Any]
+
+# What a run of format 1 had in place of a setting that its config lacks.
+FORMAT_1 = {"tools.search": "pages"}
+# For an endpoint with no recipe, which is not trained to fit a small budget.
+_OPEN_BUDGET = {"budget.subagents": 100, "budget.tokens": 409_600, "budget.turn_tokens": 4096}
+
+
+def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
+    """The settings in a recipe or a TOML file, if any, with the overrides on top."""
+    changes = typed_overrides(overrides)
+    if source:
+        return settings_from(_read_recipe(source) | changes)
+    return settings_from((_OPEN_BUDGET if changes.get("model.endpoint") else {}) | changes)
+
+
+def settings_from(values: dict[str, Any]) -> Settings:
+    defaults = {"task_family": ""} if _has_own_work(values) else {}
+    return build_settings(Settings, with_checkpoints(defaults | values))
+
+
+def default_recipe(changes: Mapping[str, Any]) -> str | None:
+    """None for a user's own work, which must not inherit the default's tool and score."""
+    return None if _has_own_work(changes) else DEFAULT_RECIPE
+
+
+def typed_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return locate(overrides)
+    return locate(read_overrides(Settings, overrides))
+
+
+def _read_recipe(source: str) -> dict[str, Any]:
+    recipes = built_in_recipes()
+    if source in recipes:
+        return read_settings(recipes[source])
+    if not source.lower().endswith(".toml") and not Path(source).is_file():
+        raise ParlError(
+            f"{source!r} is neither a recipe nor a file; did you mean {nearest(source, recipes)!r}?"
+        )
+    path = Path(source)
+    folder = RunFolder(path.parent)
+    implied = FORMAT_1 if folder.exists and path == folder.config else {}
+    return locate(implied | read_settings(path), [path.parent])
+
+
+def _has_own_work(values: Mapping[str, Any]) -> bool:
+    named = (key for key in values if key not in FORMAT_1)
+    has_own = any(key.startswith(("tasks.", "tools.")) for key in named)
+    return has_own or bool(values.get("model.endpoint"))

@@ -1,0 +1,325 @@
+"""Everything that a recipe can set. Importing this loads no torch, so mistakes show at once."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from parl.config.builtin import DEFAULT_RECIPE, task_family_of
+from parl.method.loss import LossSettings
+from parl.method.reward import RewardSettings
+from parl.runs.settings import Section
+from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
+from parl.swarm.budget import Budget
+from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, ONE_BY_ONE
+from parl.swarm.latency import Latency
+from parl.swarm.settings import DelegationSettings, SingleSettings
+from parl.swarm.thinking import Thinking
+from parl.tasks.naming import PYTHON
+from parl.tasks.settings import FROM_GOLD, Names, TaskSettings, ToolSettings
+from parl.traits import Trait
+
+STARTER = "starter"
+
+
+def check_url(url: str) -> str:
+    """The messages leave the value out, since it may hold a key."""
+    parts = urlsplit(url)
+    if url and not (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+        raise ValueError("an address starts with http:// or https://, and a host")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("an address is saved with the run, so it may hold no password or query")
+    if not url.isprintable() or " " in url:
+        raise ValueError("an address has no spaces")
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+def check_endpoint(name: str) -> str:
+    return name if name.startswith(PYTHON) else check_url(name)
+
+
+def _check_variable(name: str) -> str:
+    if not (name.isidentifier() and name.isupper()):
+        raise ValueError("give the name of an environment variable, in capitals, and not the key")
+    return name
+
+
+Url = Annotated[str, AfterValidator(check_url), Trait.MOVABLE]
+Endpoint = Annotated[str, AfterValidator(check_endpoint), Trait.MOVABLE, Trait.ENDPOINT]
+KeyVariable = Annotated[str, AfterValidator(_check_variable), Trait.MOVABLE]
+Price = Annotated[NonNegativeFloat, Trait.RESUMABLE]
+# Adam moves a weight by about this much, so finite gradients can never make one overflow.
+LearningRate = Annotated[float, Field(gt=0, le=100)]
+_USUAL_KEY = "OPENAI_API_KEY"
+_MOST_PROCESSES = 1024
+
+
+class ModelSettings(Section, frozen=True):
+    name: Annotated[str, Field(min_length=1), Trait.MODEL] = STARTER
+    endpoint: Endpoint = ""
+    api_key_env: KeyVariable = _USUAL_KEY
+    thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
+    input_price: Price = 0.0
+    output_price: Price = 0.0
+    device: Annotated[str, Trait.HOUSEKEEPING] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    lora_rank: NonNegativeInt = 0
+    context_length: Annotated[PositiveInt, Trait.EXPORTED] = 8192
+    microbatch_tokens: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 4096
+    activation_checkpointing: Annotated[Literal["auto", "on", "off"], Trait.HOUSEKEEPING] = "auto"
+
+
+class AgentSettings(Section, frozen=True):
+    """A frozen agent."""
+
+    model: str = ""
+    endpoint: Endpoint = ""
+    api_key_env: KeyVariable = _USUAL_KEY
+    thinking: Thinking = "auto"
+    temperature: NonNegativeFloat = 0.0
+    input_price: Price = 0.0
+    output_price: Price = 0.0
+
+    @model_validator(mode="after")
+    def _endpoint_has_a_model(self) -> Self:
+        if self.endpoint and not self.model:
+            raise ValueError("with an endpoint, set model to the name that it serves")
+        return self
+
+
+class SubagentSettings(AgentSettings, frozen=True):
+    model: Annotated[str, Trait.MODEL] = ""
+    thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
+    temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
+    input_price: Annotated[Price, Trait.EXPORTED] = 0.0
+    output_price: Annotated[Price, Trait.EXPORTED] = 0.0
+    shares_policy: Annotated[bool, Trait.EXPORTED] = False
+    reuse_replies: bool = False
+
+
+class MemorySettings(Section, frozen=True):
+    admit: Annotated[Literal["none", "all", "learned"], Trait.EXPORTED] = "none"
+    cost: NonNegativeFloat = 0.1
+    learning_rate: PositiveFloat = 20.0
+
+
+class LateSubagentSettings(AgentSettings, frozen=True):
+    model: Annotated[str, Trait.MODEL] = ""
+    from_update: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_a_time(self) -> Self:
+        if self.model and not self.from_update:
+            raise ValueError("set from_update to the update at which it takes over")
+        return self
+
+
+class _AtAnEndpoint(AgentSettings, frozen=True):
+    @model_validator(mode="after")
+    def _is_an_endpoint(self) -> Self:
+        if self.model and not self.endpoint:
+            raise ValueError("set endpoint to the address that serves the model")
+        return self
+
+
+class TeacherSettings(_AtAnEndpoint, frozen=True):
+    temperature: NonNegativeFloat = 0.7
+    episodes: Annotated[PositiveInt, Trait.RESUMABLE] = 200
+    min_score: Annotated[float, Field(ge=0, le=1), Trait.RESUMABLE] = 0.9
+
+
+class JudgeSettings(_AtAnEndpoint, frozen=True):
+    rubric: Names = Field(default_factory=list)
+    cache: Annotated[CacheMode, Trait.HOUSEKEEPING] = "on"
+    max_tokens: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 1024
+
+
+class EndpointSettings(Section, frozen=True):
+    concurrency: PositiveInt = 16
+    retries: Annotated[int, Field(ge=0, le=100)] = 5
+    seconds: PositiveFloat = 600.0
+
+
+class SamplerSettings(Section, frozen=True):
+    max_sequences: PositiveInt = 128
+    cache_mb: PositiveInt = 2048
+    server: Literal["local", "vllm", "sglang"] = "local"
+    endpoint: Url = ""
+    api_key_env: KeyVariable = "PARL_SAMPLER_KEY"
+
+    @model_validator(mode="after")
+    def _server_has_an_address(self) -> Self:
+        if self.server != "local" and not self.endpoint:
+            raise ValueError(f"set endpoint to the address of the {self.server} server")
+        return self
+
+
+class ClusterSettings(Section, frozen=True):
+    workers: Annotated[int, Field(ge=0, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 0
+    subagent_workers: Annotated[int, Field(ge=0, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 0
+    learners: Annotated[int, Field(ge=1, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 1
+    sharded: Annotated[bool, Trait.HOUSEKEEPING] = False
+    staleness: Annotated[int, Field(ge=0, le=16), Trait.RESUMABLE] = 0
+    address: Annotated[str, Trait.HOUSEKEEPING] = ""
+    cpus: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 1
+    gpus: Annotated[float, Field(ge=0, le=1), Trait.HOUSEKEEPING] = 0.0
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        needs = self.subagent_workers, self.learners > 1, self.sharded, self.staleness, self.address
+        if any(needs) and not self.workers:
+            raise ValueError("set workers to 1 or more, or the run stays in one process")
+        if self.learners > 1 and 0 < self.gpus < 1:
+            raise ValueError("several learners need a whole GPU each")
+        return self
+
+
+class WarmStartSettings(Section, frozen=True):
+    before_rl: bool = False
+    updates: PositiveInt = 200
+    episodes: PositiveInt = 16
+    learning_rate: LearningRate = 1e-4
+    checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 100
+
+
+class StarterSettings(Section, frozen=True):
+    from_scratch: bool = True
+    layers: PositiveInt = 4
+    width: PositiveInt = 128
+    heads: PositiveInt = 4
+    vocabulary: Annotated[int, Field(ge=512)] = 768
+    learning_rate: LearningRate = 3e-3
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice the heads")
+        return self
+
+
+class TrainSettings(Section, frozen=True):
+    policy: Annotated[Literal["swarm", "single", "both"], Trait.EXPORTED] = "swarm"
+    kinds: Names = Field(default_factory=list)
+    updates: Annotated[PositiveInt, Trait.RESUMABLE] = 100
+    tasks: PositiveInt = 8
+    group_size: Annotated[int, Field(ge=2)] = 8
+    temperature: PositiveFloat = 1.0
+    learning_rate: LearningRate = 1e-5
+    adam_epsilon: PositiveFloat = 1e-8
+    minibatches: PositiveInt = 1
+    validate_every: PositiveInt = 10
+    validation_tasks: PositiveInt = 14
+    checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 5
+    keep_checkpoints: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 3
+    task_pool: Annotated[int, Field(ge=0, le=1_000_000)] = 0
+    modelled_seconds: NonNegativeFloat = 0.0
+    random_steps: list[PositiveInt] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _steps_are_a_range(self) -> Self:
+        steps = self.random_steps
+        if steps and (len(steps) != 2 or steps[0] > steps[1]):
+            raise ValueError("random_steps is the lowest and the highest budget, such as [6, 14]")
+        return self
+
+
+class EvalSettings(Section, frozen=True):
+    tasks: Annotated[PositiveInt, Trait.RESUMABLE] = 140
+    kinds: Annotated[Names, Trait.RESUMABLE] = Field(default_factory=list)
+    policies: Annotated[Names, Trait.RESUMABLE] = Field(default_factory=list)
+    one_at_a_time: Annotated[bool, Trait.RESUMABLE] = False
+    temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
+
+
+class TrackSettings(Section, frozen=True):
+    tensorboard: bool = False
+    callbacks: Annotated[Names, Trait.FUNCTION] = Field(default_factory=list)
+
+
+class Settings(Section, frozen=True):
+    seed: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
+    task_family: Annotated[str, Trait.FUNCTION] = task_family_of(DEFAULT_RECIPE)
+    tasks: TaskSettings = TaskSettings()
+    tools: ToolSettings = ToolSettings()
+    tool: Annotated[dict[str, PaidToolSettings], Trait.HOUSEKEEPING] = Field(default_factory=dict)
+    spending: Annotated[SpendingSettings, Trait.HOUSEKEEPING] = SpendingSettings()
+    judge: JudgeSettings = JudgeSettings()
+    model: ModelSettings = ModelSettings()
+    subagent: SubagentSettings = SubagentSettings()
+    late_subagent: LateSubagentSettings = LateSubagentSettings()
+    memory: MemorySettings = MemorySettings()
+    endpoints: Annotated[EndpointSettings, Trait.HOUSEKEEPING] = EndpointSettings()
+    delegation: Annotated[DelegationSettings, Trait.EXPORTED] = DelegationSettings()
+    single: Annotated[SingleSettings, Trait.EXPORTED] = SingleSettings()
+    latency: Annotated[Latency, Trait.EXPORTED] = Latency()
+    budget: Annotated[Budget, Trait.EXPORTED] = Budget()
+    reward: RewardSettings = RewardSettings()
+    loss: LossSettings = LossSettings()
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+    track: Annotated[TrackSettings, Trait.HOUSEKEEPING] = TrackSettings()
+    sampler: Annotated[SamplerSettings, Trait.HOUSEKEEPING] = SamplerSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    warm_start: WarmStartSettings = WarmStartSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    starter: StarterSettings = StarterSettings()
+
+    def subagent_at(self, update: int) -> AgentSettings:
+        return self.late_subagent if 0 < self.late_subagent.from_update <= update else self.subagent
+
+    @property
+    def subagents(self) -> set[AgentSettings]:
+        """Those of any update."""
+        return {self.subagent_at(update) for update in (0, self.late_subagent.from_update)}
+
+    @property
+    def delegation_tools(self) -> list[str]:
+        """A local model may have been trained without `assign_each`, so it must be asked for."""
+        usual = DELEGATION_TOOLS.values() if self.model.endpoint else ONE_BY_ONE
+        return list(dict.fromkeys(self.delegation.tools)) or [tool.name for tool in usual]
+
+    @property
+    def has_prices(self) -> bool:
+        agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
+        is_metered = any(agent.input_price or agent.output_price for agent in agents)
+        return is_metered or any(paid.price for paid in self.tool.values())
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.judge.endpoint and self.tasks.score:
+            raise ValueError("give tasks.score or a judge, not both")
+        has_waves = self.single.notes != "off" and not self.tools.calls_per_turn
+        fans_out = has_waves and ASSIGN_EACH.name in self.delegation_tools
+        if self.tasks.demonstration == FROM_GOLD and not fans_out:
+            raise ValueError(
+                "demonstrations from the gold answers need assign_each in delegation.tools, "
+                "single.notes, and no tools.calls_per_turn"
+            )
+        if self.judge.rubric and not self.judge.endpoint:
+            raise ValueError("a rubric needs judge.endpoint and judge.model")
+        if self.spending.cap and not self.has_prices:
+            raise ValueError("nothing has a price, so spending.cap would never be reached")
+        if self.sampler.server == "vllm" and not self.model.lora_rank:
+            raise ValueError("vLLM takes new weights as an adapter only: set model.lora_rank")
+        if self.subagent.shares_policy and (self.subagent.model or self.late_subagent.from_update):
+            raise ValueError("with subagent.shares_policy, no other sub-agents may be named")
+        if self.cluster.sharded and self.model.lora_rank:
+            raise ValueError("cluster.sharded is for training all weights: set model.lora_rank=0")
+        if self.cluster.staleness and self.sampler.server != "local":
+            raise ValueError("a server has one version of the weights: set cluster.staleness=0")
+        has_no_model = self.subagent.shares_policy or all(a.endpoint for a in self.subagents)
+        if self.cluster.subagent_workers and has_no_model:
+            raise ValueError(
+                "these sub-agents have no model to load: set cluster.subagent_workers=0"
+            )
+        if self.model.endpoint and self.model.name == STARTER:
+            raise ValueError("with model.endpoint, set model.name to the name that it serves")
+        return self

@@ -1,0 +1,1 @@
+"""Documents in, search and read tools out."""

@@ -1,0 +1,16 @@
+"""Choosing the device that torch computes on."""
+
+import torch
+
+from parl.errors import ParlError
+
+
+def choose_device(name: str, setting: str = "model.device") -> torch.device:
+    """`auto` is a GPU if there is one. `setting` is what an error calls the name."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ParlError(f"{setting} = {name!r} cannot be used here: {cause}") from None

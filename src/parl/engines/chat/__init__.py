@@ -1,0 +1,1 @@
+"""Conversations as token ids, under a model's own chat template."""

@@ -1,0 +1,1 @@
+"""Sampling on a server: chat endpoints, vLLM and SGLang."""

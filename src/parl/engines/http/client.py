@@ -1,0 +1,116 @@
+"""A model server over HTTP: the key, bounded concurrency and retries."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from collections.abc import Awaitable, Callable
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx2
+from pydantic_core import from_json
+
+from parl.errors import ParlError
+from parl.swarm.engine import Outage
+
+FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30.0
+_LONGEST_RETRY_AFTER_SECONDS = 600.0
+_CONNECT_SECONDS = 10.0
+_MAX_QUOTED = 300
+_TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long", re.IGNORECASE)
+
+
+class Refused(Outage):
+    """The server answered that the request itself is wrong, so sending it again cannot help."""
+
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(message)
+        self.detail = detail
+        self.is_about_length = bool(_TOO_LONG.search(detail))
+
+
+class HttpClient:
+    def __init__(self, url: str, key_variable: str, concurrency: int, retries: int, seconds: float):
+        self.url = url.rstrip("/")
+        self._key_variable = key_variable
+        self._key = os.environ.get(key_variable, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ParlError(f"the key in {key_variable} has characters that no key has")
+        self._retries = retries
+        self._room = asyncio.Semaphore(concurrency)
+        self._quiet_until = 0.0
+        # Redirects are not followed: they would lead to an address that the user never named.
+        self._client = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=httpx2.Timeout(seconds, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=concurrency),
+        )
+
+    async def post(
+        self,
+        route: str,
+        body: dict[str, Any] | None,
+        expect_json: bool = True,
+        at_its_turn: Callable[[], Awaitable[None]] | None = None,
+        retries: int | None = None,
+    ) -> Any:
+        """The reply, or an Outage once the retries are spent. Without a body this is a GET."""
+        address, method = self.url + route, "GET" if body is None else "POST"
+        retries = self._retries if retries is None else retries
+        async with self._room:
+            if at_its_turn:
+                await at_its_turn()
+            for attempt in range(retries + 1):
+                while (wait := self._quiet_until - time.monotonic()) > 0:
+                    await asyncio.sleep(wait)
+                try:
+                    response = await self._client.request(method, address, json=body)
+                    if response.is_success:
+                        return from_json(response.content) if expect_json else response.text
+                    problem = self._weigh(response, address)
+                except httpx2.RequestError as error:
+                    problem = f"could not be reached ({type(error).__name__})"
+                except ValueError:
+                    problem = "did not answer in JSON"
+                if attempt < retries:
+                    pause = min(FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS)
+                    await asyncio.sleep(pause * random.uniform(0.5, 1))
+        raise Outage(f"{address} {problem}, in {retries + 1} tries")
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    def quote(self, reply: Any) -> str:
+        """Part of a reply, for a message. Some servers repeat the key in their errors."""
+        text = str(reply).replace(self._key, "[key]") if self._key else str(reply)
+        return " ".join(text.split())[:_MAX_QUOTED]
+
+    def _weigh(self, response: httpx2.Response, address: str) -> str:
+        """What went wrong, if another try may go better; otherwise this raises."""
+        status, detail = response.status_code, self.quote(response.text)
+        problem = f"answered {status}: {detail}"
+        if status in (401, 403):
+            state = "check the key in" if self._key else "set a key in"
+            raise Refused(f"{address} answered {status}; {state} {self._key_variable}", "")
+        if status not in (408, 429) and status < 500:
+            raise Refused(f"{address} {problem}", response.text)
+        wait = _retry_after(response.headers.get("Retry-After", ""))
+        if wait > _LONGEST_RETRY_AFTER_SECONDS:
+            raise Outage(f"{address} {problem}, and asks to wait {wait:.0f} seconds")
+        # The wait holds for every request to this server, not only the one that was told.
+        self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+        return problem
+
+
+def _retry_after(header: str) -> float:
+    """Seconds to wait, given as a number or as a date."""
+    try:
+        is_number = header.replace(".", "", 1).isdecimal()
+        return (
+            float(header) if is_number else parsedate_to_datetime(header).timestamp() - time.time()
+        )
+    except ValueError:
+        return 0.0

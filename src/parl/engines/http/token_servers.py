@@ -1,0 +1,155 @@
+"""The routes of vLLM and SGLang: ids in, ids and log-probs out, and new weights."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from parl.engines.http.client import HttpClient
+from parl.swarm.engine import Outage, Sampling
+
+Sampled = tuple[list[int], list[float]]
+
+# Every field is sent, because an unset one is taken from the model's generation config.
+_WHOLE_DISTRIBUTION = {
+    "top_p": 1.0,
+    "top_k": -1,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+}
+
+
+class TokenServer(Protocol):
+    adapter: str | None  # the name under which the server has the weights, unless they are whole
+
+    async def serve(self, weights: Path) -> None:
+        """Sample from the weights in this folder from now on. Its name is never used twice."""
+
+    async def release(self) -> None:
+        """Take our adapter off the server."""
+
+    async def sample(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Sampled: ...
+
+
+class Vllm:
+    """Takes LoRA adapters only: its full weights travel outside HTTP."""
+
+    def __init__(self, server: HttpClient, temperature: float) -> None:
+        """`temperature` is the one at which log-probs will be learned from."""
+        self._server = server
+        self.adapter: str | None = None
+        self._must_check_logprobs = temperature != 1
+
+    async def serve(self, weights: Path) -> None:
+        await self.release()
+        body = {"lora_name": weights.name, "lora_path": str(weights)}
+        await self._server.post("/v1/load_lora_adapter", body, expect_json=False)
+        self.adapter = weights.name
+        if self._must_check_logprobs:
+            await self._check_logprobs()
+            self._must_check_logprobs = False
+
+    async def release(self) -> None:
+        name, self.adapter = self.adapter, None
+        if name:
+            body = {"lora_name": name}
+            await self._server.post("/v1/unload_lora_adapter", body, expect_json=False)
+
+    async def sample(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling, **more: Any
+    ) -> Sampled:
+        body = _WHOLE_DISTRIBUTION | {
+            "model": self.adapter,
+            "prompt": list(prompt_ids),
+            "max_tokens": sampling.max_tokens,
+            "temperature": sampling.temperature,
+            "seed": sampling.seed,
+            "stop_token_ids": sorted(stop_ids),
+            "logprobs": 0,
+            "return_token_ids": True,
+        }
+        reply = await self._server.post("/v1/completions", body | more)
+        try:
+            choice = reply["choices"][0]
+            if choice.get("finish_reason") == "abort":
+                raise Outage(f"{self._server.url} aborted a request")
+            return _checked(choice["token_ids"], choice["logprobs"]["token_logprobs"])
+        except (LookupError, TypeError, ValueError):
+            raise _without_ids(self._server, reply) from None
+
+    async def _check_logprobs(self) -> None:
+        """With one token left to choose, its log-prob is 0 only if taken after processing."""
+        _, (logprob,) = await self.sample([0], frozenset(), Sampling(1, 1.0, seed=0), top_k=1)
+        if logprob < -1e-6:
+            raise Outage(
+                f"{self._server.url} gives log-probs before temperature; start vLLM with "
+                "--logprobs-mode processed_logprobs, or set train.temperature=1"
+            )
+
+
+class Sglang:
+    def __init__(self, server: HttpClient, with_adapter: bool) -> None:
+        self._server = server
+        self._with_adapter = with_adapter
+        self.adapter: str | None = None
+
+    async def serve(self, weights: Path) -> None:
+        if self._with_adapter:
+            await self.release()
+            await self._order("/load_lora_adapter", lora_name=weights.name, lora_path=str(weights))
+            self.adapter = weights.name
+        else:
+            await self._order("/update_weights_from_disk", model_path=str(weights))
+            await self._server.post("/flush_cache", {}, expect_json=False)
+
+    async def release(self) -> None:
+        name, self.adapter = self.adapter, None
+        if name:
+            await self._order("/unload_lora_adapter", lora_name=name)
+
+    async def sample(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Sampled:
+        parameters = _WHOLE_DISTRIBUTION | {
+            "max_new_tokens": sampling.max_tokens,
+            "temperature": sampling.temperature,
+            "stop_token_ids": sorted(stop_ids),
+            "no_stop_trim": True,
+        }
+        body = {"input_ids": list(prompt_ids), "sampling_params": parameters}
+        reply = await self._server.post(
+            "/generate", body | {"return_logprob": True, "lora_path": self.adapter}
+        )
+        try:
+            about = reply["meta_info"]
+            if (about.get("finish_reason") or {}).get("type") == "abort":
+                raise Outage(f"{self._server.url} aborted a request")
+            logprobs, ids, _ = zip(*about["output_token_logprobs"], strict=True)
+            if list(ids) != reply["output_ids"]:
+                raise ValueError("the log-probs are those of other tokens")
+            return _checked(ids, logprobs)
+        except (LookupError, TypeError, ValueError):
+            raise _without_ids(self._server, reply) from None
+
+    async def _order(self, route: str, **body: str) -> None:
+        reply = await self._server.post(route, body)
+        if not (isinstance(reply, dict) and reply.get("success")):
+            raise Outage(f"{self._server.url}{route} failed: {self._server.quote(reply)}")
+
+
+def _checked(ids: Sequence[int], logprobs: Sequence[float]) -> Sampled:
+    is_whole = len(ids) == len(logprobs) > 0 and all(type(id) is int for id in ids)
+    if not (is_whole and all(map(math.isfinite, logprobs))):
+        raise ValueError("each token needs its id and its log-prob")
+    return list(ids), list(logprobs)
+
+
+def _without_ids(server: HttpClient, reply: Any) -> Outage:
+    return Outage(
+        f"{server.url} replied without token ids and their log-probs, and text cannot be "
+        f"learned from: {server.quote(reply)}"
+    )

@@ -1,0 +1,1 @@
+"""Sampling in this process, with continuous batching over a paged cache."""

@@ -1,0 +1,112 @@
+"""A token engine that runs a model in this process, batching all the agents that wait on it."""
+
+import asyncio
+from array import array
+from collections.abc import Sequence
+from functools import partial
+from hashlib import blake2b
+
+import torch
+
+from parl.engines.local.architecture import probe_attention
+from parl.engines.local.continuous import ContinuousDecoder
+from parl.engines.local.decoding import CausalModel, Decoder, Request
+from parl.engines.local.padded import PaddedDecoder
+from parl.swarm.engine import Completion, Outage, Sampling
+from parl.swarm.single_flight import SingleFlight
+
+
+class LocalEngine:
+    """The model runs on the event loop, a token at a time, and yields in between.
+
+    With no thread involved, the same episodes always form the same batches and so give the same
+    numbers. The cache is dropped when the weights' version changes.
+    """
+
+    def __init__(
+        self,
+        model: CausalModel,
+        max_sequences: int = 128,
+        cache_mb: int = 1024,
+        replies: SingleFlight[Completion] | None = None,
+    ) -> None:
+        """Engines of one model that are given the same `replies` reuse each other's greedy ones."""
+        self._model = model
+        self._max_sequences = max_sequences
+        self._memory = cache_mb << 20
+        self._decoder: Decoder | None = None
+        self._version = model.version
+        self._waiting: list[Request] = []
+        self._futures: dict[Request, asyncio.Future[Completion]] = {}
+        self._driver: asyncio.Task[None] | None = None
+        self._greedy = replies or SingleFlight(remember=4096)
+
+    @property
+    def context_length(self) -> int:
+        return self._model.context_length
+
+    async def complete(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Completion:
+        sample = partial(self._sample, prompt_ids, stop_ids, sampling)
+        if sampling.temperature:
+            return await sample()
+        prompt = blake2b(array("q", prompt_ids)).digest()
+        key = (self._model.version, prompt, stop_ids, sampling.max_tokens)
+        return await self._greedy.get(key, sample)
+
+    async def _sample(
+        self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
+    ) -> Completion:
+        request = Request(list(prompt_ids), stop_ids, sampling)
+        self._futures[request] = asyncio.get_running_loop().create_future()
+        self._waiting.append(request)
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        try:
+            return await self._futures[request]
+        finally:
+            del self._futures[request]
+            request.done = True  # if it was cancelled, the decoder lets it go at its next step
+
+    async def _drive(self) -> None:
+        while self._futures:
+            try:
+                for request in self._step():
+                    self._resolve(request)
+            except Exception as error:
+                self._fail_all(Outage(f"sampling failed: {type(error).__name__}: {error}"))
+            await asyncio.sleep(0)
+
+    @torch.inference_mode()
+    def _step(self) -> list[Request]:
+        if self._decoder is None or self._version != self._model.version:
+            self._start_afresh()
+        assert self._decoder
+        self._waiting = [request for request in self._waiting if not request.done]
+        return self._decoder.step(self._waiting)
+
+    def _start_afresh(self) -> None:
+        """A new decoder. Turns under way begin again, so that each has one weights version."""
+        self._decoder, self._version = None, self._model.version
+        self._waiting = [request for request in self._futures if not request.done]
+        for request in self._waiting:
+            request.token_ids, request.logprobs = [], []
+        with self._model.autocast():
+            like = probe_attention(self._model.network)
+        if like:
+            self._decoder = ContinuousDecoder(self._model, like, self._max_sequences, self._memory)
+        else:
+            self._decoder = PaddedDecoder(self._model, self._max_sequences)
+
+    def _resolve(self, request: Request) -> None:
+        future = self._futures.get(request)
+        if future and not future.done():
+            future.set_result(Completion(request.token_ids, request.logprobs, self._version))
+
+    def _fail_all(self, outage: Outage) -> None:
+        self._decoder = None
+        for request, future in self._futures.items():
+            request.done = True
+            if not future.done():
+                future.set_exception(outage)

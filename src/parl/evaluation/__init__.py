@@ -1,0 +1,1 @@
+"""Policies side by side: on held-out tasks, and in a trial before training."""

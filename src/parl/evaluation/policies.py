@@ -1,0 +1,86 @@
+"""The policies that an evaluation or a trial sets side by side."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from parl.config.context import RunContext
+from parl.engines.chat.token_chat import EncodedChat
+from parl.errors import ParlError
+from parl.rollout.assembly import serial_of, single_of
+from parl.rollout.engine_pool import EnginePool, codec_of
+from parl.rollout.runner import RolloutRunner
+from parl.swarm.engine import ChatEngine
+from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.scripted import Script, ScriptedEngine
+
+MULTI_CALL = "scripted_multi_call"
+SINGLE_SEARCH = "single_search"
+NAMES = ("trained", "start", "single", "serial", MULTI_CALL, SINGLE_SEARCH)
+
+# Each makes a swarm with empty caches. A model loads only once a policy needs it.
+Policies = Mapping[str, Callable[[], AgentLoop]]
+
+
+def policies_of(
+    run: RunContext, runner: RolloutRunner, engines: EnginePool, temperature: float
+) -> Policies:
+    family, start, load = runner.family, cache(engines.start), cache(engines.trained)
+    own, rival = run.swarm_checkpoint, run.single_checkpoint
+
+    def trained() -> AgentLoop:
+        assert own
+        return runner.delegating(load(own), temperature, gate=engines.gate(run))
+
+    def untrained() -> AgentLoop:
+        return runner.delegating(start(), temperature)
+
+    @cache
+    def check_rival() -> None:
+        if run.folder and run.settings.train.policy == "both":
+            done = run.folder.rival.checkpoints.progress().step
+            if done < run.folder.checkpoints.progress().step:
+                message = "single has had only %d updates, fewer than the swarm: resume the run"
+                logging.getLogger("parl").warning(message, done)
+
+    def single() -> AgentLoop:
+        check_rival()
+        swarm = runner.delegating(load(rival), temperature) if rival else untrained()
+        return single_of(run.settings, swarm)
+
+    def scripted(script: Script) -> AgentLoop:
+        alone = serial_of(untrained())
+        engine: ChatEngine = ScriptedEngine(script)
+        engine = EncodedChat(engine, codec) if (codec := codec_of(start())) else engine
+        return replace(alone, orchestrator=Role(engine, alone.orchestrator.tools))
+
+    def after_one_search() -> AgentLoop:
+        alone = serial_of(untrained())
+        one_turn = alone.budget.model_copy(update={"critical_steps": 1})
+        return replace(alone, orchestrator=replace(alone.orchestrator, tools=()), budget=one_turn)
+
+    policies: dict[str, Callable[[], AgentLoop]] = {"trained": trained} if own else {}
+    policies |= {"start": untrained, "single": single, "serial": lambda: serial_of(untrained())}
+    if script := family.multi_call_script:
+        policies[MULTI_CALL] = lambda: scripted(script)
+    if family.after_one_search:
+        policies[SINGLE_SEARCH] = after_one_search
+    return policies
+
+
+def check_names(names: Sequence[str]) -> None:
+    for name in names:
+        if name not in NAMES:
+            raise ParlError(f"there is no policy {name!r}; choose from {', '.join(NAMES)}")
+
+
+def chosen(policies: Policies, names: Sequence[str]) -> Policies:
+    """Those that are named, or all."""
+    check_names(names)
+    if lacking := [name for name in names if name not in policies]:
+        problem = f"there is no policy {lacking[0]} here, only {', '.join(policies)}"
+        if len(lacking) == len(names):
+            raise ParlError(problem)
+        logging.getLogger("parl").warning(problem)
+    return {name: policy for name, policy in policies.items() if name in (names or policies)}

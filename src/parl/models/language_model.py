@@ -1,0 +1,156 @@
+"""A Hugging Face causal model as a `parl.Model`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers import AutoModelForCausalLM
+
+from parl.core import Model, Weights
+from parl.engines.chat.codec import ChatCodec
+from parl.engines.local.architecture import own_attention, probe_attention, without_wrapper
+from parl.models.heap import release_freed_memory
+from parl.models.packing import Tree
+from parl.models.recompute import recomputing_layers
+from parl.models.tree_attention import TreeAttention
+from parl.runs.checkpoints import damaged
+from parl.swarm.thinking import Thinking
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+
+# About what a Llama layer keeps for its backward pass, for each token and hidden unit.
+_ACTIVATIONS_PER_UNIT = 20
+_MAX_ACTIVATION_BYTES = 256 << 20
+
+
+class LanguageModel(Model):
+    """A network with its tokenizer. `version` changes whenever the weights do."""
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: Any,
+        compute_dtype: torch.dtype,
+        context_length: int,
+        activation_checkpointing: Literal["auto", "on", "off"] = "auto",
+        thinking: Thinking = "auto",
+    ) -> None:
+        super().__init__()
+        self.network = network.eval()
+        self.tokenizer = tokenizer
+        self.codec = ChatCodec(tokenizer, thinking)
+        self.compute_dtype = compute_dtype
+        config = network.config.get_text_config()
+        own_limit = getattr(config, "max_position_embeddings", None) or context_length
+        self.context_length: int = min(context_length, own_limit)
+        self.vocabulary_size: int = config.vocab_size
+        self.shares_prefixes = probe_attention(network) is not None
+        self.activation_checkpointing = activation_checkpointing
+        self._has_plain_head = self._probe_head()
+        self.version = 0
+
+    def train(self, mode: bool = True) -> Self:
+        """Dropout stays off: with it, learning would score tokens differently from sampling."""
+        self.training = mode
+        return self
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        mixed = self.compute_dtype != self.network.dtype
+        dtype = self.compute_dtype if mixed else None
+        return torch.autocast(self.network.device.type, dtype, enabled=mixed)
+
+    def forward(self, **inputs: Any) -> Tensor:
+        """A state for each token, from which `distributions` predicts the next."""
+        with self.autocast():
+            if self._has_plain_head:
+                return self._hidden_states(inputs)
+            logits: Tensor = self.network(**inputs, use_cache=False).logits
+            return logits
+
+    @contextmanager
+    def reading(self, batch: Sequence[Tree]) -> Iterator[Tensor]:
+        """The states of the trees' nodes, end to end. Backpropagate before leaving the block."""
+        device, sizes = self.network.device, [len(tree.ids) for tree in batch]
+        with ExitStack() as stack:
+            if self._recomputes(sum(sizes)):
+                release_freed_memory()
+                stack.enter_context(recomputing_layers(self.network, self.shares_prefixes))
+            if all(tree.is_chain for tree in batch):
+                # Padding comes last, where no real token of a causal model sees it.
+                ids = [tree.ids + [0] * (max(sizes) - len(tree.ids)) for tree in batch]
+                rows = self(input_ids=torch.tensor(ids, device=device))
+                yield torch.cat([row[:size] for row, size in zip(rows, sizes, strict=True)])
+            else:
+                stack.enter_context(own_attention(self.network))
+                depths = [depth for tree in batch for depth in tree.depths]
+                yield self(
+                    input_ids=torch.tensor([[i for t in batch for i in t.ids]], device=device),
+                    position_ids=torch.tensor([depths], device=device),
+                    attend=TreeAttention(depths, device, self.compute_dtype),
+                )[0]
+
+    def distributions(self, states: Tensor, temperature: float) -> Tensor:
+        """The log-probs of the whole vocabulary."""
+        with self.autocast():
+            head = self.network.get_output_embeddings()
+            logits: Tensor = (head(states) if self._has_plain_head else states).float()
+        return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+
+    def _recomputes(self, tokens: int) -> bool:
+        if self.activation_checkpointing != "auto":
+            return self.activation_checkpointing == "on"
+        config = self.network.config.get_text_config()
+        numbers = tokens * config.num_hidden_layers * config.hidden_size * _ACTIVATIONS_PER_UNIT
+        return bool(numbers * self.compute_dtype.itemsize > _MAX_ACTIVATION_BYTES)
+
+    def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
+        states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]
+        return states
+
+    def _probe_head(self) -> bool:
+        """Whether the logits are the head's output as it is. Some models scale or cap it."""
+        inputs = {"input_ids": torch.arange(8, device=self.network.device)[None]}
+        with torch.no_grad(), self.autocast():
+            logits = self.network(**inputs, use_cache=False).logits
+            try:
+                plain = self.network.get_output_embeddings()(self._hidden_states(inputs))
+            except RuntimeError:  # the states are projected or cast on their way to the head
+                return False
+        return torch.equal(plain.float(), logits.float())
+
+    def set_weights(self, weights: Weights) -> None:
+        super().set_weights(weights)
+        self.version += 1
+
+    def sync_weights_to(self, target_model: Model, decay: float = 0.0) -> None:
+        super().sync_weights_to(target_model, decay)
+        assert isinstance(target_model, LanguageModel)
+        target_model.version += 1
+
+    def save_pretrained(self, directory: Path, **options: Any) -> None:
+        # Left to decide on the embeddings, peft asks the model's hub at every checkpoint.
+        if hasattr(self.network, "active_peft_config"):
+            options["save_embedding_layers"] = False
+        self.network.save_pretrained(directory, **options)
+        self.tokenizer.save_pretrained(directory)
+
+    def load_checkpoint(self, directory: Path) -> None:
+        """Take the weights that `save_pretrained` wrote from a model built like this one."""
+        try:
+            if hasattr(self.network, "active_peft_config"):
+                from peft import set_peft_model_state_dict
+
+                set_peft_model_state_dict(self.network, load_file(directory / ADAPTER_WEIGHTS))
+            else:
+                saved = AutoModelForCausalLM.from_pretrained(
+                    directory, dtype=self.network.dtype, use_safetensors=True
+                )
+                self.network.load_state_dict(saved.state_dict())
+        except (OSError, ValueError, SafetensorError) as error:
+            raise damaged(directory, error) from None
+        self.version += 1

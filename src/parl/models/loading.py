@@ -1,0 +1,175 @@
+"""Finding a model, and choosing its device and dtype."""
+
+import copy
+import json
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
+from transformers.utils.logging import disable_progress_bar
+
+from parl.config.builtin import STARTER_PATH
+from parl.config.settings import STARTER, ModelSettings
+from parl.device import choose_device
+from parl.errors import ParlError
+from parl.files.model_config import refuse_kernels
+from parl.models.language_model import ADAPTER_WEIGHTS, LanguageModel
+from parl.models.onednn import use_onednn, widen_frozen
+from parl.swarm.thinking import Thinking
+
+_ADAPTER_CONFIG = "adapter_config.json"
+_LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    if name == "auto":
+        # Whatever the checkpoint says: on most CPUs bfloat16 is emulated, and far slower.
+        is_fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if is_fast else torch.float32
+    return {"float32": torch.float32, "bfloat16": torch.bfloat16}[name]
+
+
+class Loader:
+    """Models that rest on the same frozen weights share one copy of them.
+
+    Each has layers and an adapter of its own around those weights, so nothing is ever switched.
+    Only safetensors are read, and no code that comes with a model is run.
+    """
+
+    def __init__(self, settings: ModelSettings) -> None:
+        disable_progress_bar()  # its bars for loading and saving would tear ours
+        self._settings = settings
+        self._device = choose_device(settings.device)
+        self._dtype = choose_dtype(settings.dtype, self._device)
+        self._bases: dict[str, Any] = {}
+
+    def frozen(self, name: str, thinking: Thinking = "auto") -> LanguageModel:
+        network, tokenizer = self._load(name, shared=True)
+        return self.place(network.requires_grad_(False), tokenizer, thinking)
+
+    def policy(self, name: str, seed: int) -> LanguageModel:
+        """A model ready to learn, fully or through a LoRA adapter."""
+        rank = self._settings.lora_rank
+        network, tokenizer = self._load(name, shared=bool(rank))
+        if rank:
+            network = _with_adapter(network, rank, seed)
+        else:
+            network = network.merge_and_unload() if _has_adapter(network) else network
+            network.requires_grad_(True)
+        model = self.place(network, tokenizer, self._settings.thinking)
+        if not model.shares_prefixes:
+            logging.getLogger("parl").warning(
+                "%s models cannot take a tree mask, so sampling and learning fall back to padded "
+                "batches, which compute shared prefixes again and are slower",
+                network.config.model_type,
+            )
+        return model
+
+    def place(self, network: Any, tokenizer: Any, thinking: Thinking = "auto") -> LanguageModel:
+        use_onednn(network.to(self._device))
+        if _has_adapter(network):
+            from parl.models.fused_lora import fuse_lora
+
+            fuse_lora(network)
+        limits = self._settings.context_length, self._settings.activation_checkpointing
+        return LanguageModel(network, tokenizer, self._dtype, *limits, thinking)
+
+    def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
+        # Weights that learn stay in float32: bfloat16 would round small updates away.
+        return _load(name, self._around if shared else partial(_read_network, dtype=torch.float32))
+
+    def _around(self, base: str) -> Any:
+        """New layers around the one copy of the base's weights."""
+        if base not in self._bases:
+            self._bases[base] = self._read_frozen(base).requires_grad_(False).to(self._device)
+        weights = {id(weight): weight for weight in self._bases[base].parameters()}
+        return copy.deepcopy(self._bases[base], memo=weights)
+
+    def _read_frozen(self, name: str) -> Any:
+        if self._device.type == "cpu" and self._dtype == torch.float32:
+            network = _read_network(name, "auto")
+            # A buffer that was computed in the checkpoint's dtype has been rounded for good.
+            if all(b.dtype == torch.float32 for b in network.buffers() if b.is_floating_point()):
+                widen_frozen(network)
+                network.config.dtype = torch.float32
+                return network
+        return _read_network(name, self._dtype)
+
+
+def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, Any]:
+    """A plain network on the CPU, with any adapter folded into it, and its tokenizer.
+
+    An adapter names its base by a path that a moved run no longer has, so `start` says it anew.
+    """
+    disable_progress_bar()
+    is_base = start and _is_adapter(name) and not _is_adapter(start)
+    network, tokenizer = _load(name, lambda base: _read_network(start if is_base else base, dtype))
+    return network.float().merge_and_unload() if _has_adapter(network) else network, tokenizer
+
+
+def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
+    source = base = str(STARTER_PATH) if name == STARTER else name
+    try:
+        if is_adapter := _is_adapter(source):
+            base = json.loads((Path(source) / _ADAPTER_CONFIG).read_bytes())[
+                "base_model_name_or_path"
+            ]
+        network = read_base(base)
+        if is_adapter:
+            from peft import PeftModel
+
+            if not (Path(source) / ADAPTER_WEIGHTS).exists():
+                raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
+            network = PeftModel.from_pretrained(network, source, is_trainable=True)
+        has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
+        tokenizer = AutoTokenizer.from_pretrained(
+            source if has_tokenizer else base, trust_remote_code=False
+        )
+    except _LOADING_ERRORS as error:
+        raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
+    return network, tokenizer
+
+
+def _read_network(name: str, dtype: torch.dtype | str) -> Any:
+    refuse_kernels(PreTrainedConfig.get_config_dict(name)[0], name)
+    return AutoModelForCausalLM.from_pretrained(
+        name, dtype=dtype, use_safetensors=True, trust_remote_code=False
+    )
+
+
+def _is_adapter(name: str) -> bool:
+    return (Path(name) / _ADAPTER_CONFIG).exists()
+
+
+def _has_adapter(network: Any) -> bool:
+    return hasattr(network, "active_peft_config")
+
+
+def _with_adapter(network: Any, rank: int, seed: int) -> Any:
+    """An adapter that is already there goes on learning, so that its base stays the original."""
+    from peft import LoraConfig, get_peft_model
+    from transformers.pytorch_utils import Conv1D
+
+    if _has_adapter(network):
+        if (own_rank := getattr(network.active_peft_config, "r", None)) != rank:
+            raise ParlError(f"model.lora_rank is {rank}, but the model's adapter has {own_rank}")
+        return network
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return get_peft_model(network, config)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,80 @@
+"""Sequences packed into prefix trees, so that the tokens they share are computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from parl.models.sequences import TokenSequence
+
+# A branch that shares less than this of its length starts a new tree, which keeps groups whole.
+_MIN_SHARED = 1 / 9
+
+
+class Target(NamedTuple):
+    """A token with loss, and the node at which it is predicted: the one before it."""
+
+    node: int
+    token: int
+    sampler_logprob: float
+    advantage: float
+
+
+@dataclass
+class Tree:
+    """Nodes in depth-first order, so that a node's descendants directly follow it."""
+
+    ids: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+
+    @property
+    def is_chain(self) -> bool:
+        return self.depths[-1] == len(self.depths) - 1
+
+
+def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool) -> list[Tree]:
+    """A tree with branches has at most `max_tokens` nodes, which bounds its mask.
+
+    A longer sequence, and without `branch` every sequence, is a chain and needs no mask.
+    """
+    trees: list[Tree] = []
+    previous: list[int] = []
+    path: list[int] = []  # the nodes of `previous`
+    # Sorted, each sequence shares most with the one before. Nothing after the last target matters.
+    needed = [(each.ids[: each.targets[-1]], each) for each in sequences if each.targets]
+    for ids, sequence in sorted(needed, key=lambda pair: pair[0]):
+        shared = _shared_length(previous, ids)
+        new = len(ids) - shared
+        fits = bool(trees) and len(trees[-1].ids) + new <= max_tokens
+        extends_chain = bool(trees) and shared == len(previous) and trees[-1].is_chain
+        if not (extends_chain or (branch and fits and shared >= _MIN_SHARED * len(ids))):
+            trees.append(Tree())
+            shared, new = 0, len(ids)
+        tree = trees[-1]
+        path[shared:] = range(len(tree.ids), len(tree.ids) + new)
+        tree.ids += ids[shared:]
+        tree.depths += range(shared, len(ids))
+        logprobs = sequence.sampler_logprobs or [0.0] * len(sequence.targets)
+        tree.targets += (
+            Target(path[target - 1], sequence.ids[target], logprob, sequence.advantage)
+            for target, logprob in zip(sequence.targets, logprobs, strict=True)
+        )
+        previous = ids
+    return trees
+
+
+def microbatches(trees: Sequence[Tree], max_tokens: int) -> Iterator[list[Tree]]:
+    """Trees of similar size, at most `max_tokens` once padded; a larger one goes alone."""
+    batch: list[Tree] = []
+    for tree in sorted(trees, key=lambda tree: -len(tree.ids)):
+        if batch and (len(batch) + 1) * len(batch[0].ids) > max_tokens:
+            yield batch
+            batch = []
+        batch.append(tree)
+    if batch:
+        yield batch
+
+
+def _shared_length(one: list[int], other: list[int]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))

@@ -1,0 +1,1 @@
+"""From settings to scored episodes, for training, evaluation, asking and serving."""

@@ -1,0 +1,103 @@
+"""Answering single questions with a trained run, an untrained model or an endpoint."""
+
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from parl.config.context import RunContext
+from parl.episode import Episode, StopReason, Transcript
+from parl.errors import ParlError
+from parl.files import atomic
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.family import family_of
+from parl.rollout.runner import RolloutRunner
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.unfinished import finished_rows, missing_items
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`answer` is None if the episode stopped before giving one. `trace` is its file.
+
+    `missing` names the items that a budget or a failure left without a reply. If the episode was
+    stopped, `finished` has the rows that were done by then.
+    """
+
+    answer: str | None
+    critical_steps: int
+    total_steps: int
+    subagents: int
+    stop_reason: str
+    trace: Path | None
+    transcript: Transcript = field(repr=False)
+    modelled_seconds: float = 0.0
+    finished: str = ""
+    missing: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, top: Transcript, trace: Path | None = None) -> Self:
+        counts = top.critical_steps, top.total_steps, len(top.descendants)
+        finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
+        more = top.modelled_seconds, finished, tuple(missing_items(top))
+        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more)
+
+    @property
+    def text(self) -> str:
+        """The most that can be shown: the answer, or the finished rows if those say more."""
+        return max(self.answer or "", self.finished, key=len)
+
+    @property
+    def notice(self) -> str:
+        return f"Missing: {'; '.join(self.missing)}" if self.missing else ""
+
+
+class Answerer:
+    """Loads the models and the tools once. The run's task files and score are not needed."""
+
+    def __init__(self, run: RunContext, engines: EnginePool) -> None:
+        settings = run.settings
+        family = family_of(run, with_tasks=False)
+        checkpoint = run.checkpoint
+        self._runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
+        self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
+        self._gate = engines.gate(run)
+        self._traces = (run.home.path if run.home else Path("runs")) / "answers"
+
+    def answer(
+        self,
+        question: str,
+        trace: Path | None = None,
+        watch: Callable[[Transcript], None] = lambda transcript: None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Answer:
+        """The trace is saved however the episode ends, Ctrl-C included."""
+        check_question(question)
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        trace = trace or self._traces / f"{name}.jsonl"
+        trace.parent.mkdir(parents=True, exist_ok=True)
+        settings = self._runner.settings
+        swarm = self._runner.swarm(self._factory, settings.eval.temperature, gate=self._gate)
+        started: list[Transcript] = []
+
+        def keep(transcript: Transcript) -> None:
+            started.append(transcript)
+            watch(transcript)
+
+        try:
+            top = run_to_end(swarm.run(question, settings.seed, keep, context))
+        finally:
+            for transcript in started:
+                atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")
+        if top.error:
+            raise ParlError(f"{top.error}; the trace is in {trace}")
+        return Answer.of(top, trace)
+
+
+def check_question(question: str) -> None:
+    if not question.strip():
+        raise ParlError("the question is empty")
+    if question.encode(errors="replace").decode() != question:
+        raise ParlError("the question is not UTF-8 text")

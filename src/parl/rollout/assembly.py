@@ -1,0 +1,94 @@
+"""The one place where settings become a swarm, or the single agent that it is compared with."""
+
+from dataclasses import replace
+from typing import cast
+
+from parl.config.settings import Settings
+from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, SUBAGENT_PROMPT
+from parl.swarm.engine import ChatEngine
+from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.memory import MemoryGate, admit_all
+from parl.swarm.notebook import Waves
+from parl.swarm.tools import Tool
+from parl.tasks.family import TaskFamily
+
+
+def assemble(
+    settings: Settings,
+    family: TaskFamily,
+    engine: ChatEngine,
+    subagent_engine: ChatEngine | None = None,
+    *,
+    temperature: float = 0.0,
+    subagent_temperature: float = 0.0,
+    trainable: bool = False,
+    gate: MemoryGate | None = None,
+) -> AgentLoop:
+    """An orchestrator with its sub-agents, which without their own engine share its policy.
+
+    `gate` is a learned one. A shared memory without it admits everything.
+    """
+    limit = family.calls_per_turn
+    top = Role(engine, family.tools, temperature, limit, trainable)
+    subagent = replace(top, tools=family.subagent_tools)
+    if subagent_engine:
+        subagent = Role(subagent_engine, family.subagent_tools, subagent_temperature, limit)
+    offered = [DELEGATION_TOOLS[name] for name in settings.delegation_tools]
+    if ASSIGN_EACH in offered:  # it can then do all that its rival can
+        top = replace(top, waves=_waves(settings), drops_results=True)
+    return AgentLoop(
+        top,
+        subagent,
+        settings.budget,
+        family.system_prompt,
+        None if settings.memory.admit == "none" else gate or admit_all,
+        offered,
+        settings.delegation.subagent_prompt or SUBAGENT_PROMPT,
+        settings.latency,
+    )
+
+
+def orchestrator_tools(settings: Settings, family: TaskFamily) -> list[Tool]:
+    """All that the policy under training is offered, the built-in ones too."""
+    return trained_policy(settings, assemble(settings, family, cast(ChatEngine, None))).tools
+
+
+def trained_policy(settings: Settings, swarm: AgentLoop) -> AgentLoop:
+    """The policy that the settings train: the swarm, or its rival."""
+    return single_of(settings, swarm) if settings.train.policy == "single" else swarm
+
+
+def single_of(settings: Settings, swarm: AgentLoop) -> AgentLoop:
+    """The orchestrator alone at its strongest: any number of calls a turn, a managed context."""
+    alone = serial_of(swarm)
+    role = replace(
+        alone.orchestrator, calls_per_turn=None, waves=_waves(settings), drops_results=True
+    )
+    # With a context that never fills, a loop needs another end: all that the swarm may write.
+    limits = swarm.budget.model_dump(include={"tokens", "modelled_seconds"})
+    return replace(alone, orchestrator=role, budget=alone.budget.model_copy(update=limits))
+
+
+def serial_of(swarm: AgentLoop) -> AgentLoop:
+    """The orchestrator alone, with the sub-agents' tools as well, or it could not do their work.
+
+    It has as many steps as the whole swarm could take: enough for any task, and an end to loops.
+    """
+    budget, top = swarm.budget, swarm.orchestrator
+    steps = budget.critical_steps + budget.subagents * budget.subagent_steps
+    theirs = swarm.subagent.tools if swarm.subagent else ()
+    tools = list({tool.name: tool for tool in (*top.tools, *theirs)}.values())
+    return replace(
+        swarm,
+        orchestrator=replace(top, tools=tools, waves=None, drops_results=False),
+        subagent=None,
+        budget=budget.lifted().model_copy(update={"critical_steps": steps}),
+        gate=None,
+    )
+
+
+def _waves(settings: Settings) -> Waves | None:
+    single = settings.single
+    is_offered = ASSIGN_EACH.name in settings.delegation_tools
+    has_notes = is_offered if single.notes == "auto" else single.notes == "on"
+    return Waves(single.wave, single.kept_turns) if has_notes else None

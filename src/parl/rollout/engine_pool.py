@@ -1,0 +1,181 @@
+"""The engine behind each role: a model in this process, a chat endpoint or a token server."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from parl.config.context import RunContext
+from parl.config.settings import AgentSettings, Settings
+from parl.config.start import own_copy, start_model
+from parl.engines.chat.codec import ChatCodec
+from parl.engines.chat.token_chat import TokenChat
+from parl.engines.function import FunctionClient
+from parl.engines.http.chat_endpoint import ChatEndpoint
+from parl.engines.http.client import HttpClient
+from parl.engines.http.server_engine import ServerEngine, SyncedServerEngine, WeightSync
+from parl.engines.http.token_servers import Sglang, TokenServer, Vllm
+from parl.runs.folder import RunFolder
+from parl.spending.accounts import Accounts, MeteredChat, TokenMeter
+from parl.swarm.engine import ChatEngine, Completion
+from parl.swarm.event_loop import run_to_end
+from parl.swarm.memory import MemoryGate
+from parl.swarm.single_flight import SingleFlight
+from parl.swarm.tools import name_of
+from parl.tasks.naming import PYTHON, resolve_function
+
+if TYPE_CHECKING:
+    from parl.models.language_model import LanguageModel
+    from parl.models.loading import Loader
+
+# Gives the engine for one rollout. A local one is new each time, so that a rollout never depends
+# on what ran before it.
+EngineFactory = Callable[[], ChatEngine]
+_REUSED_REPLIES = 100_000
+
+
+def local_factory(
+    model: "LanguageModel", settings: Settings, reuses: bool = False
+) -> EngineFactory:
+    """With `reuses`, a greedy reply is remembered from one rollout to the next."""
+    from parl.engines.local.engine import LocalEngine
+
+    limits = settings.sampler.max_sequences, settings.sampler.cache_mb
+    replies: SingleFlight[Completion] | None = SingleFlight(_REUSED_REPLIES) if reuses else None
+    return lambda: TokenChat(LocalEngine(model, *limits, replies), model.codec)
+
+
+def codec_of(factory: EngineFactory) -> ChatCodec | None:
+    engine = factory()
+    return engine.codec if isinstance(engine, TokenChat) else None
+
+
+class EnginePool:
+    """Holds a run's models and connections. With endpoints alone, torch is never loaded."""
+
+    def __init__(self, settings: Settings, folder: RunFolder | None, accounts: Accounts) -> None:
+        self._accounts = accounts
+        self._settings = settings
+        self._folder = folder
+        self._clients: dict[tuple[str, str], HttpClient] = {}
+        self._functions: dict[str, FunctionClient] = {}
+        self._to_close = AsyncExitStack()
+
+    @classmethod
+    def of(cls, run: RunContext) -> Self:
+        return cls(run.settings, run.folder, run.accounts)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        run_to_end(self.close())
+
+    async def close(self) -> None:
+        await self._to_close.aclose()
+
+    @cached_property
+    def loader(self) -> "Loader":
+        from parl.models.loading import Loader
+
+        return Loader(self._settings.model)
+
+    def start(self) -> EngineFactory:
+        """The orchestrator before RL."""
+        return self.frozen(AgentSettings(thinking=self._settings.model.thinking))
+
+    def trained(self, checkpoint: Path) -> EngineFactory:
+        model = self.new_policy()
+        model.load_checkpoint(checkpoint)
+        return local_factory(model, self._settings)
+
+    def gate(self, run: RunContext) -> MemoryGate | None:
+        """The gate on the shared memory, if the checkpoint has learned one."""
+        if not (run.checkpoint and self._settings.memory.admit == "learned"):
+            return None
+        from parl.models.memory_gate import LearnedGate
+
+        gate = LearnedGate(self._settings.memory)
+        gate.load_checkpoint(run.checkpoint)
+        return gate.predict
+
+    def frozen(self, agent: AgentSettings, reuses: bool = False) -> EngineFactory:
+        """An agent that names no model is the one that RL starts from."""
+        main = self._settings.model
+        if agent.endpoint:
+            return self._endpoint(agent)
+        if main.endpoint and not agent.model:
+            shared = main.model_dump(
+                include={"endpoint", "api_key_env", "input_price", "output_price"}
+            )
+            return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
+        name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
+        return local_factory(self.loader.frozen(name, agent.thinking), self._settings, reuses)
+
+    def start_model(self) -> "LanguageModel":
+        return self.loader.frozen(start_model(self._settings, self._folder))
+
+    def new_policy(self) -> "LanguageModel":
+        return self.loader.policy(start_model(self._settings, self._folder), self._settings.seed)
+
+    def learning(self, model: "LanguageModel") -> EngineFactory:
+        """The policy during training, which may sample on a server."""
+        if self._settings.sampler.server == "local":
+            return local_factory(model, self._settings)
+        engine = SyncedServerEngine(model, self.weight_sync())
+        return lambda: TokenChat(engine, model.codec)
+
+    def served(self, agent: AgentSettings, api: str, codec: ChatCodec) -> EngineFactory:
+        """Frozen weights on vLLM or SGLang, which are sent token ids as in training."""
+        client = self._client(agent.endpoint.removesuffix("/v1"), agent.api_key_env)
+        server: TokenServer = Sglang(client, with_adapter=False)
+        if api == "vllm":
+            server = Vllm(client, temperature=1)
+            server.adapter = agent.model
+        chat = TokenChat(ServerEngine(server, self._settings.model.context_length), codec)
+        engine = MeteredChat(chat, meter) if (meter := self._meter(agent)) else chat
+        return lambda: engine
+
+    def token_server(self) -> TokenServer:
+        """The server on which the policy samples while it learns."""
+        settings, sampler = self._settings, self._settings.sampler
+        url = sampler.endpoint.rstrip("/").removesuffix("/v1")
+        client = self._client(url, sampler.api_key_env, sampler.max_sequences)
+        if sampler.server == "vllm":
+            return Vllm(client, settings.train.temperature)
+        return Sglang(client, with_adapter=bool(settings.model.lora_rank))
+
+    def weight_sync(self) -> WeightSync:
+        assert self._folder
+        weight_sync = WeightSync(self.token_server(), self._folder.path / "served")
+        self._to_close.push_async_callback(weight_sync.close)
+        return weight_sync
+
+    def _endpoint(self, agent: AgentSettings) -> EngineFactory:
+        client = self.chat_client(agent.endpoint, agent.api_key_env)
+        engine = ChatEndpoint(client, agent.model, agent.thinking, self._meter(agent))
+        return lambda: engine
+
+    def _meter(self, agent: AgentSettings) -> TokenMeter | None:
+        prices = agent.input_price, agent.output_price
+        return TokenMeter(self._accounts.ledger, agent.model, *prices) if any(prices) else None
+
+    def chat_client(self, endpoint: str, key_variable: str) -> HttpClient | FunctionClient:
+        if not endpoint.startswith(PYTHON):
+            return self._client(endpoint, key_variable)
+        if endpoint not in self._functions:
+            function = resolve_function("endpoint", endpoint.removeprefix(PYTHON), {})
+            limits = self._settings.endpoints.concurrency, self._settings.endpoints.seconds
+            self._functions[endpoint] = FunctionClient(name_of(function), function, *limits)
+        return self._functions[endpoint]
+
+    def _client(self, url: str, key_variable: str, concurrency: int = 0) -> HttpClient:
+        """Roles that use the same server share its limit."""
+        limits, key = self._settings.endpoints, (url.rstrip("/"), key_variable)
+        if key not in self._clients:
+            self._clients[key] = HttpClient(
+                *key, concurrency or limits.concurrency, limits.retries, limits.seconds
+            )
+            self._to_close.push_async_callback(self._clients[key].close)
+        return self._clients[key]

@@ -1,0 +1,56 @@
+"""A run's task family, with its paid tools behind the accounts, and its judge."""
+
+from dataclasses import replace
+
+from parl.config.context import RunContext
+from parl.corpus.documents import Document
+from parl.errors import ParlError
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.judge import Judge
+from parl.spending.tools import with_paid_tools
+from parl.tasks.assembly import load_family, load_score
+from parl.tasks.family import TaskFamily
+from parl.tasks.grading import Score
+from parl.tasks.settings import TaskSettings
+
+
+def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
+    """Without its tasks, a run's task files and score are not needed."""
+    settings, is_judged = run.settings, bool(run.settings.judge.endpoint)
+    if run.lacks_a_corpus:
+        raise ParlError("this swarm reads documents: name them with --corpus PATH")
+    tasks = (
+        settings.tasks if with_tasks else TaskSettings(system_prompt=settings.tasks.system_prompt)
+    )
+    family = load_family(
+        settings.task_family, tasks, settings.tools, run.given, is_judged, settings.single.wave
+    )
+    tools, delegated = with_paid_tools(
+        [family.tools, family.subagent_tools], settings.tool, run.accounts
+    )
+    family = replace(family, tools=tools, subagent_tools=delegated)
+    judge = own_score(run) if is_judged and with_tasks else None
+    return replace(family, score=judge or family.score)
+
+
+def outline_of(run: RunContext) -> TaskFamily:
+    """For its prompt and its tools' descriptions, which do not depend on the documents."""
+    if not run.lacks_a_corpus:
+        return family_of(run, with_tasks=False)
+    from parl.corpus.tools import Corpus
+
+    settings = run.settings
+    tools = Corpus([Document("", "", "placeholder")], 1, 100, 100, settings.tools.search).tools
+    prompt = TaskSettings(system_prompt=settings.tasks.system_prompt)
+    family = load_family(settings.task_family, prompt, settings.tools, run.given)
+    own, theirs = [*family.tools, *tools], [*family.subagent_tools, *tools]
+    return replace(family, tools=own, subagent_tools=theirs)
+
+
+def own_score(run: RunContext) -> Score | None:
+    """The judge or the user's function, if there is either."""
+    settings = run.settings
+    if settings.judge.endpoint:
+        engine = EnginePool(settings, None, run.accounts).frozen(settings.judge)()
+        return Judge(settings.judge, engine, run.accounts.cache)
+    return load_score(settings.tasks.score, run.given) if settings.tasks.score else None

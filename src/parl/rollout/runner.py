@@ -1,0 +1,132 @@
+"""Running a swarm on many tasks at once, and scoring what it answers."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from parl.config.settings import AgentSettings, Settings
+from parl.episode import Call, Episode, StopReason, Transcript
+from parl.errors import ParlError
+from parl.models.heap import release_freed_memory
+from parl.rollout.assembly import assemble, trained_policy
+from parl.rollout.engine_pool import EngineFactory
+from parl.swarm.event_loop import gather, run_to_end
+from parl.swarm.loop import AgentLoop
+from parl.swarm.memory import MemoryGate
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import Task, TaskFamily
+from parl.tasks.grading import grade_episode
+
+_NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
+
+
+@dataclass(frozen=True)
+class RolloutRunner:
+    """Runs and scores episodes. All policies meet the same tasks, sub-agents and limits in it."""
+
+    family: TaskFamily
+    subagent: EngineFactory
+    settings: Settings
+    subagent_temperature: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        family: TaskFamily,
+        subagent: AgentSettings,
+        load: Callable[[AgentSettings], EngineFactory],
+    ) -> Self:
+        return cls(family, load(subagent), settings, subagent.temperature)
+
+    def swarm(
+        self,
+        factory: EngineFactory,
+        temperature: float,
+        trainable: bool = False,
+        gate: MemoryGate | None = None,
+    ) -> AgentLoop:
+        """The policy that the settings train: the swarm, or its rival."""
+        return trained_policy(self.settings, self.delegating(factory, temperature, trainable, gate))
+
+    def delegating(
+        self,
+        factory: EngineFactory,
+        temperature: float,
+        trainable: bool = False,
+        gate: MemoryGate | None = None,
+    ) -> AgentLoop:
+        return assemble(
+            self.settings,
+            self.family,
+            factory(),
+            None if self.settings.subagent.shares_policy else self.subagent(),
+            temperature=temperature,
+            subagent_temperature=self.subagent_temperature,
+            trainable=trainable,
+            gate=gate,
+        )
+
+    def roll_out(
+        self,
+        swarm: AgentLoop,
+        tasks: Sequence[Task],
+        seed: int,
+        on_episode: Callable[[Episode], None] = lambda episode: None,
+    ) -> list[Episode]:
+        """An episode for each task, in order. A task may be listed many times."""
+        room = asyncio.Semaphore(self.settings.sampler.max_sequences)
+
+        async def run_one(index: int, task: Task) -> Episode:
+            episode = await self.run_episode(swarm, task, derive_seed(seed, index), room)
+            on_episode(episode)
+            return episode
+
+        release_freed_memory()
+        episodes = run_to_end(gather(run_one(*pair) for pair in enumerate(tasks)))
+        check_not_down(episodes)
+        return episodes
+
+    async def run_episode(
+        self, swarm: AgentLoop, task: Task, seed: int, room: asyncio.Semaphore
+    ) -> Episode:
+        async with room:  # an episode's clock starts only once the sampler has room for it
+            orchestrator = await swarm.run(task.question, seed, None, self.family.context_of(task))
+        episode = _episode(task, orchestrator, swarm.budget.critical_steps)
+        if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
+            await grade_episode(self.family.score, task, episode)
+        else:
+            episode.unscored_because = orchestrator.error
+        return episode
+
+
+def _episode(task: Task, orchestrator: Transcript, step_budget: int) -> Episode:
+    return Episode(
+        task.id,
+        task.kind,
+        orchestrator,
+        step_budget=step_budget,
+        best_critical_steps=task.best_critical_steps,
+        width=task.width,
+        splittable=task.splittable,
+    )
+
+
+def check_not_down(episodes: Sequence[Episode]) -> None:
+    if all(episode.score is None for episode in episodes):
+        raise ParlError(f"no episode could be scored: {episodes[0].unscored_because}")
+    # Going on would silently train and measure only the episodes that do without what is down.
+    subagents = [agent for episode in episodes for agent in episode.orchestrator.descendants]
+    down = [agent for agent in subagents if agent.stop_reason is StopReason.OUTAGE]
+    if down and not any(agent.turns for agent in subagents):
+        raise ParlError(f"no sub-agent could be reached: {down[0].error}")
+    agents = [*(episode.orchestrator for episode in episodes), *subagents]
+    down = [agent for agent in agents if agent.stop_reason is StopReason.OUTAGE]
+    failures = [agent.error for agent in down if any(call.failed for call in _tool_calls(agent))]
+    if failures and all(call.failed for agent in agents for call in _tool_calls(agent)):
+        raise ParlError(f"no tool call succeeded: {failures[0]}")
+
+
+def _tool_calls(agent: Transcript) -> list[Call]:
+    return [call for call in agent.parts if not call.is_delegation]

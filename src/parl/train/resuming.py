@@ -1,0 +1,26 @@
+"""What the warm start and RL share: claiming the folder and resuming."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from parl.config.context import RunContext
+from parl.runs.checkpoints import Progress
+from parl.runs.folder import RunFolder
+
+
+@contextmanager
+def claimed(run: RunContext, command: str) -> Iterator[RunFolder]:
+    with run.out.claim(command, run.resume, run.overrides):
+        run.out.write_config(run.settings.model_dump())
+        yield run.out
+
+
+def pick_up(folder: RunFolder, load: Callable[[Path], None], keep: int) -> Progress:
+    """Go back to the last checkpoint, which `load` is given, or to the start."""
+    progress = folder.checkpoints.progress()
+    if folder.checkpoints.steps():
+        load(folder.checkpoints.find("last"))
+    folder.checkpoints.tidy(keep)
+    folder.rewind(progress.step)
+    return progress

@@ -1,0 +1,1 @@
+"""The warm start: supervised fine-tuning on demonstrations."""

@@ -1,0 +1,102 @@
+"""Demonstrations from a teacher endpoint: those of its episodes that succeeded."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from parl.config.context import RunContext
+from parl.config.settings import Settings
+from parl.episode import Episode, StopReason, Transcript
+from parl.errors import ParlError
+from parl.rollout.assembly import orchestrator_tools
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.runner import RolloutRunner
+from parl.swarm.call_format import before_calls, write_call
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import TaskFamily
+from parl.train.sft.examples import SFTDataset, SFTExample
+
+
+def collect(
+    run: RunContext, family: TaskFamily, on_progress: Callable[[int], None]
+) -> list[Episode]:
+    """The teacher plays both roles. Its episodes are kept on disk, so none is paid for twice."""
+    settings, path = run.settings, run.out.teacher
+    teacher, episodes = settings.teacher, _read_kept(path)
+
+    def keep(episode: Episode) -> None:
+        if not episode.orchestrator.error:  # after an outage, another is asked for
+            with path.open("a", encoding="utf-8") as file:
+                file.write(episode.to_json() + "\n")
+            episodes.append(episode)
+            on_progress(len(episodes))
+
+    with EnginePool(settings, None, run.accounts) as engines:
+        runner = RolloutRunner.of(settings, family, teacher, engines.frozen)
+        on_progress(len(episodes))
+        while (done := len(episodes)) < teacher.episodes:
+            numbers = range(done, min(done + settings.endpoints.concurrency, teacher.episodes))
+            rngs = (Random(derive_seed(settings.seed, "teacher", number)) for number in numbers)
+            tasks = [family.training_task(rng, 1.0) for rng in rngs]
+            swarm = runner.swarm(runner.subagent, teacher.temperature)
+            runner.roll_out(
+                swarm, tasks, derive_seed(settings.seed, "teacher episodes", done), keep
+            )
+    return episodes[: teacher.episodes]
+
+
+def successful_examples(
+    episodes: list[Episode], family: TaskFamily, settings: Settings
+) -> list[list[SFTExample]]:
+    """For each episode that scored enough, the conversations of its agents that finished."""
+    min_score, tools_offered = settings.teacher.min_score, orchestrator_tools(settings, family)
+    examples = [
+        [
+            SFTExample(_in_own_format(agent), tools)
+            for agent, tools in [
+                (episode.orchestrator, tools_offered),
+                *((agent, family.subagent_tools) for agent in episode.orchestrator.descendants),
+            ]
+            if agent.stop_reason is StopReason.ANSWERED
+        ]
+        for episode in episodes
+        if episode.score is not None and episode.score >= min_score
+    ]
+    if not any(examples):
+        best = max(episode.score or 0.0 for episode in episodes)
+        raise ParlError(
+            f"none of the teacher's {len(episodes)} episodes scored {min_score:g} (the best: "
+            f"{best:.2f}); add --resume with a lower teacher.min_score or more teacher.episodes"
+        )
+    return list(filter(None, examples))
+
+
+def dataset_of(episodes: list[list[SFTExample]]) -> SFTDataset:
+    def draw(rng: Random, count: int, progress: float) -> list[SFTExample]:
+        chosen = rng.sample(episodes, min(count, len(episodes)))
+        return [example for episode in chosen for example in episode]
+
+    return draw
+
+
+def _in_own_format(agent: Transcript) -> Transcript:
+    turns = []
+    for turn in agent.turns:
+        calls = [write_call(call.name, **call.arguments) for call in turn.calls]
+        text = "\n".join(filter(None, [before_calls(turn.text).strip(), *calls]))
+        turns.append(replace(turn, text=text, reasoning=""))
+    return replace(agent, turns=turns)
+
+
+def _read_kept(path: Path) -> list[Episode]:
+    if not path.exists():
+        return []
+    data = path.read_bytes()
+    whole = data[: data.rfind(b"\n") + 1]
+    os.truncate(path, len(whole))  # a line that a kill cut short
+    try:
+        return [Episode.from_json(line.decode()) for line in whole.splitlines()]
+    except ValueError:
+        raise ParlError(f"{path} is damaged; move it away to ask the teacher again") from None

@@ -1,0 +1,107 @@
+"""Supervised learning on demonstrations."""
+
+import logging
+import time
+from pathlib import Path
+from random import Random
+
+from parl.config.context import RunContext
+from parl.config.settings import STARTER, Settings
+from parl.engines.chat.token_chat import encoded
+from parl.errors import ParlError
+from parl.models import starter
+from parl.models.language_model import LanguageModel
+from parl.models.loading import Loader
+from parl.models.sequences import TokenSequence, to_sequences
+from parl.rollout.family import family_of
+from parl.rollout.observer import Observer, unobserved
+from parl.swarm.seeds import derive_seed
+from parl.tasks.family import TaskFamily
+from parl.train.learners import SFTLearner, adamw
+from parl.train.resuming import claimed, pick_up
+from parl.train.sft import teacher
+from parl.train.sft.examples import SFTDataset, SFTExample, scripted_dataset, texts_of
+
+_WARM_UP_SHARE = 0.02
+_DECAY_SHARE = 0.6
+
+
+def warm_start(
+    run: RunContext, observe: Observer = unobserved, family: TaskFamily | None = None
+) -> Path:
+    """Train `model.name`, or a new starter if that is `starter`. Returns the last checkpoint."""
+    settings, schedule = run.settings, run.settings.warm_start
+    family, keep = family or family_of(run), settings.train.keep_checkpoints
+    loader = Loader(settings.model)
+    # Whatever can be wrong is found before a teacher is paid or the folder is made.
+    scripts = None if settings.teacher.endpoint else scripted_dataset(family, settings)
+    is_new = settings.model.name == STARTER and settings.starter.from_scratch
+    if is_new and settings.model.lora_rank:
+        raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
+    existing = None if is_new else loader.policy(settings.model.name, settings.seed)
+
+    with claimed(run, "warm-start") as folder:
+        dataset = scripts or _from_teacher(run, family, observe)
+        learner = _new_learner(settings, loader, existing, dataset)
+        progress = pick_up(folder, learner.load_checkpoint, keep)
+        observe("warm start", progress.step, schedule.updates, {})
+        for step in range(progress.step + 1, schedule.updates + 1):
+            started = time.monotonic()
+            done = (step - 1) / schedule.updates
+            rng = Random(derive_seed(settings.seed, "demonstrations", step))
+            sequences = _sequences(dataset(rng, schedule.episodes, done), learner.model)
+            warming_up = step / schedule.updates / _WARM_UP_SHARE
+            learner.scale_learning_rate(min(warming_up, 1.0, (1 - done) / _DECAY_SHARE))
+            metrics = learner.learn(sequences) | {"seconds": time.monotonic() - started}
+            folder.append_metrics({"step": step} | metrics)
+            if step % schedule.checkpoint_every == 0 or step == schedule.updates:
+                folder.checkpoints.save(progress.after(step), learner.save_checkpoint, keep)
+            observe("warm start", step, schedule.updates, metrics)
+        return folder.checkpoints.find("last")
+
+
+def _from_teacher(run: RunContext, family: TaskFamily, observe: Observer) -> SFTDataset:
+    settings, total = run.settings, run.settings.teacher.episodes
+    episodes = teacher.collect(run, family, lambda done: observe("teacher", done, total, {}))
+    examples = teacher.successful_examples(episodes, family, settings)
+    message = "%d of the teacher's %d episodes succeeded, and are learned from"
+    logging.getLogger("parl").warning(message, len(examples), total)
+    return teacher.dataset_of(examples)
+
+
+def _sequences(examples: list[SFTExample], model: LanguageModel) -> list[TokenSequence]:
+    """Those that fit the model's context."""
+    sequences = [sequence for example in examples for sequence in _taught(example, model)]
+    fitting = [sequence for sequence in sequences if len(sequence.ids) <= model.context_length]
+    if len(fitting) < len(sequences):
+        problem = (
+            f"a demonstration has {max(len(sequence.ids) for sequence in sequences)} tokens, "
+            f"but the model's context holds {model.context_length}"
+        )
+        if not fitting:
+            raise ParlError(problem)
+        logging.getLogger("parl").warning("%s, so it is left out", problem)
+    return fitting
+
+
+def _taught(example: SFTExample, model: LanguageModel) -> list[TokenSequence]:
+    transcript = encoded(example.transcript, example.tools, model.codec)
+    if example.turns_taught is not None:
+        for number, turn in enumerate(transcript.turns):
+            turn.trainable &= number in example.turns_taught
+    return [sequence for sequence in to_sequences(transcript) if sequence.targets]
+
+
+def _new_learner(
+    settings: Settings, loader: Loader, model: LanguageModel | None, dataset: SFTDataset
+) -> SFTLearner:
+    if model is None:
+        texts = texts_of(dataset, Random(derive_seed(settings.seed, "tokenizer")))
+        tokenizer = starter.new_tokenizer(texts, settings.starter.vocabulary)
+        network = starter.new_network(tokenizer, settings.starter, settings.seed)
+        model = loader.place(network, tokenizer)
+    if settings.model.name == STARTER and not settings.model.lora_rank:
+        optimizers = starter.new_optimizers(model.network, settings.starter.learning_rate)
+    else:
+        optimizers = adamw(model, settings.warm_start.learning_rate)
+    return SFTLearner(model, optimizers, settings.model.microbatch_tokens)

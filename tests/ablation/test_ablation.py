@@ -1,0 +1,143 @@
+"""Studies: their files, their runs and their tables."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from parl.ablation.results import Outcome, by_kind, overview
+from parl.ablation.study import STUDIES, load_study
+from parl.config.recipes import load_settings
+from parl.errors import ParlError
+
+STUDY = """
+[set]
+train = { updates = 1, tasks = 1, group_size = 2, validation_tasks = 1 }
+eval.tasks = 1
+
+[arms.plain]
+seeds = 2
+
+[arms.mine]
+reward.own_terms = ["terms.py:thrift"]
+
+[arms.spam]
+script = "parl.tasks.geo.scripts:always_spawning"
+"""
+
+
+def test_a_study_runs_its_arms_resumes_and_writes_a_table_and_curves(parl):
+    Path("study.toml").write_text(STUDY)
+    Path("terms.py").write_text("def thrift(episode):\n    return -len(episode.calls)\n")
+    status, out, _ = parl("ablate", "study.toml", "--out", "out", "--arm", "mine")
+    assert (status, "| mine | 1 |" in out, "plain" in out) == (0, True, False)
+    metrics = Path("out/mine/seed-0/metrics.jsonl")
+    assert json.loads(metrics.read_text())["r_thrift"] < 0
+    assert "arms' settings: plain, spam." in Path("out/results.md").read_text()
+    written = metrics.stat().st_mtime_ns
+
+    assert "add --resume" in parl("ablate", "study.toml", "--out", "out")[2]
+    status, out, _ = parl("ablate", "study.toml", "--out", "out", "--resume", "--jobs", "2")
+    assert (status, metrics.stat().st_mtime_ns) == (0, written)
+    assert "| plain | 2 |" in out
+    assert "| 100% | 100% | 16.0 | spurious parallelism |" in out
+    assert "![Training](curves.png)" in Path("out/results.md").read_text()
+    for name in ("curves.png", "widths.png"):
+        assert Path("out", name).read_bytes().startswith(b"\x89PNG")
+
+    changed = parl("ablate", "study.toml", "--out", "out", "--resume", "--set", "train.tasks=2")
+    assert "was started with train.tasks = 1" in changed[2]
+    changed = parl("ablate", "study.toml", "--out", "out", "--resume", "--set", "train.updates=2")
+    assert "was started with train.updates = 1" in changed[2]
+    moved = ("--arm", "mine", "--set", "sampler.cache_mb=256")
+    assert "| plain | 2 |" in parl("ablate", "study.toml", "--out", "out", "--resume", *moved)[1]
+    Path("study.toml").write_text(STUDY.replace("reward.own_terms", "# reward.own_terms"))
+    assert "its arm now has []" in parl("ablate", "study.toml", "--out", "out", "--resume")[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seeds = 2", "arms is missing"),
+        ("seed = 2\n[arms.a]", "seed is not a known key"),
+        ('[arms."../a"]', "with a-z, 0-9, - and _ only"),
+        ("[arms.a]\nseeds = 0", "arms.a.seeds = 0"),
+        ("[arms.a]\n[arms.b]\nreward.from = 'staged'", "the arm b: .*did you mean 'reward.form'"),
+        ("[arms.a]\nscript = 'nope:nope'", "cannot load 'nope:nope'"),
+        ("measures = ['speed']\n[arms.a]", "measures has 'speed'; choose from score"),
+        ("[arms.a]\n" + "x." * 1500 + "x = 1", "nested too deeply"),
+    ],
+)
+def test_a_mistake_in_any_arm_shows_before_the_first_runs(tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(ParlError, match=message):
+        load_study(str(tmp_path / "study.toml"))
+
+
+@pytest.mark.parametrize(
+    "mistake", ["reward.own_terms = 'nope:term'", "task_family = 'nope:family'"]
+)
+def test_a_wrong_name_in_a_later_arm_shows_before_the_first_runs(parl, mistake):
+    Path("study.toml").write_text(f"[arms.first]\n[arms.second]\n{mistake}")
+    assert "the arm second: " in parl("ablate", "study.toml", "--out", "out")[2]
+    assert not Path("out").exists()
+
+
+def test_a_study_on_own_tasks_inherits_nothing_from_geo(tmp_path):
+    (tmp_path / "study.toml").write_text("[set]\ntasks.train = 'q.jsonl'\n[arms.a]")
+    (run,) = load_study(str(tmp_path / "study.toml")).runs
+    assert load_settings(run.recipe, run.overrides).task_family == ""
+
+
+def test_episodes_without_a_score_are_counted_and_explained(parl, caplog):
+    Path("picky.py").write_text(
+        "def script(prompt):\n    assert 'each neighbour' not in prompt, 'too hard'\n    yield '?'"
+    )
+    Path("study.toml").write_text("[arms.picky]\nscript = 'picky.py:script'\neval.tasks = 2")
+    _, out, err = parl("ablate", "study.toml", "--out", "out")
+    assert "| Unscored |" in out
+    assert "| 20.0% |" in out  # the mixed tasks, one kind of five
+    assert "2 of 10 episodes of scripted have no score" in err + caplog.text
+    assert "too hard" in err + caplog.text
+
+
+def test_a_folder_with_other_files_is_left_alone(parl):
+    Path("out").mkdir()
+    Path("out/results.md").write_text("mine")
+    assert "holds no study" in parl("ablate", "--out", "out")[2]
+
+
+@pytest.mark.parametrize("path", sorted(STUDIES.glob("*.toml")), ids=lambda path: path.stem)
+def test_the_built_in_studies_have_no_two_runs_alike(path):
+    runs = load_study(path.stem).runs
+    distinct = {(load_settings(r.recipe, r.overrides).model_dump_json(), r.script) for r in runs}
+    assert len(distinct) == len(runs) > 1
+
+
+def test_the_default_arm_is_the_demo_and_geo_full_has_its_reward():
+    run = next(run for run in load_study("rewards").runs if run.arm == "default")
+    assert load_settings(run.recipe, run.overrides) == load_settings("geo")
+    assert load_settings("geo-full").reward == load_settings("geo").reward
+
+
+def outcome(score, useful, needless):
+    def row(tasks, score, steps, splittable, delegated):
+        label, other = ("splittable", "unsplittable")[:: 1 if splittable else -1]
+        counts = {label: tasks, f"{label}_delegated": delegated, other: 0, f"{other}_delegated": 0}
+        steps = {"critical_steps": steps, "best_critical_steps": 4}
+        return (
+            {"tasks": tasks, "score": score, "delegation_rate": delegated / tasks} | steps | counts
+        )
+
+    return Outcome(
+        {"wide": row(30, score, 4, True, useful), "a|<b>": row(10, 1, 8, False, needless)}, []
+    )
+
+
+def test_the_table_by_hand():
+    arms = {"a": [outcome(0.2, useful=0, needless=0), outcome(1, useful=30, needless=5)]}
+    assert overview(arms, ["critical_steps", "score"]).splitlines()[2] == (
+        "| a | 2 | 0.70 (0.40–1.00) | 1.25 | 50% (0%–100%) | 25% (0%–50%) | 5.0 "
+        "| serial collapse (1 of 2), spurious parallelism (1 of 2) |"
+    )
+    assert by_kind(arms).splitlines()[3] == r"| a | a\|\<b\> | 1.000 | 2.00 | 25% (0%–50%) |"

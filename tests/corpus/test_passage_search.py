@@ -1,0 +1,155 @@
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from parl.corpus.documents import Document
+from parl.corpus.passages import Passage, passages_of
+from parl.corpus.tools import Corpus
+from parl.swarm.native_format import read_native_calls
+
+PROFILE = """# {0}
+
+## Land
+
+Area: {1} sq km
+Area, forest: 3%
+{2}
+## Trade
+
+- Exports: oil
+- Partners: Guinea, Chad
+"""
+FILLER = "".join(f"Fact {number}: nothing to see\n" for number in range(40))
+NAMES = {"Equatorial Guinea": 28, "Guinea": 245, "Chad": 1284}
+DOCUMENTS = [Document(f"{n}.md", n, PROFILE.format(n, size, FILLER)) for n, size in NAMES.items()]
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return Corpus(DOCUMENTS, results=1, snippet_chars=400, page_chars=500)
+
+
+def test_lines_lists_tables_and_headings_are_kept_apart():
+    text = (
+        "Plan\n====\nOwner: Ada\nBudget: 12\n\n"
+        "This paragraph was wrapped by an editor at about sixty columns, in\n"
+        "March. It goes on.\n\n## Parts\n1. nuts\n2. bolts\n\n"
+        "| part | price | stock |\n|---|---|---|\n| A1 | 3 | |\n| B2 | 4 | 9 |\n\n"
+        "# Other\n```\nx = 1\n```\n| key | value |\n|-|-|\n| colour | red |"
+    )
+    plan, parts, other = ("RunContext",), ("RunContext", "Parts"), ("Other",)
+    assert list(passages_of(text, 100)) == [
+        Passage("Owner: Ada", plan),
+        Passage("Budget: 12", plan),
+        Passage(
+            "This paragraph was wrapped by an editor at about sixty columns, in March. It goes on.",
+            plan,
+        ),
+        Passage("1. nuts", parts),
+        Passage("2. bolts", parts),
+        Passage("part: A1; price: 3", parts),
+        Passage("part: B2; price: 4; stock: 9", parts),
+        Passage("x = 1", other),
+        Passage("colour: red", other),
+    ]
+
+
+def test_what_only_looks_like_a_heading_or_has_nothing_under_it_is_still_found():
+    text = "---\nowner: Ada\nyear: 2001\n---\n# Plan\n## Open\n## Done\nall\n## Later"
+    assert list(passages_of(text, 100)) == [
+        Passage("owner: Ada"),
+        Passage("year: 2001"),
+        Passage("Open", ("RunContext",)),
+        Passage("all", ("RunContext", "Done")),
+        Passage("Later", ("RunContext",)),
+    ]
+
+
+def test_a_documents_own_heading_is_its_title():
+    texts = {"17": "# Acme\n## Staff\nSize: 5", "18": "# Bolt\n## Staff\nSize: 9, less than Acme"}
+    corpus = Corpus([Document(f"{n}.md", n, text) for n, text in texts.items()], 1, 400, 2000)
+    assert corpus.hits("Acme size") == "[17.md] Acme\nSize: 5"
+
+
+@pytest.mark.parametrize(
+    ("text", "query", "shown"),
+    [
+        ("Products:\n- anvils\n- rockets\n\nMore.", "products", "Products: anvils; rockets"),
+        ("CEO:\nJane Roe", "CEO", "CEO: Jane Roe"),
+        ("**Lead time**\n\n12 days\n\nOther.", "lead time", "Lead time: 12 days"),
+        ("- Offices\n  - Linz\n- Other", "offices", "Offices: Linz"),
+        ("Staff:\n- here: 3\n- abroad: 4", "staff abroad", "Staff, abroad: 4"),
+        (
+            "Q: Warranty?\nA: Two years.\n\nQ: Size?\nA: Big.",
+            "warranty",
+            "Q: Warranty? > A: Two years.",
+        ),
+        ("Name: Ax\nCity: Graz\n\nName: Bo\nCity: Porto", "Bo city", "Name: Bo > City: Porto"),
+        (
+            "## Ax\n### Seat\nCity: Graz\n## Bo\n### Seat\nCity: Lyon",
+            "city Lyon",
+            "Bo > Seat > City: Lyon",
+        ),
+        ("land|in\n-|-\nChad|10\n\nland|out\n-|-\nChad|77", "Chad out", "Chad, out: 77"),
+    ],
+)
+def test_a_fact_is_shown_with_what_it_is_about(text, query, shown):
+    assert Corpus([Document("1", "", text)], 1, 400, 2000).hits(query) == f"[1]\n{shown}"
+
+
+def test_a_row_far_down_a_table_has_its_own_page():
+    text = "part|size|stocked\n-|-|-\n" + "".join(f"P{n}|{n}|yes\n" for n in range(600))
+    corpus = Corpus([Document("1", "", text)], 1, 400, 500)
+    page = int(corpus.hits("P590").split()[2])
+    assert "P590|" in asyncio.run(corpus.read("1", page))
+
+
+@given(st.text(" .\nabC"), st.integers(1, 30))
+def test_passages_fit_and_lose_nothing_but_spaces(text, size):
+    texts = [passage.text for passage in passages_of(text, size)]
+    assert all(len(own) <= size for own in texts)
+    assert "".join("".join(texts).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_title_and_a_label_show_that_line(corpus, name):
+    shown = f"[{name}.md] page 1\nArea: {NAMES[name]} sq km"
+    assert corpus.hits(f"{name} area") == corpus.hits(f"What are the AREAS of {name}?") == shown
+
+
+def test_the_page_of_a_hit_is_the_one_that_read_shows(corpus):
+    assert corpus.hits("Chad trade exports") == "[Chad.md] page 3\nTrade > Exports: oil"
+    assert "Exports: oil" in asyncio.run(corpus.read("Chad.md", 3))
+
+
+def test_several_queries_are_fused_without_repeats(corpus):
+    hits = corpus.hits(["Chad exports", "Guinea area", "Chad area", "area of Chad"])
+    assert hits.splitlines() == [
+        "[Chad.md] page 1",
+        "Area: 1284 sq km",  # which two queries found
+        "Exports: oil",
+        "[Guinea.md] page 1",
+        "Area: 245 sq km",
+    ]
+
+
+def test_a_word_that_no_document_has_is_named(corpus):
+    assert corpus.hits("Atlantis area").startswith("No document has: atlantis\n[")
+    assert corpus.hits("Atlantis") == corpus.hits([]) == "no document matches"
+
+
+def test_a_label_that_repeats_is_shown_with_its_heading():
+    text = "## 2023\nSales: 5\n## 2024\nSales: 7"
+    corpus = Corpus([Document("r1", "Acme", text)], 5, 400, 2000)
+    assert corpus.hits("Acme sales") == "[r1] Acme\n2023 > Sales: 5\n2024 > Sales: 7"
+    assert corpus.hits("Acme sales 2024") == "[r1] Acme\n2024 > Sales: 7"
+
+
+@pytest.mark.parametrize(("written", "query"), [('["a", "b"]', ["a", "b"]), ("1999", "1999")])
+def test_the_xml_style_tells_a_list_of_queries_from_one(corpus, written, query):
+    text = (
+        f"<tool_call><function=search><parameter=query>{written}</parameter></function></tool_call>"
+    )
+    assert read_native_calls(text, corpus.tools)[0].arguments == {"query": query}

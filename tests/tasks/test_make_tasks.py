@@ -1,0 +1,212 @@
+"""From a table of facts to tasks, and from their gold answers to demonstrations."""
+
+import asyncio
+import csv
+import json
+import zlib
+from pathlib import Path
+from random import Random
+
+import pytest
+from own_work import QUICK, metrics_of
+
+from parl import Episode
+from parl.config.context import RunContext
+from parl.config.recipes import load_settings
+from parl.corpus.documents import Document
+from parl.errors import ParlError
+from parl.rollout.family import family_of
+from parl.tasks.making import wordings
+from parl.tasks.making.facts import read_facts
+from parl.tasks.making.splits import make_tasks
+from parl.tasks.scoring import default_score
+from parl.tasks.scoring.cells import stands_in
+from parl.tasks.task_files import read_tasks
+from parl.train.sft.examples import scripted_dataset
+
+SYLLABLES = ["ba", "ko", "ri", "zu", "me", "la", "ti", "no", "fe", "gu"]
+FIRMS = [f"{a}{b}n".title() for a in SYLLABLES for b in SYLLABLES]
+FIELDS = ["Staff > total", "Staff > abroad", "Revenue", "Founded", "Rating", "Code", "Floor area"]
+FIELDS += ["Patents", "Shops", "Fleet"]
+FACTS = {
+    firm: {field: f"{1000 * f + n} units" for f, field in enumerate(FIELDS, start=1)}
+    | {"Allies": f"{FIRMS[n - 1]} (old); {FIRMS[n - 7]}"}
+    for n, firm in enumerate(FIRMS)
+}
+
+
+def split_of(name):
+    return ["test", "validation", "train", "train", "train"][zlib.crc32(name.encode()) % 5]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("firms")
+    (folder / "docs").mkdir()
+    for firm, facts in FACTS.items():
+        lines = [f"{field.replace(' >', ',')}: {value}" for field, value in facts.items()]
+        (folder / "docs" / f"{firm}.md").write_text("\n".join(lines))
+    with (folder / "facts.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["Firm", *FACTS["Baban"]])
+        writer.writeheader()
+        writer.writerows({"Firm": firm} | facts for firm, facts in FACTS.items())
+        writer.writerow({"Firm": "Ghost Ltd", "Revenue": "1 units", "Code": "2 units"})
+    made = make_tasks(folder / "facts.csv", folder / "docs", seed=0)
+    for split, tasks in made.items():
+        (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    return folder, made
+
+
+def cells_of(task):
+    """Each gold cell with its entity."""
+    if isinstance(task["answer"], str):
+        return [(task["item"], task["answer"])]
+    rows = (list(row.values()) for row in task["answer"])
+    return [(entity, cell) for entity, *cells in rows for cell in cells]
+
+
+def test_every_cell_is_a_fact_and_the_splits_share_no_entity_or_field(data):
+    _, made = data
+    fields = {}
+    for split, tasks in made.items():
+        assert {"short", "narrow", "chain", "revealed"} <= {task["kind"] for task in tasks}
+        for task in tasks:
+            for entity, cell in cells_of(task):
+                assert (cell == "not found") == (entity not in FACTS)
+                if entity in FACTS:
+                    (field,) = [name for name, value in FACTS[entity].items() if value == cell]
+                    assert fields.setdefault(field.partition(" >")[0], split) == split
+                    assert split == "test" or split_of(entity) != "test"
+                    assert split_of(entity) == split or task["kind"] == "revealed"
+    wide = [task for task in made["train"] if task["kind"] == "wide"]
+    assert {len(task["answer"]) for task in wide} == set(range(16, 41))
+    absent = {e for tasks in made.values() for t in tasks for e, _ in cells_of(t)} - set(FACTS)
+    assert "Ghost Ltd" in absent
+    assert len(absent) > 1
+
+
+@pytest.mark.parametrize("kind", ["NARROW", "TABLE", "CHAIN", "REVEALED"])
+def test_wordings_are_held_out(kind):
+    every = [wording for own in getattr(wordings, kind).values() for wording in own]
+    assert len(set(every)) == len(every)
+
+
+def test_chains_and_revealed_tables_do_not_name_their_rows(data):
+    for task in (task for task in data[1]["test"] if task["kind"] in ("chain", "revealed")):
+        assert not any(entity in task["question"] for entity, _ in cells_of(task))
+
+
+def test_the_command_writes_three_files_and_overwrites_nothing(parl, data):
+    folder, made = data
+    command = "make-tasks", "--facts", str(folder / "facts.csv"), "--corpus", str(folder / "docs")
+    code, out, _ = parl(*command, "--out", "tasks", "--json")
+    assert (code, list(json.loads(out))) == (0, ["train", "validation", "test"])
+    assert [t.question for t in read_tasks(Path("tasks/test.jsonl"))] == [
+        task["question"] for task in made["test"]
+    ]
+    assert "is not empty" in parl(*command, "--out", "tasks")[2]
+    assert "give --facts" in parl("make-tasks", "--out", "other")[2]
+
+
+DOCUMENTS = [Document("1", "Acme", "Staff: 2012 people. Seat: Graz"), Document("2", "Bolt", "Lyon")]
+
+
+def facts_of(tmp_path, text):
+    (tmp_path / "facts.csv").write_text(text)
+    return read_facts(tmp_path / "facts.csv", DOCUMENTS)
+
+
+def test_a_row_for_each_fact_reads_as_a_row_for_each_entity(tmp_path, caplog):
+    wide = facts_of(tmp_path, "firm,seat,staff\nAcme,Graz,12\nBolt,Lyon,\nCorp,Oslo,\n")
+    rows = "Acme,seat,Graz\nACME,staff,12\nBolt,seat,Lyon\nCorp,seat,Oslo\n"
+    assert facts_of(tmp_path, "firm,field,value\n" + rows) == wide
+    assert wide.values == {"Acme": {"seat": "Graz"}, "Bolt": {"seat": "Lyon"}, "Corp": {}}
+    assert "left out 1 facts" in caplog.text
+
+
+def test_only_what_no_document_is_about_is_absent(tmp_path, caplog):
+    facts = facts_of(
+        tmp_path, "firm,seat,staff\nAcme,Graz,-\nBolt,,**\nBolt AG,Lyon,\nCorp,Oslo,\n"
+    )
+    assert facts.values == {"Acme": {"seat": "Graz"}, "Corp": {}}
+    assert "no document names 1 entities, such as 'Corp'" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["2012", "12,500", "0.12", "12th", ""])
+def test_a_value_must_stand_whole(text):
+    assert not stands_in("12", f"about {text} here")
+    assert stands_in("12", f"{text}, or (12).")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("firm,seat\nAcme,Graz\nAcme,Linz", "line 3: 'Acme' already has another 'seat'"),
+        ("firm,seat\nAcme,Linz", "no fact in"),
+        ("firm,seat\n,Linz", "firm is empty"),
+        ("firm,split,seat\nAcme,exam,Graz", "split is 'exam'"),
+        ("firm\nAcme", "a column of facts"),
+    ],
+)
+def test_bad_facts_are_named(tmp_path, text, message):
+    with pytest.raises(ParlError, match=message):
+        facts_of(tmp_path, text)
+
+
+def files_of(folder):
+    files = {f"tasks.{name}": folder / f"{name}.jsonl" for name in ("train", "validation", "test")}
+    return {key: str(path) for key, path in (files | {"tools.corpus": folder / "docs"}).items()}
+
+
+def test_demonstrations_of_every_role_and_kind_earn_the_full_score(data):
+    settings = load_settings("reader", files_of(data[0]))
+    examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 120, 0)
+    tasks = {task.question: task for task in read_tasks(data[0] / "train.jsonl")}
+    seen = set()
+    for example in examples:
+        agent, names = example.transcript, [tool.name for tool in example.tools]
+        if task := tasks.get(agent.prompt):
+            assert default_score(task, agent.answer) == 1
+            role = "single" if "assign_each" not in names else bool(agent.subagents)
+            seen.add((task.kind, role))
+        else:
+            assert names == ["search", "read"]
+    kinds = "wide", "short", "narrow", "chain", "revealed"
+    assert seen == {(kind, role) for kind in kinds for role in ("single", True, False)}
+
+
+def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_path):
+    rows = [{"firm": "Baban", "Revenue": "3000 units"}, {"firm": "Bakon", "Revenue": "3001 units"}]
+    rows.append({"firm": "Barin", "Revenue": "a figure that no document has"})
+
+    def answers(question):
+        (tmp_path / "own.jsonl").write_text(json.dumps({"question": question, "answer": rows}))
+        settings = load_settings(
+            "reader", files_of(data[0]) | {"tasks.train": str(tmp_path / "own.jsonl")}
+        )
+        examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 8, 0)
+        return {one.transcript.answer for one in examples if one.transcript.prompt == question}
+
+    table = "firm | Revenue\n--- | ---\nBaban | 3000 units\nBakon | 3001 units\nBarin | not found"
+    assert answers("Revenue of Baban, Bakon and Barin?") == {table}
+    with pytest.raises(ParlError, match="does not name the table's rows"):
+        answers("Revenue of our three best firms?")
+
+
+def test_the_reader_recipe_trains_exports_and_answers_alike(parl, data, tiny_folder):
+    import parl as library
+
+    settings = files_of(data[0]) | QUICK | {"model.name": tiny_folder, "eval.tasks": 1}
+    settings |= {"train.updates": 1, "eval.kinds": "narrow"}
+    code, out, err = parl(
+        "train", "reader", "--out=run", *(f"--set={k}={v}" for k, v in settings.items())
+    )
+    assert code == 0, err
+    assert "The swarm is not worth it" in out
+    assert len(metrics_of(Path("run/single"))) == 1
+    assert not any(name.startswith("wide/") for name in metrics_of(Path("run"))[0])
+    assert parl("export", "run", "--out", "swarm")[0] == 0
+    served = asyncio.run(library.Swarm.load("swarm", corpus=data[0] / "docs").ask("Baban?"))
+    trace = json.loads(parl("run", "Baban?", "--from", "run", "--json")[1])["trace"]
+    asked = Episode.from_json(Path(trace).read_text()).orchestrator
+    assert served.transcript.token_ids == asked.token_ids

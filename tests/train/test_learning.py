@@ -1,0 +1,292 @@
+"""From episodes to gradients."""
+
+import math
+from dataclasses import replace
+from random import Random
+
+import pytest
+import torch
+from tiny_models import complete_all, plain_logprobs, tiny_model
+
+from parl.config.recipes import load_settings
+from parl.config.settings import ModelSettings
+from parl.engines.local.engine import LocalEngine
+from parl.episode import Episode, StopReason, Transcript, Turn
+from parl.errors import ParlError
+from parl.method.loss import LossSettings
+from parl.models.loading import Loader
+from parl.models.muon import Muon
+from parl.models.sequences import TokenSequence, to_sequences
+from parl.rollout.engine_pool import local_factory
+from parl.rollout.runner import RolloutRunner
+from parl.rollout.sampling import LocalSampler
+from parl.swarm.engine import Outage
+from parl.swarm.tools import Tool
+from parl.train.gradients import backpropagate
+from parl.train.learners import ClippedPolicyGradient, SFTLearner, adamw
+from parl.train.trainer import Trainer
+
+
+class Spy(torch.optim.SGD):
+    """Keeps the gradient and leaves the weights alone."""
+
+    def __init__(self, model):
+        super().__init__(model.parameters(), lr=0)
+
+    def step(self):
+        self.gradient = torch.cat([p.grad.flatten() for p in self.param_groups[0]["params"]])
+
+
+def learner(model, optimizers=None, microbatch_tokens=2048, temperature=1.0):
+    optimizers = optimizers or adamw(model, 1e-3)
+    return ClippedPolicyGradient(model, optimizers, microbatch_tokens, LossSettings(), temperature)
+
+
+def orchestrator(family, starter, *overrides):
+    settings = load_settings("geo", ["model.device=cpu", "loss.anchor=0", *overrides])
+    policy = Loader(settings.model).policy("starter", seed=0)
+    algorithm = learner(policy, temperature=settings.train.temperature)
+    runner = RolloutRunner(family, local_factory(starter, settings), settings)
+    sampler = LocalSampler(lambda update: runner, local_factory(policy, settings))
+    return Trainer(algorithm, sampler, settings)
+
+
+def sampled(model, prompt, advantage):
+    (completion,) = complete_all(LocalEngine(model), [prompt], max_tokens=len(prompt))
+    ids = prompt + completion.token_ids
+    return TokenSequence(ids, list(range(len(prompt), len(ids))), completion.logprobs, advantage)
+
+
+def episode(score, turns):
+    made = [Turn("", [], None, [5], [6, 7], [-1.0, -1.0], 0, True) for _ in range(turns)]
+    return Episode("t", "k", Transcript("o", "", "", made, "", StopReason.ANSWERED), score)
+
+
+@pytest.mark.parametrize("microbatch_tokens", [1, 25, 1000])
+def test_the_gradient_is_plain_reinforce_over_all_sampled_tokens(microbatch_tokens):
+    model = tiny_model()
+    sequences = [sampled(model, [9] * n, a) for n, a in [(3, 0.05), (11, -0.02), (6, 0.01)]]
+    spy = Spy(model)
+    metrics = learner(model, [spy], microbatch_tokens).learn(sequences)
+
+    tokens = sum(len(sequence.targets) for sequence in sequences)
+    for sequence in sequences:
+        logprobs = model.network(torch.tensor([sequence.ids])).logits[0].log_softmax(-1)
+        total = sum(logprobs[target - 1, sequence.ids[target]] for target in sequence.targets)
+        (-sequence.advantage * total / tokens).backward()
+    expected = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+    assert 0.01 < metrics["gradient_norm"] < 1
+    torch.testing.assert_close(spy.gradient, expected, atol=1e-6, rtol=1e-4)
+
+
+def test_a_result_is_attended_to_but_never_a_target():
+    def sequence(result):
+        turns = [Turn("", [], None, ids, [8, 9], trainable=True) for ids in ([3, 4], result)]
+        return to_sequences(Transcript("o", "", "", turns))[0]
+
+    model, one, other = tiny_model(), sequence([20, 21]), sequence([30, 21])
+    assert one.targets == other.targets == [2, 3, 6, 7]
+    chunks = []
+    with torch.no_grad():
+        for each in (one, other):
+            backpropagate(model, [each], chunks.append, 100)
+    first, second = (chunk.logprobs for chunk in chunks)
+    assert torch.equal(first[:2], second[:2])
+    assert (first[2:] - second[2:]).abs().min() > 1e-4
+
+
+def test_the_mean_is_over_targets_alone():
+    model = tiny_model()
+    (logprob,) = plain_logprobs(model, [3, 4], [5])
+    batch = [TokenSequence([3, 4, 5, 6, 7], [2], []), TokenSequence([9] * 8, [], [])]
+    metrics = SFTLearner(model, adamw(model, 1e-3), 100).learn(batch)
+    assert metrics["loss"] == pytest.approx(-logprob, abs=1e-5)
+
+
+def test_without_targets_there_is_no_update():
+    model = tiny_model()
+    assert learner(model).learn([TokenSequence([3, 4], [], [], 1.0)]) == {"trained_tokens": 0}
+    assert model.version == 0
+
+
+def test_the_anchors_loss_and_gradient_equal_a_plain_divergences():
+    model, start = tiny_model(), tiny_model().requires_grad_(False)
+    for parameter in start.parameters():
+        parameter.mul_(1.5)
+    batch = [sampled(model, prompt, 0.0) for prompt in ([3, 4, 5], [3, 4, 5, 6], [9, 8])]
+    plain = []
+    for sequence in batch:
+        before = [target - 1 for target in sequence.targets]
+        ours, theirs = (
+            each.network(input_ids=torch.tensor([sequence.ids])).logits[0, before].log_softmax(-1)
+            for each in (model, start)
+        )
+        plain.append((theirs.exp() * (theirs - ours)).sum(-1))
+    divergence = torch.cat(plain).mean()
+    gradient = torch.cat([g.flatten() for g in torch.autograd.grad(divergence, model.parameters())])
+
+    spy = Spy(model)
+    anchored = ClippedPolicyGradient(model, [spy], 2048, LossSettings(anchor=0.1), 1.0, start)
+    assert anchored.learn(batch)["divergence"] == pytest.approx(divergence.item(), rel=1e-3)
+    assert 0 < gradient.norm() < 10  # so that nothing is clipped
+    torch.testing.assert_close(spy.gradient, 0.1 * gradient, atol=1e-5, rtol=1e-3)
+
+
+def test_a_nan_never_reaches_the_weights():
+    model = tiny_model()
+    with pytest.raises(ParlError, match="gradient is not finite"):
+        learner(model).learn([sampled(model, [3, 4], math.nan)])
+    assert all(parameter.isfinite().all() for parameter in model.parameters())
+
+
+def test_an_episode_counts_once_in_the_baseline_and_every_turn_gets_its_advantage(family, starter):
+    agent, seen = orchestrator(family, starter, "reward.steps_weight=0"), []
+    accumulate = agent.alg.accumulate
+    agent.alg.accumulate = lambda sequences: accumulate(seen.extend(sequences) or sequences)
+    groups = [
+        [episode(1, turns=1), episode(None, turns=1), episode(0, turns=5)],
+        [episode(1, turns=1), episode(1, turns=2)],
+        [episode(1, turns=1), episode(None, turns=1)],
+    ]
+    metrics = agent.learn(groups, progress=0)
+    assert [(s.advantage, len(s.targets)) for s in seen] == [(0.5, 2), (-0.5, 10)]
+    assert metrics["groups_with_signal"] == 1 / 3
+
+
+def test_each_task_gets_one_random_budget_for_its_whole_group(family, starter):
+    agent = orchestrator(family, starter, "train.random_steps=[1, 3]", "train.group_size=2")
+    wide = family.held_out_tasks("validation", Random(0), 12)[:12]
+    groups = agent.sample(wide, seed=0)
+    assert all(first.step_budget == second.step_budget for first, second in groups)
+    assert {group[0].step_budget for group in groups} == {1, 2, 3}
+    assert all(e.orchestrator.critical_steps == e.step_budget for group in groups for e in group)
+
+
+@pytest.mark.parametrize("shares_policy", [True, False])
+def test_children_that_share_the_policy_learn_with_their_episodes_advantage(
+    family, starter, shares_policy
+):
+    overrides = [f"subagent.shares_policy={str(shares_policy).lower()}", "train.group_size=32"]
+    agent, seen = orchestrator(family, starter, *overrides), []
+    accumulate = agent.alg.accumulate
+    agent.alg.accumulate = lambda sequences: accumulate(seen.extend(sequences) or sequences)
+    (group,) = agent.sample(family.held_out_tasks("validation", Random(0), 1)[:1], seed=0)
+    assert agent.learn([group], progress=0)["logprob_gap"] < 1e-4
+    assert any(episode.orchestrator.subagents for episode in group)
+    mean = sum(episode.reward for episode in group) / len(group)
+    expected = [
+        episode.reward - mean
+        for episode in group
+        for _ in range(1 + shares_policy * len(episode.orchestrator.subagents))
+    ]
+    assert [sequence.advantage for sequence in seen] == pytest.approx(expected)
+
+
+def test_tied_groups_change_no_weight_and_still_log_the_gap(family, starter):
+    agent = orchestrator(family, starter)
+    metrics = agent.learn([[episode(1, turns=1), episode(1, turns=1)]], progress=0)
+    assert (metrics["trained_tokens"], agent.alg.model.version) == (0, 0)
+    assert metrics["logprob_gap"] > 0.1  # these episodes' log-probs are made up
+
+
+def test_log_probs_agree_between_sampler_and_learner_at_any_temperature(family, starter):
+    agent = orchestrator(family, starter, "train.temperature=0.6", "train.minibatches=2")
+    tasks = family.held_out_tasks("validation", Random(0), 1)
+    for seed in range(2):
+        groups = agent.sample(tasks, seed)
+        for group in groups:
+            group[0].score = 0.5  # so that every group has signal
+        assert agent.learn(groups, progress=0)["logprob_gap"] < 1e-4
+    assert agent.alg.model.version == 4
+
+
+def test_dropout_stays_off():
+    model = tiny_model("gpt2").train()
+    assert learner(model).logprob_gap(sampled(model, [3] * 9, 0)) < 1e-4
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_frozen_agents_do_not_move(lora_rank):
+    settings = ModelSettings(device="cpu", lora_rank=lora_rank)
+    loader = Loader(settings)
+    policy, frozen = loader.policy("starter", seed=0), loader.frozen("starter")
+    prompt, completion = [1, 40, 41, 2], [50, 51]
+    before = plain_logprobs(frozen, prompt, completion)
+    assert plain_logprobs(policy, prompt, completion) == pytest.approx(before, abs=1e-5)
+    learner(policy).learn([TokenSequence(prompt + completion, [4, 5], before, 1.0)])
+    assert sum(plain_logprobs(policy, prompt, completion)) > sum(before) + 0.01
+    assert plain_logprobs(frozen, prompt, completion) == before
+
+
+def test_an_outage_is_left_unscored_and_a_total_one_stops_the_run(family, starter):
+    tasks = [t for t in family.held_out_tasks("validation", Random(0), 2) if t.kind == "narrow"]
+
+    async def lookup(name: str, field: str) -> str:
+        if name in tasks[0].question:
+            raise Outage("HTTP 500")
+        return await family.tools[0].run({"name": name, "field": field})
+
+    lookup.__doc__ = family.tools[0].description
+    agent = orchestrator(
+        replace(family, tools=[Tool(lookup)], subagent_tools=[Tool(lookup)]), starter
+    )
+    assert [episode.score for episode in agent.predict(tasks, seed=0)] == [None, 1]
+    with pytest.raises(ParlError, match="no episode could be scored: HTTP 500"):
+        agent.predict(tasks[:1], seed=0)
+
+
+def test_a_bfloat16_checkpoint_runs_in_float32_on_a_cpu(tmp_path):
+    model = tiny_model()
+    model.network.to(torch.bfloat16)
+    model.save_pretrained(tmp_path)
+    assert Loader(ModelSettings(device="cpu")).frozen(str(tmp_path)).network.dtype == torch.float32
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_learning_in_bfloat16_keeps_what_learns_in_float32(tmp_path, device, lora_rank):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    tiny_model().save_pretrained(tmp_path)
+    norms = []
+    for checkpointing in ("off", "on"):
+        settings = ModelSettings(
+            device=device,
+            dtype="bfloat16",
+            lora_rank=lora_rank,
+            activation_checkpointing=checkpointing,
+        )
+        model = Loader(settings).policy(str(tmp_path), seed=0)
+        branches = [sampled(model, [3] * 20 + [last], 1.0) for last in (4, 5)]
+        metrics = learner(model).learn(branches)
+        assert model.compute_dtype == torch.bfloat16
+        assert metrics["logprob_gap"] < 0.2
+        assert {p.dtype for p in model.parameters() if p.requires_grad} == {torch.float32}
+        norms.append(metrics["gradient_norm"])
+    assert norms[0] == pytest.approx(norms[1], rel=0.02)
+
+
+def test_pickled_weights_are_refused(tmp_path):
+    model = tiny_model()
+    model.save_pretrained(tmp_path)
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(model.network.state_dict(), tmp_path / "pytorch_model.bin")
+    with pytest.raises(ParlError, match="safetensors"):
+        Loader(ModelSettings()).frozen(str(tmp_path))
+
+
+def test_muon_matches_torchs():
+    torch.manual_seed(0)
+    ours = [torch.randn(shape, requires_grad=True) for shape in [(8, 24), (24, 8), (8, 24)]]
+    theirs = [matrix.detach().clone().requires_grad_() for matrix in ours]
+    optimizers = [
+        Muon(ours, lr=0.1, weight_decay=0.05),
+        torch.optim.Muon(theirs, lr=0.1, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
