@@ -81,7 +81,7 @@ def test_a_missing_recipe_or_file_is_explained():
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|(?: `([^`]*)`)? ", manual, re.MULTILINE)
     assert sorted(key for key, _, _ in rows) == sorted(flatten(Settings().model_dump()))
     assert load_settings("geo", [f"{key}={default}" for key, default, _ in rows]) == Settings()

@@ -70,7 +70,7 @@ def write_inputs():
         (folder / "dev.jsonl").write_text('{"question": "Who else?", "answer": "Al"}')
         (folder / "corpus.jsonl").write_text('{"text": "Bo is here."}')
     Path("notes/note.md").write_text("Bo is here.")
-    (facts,) = blocks("csv", [ROOT / "docs/make-tasks.md"])
+    (facts,) = blocks("csv", [ROOT / "docs/guides/make-tasks.md"])
     Path("facts.csv").write_text(facts)
     Path("documents").mkdir()
     (_, *fields), *rows = csv.reader(facts.splitlines())
@@ -111,5 +111,5 @@ def test_records_are_read(tmp_path, monkeypatch):
 
 def test_excerpts_are_from_the_examples_which_other_tests_run():
     examples = "".join(path.read_text() for path in ROOT.glob("examples/stock*.py"))
-    for line in "".join(blocks("py", [ROOT / "docs/own-work.md"])).splitlines():
+    for line in "".join(blocks("py", [ROOT / "docs/guides/own-work.md"])).splitlines():
         assert line.strip() in examples

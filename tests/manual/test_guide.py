@@ -1,4 +1,4 @@
-"""docs/guide.md, as it is written."""
+"""docs/start/guide.md, as it is written."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 from own_work import QUICK, untied
 from servers import completion, delegating_model, serving
 
-GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs/start/guide.md").read_text(encoding="utf-8")
 
 
 def model_and_judge(route, body):

@@ -243,7 +243,7 @@ def test_families_are_even_and_hold_labels_that_look_alike():
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs/router.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/router.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|", manual, re.MULTILINE)
     listed = read_overrides(RouterSettings, map("=".join, rows))
     assert listed == flatten(RouterSettings().model_dump())
