@@ -18,19 +18,37 @@ Weights = Mapping[str, NDArray[Any]]
 
 
 class Model(nn.Module):
-    """A network whose weights can be copied out, loaded, and blended into another."""
+    """A torch network whose weights can be copied out, loaded, and blended into another's.
+
+    Example:
+        >>> import parl, torch
+        >>> class Value(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.layer = torch.nn.Linear(4, 1)
+        >>> online, target = Value(), Value()
+        >>> online.sync_weights_to(target)
+        >>> torch.equal(target.layer.weight, online.layer.weight)
+        True
+    """
 
     def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
-        """Copies of all parameters and buffers; later training does not change them."""
+        """Copy all parameters and buffers to arrays, which later training does not change."""
         return OrderedDict((name, _to_array(value)) for name, value in self.state_dict().items())
 
     def set_weights(self, weights: Weights) -> None:
+        """Load what `get_weights` gave. If a name or a shape differs, nothing is changed."""
         _check_same_shapes(weights, self.state_dict())
         self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
 
     @torch.no_grad()
     def sync_weights_to(self, target_model: "Model", decay: float = 0.0) -> None:
-        """target ← decay·target + (1 − decay)·self. Integer buffers are copied."""
+        """Copy or blend the weights into another model: target ← decay·target + (1 − decay)·self.
+
+        Args:
+            target_model: Another model of the same class and shapes.
+            decay: The share of its own weights that it keeps. Integer buffers are always copied.
+        """
         if target_model is self:
             raise UsageError("a model cannot sync its weights to itself")
         if type(target_model) is not type(self):
@@ -52,9 +70,23 @@ class Model(nn.Module):
 
 
 class Algorithm:
-    """How a model predicts, explores and learns.
+    """The base class of learning rules. Define `learn`, `predict` and `sample` in a subclass.
 
     Subclasses may skip `super().__init__` and may hold several models.
+
+    Args:
+        model: The network to train, kept as `self.model`.
+
+    Example:
+        >>> import parl, torch
+        >>> class QModel(parl.Model):
+        ...     def forward(self, obs):
+        ...         return -obs
+        >>> class Greedy(parl.Algorithm):
+        ...     def predict(self, obs):
+        ...         return self.model(obs).argmax(dim=-1)
+        >>> Greedy(QModel()).predict(torch.tensor([[3.0, 1.0]]))
+        tensor([1])
     """
 
     model: Any
@@ -65,24 +97,45 @@ class Algorithm:
         self.model = model
 
     def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
+        """Copy the model's weights to arrays."""
         weights: OrderedDict[str, NDArray[Any]] = self.model.get_weights()
         return weights
 
     def set_weights(self, params: Weights) -> None:
+        """Load what `get_weights` gave into the model."""
         self.model.set_weights(params)
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """Update the model from a batch. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define learn")
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """Give the model's output without exploring. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define predict")
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw actions that explore. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
 
 class Agent:
-    """Connects an algorithm to its task, and saves and restores its model."""
+    """The base class of agents, which connect an algorithm to a task and save its model.
+
+    A subclass defines `learn`, `predict` and `sample` on the environment's own data.
+
+    Args:
+        algorithm: The learning rule and its model, kept as `self.alg`.
+
+    Example:
+        >>> import parl, torch
+        >>> class Value(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.layer = torch.nn.Linear(4, 1)
+        >>> agent = parl.Agent(parl.Algorithm(Value()))
+        >>> agent.save("value.pt")
+        >>> agent.restore("value.pt")
+    """
 
     def __init__(self, algorithm: Algorithm) -> None:
         if not isinstance(algorithm, Algorithm):
@@ -100,13 +153,20 @@ class Agent:
         self.alg = algorithm
 
     def get_weights(self) -> OrderedDict[str, NDArray[Any]]:
+        """Copy the algorithm's weights to arrays."""
         return self.alg.get_weights()
 
     def set_weights(self, params: Weights) -> None:
+        """Load what `get_weights` gave into the algorithm."""
         self.alg.set_weights(params)
 
     def save(self, save_path: str | os.PathLike[str], model: nn.Module | None = None) -> None:
-        """Write a plain state dict. An interrupted save leaves the earlier file whole."""
+        """Save a model as a plain state dict. An interrupted save leaves the earlier file whole.
+
+        Args:
+            save_path: The file to write.
+            model: The model to save, if not the algorithm's.
+        """
         with atomic.new_file(Path(save_path)) as file:
             _save((self.alg.model if model is None else model).state_dict(), file)
 
@@ -116,25 +176,36 @@ class Agent:
         model: nn.Module | None = None,
         map_location: Any = None,
     ) -> None:
-        """Load what `save` wrote. Only tensors are read: the file cannot run code."""
+        """Load what `save` wrote. Only tensors are read: the file cannot run code.
+
+        Args:
+            save_path: The file to read.
+            model: The model to load into, if not the algorithm's.
+            map_location: As in `torch.load`, but the CPU by default.
+        """
         state = torch.load(save_path, map_location=map_location or "cpu", weights_only=True)
         (self.alg.model if model is None else model).load_state_dict(state)
 
     def train(self) -> None:
+        """Put the model in training mode."""
         self.alg.model.train()
         self.training = True
 
     def eval(self) -> None:
+        """Put the model in evaluation mode."""
         self.alg.model.eval()
         self.training = False
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """Update the model from experience. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define learn")
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """Choose an action without exploring. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define predict")
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """Choose an action that explores. For subclasses to define."""
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
 

@@ -39,61 +39,111 @@ class Note:
 
 @dataclass
 class Call:
-    """One tool call and its reply. A malformed call has failed before it could run."""
+    """One tool call and its result.
+
+    Attributes:
+        name: The tool's name.
+        arguments: What the model passed, by parameter.
+        result: The text that the model gets back, or None until there is one.
+        failed: Whether the result is an error.
+        subagent: The conversation of the sub-agent that it started, if any.
+        id: What an endpoint pairs it with its result by.
+        malformed: Whether it could not be parsed, and so failed before it could run.
+        note: Its result as it was offered to the sub-agents' shared memory.
+        seconds: How long the tool took, without any wait for a rate limit.
+        cost: What was paid for it.
+        cached: Whether the result was reused, from the cache or from an equal call.
+        each: The calls that a fan-out (`assign_each` or `call_each`) stands for.
+        item: What one of those calls was filled in with.
+
+    Example:
+        >>> from parl.episode import Call
+        >>> call = Call("stock", {"part": "A123"})
+        >>> call.fail("no such part")
+        >>> call.failed, call.result
+        (True, 'error: no such part')
+    """
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     result: str | None = None
     failed: bool = False
     subagent: Transcript | None = None
-    id: str | None = None  # by which an endpoint pairs it with its result
+    id: str | None = None
     malformed: bool = False
     note: Note | None = None
-    seconds: float = field(default=0.0, compare=False)  # without any wait for a rate limit
+    seconds: float = field(default=0.0, compare=False)
     cost: float = 0.0
     cached: bool = False
-    each: list[Call] = field(default_factory=list)  # the calls that a fan-out stands for
-    item: str | None = None  # what one of those was filled in with
+    each: list[Call] = field(default_factory=list)
+    item: str | None = None
 
     @property
     def parts(self) -> list[Call]:
+        """The calls of a fan-out, or else this call alone."""
         return self.each or [self]
 
     @property
     def is_delegation(self) -> bool:
+        """Whether it defines a sub-agent or assigns work to sub-agents."""
         return self.name in ("create_subagent", "assign_task", "assign_each")
 
     def fail(self, reason: str) -> None:
+        """Mark the call as failed, with the reason as its result."""
         self.result = f"error: {reason}"
         self.failed = True
 
 
 @dataclass
 class Turn:
-    """One step: what a model wrote, and the calls in it.
+    """One step of an agent: what the model wrote, and the tool calls in it.
 
-    `context_ids` is all that was appended to the context since the previous turn's
-    `sampled_ids`, so joining the two over the turns gives exactly what the model saw. After a
-    turn with `kept_turns` the context was rewritten, and `context_ids` is the whole of it.
+    Joining `context_ids` and `sampled_ids` over the turns gives exactly what the model saw. After
+    a turn with `kept_turns` the context was rewritten, and `context_ids` is the whole of it.
+
+    Attributes:
+        text: What the model wrote after any thinking.
+        calls: Its tool calls. A turn without any is the agent's answer.
+        cut_off: The limit that ended it, if the model did not.
+        context_ids: All that was appended to the context since the last turn's `sampled_ids`.
+        sampled_ids: The tokens that the model wrote.
+        logprobs: Their log-probs when they were sampled.
+        weights_version: The version of the weights that sampled them.
+        trainable: Whether the loss covers its tokens.
+        reasoning: The thinking that came before the text.
+        reported_tokens: The count that an endpoint gives in place of `sampled_ids`.
+        started: When the model was asked, in seconds since the episode began.
+        ended: When the model had replied, on the same clock.
+        queued: The part of that time spent waiting for our own limit on an endpoint's requests.
+        input_tokens: The length of the whole prompt, earlier turns included.
+        cost: What was paid for the request, without its calls.
+        modelled_seconds: Its time under the `latency.*` settings, with its slowest call.
+        kept_turns: If set, only so many turns up to this one stayed in the context, and only
+            this one's results.
+
+    Example:
+        >>> from parl.episode import Call, Turn
+        >>> turn = Turn("", [Call("stock", {"part": "A123"})], sampled_ids=[7, 8, 9])
+        >>> turn.tokens, turn.critical_steps
+        (3, 1)
     """
 
     text: str
     calls: list[Call] = field(default_factory=list)
-    cut_off: StopReason | None = None  # the limit that ended it, if the model did not
+    cut_off: StopReason | None = None
     context_ids: list[int] = field(default_factory=list)
     sampled_ids: list[int] = field(default_factory=list)
     logprobs: list[float] | None = None
     weights_version: int | None = None
     trainable: bool = False
-    reasoning: str = ""  # the thinking that came before the text
-    reported_tokens: int = 0  # an endpoint gives a count in place of ids
-    started: float = 0.0  # seconds since the episode began
+    reasoning: str = ""
+    reported_tokens: int = 0
+    started: float = 0.0
     ended: float = 0.0
-    queued: float = 0.0  # of that time, the wait for our own limit on an endpoint's requests
-    input_tokens: int = 0  # the whole prompt, earlier turns included
+    queued: float = 0.0
+    input_tokens: int = 0
     cost: float = 0.0
-    modelled_seconds: float = 0.0  # with the slowest call that it waited for
-    # If set, only so many turns up to this one stayed in the context, and only this one's results.
+    modelled_seconds: float = 0.0
     kept_turns: int | None = None
 
     @property
@@ -103,72 +153,101 @@ class Turn:
 
     @property
     def subagents(self) -> list[Transcript]:
+        """The sub-agents that its calls started."""
         return [call.subagent for call in self.parts if call.subagent]
 
     @property
     def tokens(self) -> int:
+        """How many tokens the model wrote."""
         return len(self.sampled_ids) or self.reported_tokens
 
     @property
     def critical_steps(self) -> int:
+        """One, plus the most critical steps that any of its sub-agents took."""
         return 1 + max((agent.critical_steps for agent in self.subagents), default=0)
 
     @property
     def critical_tokens(self) -> int:
+        """Its tokens, plus the most critical tokens that any of its sub-agents wrote."""
         slowest = max((agent.critical_tokens for agent in self.subagents), default=0)
         return self.tokens + slowest
 
     @property
     def latency(self) -> float:
+        """Measured seconds of writing it and of its slowest call, without our own queues."""
         waits = (call.subagent.latency if call.subagent else call.seconds for call in self.parts)
         return self.ended - self.started - self.queued + max(waits, default=0.0)
 
     @property
     def total_tokens(self) -> int:
+        """Its tokens and those of all its sub-agents."""
         return self.tokens + sum(agent.total_tokens for agent in self.subagents)
 
 
 @dataclass
 class Transcript:
-    """One agent's conversation. Its counts include the sub-agents that it started."""
+    """One agent's conversation. Its counts include the sub-agents that it started.
+
+    Attributes:
+        name: "orchestrator", or the sub-agent's name.
+        system_prompt: Its instructions.
+        prompt: The question, or the task that it was assigned.
+        turns: Its own turns, in order.
+        answer: Its final reply, or None if it gave none.
+        stop_reason: Why it stopped, or None while it runs.
+        error: The message of the outage or error that stopped it.
+
+    Example:
+        >>> from parl.episode import Call, Transcript, Turn
+        >>> helpers = [Transcript("clerk", "", part, [Turn("20")]) for part in ("A1", "B2")]
+        >>> delegating = Turn("", [Call("assign_task", subagent=it) for it in helpers])
+        >>> top = Transcript("orchestrator", "", "How many in all?", [delegating, Turn("40")])
+        >>> top.critical_steps, top.total_steps
+        (3, 4)
+    """
 
     name: str
     system_prompt: str
     prompt: str
     turns: list[Turn] = field(default_factory=list)
     answer: str | None = None
-    stop_reason: StopReason | None = None  # None while it runs
+    stop_reason: StopReason | None = None
     error: str | None = None
 
     @property
     def calls(self) -> list[Call]:
+        """Its own calls, as the model wrote them."""
         return [call for turn in self.turns for call in turn.calls]
 
     @property
     def parts(self) -> list[Call]:
+        """Its own calls, with each fan-out spelled out."""
         return [part for turn in self.turns for part in turn.parts]
 
     @property
     def subagents(self) -> list[Transcript]:
+        """The sub-agents that it started itself."""
         return [agent for turn in self.turns for agent in turn.subagents]
 
     def walk(self) -> Iterator[Transcript]:
-        """This agent and all beneath it, at any depth, each before the ones that it started."""
+        """Yield this agent and all beneath it, each before the ones that it started."""
         yield self
         for agent in self.subagents:
             yield from agent.walk()
 
     @property
     def descendants(self) -> list[Transcript]:
+        """All the agents beneath it, at any depth."""
         return list(self.walk())[1:]
 
     @property
     def critical_steps(self) -> int:
-        """Each turn, plus the steps of the slowest sub-agent that the turn waited for."""
+        """The steps on the critical path: each turn, plus those of its slowest sub-agent."""
         return sum(turn.critical_steps for turn in self.turns)
 
     @property
     def total_steps(self) -> int:
+        """The number of turns, its own and all its sub-agents'."""
         return sum(len(agent.turns) for agent in self.walk())
 
     @property
@@ -178,6 +257,7 @@ class Transcript:
 
     @property
     def total_tokens(self) -> int:
+        """The number of sampled tokens, its own and all its sub-agents'."""
         return sum(turn.total_tokens for turn in self.turns)
 
     @property
@@ -224,7 +304,32 @@ class Transcript:
 
 @dataclass
 class Episode:
-    """One attempt at one task. Without a score it is left out of training and of means."""
+    """One attempt at one task: the conversations of all its agents, and its score.
+
+    `kind`, `best_critical_steps`, `width` and `splittable` are copied from the task. The default
+    reward reads none of them.
+
+    Attributes:
+        task_id: The task's id.
+        kind: The group that reports count the task in.
+        orchestrator: The top agent's conversation, which holds those of the sub-agents.
+        score: From 0 to 1. Without one, the episode is left out of training and of means.
+        reward: The score and the other reward terms, weighted, once training has computed it.
+        step_budget: The most critical steps that it was allowed.
+        best_critical_steps: The fewest critical steps that solve the task.
+        width: The number of the task's independent branches.
+        splittable: Whether delegating can save a step.
+        parts: The parts of the score, by name.
+        unscored_because: Why it has no score.
+        verdict: The judge's reply, unless it came from the cache.
+
+    Example:
+        >>> from parl.episode import Episode, Transcript, Turn
+        >>> top = Transcript("orchestrator", "", "What is 2 + 2?", [Turn("4")], answer="4")
+        >>> line = Episode("sum-1", "sums", top, score=1.0).to_json()
+        >>> Episode.from_json(line).orchestrator.answer
+        '4'
+    """
 
     task_id: str
     kind: str
@@ -232,13 +337,12 @@ class Episode:
     score: float | None = None
     reward: float | None = None
     step_budget: int | None = None
-    # Like `kind`, these are what the task says of itself. The default reward reads none of them.
     best_critical_steps: int | None = None
     width: int | None = None
     splittable: bool | None = None
-    parts: dict[str, float] = field(default_factory=dict)  # of the score, by name
+    parts: dict[str, float] = field(default_factory=dict)
     unscored_because: str | None = None
-    verdict: Turn | None = None  # the judge's reply, unless it came from the cache
+    verdict: Turn | None = None
 
     @property
     def turns(self) -> list[Turn]:
@@ -248,18 +352,21 @@ class Episode:
 
     @property
     def cost(self) -> float:
+        """What was paid for all its model requests and tool calls."""
         return sum(turn.cost for turn in self.turns) + sum(call.cost for call in self.calls)
 
     @property
     def calls(self) -> list[Call]:
-        """Those of all its agents, with each fan-out spelled out."""
+        """The calls of all its agents, with each fan-out spelled out."""
         return [call for agent in self.orchestrator.walk() for call in agent.parts]
 
     def to_json(self) -> str:
+        """Write the episode as one line of JSON, as in a trace."""
         return _adapter().dump_json(self).decode()
 
     @staticmethod
     def from_json(text: str) -> Episode:
+        """Read an episode from one line of a trace."""
         return _adapter().validate_json(text)
 
 

@@ -5,7 +5,16 @@ from typing import Any
 
 
 class ParlError(Exception):
-    """Something the user can put right. The command shows the message, and no traceback."""
+    """An error that the user can put right. The command shows its message, and no traceback.
+
+    Example:
+        >>> import parl
+        >>> try:
+        ...     parl.Tool(len)
+        ... except parl.ParlError as error:
+        ...     print(error)
+        len cannot be a tool: its parameter 'obj' cannot be given by name
+    """
 
 
 class UsageError(ValueError, AssertionError):

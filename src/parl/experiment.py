@@ -22,10 +22,41 @@ Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 class Experiment:
-    """A swarm and its run folder. Each argument stands for the setting of the same meaning.
+    """Trains, evaluates and asks one swarm, whose settings and results are in a run folder.
 
-    Tasks are a file, or rows such as a list of dicts or a Hugging Face `Dataset`. `settings` go
-    on top of `recipe`, by dotted keys or as nested dicts.
+    Each argument stands for the setting of the same meaning. Tasks are a file, or rows such as a
+    list of dicts or a Hugging Face `Dataset`. A function may be named, as `file.py:function`.
+
+    Args:
+        out: The run folder.
+        model: The name or folder of the starting model.
+        tasks: The training tasks.
+        validation_tasks: Those that choose the best checkpoint. By default, held out of `tasks`.
+        test_tasks: Those that `evaluate` uses. By default, held out of `tasks`.
+        tools: Functions that every agent may call.
+        orchestrator_tools: Functions for the orchestrator alone.
+        subagent_tools: Functions for the sub-agents alone.
+        score: `(task, response)` gives a number from 0 to 1, or a dict of named parts.
+        reward_terms: Functions of an `Episode`, whose values are added to the reward.
+        demonstration: `(task, rng)` yields the orchestrator's turns, for the warm start.
+        subagent_demonstration: `(prompt)` yields a sub-agent's turns in those demonstrations.
+        callbacks: Functions that get `(step, metrics)` after each update.
+        recipe: The settings to start from: a built-in recipe's name, or a TOML file.
+        settings: Changes to the recipe, by dotted keys or as nested dicts.
+
+    Example::
+
+        import parl
+
+        def stock(part: str) -> int:
+            "How many of a part are left."
+            return warehouse[part]
+
+        experiment = parl.Experiment(
+            "runs/stock", model="Qwen/Qwen3-0.6B", tasks="tasks.jsonl", tools=[stock]
+        )
+        experiment.train()
+        print(experiment.run("How many A123 are left?").answer)
     """
 
     def __init__(
@@ -81,7 +112,11 @@ class Experiment:
         self._loaded = ExitStack()
 
     def train(self, resume: bool = False) -> Path:
-        """Returns the best checkpoint, which `from_pretrained` loads."""
+        """Train the swarm, and return the best checkpoint, which `from_pretrained` loads.
+
+        Args:
+            resume: Go on with the run that is in the folder, if there is one.
+        """
         from parl.train.loop import train
 
         run_context = plan_run("train", self._recipe, self._changes, self._out, resume)
@@ -91,12 +126,20 @@ class Experiment:
         return run_context.out.checkpoints.find("best")
 
     def evaluate(self, seed: int = 0) -> dict[str, Any]:
-        """What `parl eval --json` prints. Before training, that is the baselines."""
+        """Evaluate on the test tasks, and return what `parl eval --json` prints.
+
+        Before training, that is the baselines.
+        """
         with watching() as observe:
             return evaluate(self._run_context(), seed, observe).summary()
 
     def run(self, question: str, context: Mapping[str, Any] | None = None) -> Answer:
-        """Answer with the best checkpoint, or before training with the model as it is."""
+        """Answer a question with the best checkpoint, or before training with the model as it is.
+
+        Args:
+            question: What to ask.
+            context: Values for the tools' hidden parameters, which `tools.context` names.
+        """
         if self._answerer is None:
             run_context = self._run_context()
             engines = self._loaded.enter_context(EnginePool.of(run_context))
@@ -104,7 +147,7 @@ class Experiment:
         return self._answerer.answer(question, context=context)
 
     def close(self) -> None:
-        """Let go of the models and connections that `run` keeps."""
+        """Release the models and connections that `run` keeps."""
         self._answerer = None
         self._loaded.close()
 

@@ -29,20 +29,24 @@ class _ActorCritic(Classic):
 
     @torch.no_grad()
     def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """Draw an action for each row, and return the actions and the states' values."""
         logits, values = self.model.policy_and_value(self._tensor(obs))
         return Categorical(logits).sample(), values
 
     @torch.no_grad()
     def prob_and_value(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the actions' probabilities and the states' values."""
         logits, values = self.model.policy_and_value(self._tensor(obs))
         return logits.softmax(dim=-1), values
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
+        """Give the likeliest action for each row."""
         return Categorical(self.model.policy(self._tensor(obs))).mode()
 
     @torch.no_grad()
     def value(self, obs: Tensor) -> Tensor:
+        """Give the states' values."""
         values: Tensor = self.model.value(self._tensor(obs))
         return values
 
@@ -62,6 +66,31 @@ class _ActorCritic(Classic):
 
 
 class A2C(_ActorCritic):
+    """Advantage actor-critic, for discrete actions. The gradient's norm is clipped at 40.
+
+    Args:
+        model: Has `policy(obs)` for logits, `value(obs)`, and `policy_and_value(obs)` for both.
+        config: `learning_rate`, and `vf_loss_coeff`, the weight of the value loss.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(4, 2), torch.nn.Linear(4, 1)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs)
+        ...     def value(self, obs):
+        ...         return self.critic(obs)[:, 0]
+        ...     def policy_and_value(self, obs):
+        ...         return self.policy(obs), self.value(obs)
+        >>> config = {"learning_rate": 1e-3, "vf_loss_coeff": 0.5}
+        >>> alg = parl.algorithms.A2C(ActorCritic(), config)
+        >>> obs, returns = torch.randn(8, 4), torch.ones(8)
+        >>> actions, values = alg.sample(obs)
+        >>> losses = alg.learn(obs, actions, returns - values, returns, 1e-3, entropy_coeff=-0.01)
+    """
+
     def learn(
         self,
         obs: Tensor,
@@ -71,7 +100,19 @@ class A2C(_ActorCritic):
         lr: float,
         entropy_coeff: float,
     ) -> Losses:
-        """The entropy is added to the loss, so a negative `entropy_coeff` encourages it."""
+        """Take one gradient step on a batch.
+
+        Args:
+            obs: The states.
+            actions: The action taken in each.
+            advantages: Those actions' advantages.
+            target_values: The returns that the values should predict.
+            lr: The learning rate, which replaces the config's.
+            entropy_coeff: The entropy's weight in the loss, so a negative one encourages it.
+
+        Returns:
+            The total loss, then the batch's sums of the policy loss, value loss and entropy.
+        """
         logprobs, entropies, values = self._judge(obs, actions)
         gains = self._guarded(logprobs) * self._numbers(advantages, len(obs), "advantages")
         errors = values - self._numbers(target_values, len(obs), "target_values")
@@ -82,7 +123,32 @@ class A2C(_ActorCritic):
 
 
 class GA3C(A2C):
-    """log(π + ε) bounds the loss of an action that became unlikely while its batch waited."""
+    """A2C for batches that wait in a queue, with log(π + ε) in place of log π.
+
+    That bounds the loss of an action that became unlikely while its batch waited.
+
+    Args:
+        model: Has `policy(obs)` for logits, `value(obs)`, and `policy_and_value(obs)` for both.
+        config: `learning_rate` and `vf_loss_coeff` as for `A2C`, and ε as `log_epsilon` (1e-6).
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(4, 2), torch.nn.Linear(4, 1)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs)
+        ...     def value(self, obs):
+        ...         return self.critic(obs)[:, 0]
+        ...     def policy_and_value(self, obs):
+        ...         return self.policy(obs), self.value(obs)
+        >>> config = {"learning_rate": 1e-3, "vf_loss_coeff": 0.5}
+        >>> alg = parl.algorithms.GA3C(ActorCritic(), config)
+        >>> obs, returns = torch.randn(8, 4), torch.ones(8)
+        >>> actions, values = alg.sample(obs)
+        >>> losses = alg.learn(obs, actions, returns - values, returns, 1e-3, entropy_coeff=-0.01)
+    """
 
     def __init__(self, model: Model, config: Mapping[str, Any]) -> None:
         super().__init__(model, config)
@@ -93,7 +159,34 @@ class GA3C(A2C):
 
 
 class IMPALA(_ActorCritic):
-    """V-trace corrects for actors whose weights are some updates old."""
+    """Actor-critic with V-trace, which corrects for actors whose weights are some updates old.
+
+    Args:
+        model: Has `policy(obs)` for logits, `value(obs)`, and `policy_and_value(obs)` for both.
+        config: `learning_rate` and `vf_loss_coeff` as for `A2C`. Optional are `gamma` (0.99) and
+            the caps on the importance ratios: `clip_rho_threshold` for the value targets and
+            `clip_pg_rho_threshold` for the advantages (both 1).
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(4, 2), torch.nn.Linear(4, 1)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs)
+        ...     def value(self, obs):
+        ...         return self.critic(obs)[:, 0]
+        ...     def policy_and_value(self, obs):
+        ...         return self.policy(obs), self.value(obs)
+        >>> config = {"learning_rate": 1e-3, "vf_loss_coeff": 0.5}
+        >>> alg = parl.algorithms.IMPALA(ActorCritic(), config)
+        >>> obs, zeros = torch.randn(5, 2, 4), torch.zeros(5, 2)  # 5 steps of 2 environments
+        >>> losses = alg.learn(
+        ...     obs, actions=zeros, behaviour_logprobs=zeros - 0.7, rewards=zeros + 1,
+        ...     next_values=zeros, terminated=zeros, truncated=zeros, lr=1e-3, entropy_coeff=-0.01,
+        ... )
+    """
 
     def __init__(self, model: Model, config: Mapping[str, Any]) -> None:
         super().__init__(model, config)
@@ -113,7 +206,22 @@ class IMPALA(_ActorCritic):
         lr: float,
         entropy_coeff: float,
     ) -> Losses:
-        """Tensors lead with (T, N). `next_values` are `value` of the states before any reset."""
+        """Take one gradient step on T steps of N environments. Every tensor leads with (T, N).
+
+        Args:
+            obs: The states.
+            actions: The action taken in each.
+            behaviour_logprobs: Those actions' log-probs under the weights that chose them.
+            rewards: The reward of each step.
+            next_values: `value` of the state after each step, before any reset.
+            terminated: Where an episode ended, so that nothing follows.
+            truncated: Where one was cut short, so that its return goes on from `next_values`.
+            lr: The learning rate, which replaces the config's.
+            entropy_coeff: The entropy's weight in the loss, so a negative one encourages it.
+
+        Returns:
+            The total loss, then the batch's sums of the policy loss, value loss and entropy.
+        """
         shape = obs.shape[:2]
 
         def grid(value: Tensor, name: str) -> Tensor:

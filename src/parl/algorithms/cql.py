@@ -17,9 +17,40 @@ _MAX_MULTIPLIER = 1e6
 
 
 class CQL(SAC):
-    """SAC whose critics are pushed down on actions that the data lacks.
+    """Conservative Q-learning: SAC for logged data, with a penalty on actions that the data lacks.
 
-    For its first `policy_eval_start` updates the actor imitates the data.
+    Args:
+        model: As for `SAC`. Actions lie in [−1, 1].
+        gamma: The discount.
+        tau: The share of the way to the model that the target model moves in each sync.
+        actor_lr: The actor's learning rate.
+        critic_lr: The critics' learning rate.
+        policy_eval_start: For so many updates at first, the actor imitates the data.
+        with_automatic_entropy_tuning: Tune `alpha` towards an entropy of −1 for each dimension.
+        with_lagrange: Scale the penalty by a learned multiplier.
+        lagrange_thresh: That multiplier grows while the penalty is above this, and else shrinks.
+        min_q_version: How the penalty's soft maximum over sampled actions is taken: 3 weighs
+            them by importance, and 2 adds the logged action and weighs none.
+        min_q_weight: The penalty's weight.
+        alpha: The entropy's weight in the actor's loss, or its start if it is tuned.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(3, 2), torch.nn.Linear(4, 2)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs).chunk(2, dim=1)
+        ...     def value(self, obs, action):
+        ...         return self.critic(torch.cat([obs, action], dim=1)).chunk(2, dim=1)
+        ...     def get_actor_params(self):
+        ...         return self.actor.parameters()
+        ...     def get_critic_params(self):
+        ...         return self.critic.parameters()
+        >>> alg = parl.algorithms.CQL(ActorCritic(), 0.99, 0.005, actor_lr=1e-4, critic_lr=3e-4)
+        >>> obs, next_obs, action = torch.randn(8, 3), torch.randn(8, 3), torch.zeros(8, 1)
+        >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
     """
 
     def __init__(

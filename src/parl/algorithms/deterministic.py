@@ -17,6 +17,7 @@ class _Deterministic(OffPolicy):
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
+        """Give the policy's actions, without noise for exploration."""
         actions: Tensor = self.model.policy(self._tensor(obs))
         return actions
 
@@ -37,15 +38,80 @@ class _Deterministic(OffPolicy):
 
 
 class DDPG(_Deterministic):
+    """Deep deterministic policy gradient, for continuous actions in [−1, 1].
+
+    Args:
+        model: Has `policy(obs)` for actions, `value(obs, action)`, `get_actor_params()` and
+            `get_critic_params()`.
+        gamma: The discount.
+        tau: The share of the way to the model that the target model moves in each sync.
+        actor_lr: The actor's learning rate.
+        critic_lr: The critic's learning rate.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(3, 1), torch.nn.Linear(4, 1)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs).tanh()
+        ...     def value(self, obs, action):
+        ...         return self.critic(torch.cat([obs, action], dim=1))
+        ...     def get_actor_params(self):
+        ...         return self.actor.parameters()
+        ...     def get_critic_params(self):
+        ...         return self.critic.parameters()
+        >>> alg = parl.algorithms.DDPG(ActorCritic(), 0.99, 0.005, actor_lr=3e-4, critic_lr=3e-4)
+        >>> obs, next_obs, action = torch.randn(8, 3), torch.randn(8, 3), torch.zeros(8, 1)
+        >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
+    """
+
     def learn(
         self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The critic's loss and the actor's. The target model follows at once."""
+        """Update the model and its target, and return the critic's loss and the actor's.
+
+        `terminal` is 1 where nothing follows. A time limit is not terminal.
+        """
         batch = self._transitions(obs, action, reward, next_obs, terminal)
         return self._learn_critics(batch), self._learn_actor(batch.obs, self.model.value)
 
 
 class TD3(_Deterministic):
+    """Twin delayed DDPG: two critics, noise on the target's actions, and fewer actor updates.
+
+    Args:
+        model: As for `DDPG`, but `value` gives two critics' values, and `Q1` the first one's.
+        gamma: The discount.
+        tau: The share of the way to the model that the target model moves in each sync.
+        actor_lr: The actor's learning rate.
+        critic_lr: The critics' learning rate.
+        policy_noise: The std of the noise on the target's actions, which lie in [−1, 1].
+        noise_clip: The largest size of that noise.
+        policy_freq: The actor and the target model are updated once in so many calls of `learn`.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(3, 1), torch.nn.Linear(4, 2)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs).tanh()
+        ...     def value(self, obs, action):
+        ...         return self.critic(torch.cat([obs, action], dim=1)).chunk(2, dim=1)
+        ...     def Q1(self, obs, action):
+        ...         return self.value(obs, action)[0]
+        ...     def get_actor_params(self):
+        ...         return self.actor.parameters()
+        ...     def get_critic_params(self):
+        ...         return self.critic.parameters()
+        >>> alg = parl.algorithms.TD3(ActorCritic(), 0.99, 0.005, actor_lr=3e-4, critic_lr=3e-4)
+        >>> obs, next_obs, action = torch.randn(8, 3), torch.randn(8, 3), torch.zeros(8, 1)
+        >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
+    """
+
     def __init__(
         self,
         model: Model,
@@ -66,7 +132,13 @@ class TD3(_Deterministic):
     def learn(
         self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
     ) -> tuple[Tensor, Tensor | None]:
-        """The critics' loss, and the actor's in every `policy_freq`-th call."""
+        """Update the critics, and in every `policy_freq`-th call the actor and the target model.
+
+        `terminal` is 1 where nothing follows. A time limit is not terminal.
+
+        Returns:
+            The critics' loss, and the actor's or None.
+        """
         batch = self._transitions(obs, action, reward, next_obs, terminal)
         critic_loss = self._learn_critics(batch)
         self._updates += 1

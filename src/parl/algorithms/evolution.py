@@ -14,7 +14,31 @@ from parl.errors import UsageError
 
 
 class ES(Classic):
-    """Noise is named by its seed, so that actors send back two numbers for each trial."""
+    """Evolution strategies: learning from the returns of randomly perturbed weights.
+
+    Noise is named by its seed, so that actors send back two numbers for each trial.
+
+    Args:
+        model: Any policy with a `forward`. It need not be differentiable.
+        lr: Adam's learning rate.
+        sigma: The std of the noise on the weights.
+        weight_decay: The weight of an L2 penalty.
+
+    Example:
+        >>> import parl, torch
+        >>> class Policy(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.layer = torch.nn.Linear(4, 2)
+        ...     def forward(self, obs):
+        ...         return self.layer(obs)
+        >>> alg = parl.algorithms.ES(Policy(), lr=0.01)
+        >>> def trial(seed, sign):
+        ...     with alg.perturbed(seed, sign):
+        ...         return alg.predict(torch.ones(4)).sum().item()  # in place of an episode
+        >>> seeds = [0, 1, 2]
+        >>> norm = alg.learn(seeds, torch.tensor([[trial(s, 1), trial(s, -1)] for s in seeds]))
+    """
 
     def __init__(
         self, model: Model, lr: float, sigma: float = 0.05, weight_decay: float = 0.005
@@ -28,12 +52,13 @@ class ES(Classic):
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
+        """Give the model's output."""
         output: Tensor = self.model(self._tensor(obs))
         return output
 
     @contextmanager
     def perturbed(self, seed: int, sign: int) -> Iterator[None]:
-        """Within the block, the weights are θ + sign·sigma·noise."""
+        """Within a `with` block, set the weights to θ + sign·sigma·noise, the noise of `seed`."""
         centre = parameters_to_vector(self._parameters).detach()
         self._set(centre + sign * self.sigma * self._noise(seed))
         try:
@@ -42,7 +67,12 @@ class ES(Classic):
             self._set(centre)
 
     def learn(self, seeds: Sequence[int], returns: Tensor) -> float:
-        """Each seed has a row of returns, with sign +1 and −1. Gives the gradient's norm."""
+        """Take one step on the ranks of the returns, and return the gradient's norm.
+
+        Args:
+            seeds: Those that were tried.
+            returns: A row for each seed: its return with sign +1, then with −1.
+        """
         returns = torch.as_tensor(returns)
         if returns.shape != (len(seeds), 2) or not len(seeds):
             raise UsageError(f"returns needs shape ({len(seeds)}, 2), not {tuple(returns.shape)}")

@@ -27,6 +27,7 @@ class OffPolicy(Classic):
         self._target_weights: list[Tensor] = list(self.target_model.parameters())
 
     def sync_target(self, decay: float | None = None) -> None:
+        """Blend the model into the target, which keeps `decay` of itself: by default 1 − tau."""
         models = self.target_model, self.model
         if decay is None and models == self._paired_models:
             with torch.no_grad():

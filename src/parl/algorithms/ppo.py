@@ -10,7 +10,36 @@ from parl.core import Model
 
 
 class PPO(Classic):
-    """The model's `policy` gives logits, or with `continuous_action` a mean and a std."""
+    """Proximal policy optimisation with a clipped objective, for discrete or continuous actions.
+
+    Args:
+        model: Has `policy(obs)` for logits, and `value(obs)`. If it has `policy_and_value(obs)`,
+            that is used where both are needed, so that shared layers run once.
+        clip_param: How far from 1 the ratio of new to old probability may move and still gain.
+        value_loss_coef: The weight of the value loss.
+        entropy_coef: The weight of the entropy bonus.
+        initial_lr: The learning rate, until `learn` is given another.
+        eps: Adam's epsilon.
+        max_grad_norm: The norm at which the gradient is clipped.
+        use_clipped_value_loss: Clip the values' change by `clip_param` too.
+        norm_adv: Standardise the advantages of each batch.
+        continuous_action: `policy` gives a Gaussian's mean and std in place of logits.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(4, 2), torch.nn.Linear(4, 1)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs)
+        ...     def value(self, obs):
+        ...         return self.critic(obs)[:, 0]
+        >>> alg = parl.algorithms.PPO(ActorCritic())
+        >>> obs, returns = torch.randn(8, 4), torch.ones(8)
+        >>> values, actions, logprobs, entropies = alg.sample(obs)
+        >>> losses = alg.learn(obs, actions, values, returns, logprobs, returns - values)
+    """
 
     def __init__(
         self,
@@ -45,7 +74,17 @@ class PPO(Classic):
         batch_adv: Tensor,
         lr: float | None = None,
     ) -> tuple[float, float, float]:
-        """One step. Returns the values' loss, the actions' loss and the entropy."""
+        """Take one gradient step, and return the value loss, the policy loss and the entropy.
+
+        Args:
+            batch_obs: The states.
+            batch_action: The action taken in each.
+            batch_value: The values that `sample` gave then.
+            batch_return: The returns that the values should predict.
+            batch_logprob: The log-probs that `sample` gave then.
+            batch_adv: The actions' advantages.
+            lr: A new learning rate, from this step on.
+        """
         rows, clip = len(batch_obs), self.clip_param
         policy, values = self._policy_and_value(batch_obs)
         values = per_row(values, rows, "the model's value")
@@ -73,17 +112,19 @@ class PPO(Classic):
 
     @torch.no_grad()
     def sample(self, obs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The values, the actions, their log-probs and the entropies."""
+        """Draw actions, and return the values, the actions, their log-probs and the entropies."""
         policy, values = self._policy_and_value(obs)
         actions = policy.sample()
         return values, actions, policy.logprob(actions), policy.entropy()
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
+        """Give the likeliest action for each row."""
         return distribution(self.model.policy(self._tensor(obs)), self.continuous_action).mode()
 
     @torch.no_grad()
     def value(self, obs: Tensor) -> Tensor:
+        """Give the states' values."""
         values: Tensor = self.model.value(self._tensor(obs))
         return values
 

@@ -11,7 +11,35 @@ from parl.core import Model
 
 
 class SAC(OffPolicy):
-    """The model's `policy` gives a mean and a log-std, and `value` two critics' values."""
+    """Soft actor-critic with a fixed entropy weight, for continuous actions in [−1, 1].
+
+    Args:
+        model: Has `policy(obs)` for a mean and a log-std, `value(obs, action)` for two critics'
+            values, `get_actor_params()` and `get_critic_params()`.
+        gamma: The discount.
+        tau: The share of the way to the model that the target model moves in each sync.
+        alpha: The weight of the entropy bonus.
+        actor_lr: The actor's learning rate.
+        critic_lr: The critics' learning rate.
+
+    Example:
+        >>> import parl, torch
+        >>> class ActorCritic(parl.Model):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.actor, self.critic = torch.nn.Linear(3, 2), torch.nn.Linear(4, 2)
+        ...     def policy(self, obs):
+        ...         return self.actor(obs).chunk(2, dim=1)
+        ...     def value(self, obs, action):
+        ...         return self.critic(torch.cat([obs, action], dim=1)).chunk(2, dim=1)
+        ...     def get_actor_params(self):
+        ...         return self.actor.parameters()
+        ...     def get_critic_params(self):
+        ...         return self.critic.parameters()
+        >>> alg = parl.algorithms.SAC(ActorCritic(), 0.99, 0.005, 0.2, 3e-4, 3e-4)
+        >>> obs, next_obs, action = torch.randn(8, 3), torch.randn(8, 3), torch.zeros(8, 1)
+        >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
+    """
 
     def __init__(
         self,
@@ -27,17 +55,21 @@ class SAC(OffPolicy):
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
+        """Give the actions without exploring: tanh of the policy's mean."""
         return self._policy(obs).mode().tanh()
 
     def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions, and their log-probs as (B, 1). Both carry gradients."""
+        """Draw actions, and return them with their log-probs as (B, 1). Both carry gradients."""
         actions, logprobs = self._policy(obs).squashed_sample()
         return actions, logprobs[..., None]
 
     def learn(
         self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The critics' loss and the actor's. The target model follows at once."""
+        """Update the model and its target, and return the critics' loss and the actor's.
+
+        `terminal` is 1 where nothing follows. A time limit is not terminal.
+        """
         batch = self._transitions(obs, action, reward, next_obs, terminal)
         critic_loss = descend(self.critic_optimizer, self._critic_loss(batch))
         actor_loss = descend(self.actor_optimizer, self._actor_loss(batch))

@@ -16,7 +16,24 @@ _Wrapper = gymnasium.Wrapper[Any, Any, Any, Any]
 def wrap_deepmind(
     env: Any, dim: int = 84, framestack: bool = True, obs_format: str = "NHWC", test: bool = False
 ) -> CompatWrapper:
-    """Grey dim × dim frames. Unless `test`, a lost life ends an episode, and rewards are signs."""
+    """Wrap an Atari game as in the DQN paper, under gym's old protocol.
+
+    Args:
+        env: The game.
+        dim: The side of the grey, square frames.
+        framestack: Whether an observation is the last four frames, or only one.
+        obs_format: "NHWC" stacks the frames on the last axis, and "NCHW" on the first.
+        test: Keep whole games and true rewards. Otherwise a lost life ends an episode, and
+            rewards are their signs.
+
+    Example::
+
+        import ale_py, gymnasium
+        from parl.env.atari_wrappers import wrap_deepmind
+
+        env = wrap_deepmind(gymnasium.make("ALE/Pong-v5"), obs_format="NCHW")
+        obs = env.reset()  # (4, 84, 84)
+    """
     if obs_format not in ("NHWC", "NCHW"):
         raise UsageError(f"obs_format must be NHWC or NCHW, not {obs_format!r}")
     game = preprocessed(as_gymnasium(env), dim)
@@ -32,13 +49,37 @@ def wrap_deepmind(
 
 
 def preprocessed(env: Env, dim: int = 84) -> Env:
-    """A game that skips frames itself, as the `-v5` ones do, skips no more."""
+    """Give an Atari game small grey frames, and repeat each action for four frames.
+
+    Args:
+        env: A Gymnasium game. One that skips frames itself, as the `-v5` ones do, skips no more.
+        dim: The side of the square frames.
+
+    Example::
+
+        import ale_py, gymnasium
+        from parl.env.atari_wrappers import preprocessed
+
+        obs, info = preprocessed(gymnasium.make("ALE/Pong-v5")).reset()  # (84, 84)
+    """
     require("cv2", extra="atari")
     skip = _FRAMES if getattr(env.unwrapped, "_frameskip", 1) == 1 else 1
     return wrappers.AtariPreprocessing(env, frame_skip=skip, screen_size=dim)
 
 
 def pressing_fire(env: Env) -> Env:
+    """Press FIRE after each reset, since some Atari games wait for it before they start.
+
+    Args:
+        env: A Gymnasium game. It is returned as it is unless its action 1 is FIRE.
+
+    Example::
+
+        import ale_py, gymnasium
+        from parl.env.atari_wrappers import pressing_fire
+
+        env = pressing_fire(gymnasium.make("ALE/Breakout-v5"))
+    """
     game: Any = env.unwrapped
     return _PressesFire(env) if game.get_action_meanings()[1] == "FIRE" else env
 

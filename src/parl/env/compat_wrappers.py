@@ -12,7 +12,20 @@ _TRUNCATED = "TimeLimit.truncated"
 
 
 class CompatWrapper:
-    """`reset` gives an observation and `step` four values. Truncation is told in the info."""
+    """An environment under gym's old protocol: `reset` gives an observation, `step` four values.
+
+    Args:
+        env: An environment of Gymnasium or any version of gym, or a class with the same methods.
+
+    Example:
+        >>> import gymnasium
+        >>> from parl.env import CompatWrapper
+        >>> env = CompatWrapper(gymnasium.make("CartPole-v1"))
+        >>> obs = env.reset(seed=0)
+        >>> obs, reward, done, info = env.step(0)
+        >>> reward, done
+        (1.0, False)
+    """
 
     def __init__(self, env: Any) -> None:
         self.env = as_gymnasium(env)
@@ -27,17 +40,22 @@ class CompatWrapper:
         raise AttributeError(f"the environment has no attribute {name!r}")
 
     def seed(self, seed: int | None = None) -> list[int | None]:
-        """Seeds the next reset. Later episodes go on from there, and so differ."""
+        """Seed the action space and the next reset. Later episodes go on from there, and differ."""
         self._seed = seed
         self.env.action_space.seed(seed)
         return [seed]
 
     def reset(self, **options: Any) -> Any:
+        """Start an episode, and return its first observation. `options` go to the inner `reset`."""
         options.setdefault("seed", self._seed)
         self._seed = None
         return self.env.reset(**options)[0]
 
     def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        """Act, and return the observation, the reward, whether it is done, and the info.
+
+        If only a time limit ended the episode, `info["TimeLimit.truncated"]` is true.
+        """
         obs, reward, terminated, truncated, info = self.env.step(action)
         if truncated:
             info = info | {_TRUNCATED: not terminated}

@@ -10,7 +10,20 @@ from parl.errors import UsageError
 
 
 class ActionMappingWrapper(CompatWrapper):
-    """Each dimension is clipped to [−1, 1], and mapped to its own bounds."""
+    """A `CompatWrapper` that takes actions in [−1, 1] and maps each dimension to its own bounds.
+
+    Args:
+        env: An environment whose action space is a bounded box. Actions beyond ±1 are clipped.
+
+    Example:
+        >>> import gymnasium
+        >>> from parl.env import ActionMappingWrapper
+        >>> env = ActionMappingWrapper(gymnasium.make("Pendulum-v1"))
+        >>> obs = env.reset(seed=0)
+        >>> obs, reward, done, info = env.step([0.5])
+        >>> float(env.unwrapped.last_u)  # the torque, which lies in [-2, 2]
+        1.0
+    """
 
     def __init__(self, env: Any) -> None:
         inner = as_gymnasium(env)

@@ -13,9 +13,23 @@ _LIMIT = 10.0
 def wrap_rms(
     env: Any, gamma: float | None, test: bool = False, ob_rms: Any = None
 ) -> CompatWrapper:
-    """With `test`, the statistics stand still and the rewards are the environment's own.
+    """Scale observations and rewards by running statistics, under gym's old protocol.
 
-    The last info of an episode has its unscaled return, as `info["episode"]["r"]`.
+    Scaled values are clipped to ±10. The last info of an episode has its unscaled return, as
+    `info["episode"]["r"]`.
+
+    Args:
+        env: An environment whose observations are arrays.
+        gamma: The discount of the return whose spread scales the rewards. None leaves them alone.
+        test: Freeze the statistics, and keep the environment's own rewards.
+        ob_rms: Another environment's statistics of observations, from `get_ob_rms`.
+
+    Example:
+        >>> import gymnasium
+        >>> from parl.env.mujoco_wrappers import wrap_rms
+        >>> env = wrap_rms(gymnasium.make("Pendulum-v1"), gamma=0.99)
+        >>> env.reset(seed=0).shape
+        (3,)
     """
     recorded = wrappers.RecordEpisodeStatistics(as_gymnasium(env))
     scaled: Any = wrappers.NormalizeObservation(recorded)
@@ -29,6 +43,18 @@ def wrap_rms(
 
 
 def get_ob_rms(env: Any) -> Any:
-    """The statistics of `wrap_rms`, to give to a test environment. None if it has none."""
+    """Find an environment's running statistics of observations, to give to a test environment.
+
+    Args:
+        env: What `wrap_rms` returned. An environment without such statistics gives None.
+
+    Example:
+        >>> import gymnasium
+        >>> from parl.env.mujoco_wrappers import get_ob_rms, wrap_rms
+        >>> ob_rms = get_ob_rms(wrap_rms(gymnasium.make("Pendulum-v1"), gamma=0.99))
+        >>> ob_rms.mean.shape
+        (3,)
+        >>> test_env = wrap_rms(gymnasium.make("Pendulum-v1"), None, test=True, ob_rms=ob_rms)
+    """
     scaling = (layer for layer in layers(env) if isinstance(layer, wrappers.NormalizeObservation))
     return next((layer.obs_rms for layer in scaling), None)

@@ -10,9 +10,24 @@ from parl.method.schedules import linear
 
 
 class PARLReward(nn.Module):
-    """λ·r_parallel + (1 − λ)·success·quality, with λ annealed linearly.
+    """The staged reward on tensors: λ·r_parallel + (1 − λ)·success·quality, with λ annealed.
 
     Per-episode arguments have shape (B,). Shape (B, 1) and scalars are taken to mean the same.
+
+    Args:
+        lambda_init: λ at step 0.
+        lambda_final: λ from `total_training_steps` on.
+        total_training_steps: The steps over which λ moves linearly between the two.
+        device: Where `anneal_lambda` puts its result. Rewards stay on their inputs' device.
+
+    Example:
+        >>> import parl, torch
+        >>> reward = parl.PARLReward(lambda_init=0.1, total_training_steps=100)
+        >>> r_parallel, success, quality = torch.tensor([[0.25], [1.0], [0.8]])
+        >>> reward(r_parallel, success, quality, training_step=0)
+        tensor([0.7450])
+        >>> reward(r_parallel, success, quality, training_step=100)
+        tensor([0.8000])
     """
 
     def __init__(
@@ -31,11 +46,13 @@ class PARLReward(nn.Module):
         self.device = device
 
     def anneal_lambda(self, training_step: int) -> Tensor:
+        """Give λ at a training step, as a 0-d tensor."""
         return torch.tensor(self._lambda(training_step), device=self.device)
 
     def compute_instantiation_reward(
         self, num_subagents: Tensor, max_subagents: int = 100
     ) -> Tensor:
+        """Compute r_parallel: the number of sub-agents as a share of the maximum, at most 1."""
         _check_finite(num_subagents=num_subagents)
         _check_positive(max_subagents=max_subagents)
         return (torch.as_tensor(num_subagents) / max_subagents).clamp(0, 1)
@@ -43,6 +60,7 @@ class PARLReward(nn.Module):
     def compute_task_quality(
         self, trajectory_features: Tensor, success_indicators: Tensor
     ) -> Tensor:
+        """Compute quality: the mean over the features' last axis times success, within [0, 1]."""
         if not trajectory_features.is_floating_point():
             trajectory_features = trajectory_features.float()
         quality, success = _per_episode(
@@ -53,6 +71,7 @@ class PARLReward(nn.Module):
     def forward(
         self, r_parallel: Tensor, success: Tensor, task_quality: Tensor, training_step: int
     ) -> Tensor:
+        """Compute each episode's reward from its terms, with the λ of `training_step`."""
         r_parallel, success, task_quality = _per_episode(
             r_parallel=r_parallel, success=success, task_quality=task_quality
         )
@@ -69,6 +88,19 @@ class PARLReward(nn.Module):
         training_step: int,
         max_subagents: int = 100,
     ) -> dict[str, Tensor]:
+        """Compute the reward and its terms from the episodes' raw figures.
+
+        Args:
+            num_subagents: How many each episode started.
+            trajectory_features: (B, F) measures, whose mean is an episode's quality.
+            success: From 0 to 1, for each episode.
+            training_step: The step that sets λ.
+            max_subagents: The number at which r_parallel reaches 1.
+
+        Returns:
+            `total_reward`, its summands `instantiation_component` and `task_component`, and
+            `r_parallel`, `task_quality` and `lambda_aux`.
+        """
         r_parallel, quality = _per_episode(
             num_subagents=self.compute_instantiation_reward(num_subagents, max_subagents),
             trajectory_features=self.compute_task_quality(trajectory_features, success),
@@ -91,7 +123,17 @@ class PARLReward(nn.Module):
 
 
 class CriticalStepsMetric(nn.Module):
-    """Σ over stages of (the orchestrator's steps + those of the slowest sub-agent)."""
+    """Critical steps on tensors: Σ over stages of (the orchestrator's + the slowest sub-agent's).
+
+    Args:
+        orchestration_overhead: What a stage costs the orchestrator when `main_steps` is None.
+
+    Example:
+        >>> import parl, torch
+        >>> main_steps, sub_steps = torch.tensor([1, 1]), torch.tensor([[3, 2, 3], [0, 0, 0]])
+        >>> parl.CriticalStepsMetric()(main_steps, sub_steps)
+        tensor(5)
+    """
 
     def __init__(self, orchestration_overhead: float = 0.1) -> None:
         super().__init__()
@@ -99,7 +141,12 @@ class CriticalStepsMetric(nn.Module):
         self.orchestration_overhead = orchestration_overhead
 
     def forward(self, main_steps: Tensor | None, sub_steps: Tensor) -> Tensor:
-        """(B, T) and (B, T, N) give (B,). Without `main_steps`, a stage costs the overhead."""
+        """Count each episode's critical steps, as (B,). The axis B may be left out throughout.
+
+        Args:
+            main_steps: (B, T), the orchestrator's steps in each stage. None means the overhead.
+            sub_steps: (B, T, N), the steps of each stage's sub-agents.
+        """
         _check_finite(sub_steps=sub_steps)
         if sub_steps.dim() < 2:
             raise ValueError(f"sub_steps needs shape (..., T, N), not {tuple(sub_steps.shape)}")

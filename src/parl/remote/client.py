@@ -35,9 +35,18 @@ def connect(
     *,
     cpu_num: int | None = None,
 ) -> None:
-    """Join the cluster at `host:port`, or start one on loopback with `cpu_num` slots.
+    """Join a Ray cluster, or start one on loopback, so that remote classes can be used.
 
-    The program's `.py` files, and the files that the globs match, go to the workers.
+    Args:
+        master_address: The cluster's `host:port`. Without it, a local cluster is started.
+        distributed_files: Globs of files to send to the workers, beside the program's `.py` files.
+        cpu_num: The number of CPU slots, for a local cluster only.
+
+    Example::
+
+        import parl
+
+        parl.connect("localhost:6006", distributed_files=["data/*.json"])
     """
     if master_address is not None and cpu_num is not None:
         raise UsageError("cpu_num sizes a local cluster; for another, give it to `xparl`")

@@ -17,9 +17,27 @@ def remote_class(
     wait: bool = True,
     n_gpu: float = 0,
 ) -> Any:
-    """Calling the class gives a proxy. With `wait=False`, the proxy's calls give futures.
+    """Decorate a class so that its objects live in worker processes. Calling it gives a proxy.
 
-    An object takes one CPU slot and `n_gpu` GPUs, and is ended if it grows by `max_memory` MB.
+    Call `parl.connect` before making an object. Each takes one CPU slot.
+
+    Args:
+        cls: The class. Leave it out to give options, as in `@remote_class(wait=False)`.
+        max_memory: An object is ended if its process grows by so many MB.
+        wait: With False, the proxy's calls give futures, whose `get()` waits for the result.
+        n_gpu: The GPUs that each object takes.
+
+    Example::
+
+        import parl
+
+        @parl.remote_class
+        class Adder:
+            def add(self, a, b):
+                return a + b
+
+        parl.connect(cpu_num=2)
+        print(Adder().add(1, 2))
     """
     if max_memory is not None and not (isinstance(max_memory, int | float) and max_memory > 0):
         raise UsageError(f"max_memory must be a positive number of MB, not {max_memory!r}")

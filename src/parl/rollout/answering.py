@@ -20,10 +20,27 @@ from parl.swarm.unfinished import finished_rows, missing_items
 
 @dataclass(frozen=True)
 class Answer:
-    """`answer` is None if the episode stopped before giving one. `trace` is its file.
+    """A swarm's reply to one question, as `Experiment.run` and `Swarm.ask` return it.
 
-    `missing` names the items that a budget or a failure left without a reply. If the episode was
-    stopped, `finished` has the rows that were done by then.
+    Attributes:
+        answer: The final reply, or None if the episode stopped before giving one.
+        critical_steps: The steps on the critical path.
+        total_steps: The turns of all agents.
+        subagents: How many sub-agents were started.
+        stop_reason: "answered", or the limit that stopped the episode.
+        trace: The file that the episode was saved in. `Swarm.ask` saves none.
+        transcript: The orchestrator's conversation, which holds those of the sub-agents.
+        modelled_seconds: The time of the critical path under the `latency.*` settings.
+        finished: If the episode was stopped, the rows that were done by then.
+        missing: The items that a budget or a failure left without a reply.
+
+    Example:
+        >>> from parl.episode import StopReason, Transcript, Turn
+        >>> from parl.rollout.answering import Answer
+        >>> top = Transcript("orchestrator", "", "2 + 2?", [Turn("4")], "4", StopReason.ANSWERED)
+        >>> reply = Answer.of(top)
+        >>> reply.text, reply.stop_reason, reply.critical_steps
+        ('4', 'answered', 1)
     """
 
     answer: str | None
@@ -39,6 +56,7 @@ class Answer:
 
     @classmethod
     def of(cls, top: Transcript, trace: Path | None = None) -> Self:
+        """Sum up an ended episode, from its orchestrator's transcript `top`."""
         counts = top.critical_steps, top.total_steps, len(top.descendants)
         finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
         more = top.modelled_seconds, finished, tuple(missing_items(top))
@@ -51,6 +69,7 @@ class Answer:
 
     @property
     def notice(self) -> str:
+        """A line that names the missing items, or empty text if there are none."""
         return f"Missing: {'; '.join(self.missing)}" if self.missing else ""
 
 

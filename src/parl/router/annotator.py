@@ -23,17 +23,51 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Annotation:
-    """A label is None where the model has not learned that task, or the column is empty."""
+    """The labels that an `Annotator` predicts for one column.
 
-    column: int  # from 1
+    A label is None where the model has not learned that task, or the column is empty.
+
+    Attributes:
+        column: Its position, from 1.
+        name: Its header, or empty text.
+        type: What its cells are.
+        relation: How it relates to the first column, which has none itself.
+        confidence: The calibrated chance that all its labels are right.
+        specialists: The names of those that were consulted for it.
+
+    Example:
+        >>> from parl.router import Annotation
+        >>> found = Annotation(2, "Country", "country", "located in", 0.93, specialists=[])
+        >>> f"{found.name}: {found.type} ({found.confidence:.0%})"
+        'Country: country (93%)'
+    """
+
+    column: int
     name: str
     type: str | None
-    relation: str | None  # to the first column
-    confidence: float | None  # that all its labels are right
+    relation: str | None
+    confidence: float | None
     specialists: list[str]
 
 
 class Annotator:
+    """A model that labels a table's columns with their types and their relations to the first.
+
+    Make one with `train` or `load`, which supply the constructor's arguments.
+
+    Args:
+        network: The trained router and specialists.
+        settings: Those of the run that trained it.
+
+    Example::
+
+        from parl.router import Annotator
+
+        annotator = Annotator.train("train.jsonl", "val.jsonl", "runs/columns")
+        for found in annotator.annotate([["Lyon", "Graz"], ["France", "Austria"]]):
+            print(found.column, found.type, found.confidence)
+    """
+
     def __init__(self, network: Network, settings: RouterSettings) -> None:
         """Use `train` or `load`."""
         self._network, self._cells = network, settings.input.cells
@@ -48,7 +82,16 @@ class Annotator:
         resume: bool = False,
         observe: training.Observer = lambda *_: None,
     ) -> Self:
-        """The best annotator of the run, by its macro-F1 on `val`."""
+        """Train on labelled tables, and return the run's best annotator by macro-F1 on `val`.
+
+        Args:
+            train: A file of tables, or dicts with `columns` and their `types` or `relations`.
+            val: The validation tables, in the same form.
+            out: The run folder.
+            settings: Those of `parl router train`, by dotted keys or as nested dicts.
+            resume: Go on with the run that is in `out`.
+            observe: Is called with `(phase, done, total, metrics)` as training goes on.
+        """
         folder = RunFolder(Path(out))
         chosen = settings_for(folder, settings or {}, resume)
         tables = read_tables(train, chosen.input.cells)
@@ -63,13 +106,14 @@ class Annotator:
 
     @classmethod
     def load(cls, run: PathLike, checkpoint: str = "best", device: str = "cpu") -> Self:
+        """Load an annotator from the folder `run`. `checkpoint` is "best", "last" or "step-N"."""
         folder = RunFolder(Path(run))
         settings = run_settings(folder, {"model.device": device})
         path = folder.checkpoints.find(checkpoint)
         return cls(storage.load_network(path, settings, storage.new_features(settings)), settings)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
-        """What `parl router eval --json` prints."""
+        """Score it on labelled tables, and return what `parl router eval --json` prints."""
         labels = self._network.labels
         tables = read_tables(data, self._cells, list(labels.by_task))
         check_known(tables, labels, "the data")
@@ -78,7 +122,12 @@ class Annotator:
     def annotate(
         self, table: PathLike | Sequence[Sequence[Any]], header: bool | None = None
     ) -> list[Annotation]:
-        """`table` is a CSV, TSV or xlsx file, or a list of columns without their names."""
+        """Label each column of a table.
+
+        Args:
+            table: A CSV, TSV or xlsx file, or a list of columns without their names.
+            header: Whether the file's first row names the columns. By default, this is guessed.
+        """
         sample, network = self._sample(table, header), self._network
         filled = [n for n, column in enumerate(sample.columns) if column]
         prediction = predict(

@@ -13,7 +13,22 @@ _SUMMARY_SIZE = 8
 
 
 class AlignmentProjection(nn.Module):
-    """A linear map between states: it mixes the heads, then each head's values and keys."""
+    """A learned linear map between recurrent states (B, H, K, K) of different sizes.
+
+    It mixes the heads, then each head's values and keys. At equal sizes it starts as the identity.
+
+    Args:
+        source_num_heads: H of the input.
+        source_head_size: K of the input.
+        target_num_heads: H of the output.
+        target_head_size: K of the output.
+
+    Example:
+        >>> import torch
+        >>> from parl.router import AlignmentProjection
+        >>> AlignmentProjection(2, 4, 3, 8)(torch.randn(5, 2, 4, 4)).shape
+        torch.Size([5, 3, 8, 8])
+    """
 
     def __init__(
         self,
@@ -30,6 +45,7 @@ class AlignmentProjection(nn.Module):
         self.keys = nn.Parameter(within.repeat(target_num_heads, 1, 1))
 
     def forward(self, state: Tensor) -> Tensor:
+        """Map a batch of states from the source's shape to the target's."""
         _check_shape(state, self._source)
         mixed = torch.einsum("gh,bhvk->bgvk", self.heads, state)
         mixed = torch.einsum("gwv,bgvk->bgwk", self.values, mixed)
@@ -37,9 +53,23 @@ class AlignmentProjection(nn.Module):
 
 
 class RWKVStateFusion(nn.Module):
-    """`weighted_sum` weighs the agents by what their states hold, for each row and head. `gated`
-    has one learned weight for each agent. `concat_project` is a linear map of all the states,
-    factored as an `AlignmentProjection` for each, which starts as their sum."""
+    """A learned merge of several agents' recurrent states (B, H, K, K) into one.
+
+    Args:
+        num_heads: H of every state.
+        head_size: K of every state.
+        num_agents: The number of states.
+        mode: "weighted_sum" weighs the agents by what their states hold, for each row and head.
+            "gated" has one learned weight for each agent. "concat_project" is a linear map of all
+            the states, factored as an `AlignmentProjection` for each, which starts as their sum.
+
+    Example:
+        >>> import torch
+        >>> from parl.router import RWKVStateFusion
+        >>> fusion = RWKVStateFusion(num_heads=2, head_size=4, num_agents=3, mode="gated")
+        >>> fusion([torch.randn(5, 2, 4, 4) for _ in range(3)]).shape
+        torch.Size([5, 2, 4, 4])
+    """
 
     def __init__(
         self, num_heads: int, head_size: int, num_agents: int, mode: FusionMode = "weighted_sum"
@@ -61,9 +91,12 @@ class RWKVStateFusion(nn.Module):
             )
 
     def forward(self, states: Sequence[Tensor], mask: Tensor | None = None) -> Tensor:
-        """`mask` (B, N) says which agents count in each row. A row with none gets zeros.
+        """Merge the states.
 
-        Several masks (G, B, N) give as many results, for little more work than one.
+        Args:
+            states: One for each agent.
+            mask: (B, N), which agents count in each row. A row with none gets zeros. Several
+                masks (G, B, N) give as many results, for little more work than one.
         """
         if len(states) != self.num_agents:
             raise UsageError(f"expected {self.num_agents} states, not {len(states)}")

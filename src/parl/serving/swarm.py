@@ -31,7 +31,21 @@ _KEY = "subagent.api_key_env"
 
 
 class Swarm:
-    """A trained orchestrator with its sub-agents and tools. Many questions may be under way."""
+    """A trained orchestrator with its sub-agents and tools, which answers many questions at once.
+
+    Make one with `Swarm.load`, and use it from one event loop at a time.
+
+    Example::
+
+        import asyncio, parl
+
+        async def main():
+            async with parl.Swarm.load("swarm", tools=["tools.py:stock"]) as swarm:
+                reply = await swarm.ask("How many A123 are left?")
+                print(reply.answer)
+
+        asyncio.run(main())
+    """
 
     def __init__(
         self, folder: Path, subagents: Path, manifest: Manifest, run: RunContext, api: Api
@@ -62,7 +76,21 @@ class Swarm:
         api: Api = "vllm",
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The only code that runs, and the only addresses that are called, are those given here."""
+        """Load an exported swarm. A model without an endpoint runs in this process.
+
+        The only code that runs, and the only addresses that are called, are those given here.
+
+        Args:
+            export: A folder that `parl export` wrote, or `builtin:NAME`.
+            tools: The tools that it was trained with: functions, `file.py:function` or `mcp:…`.
+            corpus: The documents that it searches and reads.
+            endpoint: The address of a server that has the orchestrator's weights.
+            model: Their name on that server. By default, the export's path.
+            subagent_endpoint: The address of the sub-agents' server.
+            subagent_model: Their model's name there, or on `endpoint` if that is the only server.
+            api: "vllm" and "sglang" send token ids. With "chat", the server renders the prompts.
+            settings: Changes to the exported settings, by dotted keys or as nested dicts.
+        """
         if api not in get_args(Api):
             raise ParlError(f"api must be one of {', '.join(get_args(Api))}, not {api!r}")
         if os.fspath(export).startswith(PREFIX):
@@ -104,7 +132,19 @@ class Swarm:
         seed: int | None = None,
         watch: Callable[[Transcript], None] | None = None,
     ) -> Answer:
-        """Cancelling this cancels the sub-agents too. A model or tool that is down is an Outage."""
+        """Answer a question. Cancelling this cancels the sub-agents too.
+
+        Args:
+            question: What to ask.
+            context: Values for the tools' hidden parameters.
+            temperature: The orchestrator's, in place of the setting `eval.temperature`.
+            seed: For sampling, in place of the setting `seed`.
+            watch: Is given the transcript at the start, and may read it while it grows.
+
+        Raises:
+            Outage: A model or a tool is down.
+            ParlError: The question cannot be asked, or the episode ended in an error.
+        """
         self.check(question, context)
         swarm = self._on_this_loop()
         if temperature is not None:
@@ -118,11 +158,12 @@ class Swarm:
         return Answer.of(top)
 
     def check(self, question: str, context: Mapping[str, Any] | None = None) -> None:
-        """Raises what `ask` would for a question that cannot be asked."""
+        """Raise what `ask` would for a bad question or context, without asking."""
         check_question(question)
         check_context([*self._family.tools, *self._family.subagent_tools], context or {})
 
     async def close(self) -> None:
+        """Close the connections to endpoints. Leaving `async with` does this."""
         connected, self._connected = self._connected, None
         if connected and connected[0] is asyncio.get_running_loop():
             await connected[1].close()

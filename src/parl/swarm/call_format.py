@@ -33,7 +33,19 @@ def with_tools(system_prompt: str, tools: Sequence[Tool]) -> str:
 
 
 def write_call(name: str, /, **arguments: Any) -> str:
-    """A call for a demonstration's turn. It is translated for models with a format of their own."""
+    """Write a tool call as text, for a turn of a demonstration.
+
+    It is translated for models with a call format of their own. Join several calls with `+`.
+
+    Args:
+        name: The tool's name.
+        **arguments: Its arguments, which must be JSON values.
+
+    Example:
+        >>> import parl
+        >>> parl.write_call("stock", part="A123")
+        '<call>stock {"part": "A123"}</call>'
+    """
     body = _TAG.sub(r"\\u003c", json.dumps(arguments, ensure_ascii=False))
     return f"<call>{name} {body}</call>"
 

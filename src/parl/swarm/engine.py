@@ -16,7 +16,19 @@ class ContextFull(Exception):
 
 
 class Outage(Exception):
-    """An engine or a tool is down. The policy is not at fault, so the episode is not scored."""
+    """The error for a model, tool or judge that is down. Raise it from your own tool or score.
+
+    The policy is not at fault, so the episode is not scored. Other exceptions from a tool go back
+    to the model as the call's result.
+
+    Example:
+        >>> import parl
+        >>> def stock(part: str) -> int:
+        ...     raise parl.Outage("the warehouse does not answer")
+        >>> stock("A123")
+        Traceback (most recent call last):
+        parl.swarm.engine.Outage: the warehouse does not answer
+    """
 
 
 class Halt(ParlError):

@@ -35,7 +35,23 @@ class ToolContext:
 
 
 class Tool:
-    """A function that a model may call. Its signature and docstring are what the model is told."""
+    """A Python function that a model may call, with its arguments checked against its hints.
+
+    Args:
+        function: A plain or async function. Its name, signature and docstring are what the model
+            is told. Keywords bound by `functools.partial` are not shown.
+
+    Example:
+        >>> import asyncio, parl
+        >>> def stock(part: str) -> int:
+        ...     "How many of a part are left."
+        ...     return {"A123": 40}[part]
+        >>> tool = parl.Tool(stock)
+        >>> tool.name, tool.description
+        ('stock', 'How many of a part are left.')
+        >>> asyncio.run(tool.run({"part": "A123"}))
+        '40'
+    """
 
     hidden: tuple[str, ...] = ()  # parameters that the episode's context fills
 
@@ -55,16 +71,17 @@ class Tool:
 
     @property
     def declaration(self) -> dict[str, Any]:
-        """The form that chat templates and OpenAI-compatible servers take."""
+        """The tool's description in the form that chat templates and OpenAI's API take."""
         function = {"name": self.name, "description": self.description, "parameters": self.schema}
         return {"type": "function", "function": function}
 
     @property
     def is_callable_by_name(self) -> bool:
+        """Whether its name can be written in a call. A lambda's cannot."""
         return bool(re.fullmatch(NAME, self.name))
 
     def hiding(self, names: Sequence[str]) -> Self:
-        """The same tool, of whose parameters the model is not told those in `names`."""
+        """Give the same tool with the parameters in `names` hidden from the model."""
         properties, tool = self.schema.get("properties", {}), copy.copy(self)
         tool.hidden = tuple(name for name in names if name in properties)
         shown = {name: about for name, about in properties.items() if name not in names}
@@ -73,7 +90,7 @@ class Tool:
         return tool if tool.hidden else self
 
     def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
-        """What is wrong with each parameter's argument, or with its lack."""
+        """Say what is wrong with each bad or missing argument, by parameter."""
         try:
             self._arguments.model_validate(arguments)
         except ValidationError as error:
@@ -81,16 +98,17 @@ class Tool:
         return {}
 
     def with_context(self, arguments: dict[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+        """Add the hidden arguments from `context`. It is a ToolError if the model gave one."""
         for name in arguments.keys() & self.hidden:
             raise ToolError(f"argument {name!r}: Extra inputs are not permitted")
         return arguments | {name: context[name] for name in self.hidden}
 
     def takes(self, arguments: dict[str, Any]) -> bool:
-        """Whether these are fit to be a model's arguments."""
+        """Whether a model's arguments are valid, apart from the hidden ones."""
         return self.mistakes(arguments).keys() <= set(self.hidden)
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments as the function's types, or a ToolError that names the first bad one."""
+        """Convert arguments to the function's types, or raise a ToolError on the first bad one."""
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
@@ -99,7 +117,10 @@ class Tool:
         return {self._names[field]: value for field, value in checked}
 
     async def answer(self, call: Call, tool_context: ToolContext) -> str:
-        """The result within the time limit. Any failure of the function's own is a ToolError."""
+        """Run a model's call within the time limit, and record how long it took.
+
+        Any failure of the function's own becomes a ToolError. An Outage passes through.
+        """
         deadline, started = asyncio.timeout(tool_context.seconds), time.monotonic()
         try:
             async with deadline:
@@ -114,6 +135,7 @@ class Tool:
             call.seconds = time.monotonic() - started
 
     async def run(self, arguments: dict[str, Any]) -> str:
+        """Check the arguments and call the function. A result that is not text becomes JSON."""
         checked = self.check(arguments)
         if inspect.iscoroutinefunction(self._function):
             value = await self._function(**checked)

@@ -1,4 +1,4 @@
-"""What training needs to know about a kind of work."""
+"""Tasks, demonstrations, and the task family that supplies them to training."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,17 +15,36 @@ HeldOutSplit = Literal["validation", "test"]
 
 @dataclass(frozen=True)
 class Task:
-    """The policy sees the question alone. Kind, best steps and width are for reports."""
+    """One question with its gold answer. The policy sees the question alone.
+
+    Attributes:
+        id: Its name in traces and reports.
+        question: The orchestrator's prompt.
+        answer: The gold answer, in any form that the score function reads.
+        kind: The group that reports count it in.
+        best_critical_steps: The fewest critical steps that solve it, for reports.
+        aliases: Other right answers.
+        fields: Its whole record, with every column of the task file.
+        width: The number of its independent branches, for reports.
+        splittable: Whether delegating can save a step.
+
+    Example:
+        >>> import parl
+        >>> def score(task, response):
+        ...     return float(response in (task.answer, *task.aliases))
+        >>> score(parl.Task("sum-1", "What is 2 + 2?", "4", aliases=("four",)), "four")
+        1.0
+    """
 
     id: str
     question: str
     answer: Any
     kind: str = "all"
     best_critical_steps: int | None = None
-    aliases: tuple[str, ...] = ()  # other right answers
-    fields: Mapping[str, Any] = field(default_factory=dict)  # the task's whole record
-    width: int | None = None  # its independent branches
-    splittable: bool | None = None  # whether delegating can save a step
+    aliases: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    width: int | None = None
+    splittable: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -44,25 +63,65 @@ class Demonstration:
 
 @dataclass(frozen=True)
 class TaskFamily:
+    """A task family: the tasks, tools and score function for one kind of question.
+
+    To train on one, let the setting `task_family` name a function that returns it.
+
+    Attributes:
+        system_prompt: The orchestrator's instructions.
+        tools: The orchestrator's tools.
+        subagent_tools: The sub-agents' tools.
+        training_task: `(rng, progress)` draws a task. `progress` is the share of training that
+            is done, for a curriculum.
+        held_out_tasks: `(split, rng, count)` gives up to `count` tasks of each kind, none of
+            which training can draw. `split` is "validation" or "test".
+        score: `(task, response)` gives a number from 0 to 1, a dict of named parts, or None to
+            leave the episode out. It also gets `episode`, if it has such a parameter.
+        calls_per_turn: The most tool calls in one turn, not counting delegation.
+        demonstration: `(rng, progress)` draws a scripted episode for the warm start, of which
+            `progress` is the share that is done.
+        multi_call_script: A baseline for evaluation: one agent that makes many calls a turn.
+        after_one_search: Puts the hits of one search in a task's question, for the baseline that
+            needs no agent.
+        context: The columns of a task that fill the tools' hidden parameters. A run replaces it
+            with the setting `tools.context`.
+        search: The corpus's search, from which demonstrations are built.
+
+    Example:
+        >>> import parl, random
+        >>> def doubling(n):
+        ...     return parl.Task(f"double-{n}", f"What is twice {n}?", str(2 * n))
+        >>> first = {"validation": 1000, "test": 2000}
+        >>> family = parl.TaskFamily(
+        ...     system_prompt="Answer with a number.",
+        ...     tools=[],
+        ...     subagent_tools=[],
+        ...     training_task=lambda rng, progress: doubling(rng.randrange(1000)),
+        ...     held_out_tasks=lambda split, rng, count: [
+        ...         doubling(first[split] + n) for n in range(count)
+        ...     ],
+        ...     score=lambda task, response: float(response == task.answer),
+        ... )
+        >>> task = family.training_task(random.Random(0), 0.0)
+        >>> family.score(task, task.answer)
+        1.0
+    """
+
     system_prompt: str
     tools: Sequence[Tool]
     subagent_tools: Sequence[Tool]
-    # Also given the share of training that is done, for a curriculum.
     training_task: Callable[[Random, float], Task]
-    # Up to so many tasks of each kind, none of which training can draw.
     held_out_tasks: Callable[[HeldOutSplit, Random, int], list[Task]]
-    score: Callable[..., Any]  # as `grading.grade_episode` calls it
+    score: Callable[..., Any]
     calls_per_turn: int | None = None
-    # Given the share of the warm start that is done.
     demonstration: Callable[[Random, float], Demonstration] | None = None
-    # One agent that makes many calls a turn: the rival that evaluation reports.
     multi_call_script: Script | None = None
-    # The task with the hits of one search in its question: the baseline that needs no agent.
     after_one_search: Callable[[Task], Task] | None = None
-    context: Sequence[str] = ()  # the columns of a task that fill the tools' hidden parameters
-    search: Callable[[str], str] | None = None  # the corpus's, from which demonstrations are built
+    context: Sequence[str] = ()
+    search: Callable[[str], str] | None = None
 
     def context_of(self, task: Task) -> dict[str, Any]:
+        """Read the values of the tools' hidden parameters from a task, which must have them all."""
         record = Record(f"task {task.id}", task.fields)
         for name in self.context:
             if record.get(name) is None:

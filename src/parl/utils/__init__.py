@@ -20,6 +20,12 @@ __all__ = [
 
 
 def get_gpu_count() -> int:
+    """Count the CUDA devices that torch can see.
+
+    Example:
+        >>> from parl.utils import get_gpu_count
+        >>> device = "cuda" if get_gpu_count() else "cpu"
+    """
     import torch
 
     return torch.cuda.device_count()

@@ -12,7 +12,18 @@ from parl.errors import UsageError
 
 
 class CSVLogger:
-    """The file starts empty, and the first row's keys are its columns."""
+    """A log of figures in a CSV file, one row at a time. Threads may share it.
+
+    Args:
+        output_file: The file, which starts empty even if it exists.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from parl.utils import CSVLogger
+        >>> CSVLogger("returns.csv").log_dict({"step": 1, "return": 9.5})
+        >>> Path("returns.csv").read_text().splitlines()
+        ['step,return', '1,9.5']
+    """
 
     def __init__(self, output_file: str | os.PathLike[str]) -> None:
         self._path = Path(output_file).resolve()
@@ -22,6 +33,7 @@ class CSVLogger:
         self._lock = threading.Lock()
 
     def log_dict(self, result: Mapping[str, Any]) -> None:
+        """Append a row. The first row's keys are the columns, and later rows need the same keys."""
         with self._lock, self._path.open("a", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             if not self._columns:
@@ -32,7 +44,7 @@ class CSVLogger:
             writer.writerow(_cell(result[column]) for column in self._columns)
 
     def flush(self) -> None:
-        """Each row is written at once, so there is nothing to flush or close."""
+        """Do nothing: each row is written at once, so there is nothing to flush or close."""
 
     close = flush
 

@@ -1,4 +1,7 @@
-"""A program's log, on standard output and in the folder that `set_dir` names."""
+"""A program's log, on standard output and in the folder that `set_dir` names.
+
+Write to it with `debug`, `info`, `warning` and `error`, which are those of a `logging.Logger`.
+"""
 
 import logging
 import os
@@ -20,12 +23,33 @@ debug, info, warning, error = _logger.debug, _logger.info, _logger.warning, _log
 
 
 def set_level(level: int | str) -> None:
+    """Leave out messages below a level, on the screen and in the file.
+
+    Args:
+        level: One of `logging`'s levels, or its name.
+
+    Example:
+        >>> from parl.utils import logger
+        >>> logger.set_level("WARNING")
+        >>> logger.info("this is not shown")
+    """
     for handler in _logger.handlers:
         handler.setLevel(level)
 
 
 def set_dir(dirname: str | os.PathLike[str]) -> None:
-    """What the folder holds is kept, and its `log.log` is added to."""
+    """Also write the log to `log.log` in a folder, in place of any earlier folder.
+
+    Args:
+        dirname: The folder, made if need be. What it holds is kept, and its log is added to.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from parl.utils import logger
+        >>> logger.set_dir("logs")
+        >>> Path("logs/log.log").exists()
+        True
+    """
     global _folder
     Path(dirname).mkdir(parents=True, exist_ok=True)
     file = logging.FileHandler(Path(dirname, "log.log"), encoding="utf-8")
@@ -39,11 +63,28 @@ def set_dir(dirname: str | os.PathLike[str]) -> None:
 
 
 def get_dir() -> str | None:
+    """Give the log's folder, or None if none has been set.
+
+    Example:
+        >>> from parl.utils import logger
+        >>> logger.set_dir("logs")
+        >>> logger.get_dir()
+        'logs'
+    """
     return _folder
 
 
 def auto_set_dir(action: str | None = None) -> str:
-    """`train_log/` and the main script's name. Whatever `action` says, nothing is deleted."""
+    """Set the log's folder to `train_log/` and the main script's name, and return it.
+
+    Args:
+        action: Ignored: whatever it says, nothing is deleted.
+
+    Example:
+        >>> from parl.utils import logger
+        >>> logger.auto_set_dir().startswith("train_log")
+        True
+    """
     script = getattr(sys.modules["__main__"], "__file__", "main")
     set_dir(folder := str(Path("train_log", Path(script).stem)))
     return folder

@@ -17,7 +17,21 @@ FIELDS = ("obs", "action", "reward", "next_obs", "terminal")
 
 
 class ReplayMemory:
-    """`act_dim` is 0 for discrete actions."""
+    """A replay buffer of the latest transitions, for off-policy learning.
+
+    Args:
+        max_size: How many it keeps. The oldest are overwritten.
+        obs_dim: The size or shape of an observation.
+        act_dim: The size of a continuous action, or 0 for discrete actions.
+
+    Example:
+        >>> from parl.utils import ReplayMemory
+        >>> memory = ReplayMemory(max_size=1000, obs_dim=2, act_dim=0)
+        >>> memory.append([0.0, 0.1], 1, 1.0, [0.1, 0.2], False)
+        >>> obs, action, reward, next_obs, terminal = memory.sample_batch(32)
+        >>> len(memory), obs.shape
+        (1, (32, 2))
+    """
 
     def __init__(self, max_size: int, obs_dim: int | tuple[int, ...], act_dim: int) -> None:
         self.max_size = size = int(max_size)
@@ -40,28 +54,30 @@ class ReplayMemory:
         next_obs: ArrayLike,
         terminal: ArrayLike,
     ) -> None:
+        """Store one transition."""
         self._extend(*(np.asarray(one)[None] for one in (obs, act, reward, next_obs, terminal)))
 
     def sample_batch(self, batch_size: int) -> tuple[Array, ...]:
-        """In the order of `append`'s arguments."""
+        """Draw transitions with replacement, as arrays in the order of `append`'s arguments."""
         if not self._added:
             raise UsageError("the memory is empty")
         rows = np.random.randint(self.size(), size=batch_size)
         return tuple(getattr(self, name)[rows] for name in FIELDS)
 
     def size(self) -> int:
+        """Count the transitions that it holds."""
         return min(self._added, self.max_size)
 
     __len__ = size
 
     def save(self, pathname: str | os.PathLike[str]) -> None:
-        """An `.npz` file, oldest first. An interrupted save leaves the earlier one whole."""
+        """Write an `.npz` file, oldest first. An interrupted save leaves the earlier one whole."""
         rows = np.arange(self._added - self.size(), self._added) % self.max_size
         with atomic.new_file(_with_suffix(pathname)) as file:
             np.savez(file, **{name: getattr(self, name)[rows] for name in FIELDS})
 
     def load(self, pathname: str | os.PathLike[str]) -> None:
-        """Of more transitions than fit, the latest are kept."""
+        """Replace the transitions with a saved file's. Of more than fit, the latest are kept."""
         columns = self._shaped(*read_transitions(pathname))
         self._added = 0
         self._extend(*columns)

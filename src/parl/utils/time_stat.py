@@ -7,6 +7,20 @@ from parl.utils.window_stat import WindowStat
 
 
 class TimeStat(WindowStat):
+    """A timer for `with` blocks, with the `mean`, `min` and `max` seconds of the latest runs.
+
+    Args:
+        window_size: How many runs those cover.
+
+    Example:
+        >>> from parl.utils.time_stat import TimeStat
+        >>> timer = TimeStat(window_size=10)
+        >>> with timer:
+        ...     total = sum(range(1000))
+        >>> timer.count, timer.mean >= 0
+        (1, True)
+    """
+
     def __init__(self, window_size: int = 1) -> None:
         super().__init__(window_size)
 
