@@ -183,7 +183,8 @@ def test_roles_have_their_own_tools_and_async_tools_keep_their_loop(tmp_path):
     assert first.answer == second.answer == "A1 is fine B2 is fine"
     assert (first.critical_steps, first.subagents, len(loops)) == (4, 2, 1)
     offered = {tuple(t["function"]["name"] for t in body["tools"]) for _, _, body in server.seen}
-    assert offered == {("double", "create_subagent", "assign_task"), ("inspect_part",)}
+    built_in = "call_each", "keep_note", "create_subagent", "assign_task", "assign_each"
+    assert offered == {("double", *built_in), ("inspect_part",)}
 
 
 def test_blocking_tools_run_at_the_same_time():

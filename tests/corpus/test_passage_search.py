@@ -39,7 +39,7 @@ def test_lines_lists_tables_and_headings_are_kept_apart():
         "| part | price | stock |\n|---|---|---|\n| A1 | 3 | |\n| B2 | 4 | 9 |\n\n"
         "# Other\n```\nx = 1\n```\n| key | value |\n|-|-|\n| colour | red |"
     )
-    plan, parts, other = ("RunContext",), ("RunContext", "Parts"), ("Other",)
+    plan, parts, other = ("Plan",), ("Plan", "Parts"), ("Other",)
     assert list(passages_of(text, 100)) == [
         Passage("Owner: Ada", plan),
         Passage("Budget: 12", plan),
@@ -61,9 +61,9 @@ def test_what_only_looks_like_a_heading_or_has_nothing_under_it_is_still_found()
     assert list(passages_of(text, 100)) == [
         Passage("owner: Ada"),
         Passage("year: 2001"),
-        Passage("Open", ("RunContext",)),
-        Passage("all", ("RunContext", "Done")),
-        Passage("Later", ("RunContext",)),
+        Passage("Open", ("Plan",)),
+        Passage("all", ("Plan", "Done")),
+        Passage("Later", ("Plan",)),
     ]
 
 

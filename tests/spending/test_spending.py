@@ -35,7 +35,7 @@ def test_the_rate_is_never_exceeded_and_waiting_is_no_timeout(servers):
     settings = {"tool.price_of.rate": 6, "tool.price_of.rate_seconds": 0.2}
     start, usage = evaluated(servers, wide_tasks(6, 8), settings | {"budget.tool_seconds": 1.0})
     assert start["score"] == 1
-    assert usage["tool_calls"] == len(servers[1].seen) == 6 * 8 + 6
+    assert usage["tool_calls"] == len(servers[1].seen) == 6 * 8 + 2 * 6
     assert busiest(servers[1], 0.2) <= 6
 
 
@@ -82,11 +82,11 @@ def test_a_replay_makes_no_call_and_leaves_out_what_it_lacks(servers):
     twins.append({"question": "A1", "answer": "1"})
     settings = {"tool.price_of.price": 0.5, "tool.price_of.cache": "on"}
     first, usage = evaluated(servers, twins, settings)
-    # Two parts, and the single agent's two calls with a whole question, which fail.
-    assert (len(servers[1].seen), usage["cost"], usage["cached_calls"]) == (4, 2, 4)
+    # Two parts, and from each of the single agents two calls with a whole question, which fail.
+    assert (len(servers[1].seen), usage["cost"], usage["cached_calls"]) == (6, 3, 5)
     settings["tool.price_of.cache"] = "replay"
     again, usage = evaluated(servers, [*twins, {"question": "price A3", "answer": "3"}], settings)
-    assert (len(servers[1].seen), usage["cost"]) == (4, 0)
+    assert (len(servers[1].seen), usage["cost"]) == (6, 0)
     assert (again["score"], again["tasks"]) == (first["score"], 3) == (1, 3)
 
 
@@ -101,7 +101,7 @@ def test_tokens_overshoot_the_cap_by_the_requests_in_flight_at_most(servers):
     settings = {"model.input_price": 1e3, "model.output_price": 1e4, "endpoints.concurrency": 3}
     usage = evaluated(servers, wide_tasks(1, 2), settings)[1]
     assert usage["cost"] == pytest.approx(0.17 * len(servers[0].seen))
-    assert (usage["model_calls"], usage["input_tokens"], usage["output_tokens"]) == (8, 800, 56)
+    assert (usage["model_calls"], usage["input_tokens"], usage["output_tokens"]) == (10, 1000, 70)
     servers[0].seen.clear()
     with pytest.raises(parl.ParlError, match="spending cap"):
         evaluated(servers, wide_tasks(20, 8), settings | {"spending.cap": 1.0})

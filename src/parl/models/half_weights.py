@@ -1,6 +1,6 @@
 """Float32 products with frozen weights that are packed once, in 16 bits, for FBGEMM.
 
-Decoding is bound by reading the weights, so without AVX-512 this takes half the time. Float16 holds
+Decoding is bound by reading the weights, and this reads half as many bytes. Float16 holds
 a bfloat16 weight exactly, or within 3e-8 if that is tiny.
 """
 
