@@ -1,4 +1,4 @@
-"""How jobs reach workers, with doubles in place of Ray's actors."""
+"""How requests reach workers, with doubles in place of Ray's actors."""
 
 import asyncio
 

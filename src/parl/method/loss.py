@@ -18,7 +18,7 @@ class LossSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     ratio_min: Annotated[float, Field(gt=0, lt=1)] = 0.8
     ratio_max: Annotated[float, Field(gt=1)] = 1.25
     drift_penalty: NonNegativeFloat = 0.01
-    anchor: NonNegativeFloat = 0.0
+    anchor: NonNegativeFloat = 0.0  # the weight of a KL penalty to the starting model
 
 
 def token_losses(

@@ -28,7 +28,7 @@ _SINGLE_SHARE, _DELEGATING_SHARE = 0.25, 0.5  # the second is of the orchestrato
 _SUBAGENTS_TAUGHT = 2
 # A model soon learns to read, which takes most of the tokens. It takes longer to learn the opening
 # call, where a slip loses a whole table. So late in the warm start, wide tables are drawn more
-# often, and most lessons stop before the reading.
+# often, and most examples stop before the reading.
 _LATE = 0.41
 _OPENING_ONLY, _OPENING_ONLY_LATE = 0.5, 0.8
 _DRAWS, _ROWS_TRIED = 1000, 6

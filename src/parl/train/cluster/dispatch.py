@@ -1,4 +1,4 @@
-"""Handing jobs to rollout workers, and to others when one dies."""
+"""Handing requests to rollout workers, and to others when one dies."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ _MOST_OUTAGES = 8
 
 
 class ClusterSampler:
-    """Jobs are tasks on the process's event loop, so they move on whenever the driver waits."""
+    """Requests are tasks on the process's event loop, so they move on whenever the driver waits."""
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from parl.models.language_model import LanguageModel
 
 @dataclass(frozen=True)
 class WeightsRef:
-    """Each job carries the latest. A node fetches the weights once, when it first needs them."""
+    """Each request carries the latest. A node fetches the weights when it first needs them."""
 
     version: int
     weights: Any = None  # a reference into Ray's object store, unless a token server has them
