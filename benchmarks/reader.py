@@ -101,6 +101,7 @@ class Forced:
 
 class Bench:
     sides: Sequence[str] = SIDES
+    mix: Sequence[str] = MIX
 
     def __init__(self, data: Path, run: str, out: Path, hotpotqa: Path | None) -> None:
         self.data, self.out, self.hotpotqa_data = data, out, hotpotqa
@@ -148,7 +149,7 @@ class Bench:
             self.run(f"wave-{size}", single, tasks)
 
     def clock(self) -> None:
-        """The two sides take turns, so that a change in the machine's load meets both."""
+        """The wide tables. The sides take turns, so that a change in load meets both."""
         settings = self.runner.settings
         alone = settings.eval.model_copy(update={"one_at_a_time": True})
         runner = replace(self.runner, settings=settings.model_copy(update={"eval": alone}))
@@ -158,16 +159,16 @@ class Bench:
             )
         for task in first(self.test, "wide"):
             for side in SIDES:
-                self.run(f"clock-{side}", self.policies[side], [task], runner)
+                self.run(f"wide-{side}", self.policies[side], [task], runner)
 
     def kinds(self) -> None:
-        for kind in COUNTS:
+        for kind in (kind for kind in COUNTS if kind != "wide"):
             for side in self.sides:
                 self.run(f"{kind}-{side}", self.policies[side], first(self.test, kind))
 
     def starts(self) -> None:
         """The model before RL: as it chooses, and made to delegate always or never."""
-        for kind in MIX:
+        for kind in self.mix:
             tasks = first(self.test, kind)
             for policy in ("start", "always", "never"):
                 self.run(f"{kind}-{policy}", lambda p=policy, k=kind: self._start(p, k), tasks)
@@ -233,7 +234,7 @@ def _replies_of(agent: Transcript) -> Replies:
 
 
 def main() -> None:
-    parts = ["waves", "kinds", "starts", "widths", "hotpotqa", "clock"]
+    parts = ["waves", "clock", "kinds", "starts", "widths", "hotpotqa"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(parts)}")
@@ -241,12 +242,14 @@ def main() -> None:
     parser.add_argument("--run", default="builtin:reader")
     parser.add_argument("--hotpotqa", type=Path, help="a folder with dev.jsonl and corpus.jsonl")
     parser.add_argument("--side", choices=SIDES, help="only this one, for a process on each core")
+    parser.add_argument("--kind", choices=MIX, action="append", help="the same, for `starts`")
     given = parser.parse_intermixed_args()
     if unknown := set(given.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     given.out.mkdir(parents=True, exist_ok=True)
     bench = Bench(given.data, given.run, given.out, given.hotpotqa)
     bench.sides = [given.side] if given.side else SIDES
+    bench.mix = given.kind or MIX
     for part in given.parts or parts:
         getattr(bench, part)()
 

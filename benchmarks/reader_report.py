@@ -67,7 +67,7 @@ def against_single(out: Path) -> None:
         lead = means(swarm, SCORE) - means(single, SCORE)
         sooner = means(single, MODELLED) / means(swarm, MODELLED)
         row("", "lead; times sooner", shown(lead, "+.3f"), shown(sooner))
-    if sides := paired(out, "clock", SIDES):
+    if sides := paired(out, "wide", SIDES):
         times = [means(own, measured_seconds) for own in sides]
         figures = *(shown(own, ".1f") for own in times), shown(times[1] / times[0])
         row(f"wide ({len(sides[0])})", "by the clock: each; times sooner", *figures)
