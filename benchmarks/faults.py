@@ -65,7 +65,7 @@ def commands(home: Path) -> dict[str, Command]:
         "export": Command(["export", run], "subagent/model.safetensors", resumes=False),
         "report": Command(["report", run], "", resumes=False),
         "rl": Command([*rl, "--set=eval_episodes=1"], "model.pt", False, "--out", False),
-        "ablate": Command(["ablate", str(study), *geo], "only/seed-0/result.json"),
+        "ablate": Command(["ablate", str(study), *geo], f"only/seed-0/{_WEIGHTS}"),
         "run": Command(["run", "Lyon?", f"--from={run}", "--json"], "", False, "--trace", False),
     }
 

@@ -69,8 +69,8 @@ def test_the_verdict_comes_first_and_a_click_shows_a_conversation(opened, tmp_pa
     assert "unfinished: 9 of 10,000 updates" in page.inner_text("header")
     rows = [row.split("\t") for row in page.locator("#verdict tr").all_inner_texts()]
     assert rows[1:] == [
-        ["after update 9", "1.00", "5.0", "3.0"],
-        ["before training", "0.00", "2.0", "0.0"],
+        ["after update 9", "1.00", "5.0", "–", "3.0"],
+        ["before training", "0.00", "2.0", "–", "0.0"],
     ]
     before, after = page.locator(".episode").all()
     assert before.bounding_box()["y"] == after.bounding_box()["y"]
