@@ -65,6 +65,21 @@ def test_the_engine_writes_what_the_built_in_one_does(parl, tiny_folder):
     assert (own["answer"], own["stop_reason"]) == (built_in["answer"], built_in["stop_reason"])
 
 
+def test_the_engine_shows_earlier_calls_in_the_models_own_form(tiny_folder):
+    example = runpy.run_path(str(EXAMPLES / "engine.py"))
+
+    def chat(arguments):
+        call = {"function": {"name": "search", "arguments": arguments}}
+        asked = {"role": "assistant", "content": "", "tool_calls": [call]}
+        return [{"role": "user", "content": "Who?"}, asked, {"role": "tool", "content": "Bo"}]
+
+    reply = example["complete"](tiny_folder, chat('{"query": "who"}'), 1, 0, 0)
+    tokenizer = example["load"](tiny_folder)[1]
+    expected = tokenizer.apply_chat_template(chat({"query": "who"}), add_generation_prompt=True)
+    assert reply["usage"]["prompt_tokens"] == len(expected["input_ids"])
+    assert example["read_call"]("{oops") == {"name": ""}
+
+
 ENGINES = """
 import asyncio
 import parl

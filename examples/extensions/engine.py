@@ -21,6 +21,9 @@ def load(name):
 
 def complete(model, messages, max_tokens, temperature, seed, tools=None, **other_fields):
     """Takes the fields of an OpenAI chat completion request, and returns its response."""
+    for call in (call for message in messages for call in message.get("tool_calls", ())):
+        # OpenAI's form has the arguments as text, and chat templates take them as a dict.
+        call["function"]["arguments"] = json.loads(call["function"]["arguments"])
     with ONE_AT_A_TIME:
         network, tokenizer = load(model)
         inputs = tokenizer.apply_chat_template(

@@ -141,3 +141,14 @@ def test_the_table_by_hand():
         "| serial collapse (1 of 2), spurious parallelism (1 of 2) |"
     )
     assert by_kind(arms).splitlines()[3] == r"| a | a\|\<b\> | 1.000 | 2.00 | 25% (0%–50%) |"
+
+
+def test_a_study_goes_on_with_a_run_of_format_1(parl):
+    command = "ablate", "study.toml", "--out=out", "--arm=plain", "--resume"
+    Path("study.toml").write_text(STUDY.replace("seeds = 2", ""))
+    assert parl(*command)[0] == 0
+    config = Path("out/plain/seed-0/config.toml")
+    config.write_text(config.read_text().replace('search = "passages"\n', ""))
+    config.with_name("result.json").unlink()
+    assert parl(*command)[0] == 0
+    assert 'search = "pages"' in config.read_text()

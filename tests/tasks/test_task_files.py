@@ -142,6 +142,15 @@ def test_a_users_own_score_gets_the_answer_as_it_is(answer):
     assert task.answer == answer
 
 
+def test_only_the_table_itself_says_whether_a_tsv_is_quoted(tmp_path):
+    (task,) = read(tmp_path / "a.tsv", '"Q3" questions\nquestion\tanswer\n"Who\nelse?"\t"Bo"\n')
+    assert (task.question, task.answer) == ("Who\nelse?", "Bo")
+    (task,) = read(tmp_path / "b.tsv", 'question\tanswer\nWhat?\t "Heroes" by Bowie\n')
+    assert task.answer == '"Heroes" by Bowie'
+    with pytest.raises(ParlError, match="line 3: a quoted cell"):
+        read(tmp_path / "c.tsv", 'question\tanswer\n"A ""B"""\tc\n"D" e\tf\n')
+
+
 def test_plain_tsv_keeps_its_quotation_marks(tmp_path):
     (task,) = read(tmp_path / "a.tsv", 'question\tanswer\n"Heroes" is by whom?\tBowie\n')
     assert task["question"] == '"Heroes" is by whom?'

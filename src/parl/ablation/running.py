@@ -14,7 +14,7 @@ from typing import Any
 
 from parl.ablation.study import Run
 from parl.config.context import RunContext, find_run, plan_run
-from parl.config.recipes import load_settings
+from parl.config.recipes import FORMAT_1, load_settings
 from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.evaluation.held_out import SCRIPTED, evaluate
@@ -91,7 +91,8 @@ def _check_can_run(run: Run, out: Path, jobs: int) -> None:
     if folder.config.exists():  # a stretched run has annealed twice, and compares with no other
         before["train.updates"] = load_settings(str(folder.config)).train.updates
     for key, value in flatten(wanted.model_dump()).items():
-        if value != before.get(key):
+        is_older = key in FORMAT_1 and before[key] == FORMAT_1[key]
+        if value != before.get(key) and not is_older:
             raise ParlError(
                 f"{run.folder(out)} was started with {key} = {before.get(key)!r}, and its arm "
                 f"now has {value!r}; rename the arm, or choose another --out"

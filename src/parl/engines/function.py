@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from copy import deepcopy
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -41,7 +42,7 @@ class FunctionClient:
             deadline = asyncio.timeout(self._seconds)
             try:
                 async with deadline:
-                    return to_jsonable_python(await self._call(body), fallback=str)
+                    return to_jsonable_python(await self._call(deepcopy(body)), fallback=str)
             except (Outage, Halt):
                 raise
             except Exception as error:

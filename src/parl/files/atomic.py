@@ -17,13 +17,14 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def new_file(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+def new_file(path: Path, durable: bool = True, shared: bool = True) -> Iterator[BinaryIO]:
     """Fill the yielded file; it takes the place of `path` only once it is complete.
 
-    A `durable` one also outlasts a power cut, at the price of waiting for the disk.
+    A `durable` one also outlasts a power cut, at the price of waiting for the disk. Unless
+    others may write a `shared` path too, the next write replaces what a killed one left behind.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")  # others may write `path` too
+    partial = _partial(path.with_name(uuid.uuid4().hex) if shared else path)
     try:
         with partial.open("wb") as file:
             yield file

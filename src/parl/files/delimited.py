@@ -18,8 +18,8 @@ _SEPARATORS = ",;\t|"
 def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
     with cells_up_to(len(text)):
         skipped, separator = _find_header(text, path, needed)
-        lines = islice(io.StringIO(text), skipped, None)
-        rows = parse_rows(lines, separator, text, path, first_line=skipped + 1)
+        table = text.split("\n", skipped)[-1]
+        rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
         return list(records_under((f"{path}, line {line}", cells) for line, cells in rows))
 
 
@@ -65,6 +65,9 @@ def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
 
 
 def _is_unquoted(tsv: str) -> bool:
-    """Plain TSV has no quoting, so a cell may start with a quotation mark and go on after one."""
-    rest = re.sub(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])', "", tsv)
-    return bool(re.search(r'(?<![^\t\n])"[^"]*+"', rest))
+    """Plain TSV has no quoting, so a cell may start with a quotation mark and go on after one.
+
+    A doubled mark shows that the file does quote, and then such a cell is an error.
+    """
+    rest = re.sub(r'(?<![^\t\n]) *+"[^"]*+"(?![^\t\n])', "", tsv)
+    return '""' not in tsv and bool(re.search(r'(?<![^\t\n]) *+"[^"]*+"', rest))

@@ -1,4 +1,4 @@
-"""Terms from related systems that depend on one episode alone. docs/reference/rewards.md credits them."""
+"""Related systems' terms of one episode alone. docs/reference/rewards.md credits them."""
 
 from parl.episode import StopReason, Transcript
 

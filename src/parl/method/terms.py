@@ -14,7 +14,7 @@ def r_parallel(orchestrator: Transcript, cap: int) -> float:
 
 def r_finish(orchestrator: Transcript) -> float:
     """The share of sub-agents that finished real work. It counters spurious parallelism."""
-    return sum(1 for _ in _with_real_work(orchestrator)) / max(len(orchestrator.subagents), 1)
+    return sum(1 for _ in _with_real_work(orchestrator)) / max(len(orchestrator.descendants), 1)
 
 
 def r_steps(orchestrator: Transcript, score: float, budget: int) -> float:
@@ -69,7 +69,7 @@ def _with_real_work(orchestrator: Transcript) -> Iterator[Transcript]:
 def _with_own_assignment(orchestrator: Transcript) -> Iterator[Transcript]:
     """The sub-agents whose assignment is neither empty nor a repeat."""
     seen = {""}
-    for agent in orchestrator.subagents:
+    for agent in orchestrator.descendants:
         assignment = " ".join(agent.prompt.casefold().split())
         if assignment not in seen:
             seen.add(assignment)

@@ -120,7 +120,7 @@ class Ledger:
         accounts = {name: asdict(account) for name, account in self._accounts.items()}
         text = json.dumps({"spent": self.spent, "accounts": accounts}, indent=2)
         try:
-            with atomic.new_file(self._path, durable=False) as file:
+            with atomic.new_file(self._path, durable=False, shared=False) as file:
                 file.write(text.encode())
         except OSError as error:
             raise Halt(f"cannot record spending in {self._path}: {error.strerror}") from None

@@ -49,9 +49,9 @@ class Trackers:
         if self._writer:
             self._writer.close()
 
-    def _warn_once(self, run: str, message: str) -> None:
-        if run not in self._warned:
-            self._warned.add(run)
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
             logging.getLogger("parl").warning(message)
 
     def _to_tensorboard(self, step: int, metrics: Mapping[str, float]) -> None:

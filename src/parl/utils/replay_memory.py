@@ -73,7 +73,7 @@ class ReplayMemory:
     def save(self, pathname: str | os.PathLike[str]) -> None:
         """Write an `.npz` file, oldest first. An interrupted save leaves the earlier one whole."""
         rows = np.arange(self._added - self.size(), self._added) % self.max_size
-        with atomic.new_file(_with_suffix(pathname)) as file:
+        with atomic.new_file(_with_suffix(pathname), shared=False) as file:
             np.savez(file, **{name: getattr(self, name)[rows] for name in FIELDS})
 
     def load(self, pathname: str | os.PathLike[str]) -> None:
