@@ -1,4 +1,4 @@
-"""Every command that writes, under `kill -9`, a full disk, cut files and a second writer.
+"""The commands that write runs, under `kill -9`, a full disk, cut files and a second writer.
 
 python benchmarks/faults.py [--kills 50] [--commands train export ...] [--small-disk DIR] [--json]
 
