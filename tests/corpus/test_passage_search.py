@@ -135,6 +135,13 @@ def test_several_queries_are_fused_without_repeats(corpus):
     ]
 
 
+def test_queries_written_as_one_text_are_searched_apart(corpus):
+    hits = asyncio.run(corpus.tools[0].run({"query": "Chad exports | Guinea area"}))
+    assert "Exports: oil" in hits
+    assert "Area: 245 sq km" in hits
+    assert "Area: 1284 sq km" not in hits
+
+
 def test_a_word_that_no_document_has_is_named(corpus):
     assert corpus.hits("Atlantis area").startswith("No document has: atlantis\n[")
     assert corpus.hits("Atlantis") == corpus.hits([]) == "no document matches"

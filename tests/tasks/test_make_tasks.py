@@ -87,8 +87,13 @@ def test_every_cell_is_a_fact_and_the_splits_share_no_entity_or_field(data):
 
 @pytest.mark.parametrize("kind", ["NARROW", "TABLE", "CHAIN", "REVEALED"])
 def test_wordings_are_held_out(kind):
-    every = [wording for own in getattr(wordings, kind).values() for wording in own]
-    assert len(set(every)) == len(every)
+    every, rng = getattr(wordings, kind), Random(0)
+    seen = {wordings.draw(every, "train", rng) for _ in range(3000)}
+    assert len(seen) > 10 * len(every["train"])
+    assert not any(mark in wording for wording in seen for mark in ("[", "|", "]", "{get}"))
+    held_out = every["validation"] + every["test"]
+    assert len(set(held_out)) == len(held_out)
+    assert not any(other in wording for wording in seen for other in held_out)
 
 
 def test_chains_and_revealed_tables_do_not_name_their_rows(data):

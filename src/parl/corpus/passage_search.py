@@ -69,9 +69,11 @@ class PassageSearch:
     # Async, so that it runs without a thread and the order of results never depends on timing.
     async def search(self, query: str | list[str]) -> str:
         """Find passages by keywords, for one query or several."""
-        if not isinstance(query, str) and len(query) > MAX_QUERIES:
+        # Models also write several queries as one text, and no keyword has a bar in it.
+        queries = query.split(" | ") if isinstance(query, str) else query
+        if len(queries) > MAX_QUERIES:
             raise ToolError(f"give at most {MAX_QUERIES} queries")
-        return self.hits(query)
+        return self.hits(queries)
 
     def hits(self, query: str | Sequence[str]) -> str:
         """Each query's best passages, fused by rank and grouped by document."""

@@ -30,7 +30,7 @@ _SUBAGENTS_TAUGHT = 2
 # call, where a slip loses a whole table. So late in the warm start, wide tables are drawn more
 # often, and most examples stop before the reading.
 _LATE = 0.41
-_OPENING_ONLY, _OPENING_ONLY_LATE = 0.5, 0.8
+_OPENING_ONLY, _OPENING_ONLY_LATE = 0.6, 0.85
 _DRAWS, _ROWS_TRIED = 1000, 6
 
 

@@ -15,7 +15,7 @@ from parl.tasks.scoring.cells import canonical
 
 Drawn = dict[str, Any] | None
 
-SHORT_ROWS, WIDE_ROWS = (2, 8), (16, 40)
+SHORT_ROWS, WIDE_ROWS = (2, 12), (16, 40)
 MOST_COLUMNS = 2
 _ABSENT_SHARE = 0.1
 _LONGEST_CELL, _LONGEST_CLUE, _MOST_REVEALED = 200, 30, 40
@@ -84,7 +84,7 @@ class Questions:
             return None
         names += rng.sample(able, width - len(names))
         rng.shuffle(names)
-        wording = rng.choice(wordings.TABLE[self._split])
+        wording = wordings.draw(wordings.TABLE, self._split, rng)
         return self._tabulated(wording, names, fields, rng, entities=listed(names, rng, True))
 
     def _narrow(self, rng: Random) -> Drawn:
@@ -95,7 +95,7 @@ class Questions:
             entity = self._absent_name(rng) or entity
         phrase = field_phrase(field, rng)
         return {
-            "question": rng.choice(wordings.NARROW[self._split]).format(
+            "question": wordings.draw(wordings.NARROW, self._split, rng).format(
                 entity=entity, field=phrase
             ),
             "answer": self._value(entity, field),
@@ -114,7 +114,7 @@ class Questions:
         if self._counts[clue, canonical(value)] > 1 or len(value) > _LONGEST_CLUE or is_given_away:
             return None
         said = {"clue": field_phrase(clue, rng), "field": field_phrase(field, rng), "value": value}
-        wording = rng.choice(wordings.CHAIN[self._split])
+        wording = wordings.draw(wordings.CHAIN, self._split, rng)
         return {
             "question": wording.format(noun=self._noun(rng), **said),
             "answer": self._value(entity, field),
@@ -130,7 +130,8 @@ class Questions:
         (entity, link, rows), fields = rng.choice(self._links), self._columns(rng)
         if link in fields or not all(self._has(row, *fields) for row in rows):
             return None
-        wording, phrase = rng.choice(wordings.REVEALED[self._split]), field_phrase(link, rng)
+        wording = wordings.draw(wordings.REVEALED, self._split, rng)
+        phrase = field_phrase(link, rng)
         task = self._tabulated(wording, rows, fields, rng, entity=entity, link=phrase)
         return task and task | {"first_query": f"{entity} {phrase}"}
 

@@ -13,7 +13,7 @@ from parl.tasks.making.facts import SPLITS, read_facts
 from parl.tasks.making.questions import WIDE_ROWS, Questions
 
 _HELD_OUT_PER_KIND = 100
-_TRAINING = {"wide": 500, "short": 1500, "narrow": 1500, "chain": 500, "revealed": 400}
+_TRAINING = {"wide": 500, "short": 1500, "narrow": 1500, "chain": 500, "revealed": 600}
 
 
 def make_tasks(facts_path: Path, corpus: Path, seed: int) -> dict[str, list[dict[str, Any]]]:

@@ -1,25 +1,28 @@
-"""The ways in which a question is put. Each split has wordings that the others never see."""
+"""The ways in which a question is put. Each split has wordings that the others never see.
 
+Training's vary much, `[this|that]` being a choice, or a model learns the wordings by heart.
+"""
+
+import re
 from random import Random
 
 Wordings = dict[str, list[str]]
 
 NARROW: Wordings = {
     "train": [
-        "What is the {field} of {entity}?",
-        "what's the {field} of {entity}",
+        "What is the {field} [of|for|in] {entity}?",
+        "[what's|what is] the {field} of {entity}",
         "What is {entity}'s {field}?",
-        "Find the {field} of {entity}.",
-        "Give me the {field} for {entity}.",
-        "{entity}: {field}?",
-        "Look up the {field} of {entity}, please.",
-        "I need the {field} of {entity}.",
-        "For {entity}, what is the {field}?",
-        "Tell me {entity}'s {field}.",
-        "{field} of {entity}",
-        "What do the documents give as the {field} in {entity}?",
-        "Can you check the {field} for {entity}?",
-        "Regarding {entity}, report the {field}.",
+        "{get} the {field} [of|for|in] {entity}.",
+        "{get} {entity}'s {field}.",
+        "{entity}[:|,| -] {field}[?|]",
+        "[For|In|As for|About] {entity}, [what is|what's|how about] the {field}?",
+        "{field} [of|for|in] {entity}",
+        "What do the [documents|files|sources] [give as|say about] the {field} in {entity}?",
+        "[Can|Would|Will] you [check|find|confirm|look up] the {field} for {entity}?",
+        "[Regarding|For|On] {entity}, [report|give|find] the {field}.",
+        "[I am reading about|We are looking at|This is about] {entity}. {get} the {field}.",
+        "What {field} does {entity} have?",
     ],
     "validation": [
         "Do you know the {field} of {entity}?",
@@ -36,26 +39,28 @@ NARROW: Wordings = {
 # Without the noun, the first column is headed "name". No held-out wording leaves that unsaid.
 TABLE: Wordings = {
     "train": [
-        "Make a table of the {fields} for each {noun}: {entities}.",
-        "Tabulate the {fields} of {entities}.",
-        "What is the {fields} of each {noun} here? {entities}",
-        "For each {noun}, give the {fields}: {entities}",
-        "List the {fields} for {entities} in a table.",
-        "{entities}: I need the {fields} of each {noun}.",
-        "Compare {entities} by {fields}.",
+        "[Make|Build|Create|Prepare|Write] a table [of|with] the {fields} for each {noun}: {entities}.",
+        "[Tabulate|Compare|Compile|Collect] the {fields} [of|for|in] {entities}.",
+        "What is the {fields} of each {noun} here?[ |\n]{entities}",
+        "For [each|every] {noun}, [give|find|list] the {fields}: {entities}",
+        "{get} the {fields} for {entities}[ in a table| as a table|, by {noun}|].",
+        "{entities}[:|.] {get} the {fields} of each {noun}.",
+        "[Compare|Tabulate|Line up] {entities} by {fields}.",
         "Build a table with the columns {noun}, {fields}. Rows: {entities}.",
-        "give me a table of {fields} for {entities}",
-        "Find the {fields} for every {noun} in this list: {entities}.",
-        "Here is my list: {entities}. Look up the {fields} per {noun}.",
+        "[give me|i need|make] a table of {fields} for {entities}",
+        "{get} the {fields} for [each|every] {noun} in this list:[ |\n]{entities}.",
+        "[Here is my list:|The names are|We cover] {entities}. {get} the {fields} per {noun}.",
         "What are the {fields} of {entities}?",
-        "Can you show the {fields} by {noun} for {entities}?",
-        "I am writing a report on {entities}. Please collect their {fields}.",
+        "[Can|Would] you [show|list|find] the {fields} by {noun} for {entities}?",
+        "[I am writing a report on|We are studying|This is about] {entities}. {get} their {fields}.",
         "Table, one row per {noun}, with {fields}:\n{entities}",
         "For {entities}, what is the {fields}? Answer as a table.",
-        "I want to know the {fields} in {entities}. One line for each {noun}, thanks.",
+        "{get} the {fields} in {entities}. One line for each {noun}.",
         "Fill in the {fields} for the following: {entities}",
-        "Go through {entities} and note each {noun}'s {fields}.",
-        "Using the documents, get the {fields} of these: {entities}.",
+        "[Go through|Look at|Check] {entities} and [note|give|list] each {noun}'s {fields}.",
+        "{get} the {fields} of these: {entities}.",
+        "How do {entities} [compare on|differ in] {fields}?",
+        "{get} {fields} for {entities}",
     ],
     "validation": [
         "Put together an overview of the {fields} for {entities}, by {noun}.",
@@ -71,11 +76,14 @@ TABLE: Wordings = {
 }
 CHAIN: Wordings = {
     "train": [
-        'What is the {field} of the {noun} whose {clue} is "{value}"?',
-        'One {noun} has the {clue} "{value}". Find its {field}.',
-        'Give the {field} for the {noun} with {clue} "{value}".',
-        'Find the {noun} that has "{value}" as its {clue}, and tell me its {field}.',
-        'Where the {clue} is "{value}", what is the {field}?',
+        'What is the {field} of the {noun} [whose {clue} is|with the {clue}] "{value}"?',
+        '[One|Some|A certain] {noun} has the {clue} "{value}". {get} its {field}.',
+        '{get} the {field} [of|for] the {noun} [with {clue}|whose {clue} is] "{value}".',
+        'Find the {noun} that has "{value}" as its {clue}, and [tell me|give|look up] its {field}.',
+        '[Where|If|When] the {clue} is "{value}", what is the {field}?',
+        '"{value}" is the {clue} of [one|which] {noun}[?|.] {get} its {field}.',
+        '[Identify|Work out|Search for] the {noun} with {clue} "{value}". What is its {field}?',
+        'The {clue} is "{value}". {get} the {field} of the same {noun}.',
     ],
     "validation": ['I know only the {clue}: "{value}". What is that {noun}\'s {field}?'],
     "test": [
@@ -85,11 +93,16 @@ CHAIN: Wordings = {
 }
 REVEALED: Wordings = {
     "train": [
-        "For each {noun} in the {link} of {entity}, give the {fields}.",
-        "Look up {entity}'s {link}, then make a table of the {fields} for each {noun} there.",
-        "Tabulate the {fields} of every {noun} listed under {link} for {entity}.",
-        "Which are the {link} of {entity}? Give each {noun} with its {fields}.",
-        "I need the {fields} per {noun} among {entity}'s {link}.",
+        "For [each|every] {noun} [in|among|on] the {link} of {entity}, [give|find|list] the {fields}.",
+        "[Look up|Find|First get] {entity}'s {link}, then [tabulate|list] the {fields} per {noun}.",
+        "[Look up|Check|Open] the {link} of {entity} and [give|add] the {fields} of each {noun}.",
+        "{get} the {fields} of [each|every] {noun} [listed|named] under {link} for {entity}.",
+        "[Which|What] are the {link} of {entity}? [Give|List] each {noun} with its {fields}.",
+        "{get} the {fields} [per|of each|by] {noun} [among|in|from] {entity}'s {link}.",
+        "[Go through|Use|Read] the {link} of {entity}[.|:] {get} each {noun}'s {fields}.",
+        "{entity} has [some|several|a list of] {link}. {get} the {fields} for each {noun}.",
+        "[Make|Build] a table of {fields}, one row per {noun} in the {link} of {entity}.",
+        "What is the {fields} of each {noun} [in|from] the {link} of {entity}?",
     ],
     "validation": ["Start from the {link} of {entity} and report each {noun}'s {fields}."],
     "test": [
@@ -97,6 +110,20 @@ REVEALED: Wordings = {
         "Show the {fields} for every {noun} that appears in {entity}'s {link}.",
     ],
 }
+
+_GET = "[Give|Give me|Find|Get|List|Look up|Tell me|I need|I want|We need|Check|Please find|Fetch]"
+_BEFORE = "[Hi! |Quick question. |Using the documents: |This is for a slide. |Next one: |OK. ]"
+_AFTER = "[ Thanks.| Thank you!| Keep it short.| Use the documents.| It is for a report.]"
+_PADDED_SHARE = 0.15
+
+
+def draw(kind: Wordings, split: str, rng: Random) -> str:
+    """One wording, with its choices made and its fields still to fill."""
+    text = rng.choice(kind[split]).replace("{get}", _GET)
+    if split == "train":
+        text = _BEFORE * (rng.random() < _PADDED_SHARE) + text
+        text += _AFTER * (text[-1] in ".?" and rng.random() < _PADDED_SHARE)
+    return re.sub(r"\[(.*?)]", lambda choices: rng.choice(choices[1].split("|")), text, flags=re.S)
 
 
 def field_phrase(field: str, rng: Random) -> str:
