@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 DROPPED = "(dropped)"
 
@@ -120,6 +120,8 @@ class Turn:
         modelled_seconds: Its time under the `latency.*` settings, with its slowest call.
         kept_turns: If set, only so many turns up to this one stayed in the context, and only
             this one's results.
+        attached: The fields that a provider added to the message, and then to each call. They go
+            back to it with the next request, and are not saved.
 
     Example:
         >>> from parl.episode import Call, Turn
@@ -145,6 +147,9 @@ class Turn:
     cost: float = 0.0
     modelled_seconds: float = 0.0
     kept_turns: int | None = None
+    attached: Annotated[list[dict[str, Any]], Field(exclude=True)] = field(
+        default_factory=list, compare=False, repr=False
+    )
 
     @property
     def parts(self) -> list[Call]:
@@ -306,8 +311,8 @@ class Transcript:
 class Episode:
     """One attempt at one task: the conversations of all its agents, and its score.
 
-    `kind`, `best_critical_steps`, `width` and `splittable` are copied from the task. The default
-    reward reads none of them.
+    `kind`, `best_critical_steps`, `width`, `splittable` and `splits_late` are copied from the task.
+    The default reward reads none of them.
 
     Attributes:
         task_id: The task's id.
@@ -322,6 +327,7 @@ class Episode:
         parts: The parts of the score, by name.
         unscored_because: Why it has no score.
         verdict: The judge's reply, unless it came from the cache.
+        splits_late: Whether a look-up must first find the branches.
 
     Example:
         >>> from parl.episode import Episode, Transcript, Turn
@@ -343,6 +349,7 @@ class Episode:
     parts: dict[str, float] = field(default_factory=dict)
     unscored_because: str | None = None
     verdict: Turn | None = None
+    splits_late: bool = False
 
     @property
     def turns(self) -> list[Turn]:

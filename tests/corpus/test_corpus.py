@@ -1,5 +1,6 @@
 import asyncio
 import json
+import zipfile
 from random import Random
 
 import pytest
@@ -69,12 +70,78 @@ def test_a_folder_is_read_with_its_sub_folders_and_says_what_it_left_out(tmp_pat
     assert "scan.pdf" in caplog.text
 
 
+def test_one_odd_entry_does_not_lose_a_folder(tmp_path, caplog):
+    corpus, elsewhere = tmp_path / "corpus", tmp_path / "elsewhere"
+    (corpus / "own").mkdir(parents=True)
+    elsewhere.mkdir()
+    (corpus / "own" / "a.txt").write_text("A river.")
+    (elsewhere / "b.md").write_text("A lake.")
+    (corpus / "linked").symlink_to(elsewhere)
+    (corpus / "also-own").symlink_to(corpus / "own")
+    (elsewhere / "circle").symlink_to(corpus)
+    (corpus / "gone.txt").symlink_to(tmp_path / "nothing")
+    (corpus / "~$draft.txt").write_bytes(b"\x05\0\0")
+    (corpus / "latin.txt").write_bytes("Rhône".encode("latin-1"))
+    assert [document.id for document in read_documents(corpus)] == ["linked/b.md", "own/a.txt"]
+    assert "left out 2 entries" in caplog.text
+    assert "gone.txt is a broken link" in caplog.text
+    assert "latin.txt, line 1: not UTF-8" in caplog.text
+
+
+def test_a_folder_with_nothing_readable_gives_the_cause(tmp_path):
+    (tmp_path / "latin.txt").write_bytes("Rhône".encode("latin-1"))
+    with pytest.raises(ParlError, match="save the file as UTF-8"):
+        read_documents(tmp_path)
+
+
+def test_an_empty_record_is_left_out_and_keeps_the_numbering(tmp_path, caplog):
+    (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{"text": " "}\n{}\n{"text": "b"}')
+    assert [document.id for document in read_documents(tmp_path / "a.jsonl")] == ["1", "4"]
+    assert "left out 2 records without text" in caplog.text
+    assert "line 3" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [
+        ("word/document.xml", "is a Word document"),
+        ("ppt/presentation.xml", "is a PowerPoint file"),
+        ("content.xml", "is an OpenDocument file"),
+        ("notes.txt", "is a zip archive"),
+    ],
+)
+def test_an_archive_that_is_no_workbook_is_called_what_it_is(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "a.docx", "w") as archive:
+        archive.writestr(member, "")
+    with pytest.raises(ParlError, match=message):
+        read_documents(tmp_path / "a.docx")
+
+
+@pytest.mark.parametrize("unit", ["pages", "passages"])
+@pytest.mark.parametrize(
+    ("query", "wanted", "other"),
+    [
+        ("पानी", "नदी का पानी ठंडा है और वह पहाड़ से आता है", "पान पीना नानी"),
+        ("น้ำ", "แม่น้ำสายนี้มีน้ำเย็นมาก", "นานมาแล้วมีช้างตัวหนึ่ง"),
+        ("서울", "서울은 한국의 수도이다", "부산은 항구 도시이다"),
+        ("مدرسة", "هذه مَدْرَسَة كبيرة", "هذا بيت صغير"),
+        ("ガス", "このガスは危ない", "このカメラは安い"),
+        ("தண்ணீர்", "ஆற்றில் தண்ணீர் உள்ளது என்று சொன்னார்", "தணி ணீ ர் தண"),
+    ],
+)
+def test_search_works_in_any_script(unit, query, wanted, other):
+    documents = [Document("other", "", other), Document("wanted", "", wanted)]
+    hits = Corpus(documents, 5, 400, 2000, unit).hits(query)
+    assert hits.startswith("[wanted]")
+    assert "[other]" not in hits
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ('{"id": 1, "text": "a"}\n{"id": 1, "text": "b"}', "line 2: the id '1' was already used"),
         ('{"title": "a"}', "line 1: there is no text"),
-        ('{"text": "a"}\n{"id": 2, "text": " "}', "line 2: text is empty"),
+        ('{"id": 2, "text": " "}', "line 1: text is empty"),
         ('{"title": "a", "text": ""}', "has no text"),
     ],
 )

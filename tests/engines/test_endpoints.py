@@ -104,7 +104,7 @@ def test_two_faults_are_ridden_out_and_three_are_an_outage(fault):
         ((404, f"no such model for {KEY}", {}), "404: no such model for [key]"),
         ((307, "", {"Location": "/elsewhere"}), "307"),
         ((429, "quota", {"Retry-After": "86400"}), "asks to wait 86400 seconds"),
-        ({"choices": []}, "sent no chat completion"),
+        ({"result": "done"}, "sent no chat completion"),
     ],
 )
 def test_what_cannot_get_better_is_not_retried_and_the_key_is_never_repeated(reply, message):

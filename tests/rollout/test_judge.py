@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from doubles import delegating_to, finished_agent
+from own_work import tiny_experiment
 from servers import completion, in_turn, serving
 
 from parl import Episode, Outage, ParlError, Task
@@ -62,6 +63,7 @@ def test_wrong_parts_are_an_error(value):
         ('It says {"met": [true, true]}, so: {"met": [false, true]}', [False, True]),
         ('It says {"met": [true, true]} of itself, and I cannot tell', None),
         ('**{"met": {"2": true, "1": false}}**', [False, True]),
+        ('{"analysis": "It has {a {b {c}}}.", "met": [true, false]}', [True, False]),
         ('{"met": [true]}', None),
         ('{"met": ["false", 0]}', None),
         ("", None),
@@ -78,8 +80,10 @@ def score_file(parl, judge, tasks, responses, *settings):
     sets = [f"judge.endpoint={judge.url}", "judge.model=j", "endpoints.retries=0", *settings]
     files = "--tasks", "t.jsonl", "--answers", "a.jsonl"
     code, out, err = parl("score", *files, "--json", *(f"--set={each}" for each in sets))
-    assert code == 0, err
-    return json.loads(out)
+    figures = json.loads(out)
+    assert code == bool(figures["unscored"])
+    assert figures.get("unscored_because", "") in err
+    return figures
 
 
 def test_the_judge_checks_the_rubric_once_with_or_without_gold(parl):
@@ -94,12 +98,13 @@ def test_the_judge_checks_the_rubric_once_with_or_without_gold(parl):
         for cache in ("on", "on", "replay"):
             more = "judge.rubric=a", f"judge.cache={cache}"
             figures = score_file(parl, judge, tasks, responses, *more)
-            assert figures["score"] == pytest.approx((1 + 2 / 3) / 2)
+            assert figures["score"] == pytest.approx((1 / 2 + 2 / 3) / 2)
     cases = {
         c["question"]: c for *_, b in judge.seen if (c := json.loads(b["messages"][1]["content"]))
     }
     assert len(judge.seen) == 2
     assert (cases["Why?"]["reference"], cases["Why?"]["answer"]) == ("Gold", responses[0])
+    assert "agrees with the reference" in cases["Why?"]["criteria"]["2"]
     assert "reference" not in cases["How?"]
 
 
@@ -113,3 +118,23 @@ def test_an_unreadable_verdict_is_none_and_is_asked_for_again(parl, bad):
         first, second = (score_file(parl, judge, [task], ["No."]) for _ in range(2))
     assert (first["unscored"], "score" in first) == (1, False)
     assert (second["unscored"], second["score"]) == (0, 0)
+
+
+def test_a_verdicts_schema_is_asked_for_until_the_server_refuses_it(parl):
+    refusal = 400, {"error": {"message": "This response_format type is unavailable now"}}, {}
+    with serving(in_turn(refusal, completion('{"met": [true]}'))) as judge:
+        assert score_file(parl, judge, [{"question": "Why?", "answer": "So."}], ["So."])["score"]
+    first, second = (body for *_, body in judge.seen)
+    assert "met" in first["response_format"]["json_schema"]["schema"]["required"]
+    assert "response_format" not in second
+
+
+@pytest.mark.parametrize(
+    ("verdict", "message"),
+    [('{"met": [true]}', "gives 1.00 to a sentence about bread"), ("Fine.", "cannot be read")],
+)
+def test_training_does_not_start_on_a_judge_that_fails_nothing(tmp_path, verdict, message):
+    with serving(in_turn(completion(verdict))) as judge:
+        settings = {"judge.endpoint": judge.url, "judge.model": "j"}
+        with pytest.raises(ParlError, match=message):
+            tiny_experiment(tmp_path / "run", "starter", settings, score=None).train()

@@ -5,11 +5,13 @@ import json
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx2
 import openai
 import pytest
+import tiny_models
 from paid_api import model
 from servers import serving
 
@@ -27,6 +29,10 @@ async def price_of(part: str, tenant: str) -> str:
     try:
         if part == "Down0":
             raise parl.Outage("at a secret address")
+        if part.startswith("Last"):  # ends just after the server was told to stop
+            while len(running) < 3:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.5)
         await asyncio.sleep(600 if part.startswith("Slow") else hash(part) % 50 / 1000)
         return f"{tenant}:{part}"
     finally:
@@ -34,7 +40,7 @@ async def price_of(part: str, tenant: str) -> str:
 
 
 @contextmanager
-def served(folder, key="", most_questions=128):
+def served(folder, key="", most_questions=128, api="chat"):
     tools = [ToolDescription.of(Tool(price_of).hiding(["tenant"]))]
     Manifest(
         system_prompt="Work.",
@@ -46,7 +52,7 @@ def served(folder, key="", most_questions=128):
     ).write(folder)
     with serving(model) as chat, listen("127.0.0.1", 0) as listener:
         places = {"endpoint": chat.url, "subagent_endpoint": chat.url}
-        swarm = parl.Swarm.load(folder, tools=[price_of], api="chat", **places)
+        swarm = parl.Swarm.load(folder, tools=[price_of], api=api, **places)
         server = new_server(swarm, "mine", key, most_questions)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -177,3 +183,50 @@ def test_any_other_address_needs_a_key(parl, monkeypatch):
     monkeypatch.delenv("PARL_SERVE_KEY", raising=False)
     code, _, err = parl("serve", "export", "--host", "0.0.0.0")
     assert (code, "set a key in PARL_SERVE_KEY" in err) == (1, True)
+
+
+def test_a_system_message_and_an_empty_turn_change_nothing(url):
+    messages = [
+        {"role": "system", "content": "You help B2 and others."},
+        {"role": "assistant", "content": None},
+        {"role": "user", "content": "A1"},
+        {"role": "developer", "content": "Mind C3 too."},
+    ]
+    reply = client(url).chat.completions.create(**asking("") | {"messages": messages})
+    assert reply.choices[0].message.content == "t:A1"
+
+
+def test_one_sub_agents_outage_leaves_the_others_results(url):
+    reply = client(url).chat.completions.create(**asking("A1 Down0 B2"))
+    expected = "t:A1 error: the sub-agent's model or tool is down t:B2"
+    assert reply.choices[0].message.content == expected
+
+
+def test_a_server_that_stops_drains_and_then_says_so_in_json(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("parl.serving.server._DRAIN_SECONDS", 2)
+
+    def post(question, stream):
+        return httpx2.post(
+            f"{url}/chat/completions", json=asking(question, stream=stream), timeout=60
+        )
+
+    with ThreadPoolExecutor(3) as clients, served(tmp_path) as url:
+        asked = ("Slow1", False), ("Slow2", True), ("Last3", False)
+        whole, streamed, drained = (clients.submit(post, *each) for each in asked)
+        until(lambda: len(running) == 3)
+    assert drained.result().json()["choices"][0]["message"]["content"] == "t:Last3"
+    assert (whole.result().status_code, whole.result().json()["error"]["code"]) == (
+        503,
+        "shutting_down",
+    )
+    assert '"shutting_down"}}\n\ndata: [DONE]' in streamed.result().text
+    assert "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_question_past_the_context_gets_a_400(tmp_path, stream):
+    tiny_models.tokenizer().save_pretrained(tmp_path)
+    with served(tmp_path, api="vllm") as url:
+        for size in (20_000, 900_000):
+            with pytest.raises(openai.BadRequestError, match="longer than the model"):
+                client(url).chat.completions.create(**asking("?" * size, stream=stream))

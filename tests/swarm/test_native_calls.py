@@ -1,8 +1,13 @@
 """Models' own tool-call formats, and thinking."""
 
+import enum
+import json
+from typing import Literal
+
 import pytest
 import templates
 import tiny_models
+import torch
 from doubles import FixedTokens, echo, run
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +15,9 @@ from hypothesis import strategies as st
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.chat.token_chat import TokenChat
 from parl.episode import Call, StopReason
-from parl.swarm.call_format import write_call
+from parl.errors import ParlError
+from parl.models.language_model import LanguageModel
+from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.native_format import read_native_calls
 from parl.swarm.tools import Tool
@@ -115,3 +122,59 @@ def test_thinking_is_neither_a_call_nor_the_answer(template):
     assert (episode.answer, episode.calls, episode.turns[0].reasoning) == ("42", [], thought)
     unfinished, _ = converse(ChatCodec(tokenizer), tokenizer.encode(opened))
     assert (unfinished.answer, unfinished.stop_reason) == ("", StopReason.TURN_TOO_LONG)
+
+
+@given(
+    st.lists(st.sampled_from(["<tool_call>", "</tool_call>", "<call>", "</call>", '"', "\\", "a"]))
+)
+def test_a_valid_call_is_read_whole_whatever_its_text_holds(pieces):
+    text = "".join(pieces)
+    native = json.dumps({"name": "echo", "arguments": {"text": text}})
+    xml = f"<function=echo>\n<parameter=text>\n{text}\n</parameter>\n</function>"
+    for calls in (
+        read_native_calls(f"<tool_call>\n{native}\n</tool_call>" * 2, [Tool(echo)]),
+        read_native_calls(f"<tool_call>\n{xml}\n</tool_call>" * 2, [Tool(echo)]),
+        read_calls(f"<call>echo {json.dumps({'text': text})}</call>" * 2),
+    ):
+        assert [(call.arguments, call.failed) for call in calls] == [({"text": text}, False)] * 2
+
+
+def test_a_schemas_references_and_choices_type_an_argument():
+    def grade(level: enum.StrEnum("Level", {"ONE": "1"}), year: Literal["2020", "n/a", 0]):
+        pass
+
+    parameters = "<parameter=level>1</parameter><parameter=year>2020</parameter>"
+    written = f"<tool_call><function=grade>{parameters}</function></tool_call>"
+    assert read_native_calls(written, [Tool(grade)])[0].arguments == {"level": "1", "year": "2020"}
+
+
+def test_any_end_of_the_generation_config_ends_a_turn():
+    network, tokenizer = tiny_models.tiny_model().network, tiny_models.tokenizer(templates.CHATML)
+    second = tokenizer.convert_tokens_to_ids("<|im_start|>")
+    network.generation_config.eos_token_id = [tokenizer.eos_token_id, second]
+    codec = LanguageModel(network, tokenizer, torch.float32, 1000).codec
+    episode, _ = converse(codec, [*codec.encode_turn("done")[:-1], second])
+    assert (episode.answer, episode.stop_reason) == ("done", StopReason.ANSWERED)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "opening"),
+    [(["[THINK]", "[/THINK]"], "[THINK]"), (["<|channel>", "<channel|>"], "<|channel>thought\n")],
+)
+def test_other_marks_of_thinking(tokens, opening):
+    tokenizer = tiny_models.tokenizer(templates.CHATML)
+    tokenizer.add_tokens(tokens, special_tokens=True)
+    codec, thought = ChatCodec(tokenizer), write_call("echo", text="a")
+    sampled = [*tokenizer.encode(f"{opening}{thought}{tokens[1]}done"), codec.end_of_turn]
+    taught = codec.encode_turn("done", reasoning=thought)
+    assert taught[0] == sampled[0]
+    for ids in (sampled, taught):
+        turn = codec.decode_turn(ids, [Tool(echo)])
+        assert (turn.text, turn.calls, turn.reasoning) == ("done", [], thought)
+
+
+def test_a_model_that_writes_in_channels_is_refused_at_the_start():
+    tokenizer = tiny_models.tokenizer(templates.CHATML)
+    tokenizer.add_tokens(["<|channel|>", "<|message|>"], special_tokens=True)
+    with pytest.raises(ParlError, match="gpt-oss's channels"):
+        ChatCodec(tokenizer)

@@ -144,9 +144,9 @@ def test_a_users_own_score_gets_the_answer_as_it_is(answer):
 
 def test_only_the_table_itself_says_whether_a_tsv_is_quoted(tmp_path):
     (task,) = read(tmp_path / "a.tsv", '"Q3" questions\nquestion\tanswer\n"Who\nelse?"\t"Bo"\n')
-    assert (task.question, task.answer) == ("Who\nelse?", "Bo")
+    assert (task["question"], task["answer"]) == ("Who\nelse?", "Bo")
     (task,) = read(tmp_path / "b.tsv", 'question\tanswer\nWhat?\t "Heroes" by Bowie\n')
-    assert task.answer == '"Heroes" by Bowie'
+    assert task["answer"] == '"Heroes" by Bowie'
     with pytest.raises(ParlError, match="line 3: a quoted cell"):
         read(tmp_path / "c.tsv", 'question\tanswer\n"A ""B"""\tc\n"D" e\tf\n')
 
@@ -195,7 +195,7 @@ GOOD = '{"question": "q", "answer": "a"}\n'
         ("a.json", '[\n{"question": "q",\n"answer" 1}]', "line 3: not valid JSON"),
         ("a.csv", "question,answer\nq,a\nwho, then?,a\n", "line 3: 3 cells under a header of 2"),
         ("a.csv", 'question,answer\n"q\nq",a\n"q,a\nq,a\n', "line 4: a quoted cell is not closed"),
-        ("a.csv", "id,question,answer\n1,q,a\n1,r,b\n", "line 3: the id '1' was already used"),
+        ("a.csv", "id,question,answer\n1,q,a\n1,q,b\n", "line 3: the id '1' was already used"),
         ("a.csv", "question,answer,Answer\nq,a,b\n", "two columns are named"),
         ("a.csv", 'question,answer\nq,"[{""a"": 1}"\n', "looks like a table"),
         ("a.csv", "frage,antwort\nq,a\n", "no header with 'question' and 'answer'"),

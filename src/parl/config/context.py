@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import built_in_recipes
+from parl.config.moved import check_same_tasks, followed, is_lost
 from parl.config.recipes import (
     FORMAT_1,
     Overrides,
     default_recipe,
     load_settings,
+    read_recipe,
     settings_from,
     typed_overrides,
 )
@@ -95,13 +97,19 @@ def plan_run(
     folder, changes = RunFolder(out), typed_overrides(overrides)
     if resume and folder.exists and folder.config.exists():
         folder.check_usable(command, resume)
-        stored = read_settings(folder.config)
+        stored = followed(read_settings(folder.config), folder)
+        named = (read_recipe(recipe) if recipe else {}) | changes
+        found = {key: it for key, it in named.items() if is_lost(key, stored.get(key))}
+        stored |= found
         implied = {key: value for key, value in FORMAT_1.items() if key not in stored}
         before = settings_from(implied | stored)
         kept = flatten(before.model_dump()) | changes
-        changes = implied | folder.manifest().get("overrides", {}) | changes
+        changes = (
+            implied | followed(folder.manifest().get("overrides", {}), folder) | found | changes
+        )
         settings = load_settings(recipe, changes) if recipe else settings_from(kept)
         check_resumable(out, before, settings, "the recipe and --set")
+        check_same_tasks(folder, settings)
     else:
         settings = load_settings(recipe or default_recipe(changes), changes)
         _check_trainable(settings)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import DEFAULT_RECIPE, built_in_recipes
+from parl.config.moved import followed
 from parl.config.paths import locate, with_checkpoints
 from parl.config.settings import Settings
 from parl.errors import ParlError
@@ -24,7 +25,7 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
     """The settings in a recipe or a TOML file, if any, with the overrides on top."""
     changes = typed_overrides(overrides)
     if source:
-        return settings_from(_read_recipe(source) | changes)
+        return settings_from(read_recipe(source) | changes)
     return settings_from((_OPEN_BUDGET if changes.get("model.endpoint") else {}) | changes)
 
 
@@ -44,7 +45,7 @@ def typed_overrides(overrides: Overrides) -> dict[str, Any]:
     return locate(read_overrides(Settings, overrides))
 
 
-def _read_recipe(source: str) -> dict[str, Any]:
+def read_recipe(source: str) -> dict[str, Any]:
     recipes = built_in_recipes()
     if source in recipes:
         return read_settings(recipes[source])
@@ -54,8 +55,10 @@ def _read_recipe(source: str) -> dict[str, Any]:
         )
     path = Path(source)
     folder = RunFolder(path.parent)
-    implied = FORMAT_1 if folder.exists and path == folder.config else {}
-    return locate(implied | read_settings(path), [path.parent])
+    values = read_settings(path)
+    if folder.exists and path == folder.config:
+        values = FORMAT_1 | followed(values, folder)
+    return locate(values, [path.parent])
 
 
 def _has_own_work(values: Mapping[str, Any]) -> bool:

@@ -1,5 +1,7 @@
 """Everything that a recipe can set. Importing this loads no torch, so mistakes show at once."""
 
+import json
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -52,6 +54,22 @@ def _check_variable(name: str) -> str:
     return name
 
 
+def _check_body(text: str) -> str:
+    try:
+        fields = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise ValueError('give a JSON object as text, such as {"reasoning_effort": "low"}')
+    for name in fields.keys() & {"model", "messages", "tools", "stream", "n"}:
+        raise ValueError(f"parl sets {name!r} itself")
+    if re.search(r'(?i)(api.?key|authorization|password|secret)\w*"\s*:', text):
+        raise ValueError("it is saved with the run, so it may hold no key; use api_key_env")
+    return text
+
+
+ExtraBody = Annotated[str, AfterValidator(_check_body)]
+CallFormat = Literal["native", "parl"]
 Url = Annotated[str, AfterValidator(check_url), Trait.MOVABLE]
 Endpoint = Annotated[str, AfterValidator(check_endpoint), Trait.MOVABLE, Trait.ENDPOINT]
 KeyVariable = Annotated[str, AfterValidator(_check_variable), Trait.MOVABLE]
@@ -67,6 +85,8 @@ class ModelSettings(Section, frozen=True):
     endpoint: Endpoint = ""
     api_key_env: KeyVariable = _USUAL_KEY
     thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
+    call_format: CallFormat = "native"
+    extra_body: ExtraBody = ""
     input_price: Price = 0.0
     output_price: Price = 0.0
     device: Annotated[str, Trait.HOUSEKEEPING] = "auto"
@@ -84,6 +104,8 @@ class AgentSettings(Section, frozen=True):
     endpoint: Endpoint = ""
     api_key_env: KeyVariable = _USUAL_KEY
     thinking: Thinking = "auto"
+    call_format: CallFormat = "native"
+    extra_body: ExtraBody = ""
     temperature: NonNegativeFloat = 0.0
     input_price: Price = 0.0
     output_price: Price = 0.0

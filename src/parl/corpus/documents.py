@@ -1,6 +1,7 @@
 """Documents from a corpus file or a folder of text, cut into pages."""
 
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from parl.files.text import MAX_FILE_MIB, read_text
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
 _TEXT = ("text", "contents", "content", "body")
+_HIDDEN = (".", "~$")  # the second starts an office program's lock files
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -44,28 +47,70 @@ def pages_of(text: str, size: int) -> list[str]:
 
 
 def _read_folder(folder: Path) -> list[Document]:
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    texts = [name for name in visible if name.suffix.lower() in _TEXT_SUFFIXES]
-    if sum((folder / name).stat().st_size for name in texts) > MAX_FILE_MIB << 20:
+    unread: list[str] = []
+    files = _files_in(folder, unread)
+    texts = [file for file in files if file.suffix.lower() in _TEXT_SUFFIXES]
+    if sum(file.stat().st_size for file in texts) > MAX_FILE_MIB << 20:
         raise ParlError(f"{folder} holds over {MAX_FILE_MIB} MiB of text, the most that is read")
-    if texts and (others := sorted(set(visible) - set(texts))):
-        logging.getLogger("parl").warning(
-            "%s: left out %d files that are not plain text, such as %s",
-            folder,
-            len(others),
-            others[0],
-        )
-    return [Document(n.as_posix(), n.stem, read_text(folder / n).strip()) for n in texts]
+    if texts and (others := [str(it.relative_to(folder)) for it in sorted({*files} - {*texts})]):
+        _left_out(folder, "files that are not plain text", others)
+    documents = []
+    for file in texts:
+        try:
+            text = read_text(file).strip()
+        except ParlError as error:
+            unread.append(str(error))
+        else:
+            documents.append(Document(file.relative_to(folder).as_posix(), file.stem, text))
+    if unread and not any(document.text for document in documents):
+        raise ParlError(unread[0])
+    _left_out(folder, "entries that cannot be read", unread)
+    return documents
+
+
+def _files_in(folder: Path, unread: list[str]) -> list[Path]:
+    """Through links too. A folder that several lead to is read once, under its own name if any."""
+    files, seen, waiting = [], set(), [folder]
+    while waiting:
+        top = waiting.pop(0)
+        walk = os.walk(top, onerror=lambda it: unread.append(f"{it.filename}: {it.strerror}"))
+        for place, folders, names in walk:
+            if (real := Path(place).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+            waiting += (Path(place, name) for name in folders if Path(place, name).is_symlink())
+            for file in (Path(place, name) for name in names if not name.startswith(_HIDDEN)):
+                if file.is_file():
+                    files.append(file)
+                else:
+                    unread.append(f"{file} is a broken link, or not a file")
+    return sorted(files)
 
 
 def _read_corpus_file(path: Path) -> list[Document]:
     documents: dict[str, Document] = {}
-    for number, record in enumerate(read_records(path, [_TEXT]), start=1):
+    empty: list[str] = []
+    records = read_records(path, [_TEXT])
+    for number, record in enumerate(records, start=1):
         if not record.has(*_TEXT) or record.get(*_TEXT, "title") is None:
-            raise record.missing("text")
-        id = record.text("id", "doc_id") or str(number)
+            empty.append(record.place)
+            continue
+        id = str(record.text("id", "doc_id")) or str(number)
         if id in documents:
             raise record.error(f"the id {id!r} was already used")
         documents[id] = Document(id, record.text("title"), record.text(*_TEXT))
+    if not documents:
+        raise records[0].missing("text")
+    _left_out(path, "records without text", empty)
     return list(documents.values())
+
+
+def _left_out(source: Path, what: str, names: list[str]) -> None:
+    if names:
+        more = f"; and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+        listed = "; ".join(names[:_NAMED]) + more
+        logging.getLogger("parl").warning(
+            "%s: left out %d %s: %s", source, len(names), what, listed
+        )

@@ -16,7 +16,9 @@ _MARKDOWN = MarkdownIt().enable("table").disable(["inline", "code", "html_block"
 _LABEL = re.compile(r"(?P<label>(?:(?!\. )[^:\n]){1,100}):[*_]{0,2}(?: |$)")
 _NAME_CHARS = 40
 _LEAD = re.compile(rf"[^:.]{{1,{_NAME_CHARS}}}:[*_]*|(\*\*|__)[^*_.]{{1,{_NAME_CHARS}}}\1")
-_SENTENCE_END = re.compile(r"""(?<=[.!?。]) |(?<=[.!?]["'”\u2019]) """)
+_SENTENCE_END = re.compile(
+    r"""(?<=[.!?。\u0964\u061f\u06d4\u0589\u1362\u104b\u17d4]) |(?<=[.!?]["'”\u2019]) """
+)
 # Prose that was wrapped by hand or by a program fills its lines at least this far.
 _WRAPPED_CHARS = 50
 

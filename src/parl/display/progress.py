@@ -1,5 +1,6 @@
 """Progress on standard error: live bars on a terminal, plain lines anywhere else."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -31,9 +32,20 @@ def watching() -> Iterator[Observer]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """What users' functions print goes to standard error, where it cannot spoil the JSON."""
-    with redirect_stdout(sys.stderr):
-        yield
+    """What users' functions print goes to standard error, where it cannot spoil the JSON.
+
+    So does the output of the programs that they start, which write to the descriptor itself.
+    """
+    sys.stdout.flush()
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(output, 1)
+        os.close(output)
 
 
 @contextmanager

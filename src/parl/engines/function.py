@@ -2,13 +2,13 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from parl.engines.http.client import Refused
+from parl.engines.http.client import Hooks, Refused
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
@@ -31,18 +31,18 @@ class FunctionClient:
         route: str,
         body: dict[str, Any] | None,
         expect_json: bool = True,
-        at_its_turn: Callable[[], Awaitable[None]] | None = None,
+        hooks: Hooks | None = None,
         retries: int | None = None,
     ) -> Any:
         if route != "/chat/completions" or body is None:
             raise Outage(f"{self.url} gives chat completions only")
         async with self._room:
-            if at_its_turn:
-                await at_its_turn()
+            if hooks:
+                await hooks.at_its_turn()
             deadline = asyncio.timeout(self._seconds)
             try:
                 async with deadline:
-                    return to_jsonable_python(await self._call(deepcopy(body)), fallback=str)
+                    answer = to_jsonable_python(await self._call(deepcopy(body)), fallback=str)
             except (Outage, Halt):
                 raise
             except Exception as error:
@@ -51,6 +51,9 @@ class FunctionClient:
                 # As with a server, the message may say that the context is full.
                 cause = self.quote(f"{type(error).__name__}: {error}")
                 raise Refused(f"{self.url} failed: {cause}", cause) from error
+        if hooks and (problem := await hooks.problem_of(answer)):
+            raise Outage(f"{self.url} {problem}")
+        return answer
 
     def quote(self, reply: Any) -> str:
         return " ".join(str(reply).split())[:_MAX_QUOTED]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from dataclasses import replace
 from statistics import fmean, median, stdev
 from typing import Any
 
@@ -131,7 +132,14 @@ def project(settings: Settings, swarm: Groups, single: Groups, kinds: int) -> di
 
 
 def _use_in_training(settings: Settings, episode: Episode) -> dict[str, float]:
-    """The orchestrator will be the user's own model, whose tokens have no price."""
+    """The orchestrator will be the user's own model, whose tokens have no price.
+
+    Work that led to an answer will be shared out. Work that led nowhere ends with the budget.
+    """
+    top = episode.orchestrator
+    if top.answer is None and settings.train.policy == "swarm":
+        within = replace(top, turns=top.turns[: settings.budget.critical_steps])
+        episode = replace(episode, orchestrator=within)
     use: dict[str, float] = {name: measure(episode) for name, measure in USAGE.items()}
     turns = [turn for agent in episode.orchestrator.descendants for turn in agent.turns]
     use["subagent_cost"] = sum(turn.cost for turn in turns) if settings.subagent.endpoint else 0

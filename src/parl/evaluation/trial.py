@@ -1,6 +1,6 @@
 """Trying a swarm and a single agent on the user's tasks, before anything is trained."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -26,11 +26,13 @@ from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.engine import Outage
 from parl.swarm.event_loop import run_to_end
+from parl.swarm.loop import AgentLoop
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.settings import TaskSettings
 
 _DRAWS_FOR_A_TASK = 50
+_MOST_INPUT_TOKENS = 500_000  # of one agent; an untried model may wander at the user's expense
 
 
 def try_out(
@@ -46,6 +48,7 @@ def try_out(
         # The advice needs the first two, whichever others are asked for.
         names = ["start", "single", *(settings.eval.policies or ["serial"])]
         policies = chosen(policies_of(run, runner, engines, temperature), names)
+        policies = {name: partial(_bounded, policy) for name, policy in policies.items()}
         episode_seed, report = derive_seed("trial episodes", seed), partial(observe, "trying")
         report(0, len(policies) * len(repeated), {})
         episodes = run_policies(runner, policies, repeated, episode_seed, report)
@@ -58,6 +61,10 @@ def try_out(
         | advise(swarm, single, settings.latency)
         | {"training": project(settings, swarm, single, len({task.kind for task in tasks}))}
     }
+
+
+def _bounded(policy: Callable[[], AgentLoop]) -> AgentLoop:
+    return replace(policy(), max_input_tokens=_MOST_INPUT_TOKENS)
 
 
 def with_served_model(run: RunContext, url: str, name: str | None) -> RunContext:

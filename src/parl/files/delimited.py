@@ -9,10 +9,11 @@ from itertools import islice, product
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under
+from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under, too_many_cells
 from parl.files.record import Needed, Record
 
 _SEPARATORS = ",;\t|"
+_SPLIT_NUMBER = re.compile(r"\n\D?\d{1,3}\n\d{3}(?!\d)")
 
 
 def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
@@ -20,7 +21,24 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
         skipped, separator = _find_header(text, path, needed)
         table = text.split("\n", skipped)[-1]
         rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
-        return list(records_under((f"{path}, line {line}", cells) for line, cells in rows))
+        placed = [(f"{path}, line {line}", cells) for line, cells in rows]
+    records = list(records_under(placed, separator))
+    _refuse_shifted_rows(placed, separator)
+    return records
+
+
+def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], separator: str) -> None:
+    """A stray separator pushes cells on, and only a blank last one past the header shows it.
+
+    Some programs end every row with a separator, and that shifts nothing.
+    """
+    (_, header), *rest = [row for row in rows if "".join(row[1]).strip()]
+    lengths = [len(cells) for _, cells in rest if cells != header]
+    usual = max(min(lengths, default=0), len(header))
+    for place, cells in rest:
+        is_split = separator == "," and _SPLIT_NUMBER.search("\n".join(cells))
+        if len(cells) > (len(header) if is_split else usual):
+            raise too_many_cells(place, len(cells), len(header))
 
 
 def parse_rows(

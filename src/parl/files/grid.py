@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from parl.errors import ParlError
 from parl.files.record import Needed, Record, column_key, repeated_name
+from parl.files.text import as_text
 
 HEADER_WITHIN_ROWS = 50
 
@@ -20,11 +21,11 @@ def no_header(source: object, needed: Needed) -> ParlError:
     )
 
 
-def records_under(rows: Iterable[tuple[str, list[str]]]) -> Iterator[Record]:
+def records_under(rows: Iterable[tuple[str, list[str]]], separator: str = "") -> Iterator[Record]:
     """Given each row with its place, the header first."""
     header: list[str] = []
     for place, cells in rows:
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(as_text, cells))
         while cells and not cells[-1]:
             cells.pop()
         if not header:
@@ -32,10 +33,15 @@ def records_under(rows: Iterable[tuple[str, list[str]]]) -> Iterator[Record]:
             if name := repeated_name(filter(None, header)):
                 raise ParlError(f"{place}: two columns are named {name!r}")
         elif len(cells) > len(header):
-            raise ParlError(
-                f"{place}: {len(cells)} cells under a header of {len(header)}; name every "
-                "column, and put quotes around a cell that contains the separator"
-            )
+            raise too_many_cells(place, len(cells), len(header))
         elif cells and cells != header:  # tables joined end to end repeat their header
             padded = cells + [""] * (len(header) - len(cells))
-            yield Record(place, {n: cell for n, cell in zip(header, padded, strict=True) if n})
+            named = {str(name): cell for name, cell in zip(header, padded, strict=True) if name}
+            yield Record(place, named, separator)
+
+
+def too_many_cells(place: str, count: int, columns: int) -> ParlError:
+    return ParlError(
+        f"{place}: {count} cells under a header of {columns}; name every column, and put quotes "
+        "around a cell that contains the separator"
+    )

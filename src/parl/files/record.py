@@ -23,6 +23,7 @@ def column_key(name: object) -> str:
 class Record:
     place: str
     values: Mapping[str, Any]  # by the names as written
+    separator: str = ""  # between its cells, if it is a line of CSV
 
     def __post_init__(self) -> None:
         if name := repeated_name(self.values):

@@ -9,7 +9,7 @@ from parl.errors import ParlError
 from parl.files.delimited import read_delimited
 from parl.files.json_records import as_record, read_json
 from parl.files.record import Needed, Record
-from parl.files.signatures import PARQUET, WORKBOOK, refuse_unreadable
+from parl.files.signatures import PARQUET, WORKBOOK, refuse_other_archives, refuse_unreadable
 from parl.files.text import MAX_FILE_MIB, decode, read_bytes
 from parl.files.workbook import read_workbook
 
@@ -41,6 +41,7 @@ def _read_file(path: Path, needed: Needed) -> list[Record]:
     data = read_bytes(path)
     refuse_unreadable(data, path)
     if data.startswith(WORKBOOK):
+        refuse_other_archives(data, path)
         return read_workbook(data, path, needed)
     if data.startswith(PARQUET):
         return given_records(_parquet_rows(data, path), str(path))

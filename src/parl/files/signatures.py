@@ -1,5 +1,8 @@
 """What a file's first bytes say of it."""
 
+import io
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from parl.errors import ParlError
@@ -9,7 +12,22 @@ PARQUET = b"PAR1"
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as plain xlsx",
     b"\x1f\x8b": "is compressed; unpack it first",
+    b"%PDF-": "is a PDF; save its text as plain text",
 }
+_ARCHIVES = {
+    "word": "is a Word document; save it as plain text",
+    "ppt": "is a PowerPoint file; save its text as plain text",
+    "content.xml": "is an OpenDocument file; save it as xlsx, CSV or plain text",
+}
+
+
+def refuse_other_archives(data: bytes, path: Path) -> None:
+    """Word, PowerPoint and OpenDocument files start as a workbook does."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        tops = {name.partition("/")[0] for name in archive.namelist()}
+        if "xl" not in tops:
+            advice = (advice for top, advice in _ARCHIVES.items() if top in tops)
+            raise ParlError(f"{path} {next(advice, 'is a zip archive; unpack it first')}")
 
 
 def refuse_unreadable(data: bytes, path: Path) -> None:

@@ -6,11 +6,22 @@ import math
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from parl.errors import ParlError
 
 MAX_FILE_MIB = 1024
+
+
+class Spelled(str):
+    """A number or a date as plain text, with the spelling that its file shows."""
+
+    shown: str
+
+    def __new__(cls, plain: str, shown: str = "") -> Self:
+        text = super().__new__(cls, plain)
+        text.shown = shown or plain
+        return text
 
 
 def read_bytes(path: Path, max_mib: int = MAX_FILE_MIB) -> bytes:
@@ -50,6 +61,8 @@ def as_text(value: Any) -> str:
     """A cell as a person would type it, so that every format gives the same text."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
+    if isinstance(value, Spelled):
+        return value
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

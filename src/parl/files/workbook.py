@@ -1,11 +1,13 @@
-"""Excel workbooks. Cells are read as they are shown, and dates as year-month-day."""
+"""Excel workbooks. A number or a date is read plainly, and also as its format shows it."""
 
+import datetime
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,7 +15,10 @@ from typing import Any, BinaryIO
 from parl.errors import ParlError
 from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under
 from parl.files.record import Needed, Record
-from parl.files.text import MAX_FILE_MIB, as_text
+from parl.files.text import MAX_FILE_MIB, Spelled, as_text
+
+# The formats that openpyxl reports for Excel's short date, which each locale shows its own way.
+_UNFORMATTED = ("General", "@", "mm-dd-yy", "m/d/yy h:mm")
 
 
 def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
@@ -33,7 +38,7 @@ def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
             for cell in cells:
                 if cell.data_type == "e":
                     raise ParlError(f"{place}: cell {cell.coordinate} holds the error {cell.value}")
-            return place, list(map(_shown, cells))
+            return place, list(map(_spelled, cells))
 
         rows = enumerate(sheets[title].iter_rows(min_row=headers[title]), start=headers[title])
         return list(records_under(row_at(number, cells) for number, cells in rows))
@@ -50,7 +55,7 @@ def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
         least = 2 if max(widths.values(), default=0) > 1 else 1
         if tables := [title for title, width in widths.items() if width >= least]:
             for cells in sheets[_only(tables, path)].iter_rows():
-                yield ["" if c.data_type == "e" else _currency(c) + _shown(c) for c in cells]
+                yield ["" if c.data_type == "e" else _currency(c) + _plain(c) for c in cells]
 
 
 @contextmanager
@@ -83,7 +88,26 @@ def _filled_cells(values: Iterable[Any]) -> int:
     return sum(bool(as_text(value)) for value in values)
 
 
-def _shown(cell: Any) -> str:
+def _spelled(cell: Any) -> str:
+    kinds = int, float, datetime.date, datetime.time, datetime.timedelta
+    if isinstance(cell.value, bool) or not isinstance(cell.value, kinds):
+        return _plain(cell)
+    if cell.number_format in _UNFORMATTED:
+        return Spelled(_plain(cell))
+    shown = _formatter().format(cell.number_format, cell.value)
+    # An accountant's (5.50) is negative, and Excel fills a cell that it cannot show with #.
+    is_faithful = re.search(r"\w", shown) and not re.search(r"\(\D?\d.*\)", shown)
+    return Spelled(_plain(cell), " ".join(shown.split()) if is_faithful else "")
+
+
+@cache
+def _formatter() -> Any:
+    import ssf
+
+    return ssf.SSF(locale="en-US", errors="pounds")
+
+
+def _plain(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
     if type(cell.value) in (int, float):

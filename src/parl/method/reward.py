@@ -163,13 +163,13 @@ def staged_parts(weight: float, r_parallel: Number, outcome: Number) -> tuple[Nu
 
 
 def _splittable(episode: Episode) -> bool:
-    """In ParallelSearch's sense: at once. A mixed task must first find its branches."""
+    """In ParallelSearch's sense: in the first turn."""
     if episode.splittable is None:
         raise ParlError(
             f"task {episode.task_id} needs a column `splittable` that is true or false, for "
             "reward.decomposition_weight and reward.search_count_weight"
         )
-    return episode.splittable and episode.kind != "mixed"
+    return episode.splittable and not episode.splits_late
 
 
 def _needs_one_search(episode: Episode) -> bool:

@@ -43,7 +43,7 @@ class LanguageModel(Model):
         super().__init__()
         self.network = network.eval()
         self.tokenizer = tokenizer
-        self.codec = ChatCodec(tokenizer, thinking)
+        self.codec = ChatCodec(tokenizer, thinking, network.generation_config.eos_token_id)
         self.compute_dtype = compute_dtype
         config = network.config.get_text_config()
         own_limit = getattr(config, "max_position_embeddings", None) or context_length

@@ -20,6 +20,7 @@ from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
 from parl.models.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.models.onednn import use_onednn, widen_frozen
+from parl.runs.folder import RunFolder
 from parl.swarm.thinking import Thinking
 
 _ADAPTER_CONFIG = "adapter_config.json"
@@ -119,6 +120,8 @@ def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
             base = json.loads((Path(source) / _ADAPTER_CONFIG).read_bytes())[
                 "base_model_name_or_path"
             ]
+            if Path(base).is_absolute():
+                base = str(RunFolder(Path(source).parent.parent).follow(Path(base)))
         network = read_base(base)
         if is_adapter:
             from peft import PeftModel

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -99,6 +99,7 @@ class Answerer:
         trace.parent.mkdir(parents=True, exist_ok=True)
         settings = self._runner.settings
         swarm = self._runner.swarm(self._factory, settings.eval.temperature, gate=self._gate)
+        swarm = replace(swarm, survives_outages=True)
         started: list[Transcript] = []
 
         def keep(transcript: Transcript) -> None:

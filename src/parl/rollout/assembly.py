@@ -72,7 +72,7 @@ def single_of(settings: Settings, swarm: AgentLoop) -> AgentLoop:
 def serial_of(swarm: AgentLoop) -> AgentLoop:
     """The orchestrator alone, with the sub-agents' tools as well, or it could not do their work.
 
-    It has as many steps as the whole swarm could take: enough for any task, and an end to loops.
+    It has as many steps as the whole swarm could take, which is enough for any task.
     """
     budget, top = swarm.budget, swarm.orchestrator
     steps = budget.critical_steps + budget.subagents * budget.subagent_steps
@@ -84,6 +84,7 @@ def serial_of(swarm: AgentLoop) -> AgentLoop:
         subagent=None,
         budget=budget.lifted().model_copy(update={"critical_steps": steps}),
         gate=None,
+        stops_repeating=True,
     )
 
 

@@ -1,5 +1,6 @@
 """The engine behind each role: a model in this process, a chat endpoint or a token server."""
 
+import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # on what ran before it.
 EngineFactory = Callable[[], ChatEngine]
 _REUSED_REPLIES = 100_000
+_OF_THE_REQUEST = {"call_format", "extra_body"}
 
 
 def local_factory(
@@ -109,6 +111,8 @@ class EnginePool:
             shared = main.model_dump(
                 include={"endpoint", "api_key_env", "input_price", "output_price"}
             )
+            own = agent.model_dump(include=_OF_THE_REQUEST, exclude_defaults=True)
+            shared |= main.model_dump(include=_OF_THE_REQUEST) | own
             return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
         name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
         return local_factory(self.loader.frozen(name, agent.thinking), self._settings, reuses)
@@ -154,7 +158,8 @@ class EnginePool:
 
     def _endpoint(self, agent: AgentSettings) -> EngineFactory:
         client = self.chat_client(agent.endpoint, agent.api_key_env)
-        engine = ChatEndpoint(client, agent.model, agent.thinking, self._meter(agent))
+        request = agent.call_format, json.loads(agent.extra_body or "{}")
+        engine = ChatEndpoint(client, agent.model, agent.thinking, self._meter(agent), *request)
         return lambda: engine
 
     def _meter(self, agent: AgentSettings) -> TokenMeter | None:

@@ -2,18 +2,22 @@
 
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from parl.config.settings import JudgeSettings
 from parl.episode import Episode, Transcript
+from parl.errors import ParlError
+from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
 from parl.spending.cache import Cache, key_of
 from parl.swarm.engine import ChatEngine, ContextFull, Outage, Sampling
 from parl.swarm.single_flight import SingleFlight
 from parl.tasks.family import Task
-from parl.tasks.task_files import as_list
+from parl.tasks.grading import grade
 
 _INSTRUCTIONS = (
     "You grade an answer to a question. The user's message is a JSON object with the question, "
@@ -30,6 +34,17 @@ _WITHOUT_GOLD = [
 ]
 _LAST_OBJECT = re.compile(r"(\{[^{}]*(?:\{[^{}]*\}\s*)?\})[\s`.*]*\Z")
 _VERDICT_CHARACTERS = 4000
+_VERDICT = {
+    "type": "object",
+    "properties": {
+        "analysis": {"type": "string"},
+        "met": {"type": "array", "items": {"type": "boolean"}},
+    },
+    "required": ["analysis", "met"],
+    "additionalProperties": False,
+}
+_IRRELEVANT = "Knead the dough for ten minutes, and leave it to rise under a cloth."
+_MOST_FOR_IRRELEVANT = 0.5
 
 
 class Judge:
@@ -44,14 +59,16 @@ class Judge:
             return 0
         settings, has_gold = self._settings, task.answer not in (None, "", [])
         own = [as_text(line) for line in as_list(Record(task.id, task.fields).get("rubric"))]
-        criteria = [*settings.rubric, *own] or (_WITH_GOLD if has_gold else _WITHOUT_GOLD)
+        criteria = [*settings.rubric, *own, *_WITH_GOLD * has_gold] or _WITHOUT_GOLD
         case = {"question": task.question} | ({"reference": task.answer} if has_gold else {})
         prompt = json.dumps(
             case | {"answer": response, "criteria": dict(enumerate(criteria, start=1))},
             ensure_ascii=False,
             default=str,
         )
-        key = key_of("judge", settings.model, settings.thinking, _INSTRUCTIONS, prompt)
+        key = key_of(
+            "judge", settings.model, settings.thinking, _INSTRUCTIONS + settings.extra_body, prompt
+        )
         met = _checked(self._cache.get(key), len(criteria)) if settings.cache != "off" else None
         if met is None and settings.cache == "replay":
             raise Outage("the cache has no verdict on this answer, and only replays")
@@ -61,7 +78,7 @@ class Judge:
 
     async def _ask(self, key: str, prompt: str, count: int, episode: Episode) -> list[bool]:
         settings, transcript = self._settings, Transcript("judge", _INSTRUCTIONS, prompt)
-        sampling = Sampling(settings.max_tokens, settings.temperature, seed=0)
+        sampling = Sampling(settings.max_tokens, settings.temperature, seed=0, schema=_VERDICT)
         try:
             turn = await self._engine.next_turn(transcript, (), sampling)
         except ContextFull:
@@ -76,13 +93,25 @@ class Judge:
         return met
 
 
+def check_judge(judge: Judge, tasks: Sequence[Task]) -> None:
+    """RL would learn whatever a lenient judge lets pass."""
+    figures = grade(tasks, {task.id: _IRRELEVANT for task in tasks}, judge)
+    if "score" not in figures:
+        raise ParlError(f"the judge could not be checked: {figures['unscored_because']}")
+    if figures["score"] > _MOST_FOR_IRRELEVANT:
+        raise ParlError(
+            f"the judge gives {figures['score']:.2f} to a sentence about bread, in answer to your "
+            "tasks; choose a stronger judge.model, or a judge.rubric that asks for more"
+        )
+
+
 def read_verdict(text: str, count: int) -> list[bool] | None:
     """Only the very end counts, so a verdict that the judge quotes from an answer does not."""
     found = _LAST_OBJECT.search(text.rstrip()[-_VERDICT_CHARACTERS:])
-    try:
-        return _checked(json.loads(found[1]), count) if found else None
-    except (ValueError, RecursionError):
-        return None
+    for verdict in (text, found[1] if found else ""):
+        with suppress(ValueError, RecursionError, AttributeError):
+            return _checked(json.loads(verdict), count)
+    return None
 
 
 def _checked(verdict: dict[str, Any], count: int) -> list[bool] | None:

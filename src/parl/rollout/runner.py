@@ -1,6 +1,7 @@
 """Running a swarm on many tasks at once, and scoring what it answers."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +19,7 @@ from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.grading import grade_episode
 
+_MOST_UNSCORED = 0.1
 _NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
 
 
@@ -110,6 +112,7 @@ def _episode(task: Task, orchestrator: Transcript, step_budget: int) -> Episode:
         best_critical_steps=task.best_critical_steps,
         width=task.width,
         splittable=task.splittable,
+        splits_late=task.splits_late,
     )
 
 
@@ -126,6 +129,14 @@ def check_not_down(episodes: Sequence[Episode]) -> None:
     failures = [agent.error for agent in down if any(call.failed for call in _tool_calls(agent))]
     if failures and all(call.failed for agent in agents for call in _tool_calls(agent)):
         raise ParlError(f"no tool call succeeded: {failures[0]}")
+
+
+def warn_of_unscored(episodes: Sequence[Episode], where: str) -> None:
+    """Failures seldom strike at random: the long episodes go first, and the rest mislead."""
+    causes = [episode.unscored_because for episode in episodes if episode.score is None]
+    if len(causes) > _MOST_UNSCORED * len(episodes):
+        message = "%s: %d of %d episodes were left out without a score, such as for %r"
+        logging.getLogger("parl").warning(message, where, len(causes), len(episodes), causes[0])
 
 
 def _tool_calls(agent: Transcript) -> list[Call]:

@@ -81,15 +81,19 @@ class Checkpoints:
         for leftover in self._directory.glob(f".step-*{atomic.PARTIAL}"):
             shutil.rmtree(leftover)
         steps, best_step = self.steps(), self.progress().best_step
-        for step in steps[:-keep]:
-            if step != best_step:
+        for step in steps[:-1]:
+            # The start is kept only for as long as nothing has done better.
+            if step != best_step and (step in steps[:-keep] or step == 0):
                 atomic.remove_directory(self._path(step))
         for name in ("best", "last"):
             # Only a convenience for `from_pretrained`, and not every file system has links.
             with suppress(OSError, ParlError):
                 target = self.find(name).name
-                (self._directory / name).unlink(missing_ok=True)
-                (self._directory / name).symlink_to(target, target_is_directory=True)
+                link = self._directory / name
+                if link.is_dir() and not link.is_symlink():  # a copy, as zip makes of a link
+                    atomic.remove_directory(link)
+                link.unlink(missing_ok=True)
+                link.symlink_to(target, target_is_directory=True)
 
     def _path(self, step: int) -> Path:
         return self._directory / step_name(step)

@@ -42,7 +42,8 @@ class RunFolder:
         return RunFolder(self.path / "single")
 
     def manifest(self) -> dict[str, Any]:
-        """The format version, the command that made the run, and its overrides."""
+        """The format version, the command that made the run, and its overrides. Since format 2,
+        also the `places` where the folder has been, and digests of its `tasks`."""
         if not self.exists:
             raise ParlError(f"{self.path} is not a run folder: it has no {_MANIFEST}")
         try:
@@ -56,6 +57,13 @@ class RunFolder:
                 f"{FORMAT}; upgrade parl"
             )
         return manifest
+
+    def follow(self, path: Path) -> Path:
+        """Where a file is that has moved together with this folder. Any other stays as named."""
+        places = self.manifest().get("places", []) if self.exists and not path.exists() else []
+        relative = (os.path.relpath(path, place) for place in reversed(places))
+        moved = (Path(os.path.normpath(self.path.resolve() / it)) for it in relative)
+        return next(filter(Path.exists, moved), path)
 
     def check_usable(self, command: str, resume: bool) -> None:
         """Refuse a folder in which a run of `command` would overwrite something."""
@@ -73,13 +81,17 @@ class RunFolder:
             raise ParlError(f"{self.path} is not empty and holds no run; choose another --out")
 
     @contextmanager
-    def claim(self, command: str, resume: bool, overrides: Mapping[str, Any]) -> Iterator[None]:
+    def claim(
+        self, command: str, resume: bool, overrides: Mapping[str, Any], **more: Any
+    ) -> Iterator[None]:
         """Be the folder's only writer."""
         self.check_usable(command, resume)
         with atomic.sole_writer(self.path / _LOCK, self.path):
             self.check_usable(command, resume)  # another process may have finished meanwhile
-            manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)}
             is_new = not self.exists
+            places = [] if is_new else self.manifest().get("places", [])
+            manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)} | more
+            manifest["places"] = list(dict.fromkeys([*places, str(self.path.resolve())]))
             atomic.write_text(self.path / _MANIFEST, json.dumps(manifest) + "\n")
             try:
                 yield

@@ -21,6 +21,8 @@ from parl.swarm.tools import Tool
 from parl.tasks.naming import PYTHON
 
 Api = Literal["vllm", "sglang", "chat"]
+# Past this a text is not even tokenised, which would hold up every other request.
+_MOST_CHARACTERS_A_TOKEN = 8
 
 
 class ExportedModel:
@@ -36,6 +38,8 @@ class ExportedModel:
     ) -> None:
         takes_ids = folder and not agent.endpoint.startswith(PYTHON)
         self._agent, self._api = agent, api if takes_ids else "chat"
+        self._codec: ChatCodec | None = None
+        self._context_length = settings.model.context_length
         if not folder:
             return
         if not agent.endpoint:
@@ -43,15 +47,23 @@ class ExportedModel:
                 _check_plain(folder)
             model = engines.loader.frozen(str(folder.resolve()), agent.thinking)
             self._local = _OffTheLoop(local_factory(model, settings)())
+            self._codec, self._context_length = model.codec, model.context_length
         elif self._api != "chat":
             self._codec = _codec(folder, agent.thinking)
 
     def factory(self, engines: EnginePool) -> EngineFactory:
         if not self._agent.endpoint:
             return lambda: self._local
-        if self._api == "chat":
+        if not self._codec:
             return engines.frozen(self._agent)
         return engines.served(self._agent, self._api, self._codec)
+
+    def has_room_for(self, text: str) -> bool:
+        """Without the tokenizer, only the server can tell."""
+        if not self._codec:
+            return True
+        is_plausible = len(text) < _MOST_CHARACTERS_A_TOKEN * self._context_length
+        return is_plausible and self._codec.count(text) < self._context_length
 
 
 def _check_plain(folder: Path) -> None:
@@ -71,9 +83,11 @@ def _codec(folder: Path, thinking: Thinking) -> ChatCodec:
         tokenizer: Any = PreTrainedTokenizerFast.from_pretrained(
             folder.resolve(), trust_remote_code=False
         )
-    except (OSError, ValueError, KeyError) as error:
+        config = folder / "generation_config.json"
+        ends = json.loads(read_text(config, 1)).get("eos_token_id") if config.exists() else None
+    except (OSError, ValueError, KeyError, AttributeError) as error:
         raise ParlError(f"cannot read the tokenizer in {folder}: {error}") from None
-    return ChatCodec(tokenizer, thinking)
+    return ChatCodec(tokenizer, thinking, ends)
 
 
 class _OffTheLoop:

@@ -18,11 +18,11 @@ class _TextPart(BaseModel):
 
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_TextPart]
+    content: str | list[_TextPart] | None = None
 
     @property
     def text(self) -> str:
-        content = self.content
+        content = self.content or ""
         return content if isinstance(content, str) else "\n".join(part.text for part in content)
 
 
@@ -48,11 +48,15 @@ class ChatRequest(BaseModel, allow_inf_nan=False):
     response_format: _Format | None = None
 
     def question(self) -> str:
-        """The swarm was trained on single questions, so earlier messages are quoted in the last."""
-        *earlier, last = self.messages
-        if last.role != "user":
+        """The swarm was trained on single questions, so earlier messages are quoted in the last.
+
+        It was also trained with a system prompt of its own, so a client's is left out.
+        """
+        said = [message for message in self.messages if message.role in ("user", "assistant")]
+        if not said or said[-1].role != "user":
             raise ValueError("the last message must be the user's")
-        lines = [f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier]
+        *earlier, last = said
+        lines = [f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text]
         if not (lines and last.text.strip()):
             return last.text
         return "\n".join(["Earlier in this conversation:", *lines, "", last.text])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,15 +17,18 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from parl.episode import StopReason
 from parl.errors import ParlError
 from parl.rollout.answering import Answer
 from parl.serving.guards import Refusal, check_caller, read_body
 from parl.serving.protocol import ChatRequest, Reply, error_body
 from parl.serving.swarm import Swarm
-from parl.swarm.engine import Halt, Outage
+from parl.swarm.engine import Halt, Outage, OutOfMemory
+from parl.swarm.threads import new_loop
 
 _KEEP_ALIVE_SECONDS = 5
-_SHUTDOWN_SECONDS = 10
+_DRAIN_SECONDS = 10
+_FAREWELL_SECONDS = 5  # for telling the clients that are left
 Asking = asyncio.Task[Answer]
 
 
@@ -43,8 +47,25 @@ def new_server(swarm: Swarm, name: str, key: str, most_questions: int) -> uvicor
         Route("/health", lambda request: JSONResponse({"status": "ok"})),
     ]
     app = Starlette(routes=routes, exception_handlers={Refusal: _refused}, lifespan=lifespan)
-    options: dict[str, Any] = {"timeout_graceful_shutdown": _SHUTDOWN_SECONDS, "ws": "none"}
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", **options))
+    patience = math.ceil(_DRAIN_SECONDS + _FAREWELL_SECONDS)
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=patience, ws="none")
+    return _Server(config, service)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: "_Service") -> None:
+        super().__init__(config)
+        self._service = service
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            runner.run(self.serve(sockets))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Uvicorn would cancel the requests themselves, which then get no reply in JSON."""
+        self._service.is_stopping = True
+        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._service.give_up)
+        await super().shutdown(sockets)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -60,6 +81,11 @@ class _Service:
         self._swarm, self._name, self._key = swarm, name, key
         self._most_questions = most_questions
         self._under_way: set[Asking] = set()
+        self.is_stopping = False
+
+    def give_up(self) -> None:
+        for asking in self._under_way:
+            asking.cancel()
 
     async def list_models(self, request: Request) -> Response:
         check_caller(request, self._key)
@@ -69,6 +95,8 @@ class _Service:
     async def complete(self, request: Request) -> Response:
         check_caller(request, self._key)
         chat, question = self._understood(await read_body(request))
+        if self.is_stopping:
+            raise _stopping()
         if len(self._under_way) >= self._most_questions:
             message = f"{self._most_questions} questions are under way; try again shortly"
             raise Refusal(429, message, "rate_limit_exceeded")
@@ -89,6 +117,8 @@ class _Service:
             raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None
         except (ValueError, ParlError) as error:
             raise Refusal(400, str(error), "invalid_request") from None
+        if not self._swarm.has_room_for(question):
+            raise _too_long()
         return chat, question
 
 
@@ -138,12 +168,28 @@ class _WhileConnected(Response):
     async def _result(self) -> Answer:
         """The causes name the operator's addresses and tools, so only the log has them."""
         try:
-            return await self._asking
+            answer = await self._asking
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _stopping() from None
         except (Outage, ParlError) as error:
             logging.getLogger("parl").error("a question failed: %r", str(error))
-            if isinstance(error, Halt):
+            if isinstance(error, Halt) and not isinstance(error, OutOfMemory):
                 raise Refusal(503, "the swarm has stopped spending", "insufficient_quota") from None
             raise Refusal(502, "a model or a tool failed", "upstream_error") from None
+        if answer.stop_reason == StopReason.CONTEXT_FULL and not answer.transcript.turns:
+            raise _too_long()
+        return answer
+
+
+def _too_long() -> Refusal:
+    message = "the question is longer than the model's context length"
+    return Refusal(400, message, "context_length_exceeded")
+
+
+def _stopping() -> Refusal:
+    return Refusal(503, "the server is shutting down; try again shortly", "shutting_down")
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -162,6 +162,10 @@ class Swarm:
         check_question(question)
         check_context([*self._family.tools, *self._family.subagent_tools], context or {})
 
+    def has_room_for(self, question: str) -> bool:
+        """Whether the question fits the orchestrator's context, as far as is known here."""
+        return self._orchestrator.has_room_for(question)
+
     async def close(self) -> None:
         """Close the connections to endpoints. Leaving `async with` does this."""
         connected, self._connected = self._connected, None
@@ -183,7 +187,7 @@ class Swarm:
             )
             top = self._orchestrator.factory(engines)
             swarm = runner.swarm(top, settings.eval.temperature, gate=self._gate)
-            self._connected = running, engines, swarm
+            self._connected = running, engines, replace(swarm, survives_outages=True)
         return self._connected[2]
 
 

@@ -8,7 +8,7 @@ Calls are read only from what a model wrote in its own turn, never from a result
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_core import from_json
@@ -57,7 +57,40 @@ def write_results(calls: Sequence[Call]) -> str:
 
 def read_calls(text: str) -> list[Call]:
     """Every call in a turn, in linear time. A malformed one comes back already failed."""
-    return [_read_call(piece) for piece in text.split("<call>")[1:]]
+    return [_read_call(*call) for call in between_tags(text, "<call>", "</call>", _WHOLE)]
+
+
+def json_before(tag: str) -> str:
+    """A pattern for JSON up to such a tag, unless that stands in one of its strings."""
+    return rf'(?P<json>(?:"(?:[^"\\\n]|\\.)*+"|[^"<\\]|<(?!/?{tag}>))*+)'
+
+
+def between_tags(
+    text: str, opening: str, closing: str, whole: re.Pattern[str]
+) -> Iterator[tuple[str, bool]]:
+    """Each call's body, and whether it is closed. One that `whole` matches may hold the tags."""
+    at = text.find(opening)
+    while at >= 0:
+        start = at + len(opening)
+        found = whole.match(text, start)
+        if found and text.startswith(closing, found.end()) and _is_json(found["json"] or "{}"):
+            at = text.find(opening, found.end())
+            yield found[0], True
+        else:
+            at = text.find(opening, start)
+            body, closed, _ = text[start : at if at >= 0 else None].partition(closing)
+            yield body, bool(closed)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        from_json(text)
+    except ValueError:
+        return False
+    return True
+
+
+_WHOLE = re.compile(rf"\s*+{NAME}+{json_before('call')}")
 
 
 def before_calls(text: str) -> str:
@@ -68,8 +101,7 @@ def split_after_calls(text: str) -> list[str]:
     return re.split("(?<=</call>)", text)
 
 
-def _read_call(piece: str) -> Call:
-    body, closed, _ = piece.partition("</call>")
+def _read_call(body: str, closed: bool) -> Call:
     name = _NAME.match(body)
     call = Call(name[1] if name else "")
     if not name or not closed:

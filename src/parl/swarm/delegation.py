@@ -79,7 +79,11 @@ class Roster:
 
 def report_back(call: Call, subagent: Transcript) -> None:
     """Make a stopped sub-agent's one message the result of its assignment."""
-    if subagent.stop_reason is StopReason.ANSWERED:
+    if subagent.stop_reason is StopReason.ANSWERED and (subagent.answer or "").strip():
         call.result = subagent.answer
+    elif subagent.stop_reason is StopReason.ANSWERED:
+        call.fail("the sub-agent ended with an empty message")
+    elif subagent.stop_reason is StopReason.OUTAGE:  # whose cause names the operator's addresses
+        call.fail("the sub-agent's model or tool is down")
     else:
         call.fail(f"the sub-agent stopped early ({subagent.error or subagent.stop_reason})")

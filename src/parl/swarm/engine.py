@@ -1,8 +1,8 @@
 """What the swarm needs from whoever produces an agent's turns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
@@ -35,6 +35,10 @@ class Halt(ParlError):
     """No episode may go on, as when the spending cap is reached."""
 
 
+class OutOfMemory(Halt):
+    """Not even one turn fits. Leaving its episode out would drop the long ones in silence."""
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How to draw one turn. There is no top-p or top-k: the loss assumes the full distribution."""
@@ -42,6 +46,8 @@ class Sampling:
     max_tokens: int
     temperature: float  # 0 takes the likeliest token
     seed: int
+    # The JSON schema of the reply, for an endpoint that can keep to one.
+    schema: Mapping[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

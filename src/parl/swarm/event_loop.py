@@ -13,6 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+from parl.swarm.threads import new_loop
+
 Result = TypeVar("Result")
 
 
@@ -71,6 +73,6 @@ def _in_another_thread(
 
 @cache
 def _runner() -> asyncio.Runner:
-    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    runner = asyncio.Runner(loop_factory=new_loop)
     atexit.register(runner.close)
     return runner

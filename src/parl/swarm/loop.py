@@ -1,6 +1,7 @@
 """The episode loop: an orchestrator takes turns, and the calls of each turn run concurrently."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ from parl.swarm.seeds import derive_seed
 from parl.swarm.tools import Tool, ToolContext, ToolError, check_context
 
 MAX_ERROR_LENGTH = 200
+_MOST_REPEATS = 20  # turns in a row without a new call or result
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class AgentLoop:
     delegation: Sequence[Tool] = ONE_BY_ONE
     subagent_prompt: str = SUBAGENT_PROMPT  # for those that the orchestrator has not defined
     latency: Latency = field(default_factory=Latency)
+    # A user gains from the other sub-agents' work. Training must not score what an outage spoiled.
+    survives_outages: bool = False
+    # Ends to a loop, for a baseline that has all the steps that it wants.
+    stops_repeating: bool = False
+    max_input_tokens: float = math.inf
 
     @property
     def tools(self) -> list[Tool]:
@@ -155,6 +162,8 @@ class _Agent:
         )
         self._notebook = Notebook(role.waves or Waves())
         self._references = References()
+        self._seen: set[str] = set()
+        self._repeats = self._input_tokens = 0
 
     async def run(self, left: _Left, seconds: float) -> None:
         transcript = self._transcript
@@ -204,7 +213,19 @@ class _Agent:
                     seed = derive_seed(self._seed, "memory", len(self._transcript.turns))
                     self._memory.exchange(self._transcript, seed)
             left = left.after(turn)
+            if looping := self._looping(turn):
+                return left.spent or looping
         return reason
+
+    def _looping(self, turn: Turn) -> StopReason | None:
+        swarm, known = self._state.swarm, len(self._seen)
+        self._input_tokens += turn.input_tokens
+        if swarm.stops_repeating:
+            self._seen.update(repr((it.name, it.arguments, it.result)) for it in turn.calls)
+            self._repeats = self._repeats + 1 if len(self._seen) == known else 0
+        if self._repeats >= _MOST_REPEATS:
+            return StopReason.STEP_BUDGET
+        return StopReason.TOKEN_BUDGET if self._input_tokens >= swarm.max_input_tokens else None
 
     async def _take_turn(self, max_tokens: int) -> Turn:
         transcript, turns = self._transcript, self._transcript.turns
@@ -253,6 +274,9 @@ class _Agent:
         finally:
             waits = [agent.modelled_seconds for agent in turn.subagents]
             turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
+        started = self._transcript.subagents
+        if started and all(agent.stop_reason is StopReason.OUTAGE for agent in started):
+            raise Outage(started[0].error)
         if ran := set(map(id, own_calls)):
             self._references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
         for call in turn.calls:
@@ -312,7 +336,9 @@ class _Agent:
         agent = _Agent(state, role, role.tools, call.subagent, seed, state.memory)
         await agent.run(left, self._budget.subagent_seconds)
         if call.subagent.stop_reason is StopReason.OUTAGE:
-            raise Outage(call.subagent.error)
+            if not state.swarm.survives_outages:
+                raise Outage(call.subagent.error)
+            logging.getLogger("parl").warning("a sub-agent failed: %r", call.subagent.error)
         report_back(call, call.subagent)
 
 

@@ -12,19 +12,23 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from parl.episode import Call
-from parl.swarm.call_format import set_arguments
+from parl.swarm.call_format import between_tags, json_before, set_arguments
 from parl.swarm.tools import NAME, Tool
 
 Style = Literal["json", "xml"]
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 
 _FUNCTION = re.compile(f"<function=({NAME})>")
+_PARAMETER = r"\s*+<parameter=[^>\n]*+>(?s:(?!</?parameter[=>]|<function=).)*+</parameter>"
+_WHOLE = re.compile(
+    rf"\s*+<function={NAME}>(?:{_PARAMETER})*+\s*+</function>\s*+|{json_before('tool_call')}"
+)
 _TAG = re.compile(r"<(?=/?tool_(?:call|response)>)")
 
 
 def read_native_calls(text: str, tools: Sequence[Tool]) -> list[Call]:
     """Every call in a turn, in either style. A malformed one comes back already failed."""
-    return [_read_call(piece, tools) for piece in text.split(OPEN)[1:]]
+    return [_read_call(*call, tools) for call in between_tags(text, OPEN, CLOSE, _WHOLE)]
 
 
 def write_native_call(call: Call, style: Style) -> str:
@@ -44,8 +48,7 @@ def as_result(text: str) -> str:
     return _TAG.sub("&lt;", text)
 
 
-def _read_call(piece: str, tools: Sequence[Tool]) -> Call:
-    body, closed, _ = piece.partition(CLOSE)
+def _read_call(body: str, closed: bool, tools: Sequence[Tool]) -> Call:
     call = Call("")
     if not closed:
         call.fail(f"the call does not end with {CLOSE}")
@@ -67,12 +70,12 @@ def _read_json(call: Call, body: str) -> None:
         call.fail('write a call as {"name": "tool_name", "arguments": {"argument": "value"}}')
         return
     call.name = written["name"][:64]
-    set_arguments(call, written.get("arguments", {}))
+    set_arguments(call, written.get("arguments", written.get("parameters", {})))
 
 
 def _read_parameters(call: Call, body: str, tools: Sequence[Tool]) -> None:
     called = [tool for tool in tools if tool.name == call.name]
-    schemas = called[0].schema.get("properties", {}) if called else {}
+    schema = called[0].schema if called else {}
     arguments = {}
     for piece in body.split("<parameter=")[1:]:
         name, _, rest = piece.partition(">")
@@ -80,13 +83,13 @@ def _read_parameters(call: Call, body: str, tools: Sequence[Tool]) -> None:
         if not closed:
             call.fail("a parameter does not end with </parameter>")
             return
-        arguments[name] = _typed(text.removeprefix("\n").removesuffix("\n"), schemas.get(name, {}))
+        types = _types(schema.get("properties", {}).get(name), schema)
+        arguments[name] = _typed(text.removeprefix("\n").removesuffix("\n"), types)
     set_arguments(call, arguments)
 
 
-def _typed(text: str, schema: Any) -> Any:
+def _typed(text: str, types: list[Any]) -> Any:
     """This style quotes nothing, so only the schema tells the number 7 from the text "7"."""
-    types = _types(schema)
     if "null" in types and text in ("null", "None"):
         return None
     try:
@@ -97,11 +100,15 @@ def _typed(text: str, schema: Any) -> Any:
     return text if "string" in types and not is_list else value
 
 
-def _types(schema: Any) -> list[Any]:
-    if not isinstance(schema, dict):  # `true` is a schema too
+def _types(schema: Any, root: dict[str, Any], depth: int = 4) -> list[Any]:
+    if not (isinstance(schema, dict) and depth):  # `true` is a schema too
         return []
-    own = schema.get("type")
-    listed = [kind for choice in schema.get("anyOf", ()) for kind in _types(choice)]
+    choices = [it for key in ("anyOf", "oneOf", "allOf") for it in schema.get(key, ())]
+    if found := re.fullmatch("#/([^/]+)/([^/]+)", str(schema.get("$ref"))):
+        choices.append(root.get(found[1], {}).get(found[2]))
+    values = [*schema.get("enum", ()), schema.get("const")]
+    own = schema.get("type", "string" if any(isinstance(it, str) for it in values) else None)
+    listed = [kind for choice in choices for kind in _types(choice, root, depth - 1)]
     return listed + (own if isinstance(own, list) else [own])
 
 

@@ -3,20 +3,20 @@
 import asyncio
 import copy
 import inspect
-import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic_core import to_jsonable_python
+from pydantic.fields import FieldInfo
 
 from parl.episode import Call
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
-from parl.swarm.threads import in_thread
+from parl.swarm.threads import in_thread, within_a_tool
+from parl.swarm.tool_values import as_result
 
 NAME = r"[\w.-]{1,64}"
 
@@ -122,16 +122,20 @@ class Tool:
         Any failure of the function's own becomes a ToolError. An Outage passes through.
         """
         deadline, started = asyncio.timeout(tool_context.seconds), time.monotonic()
+        outer = within_a_tool.set(True)
         try:
             async with deadline:
                 return await self.run(self.with_context(call.arguments, tool_context.hidden))
-        except (Outage, Halt, ToolError):
+        except (Outage, Halt, ToolError, KeyboardInterrupt, GeneratorExit):
             raise
-        except Exception as error:
+        except BaseException as error:  # `sys.exit` too, and a task of its own that was cancelled
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             late = f"no result within {tool_context.seconds:g} seconds"
             cause = late if deadline.expired() else f"{type(error).__name__}: {error}"
             raise ToolError(cause) from error
         finally:
+            within_a_tool.reset(outer)
             call.seconds = time.monotonic() - started
 
     async def run(self, arguments: dict[str, Any]) -> str:
@@ -142,9 +146,7 @@ class Tool:
         else:
             value = await in_thread(lambda: self._function(**checked))
             value = await value if inspect.isawaitable(value) else value
-        if isinstance(value, str):
-            return value
-        return json.dumps(to_jsonable_python(value, fallback=_plain), ensure_ascii=False)
+        return as_result(value)
 
 
 def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
@@ -154,11 +156,6 @@ def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
                 raise ParlError(f"the tool {tool.name} needs {name!r} in the question's context")
             if mistake := tool.mistakes({name: context[name]}).get(name):
                 raise ParlError(f"the context's {name!r} does not fit {tool.name}: {mistake}")
-
-
-def _plain(value: Any) -> Any:
-    """Arrays and tensors as lists, since their own text leaves entries out."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -176,10 +173,14 @@ def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any
             raise ValueError(f"its parameter {name!r} cannot be given by name")
         if slot.kind not in (slot.VAR_POSITIONAL, slot.VAR_KEYWORD) and name not in bound:
             field = f"field{len(names)}"
-            default = ... if slot.default is slot.empty else slot.default
             names[field] = name
             kind = Any if slot.annotation is slot.empty else slot.annotation
-            fields[field] = (kind, Field(default, alias=name))
+            if isinstance(slot.default, FieldInfo):
+                fields[field] = (Annotated[kind, slot.default], Field(alias=name))
+            elif slot.default is slot.empty:
+                fields[field] = (kind, Field(alias=name))
+            else:
+                fields[field] = (kind, Field(slot.default, alias=name))
     return names, fields
 
 

@@ -108,6 +108,7 @@ def _with_tasks(
         family,
         system_prompt=settings.system_prompt or family.system_prompt,
         training_task=training_task,
+        task_sets=[splits["train"]] if "train" in splits else family.task_sets,
         held_out_tasks=held_out_tasks,
         score=load_score(settings.score, given) if settings.score else family.score,
         # A built-in script knows only its own family's wording.

@@ -27,6 +27,7 @@ class Task:
         fields: Its whole record, with every column of the task file.
         width: The number of its independent branches, for reports.
         splittable: Whether delegating can save a step.
+        splits_late: Whether a look-up must first find the branches, so the first turn cannot split.
 
     Example:
         >>> import parl
@@ -45,6 +46,7 @@ class Task:
     fields: Mapping[str, Any] = field(default_factory=dict)
     width: int | None = None
     splittable: bool | None = None
+    splits_late: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class TaskFamily:
         context: The columns of a task that fill the tools' hidden parameters. A run replaces it
             with the setting `tools.context`.
         search: The corpus's search, from which demonstrations are built.
+        task_sets: The training tasks, if they can be listed. RL then takes from each set in turn,
+            in shuffled epochs, instead of calling `training_task`.
 
     Example:
         >>> import parl, random
@@ -119,6 +123,7 @@ class TaskFamily:
     after_one_search: Callable[[Task], Task] | None = None
     context: Sequence[str] = ()
     search: Callable[[str], str] | None = None
+    task_sets: Sequence[Sequence[Task]] = ()
 
     def context_of(self, task: Task) -> dict[str, Any]:
         """Read the values of the tools' hidden parameters from a task, which must have them all."""

@@ -1,16 +1,19 @@
 """Gold tables, from a task's own rows or from WideSearch's files."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from parl.files.grid import records_under
 from parl.files.record import Record, column_key
 from parl.files.records import read_records
 from parl.files.text import as_text
 from parl.tasks.scoring.cells import Rule, canonical
+from parl.tasks.scoring.markdown import cells_of, is_rule
 from parl.tasks.scoring.tables import Table
 
 _WIDESEARCH_FOLDERS = ("widesearch_gold", "gold", ".")
@@ -34,6 +37,26 @@ def own_table(task: Record, rows: Sequence[Any], key: Sequence[Any]) -> Table:
     return table
 
 
+def rows_in_text(task: Record, text: str) -> list[dict[str, str]]:
+    """Those of a table in Markdown, or pasted from a spreadsheet. Other text has none."""
+    if re.search(r"(?i)</t[dh]>\s*</tr>", text):
+        raise task.error("the answer is a table in HTML; write it in Markdown, or as row objects")
+    lines = [line.strip(" ") for line in text.split("\n") if line.strip()]
+    piped = [line for line in lines if len(cells_of(line)) > 1]
+    rules = [line for line in piped if is_rule(line)]
+    if len(rules) > 1:
+        raise task.error("the answer holds several tables; give each a task of its own")
+    if len(piped) > 1 and (rules or piped == lines):
+        inner = [line.removeprefix("|") if piped[0].startswith("|") else line for line in piped]
+        grid = [cells_of(line) for line in inner if not is_rule(line)]
+    elif len(lines) > 1 and all("\t" in line.lstrip() for line in lines):
+        grid = [line.split("\t") for line in lines]
+    else:
+        return []
+    placed = ((f"{task.place}, row {number}", cells) for number, cells in enumerate(grid))
+    return [dict(record.values) for record in records_under(placed)]
+
+
 class _Column(BaseModel):
     preprocess: list[str] = []
     metric: list[str] = []
@@ -52,7 +75,9 @@ class _Column(BaseModel):
             return Rule("substring")
         if "extract_number" in self.preprocess:
             return Rule("number")
-        return Rule("date") if "norm_date" in self.preprocess else Rule()
+        if "norm_date" in self.preprocess:
+            return Rule("date")
+        return Rule("unspaced") if "norm_str" in self.preprocess else Rule()
 
 
 class _CellRules(BaseModel):

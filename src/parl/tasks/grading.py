@@ -16,6 +16,7 @@ from parl.tasks.scoring import default_score, measures
 
 Score = Callable[..., object]
 _AT_ONCE = 64
+_LEFT_OUT = "the score function gave None"
 
 
 async def grade_episode(score: Score, task: Task, episode: Episode) -> None:
@@ -41,7 +42,7 @@ async def grade_episode(score: Score, task: Task, episode: Episode) -> None:
     if isinstance(value, Mapping):
         value, episode.parts = _from_parts(value, task)
     if value is None:
-        episode.unscored_because = "the score function gave None"
+        episode.unscored_because = _LEFT_OUT
     elif isinstance(value, SupportsFloat) and 0 <= float(value) <= 1:
         episode.score = float(value)
     else:
@@ -68,8 +69,12 @@ def _from_parts(given: Mapping[Any, Any], task: Task) -> tuple[object, dict[str,
 def grade(
     tasks: Sequence[Task], responses: Mapping[str, str], score: Score | None = None
 ) -> dict[str, Any]:
-    """Each figure is a mean over the tasks that have it. A user's `score` replaces ours."""
+    """Each figure is a mean over the tasks that have it. A user's `score` replaces ours.
+
+    `unscored_because` is there if a judge or a service failed.
+    """
     room = asyncio.Semaphore(_AT_ONCE)
+    failures: dict[str, str] = {}
 
     async def figures_of(task: Task) -> dict[str, float]:
         response = responses.get(task.id)
@@ -78,6 +83,8 @@ def grade(
         episode = Episode(task.id, task.kind, said)
         async with room:
             await grade_episode(score or default_score, task, episode)
+        if episode.unscored_because and episode.unscored_because != _LEFT_OUT:
+            failures[task.id] = episode.unscored_because
         figures = episode.parts if score else measures(task, response or "")
         return figures if episode.score is None else figures | {"score": episode.score}
 
@@ -87,4 +94,6 @@ def grade(
     means = {name: fmean(f[name] for f in results if name in f) for name in names}
     counts = {"tasks": len(tasks), "unanswered": len(tasks) - len(responses)}
     counts["unscored"] = sum("score" not in figures for figures in results)
-    return means | counts | {"per_task": per_task}
+    causes = [failures[task.id] for task in tasks if task.id in failures]
+    failure = {"unscored_because": causes[0]} if causes else {}
+    return means | counts | failure | {"per_task": per_task}

@@ -5,7 +5,10 @@ import json
 import os
 import shlex
 import sys
+from contextlib import AsyncExitStack
 from typing import Any
+
+import httpx2
 
 from parl.errors import ParlError
 from parl.swarm.engine import Outage
@@ -14,13 +17,16 @@ from parl.swarm.tools import Tool, ToolError
 
 try:
     from mcp import Client, MCPError, StdioServerParameters, stdio_client
-    from mcp.types import CONNECTION_CLOSED
+    from mcp.client.streamable_http import streamable_http_client
+    from mcp.types import CONNECTION_CLOSED, PARSE_ERROR
 except ImportError:
     raise ParlError(
         "tools from MCP servers need, in parl's checkout: pip install '.[mcp]'"
     ) from None
 
 _CONNECT_SECONDS = 120.0
+# Our own JSON-RPC codes, for a call that HTTP turned away.
+_UNAVAILABLE, _SESSION_LOST = -31001, -31002
 _connections: dict[str, "_Connection"] = {}
 
 
@@ -31,6 +37,25 @@ def mcp_tools(target: str) -> list[Tool]:
         return [_McpTool(connection, listed) for listed in run_to_end(connection.list_tools())]
     except Exception as error:
         raise ParlError(f"cannot use the MCP server {target!r}: {_cause(error)}") from None
+
+
+class _Http(httpx2.AsyncClient):
+    """The MCP client reports a failure of HTTP as it does a mistake in a call's arguments."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        if request.method != "POST" or json.loads(request.content).get("method") != "tools/call":
+            return response
+        status, kind = response.status_code, response.headers.get("content-type", "")
+        is_lost = status == 404 or (
+            status == 400 and b"session" in (await response.aread()).lower()
+        )
+        if not (is_lost or status in (401, 403, 407, 408, 429) or status >= 500 or "html" in kind):
+            return response
+        await response.aclose()
+        error = {"code": _SESSION_LOST if is_lost else _UNAVAILABLE, "message": f"HTTP {status}"}
+        reply = {"jsonrpc": "2.0", "id": None, "error": error}
+        return httpx2.Response(503, json=reply, request=request)
 
 
 class _Connection:
@@ -48,15 +73,20 @@ class _Connection:
                 tools += page.tools
         return tools
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        holder, client = self._connect()
+    async def call(self, name: str, arguments: dict[str, Any], again: bool = True) -> Any:
+        """A server that has restarted never ran the call, so it is made once more."""
+        (holder, connecting), client = self._connect(), None
         try:
-            return await (await asyncio.shield(client)).call_tool(name, arguments)
+            client = await asyncio.shield(connecting)
+            return await client.call_tool(name, arguments)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
-                raise ToolError(error.message) from None
-            if not holder.cancelling():
+            code = error.code if client and isinstance(error, MCPError) else CONNECTION_CLOSED
+            if code not in (CONNECTION_CLOSED, PARSE_ERROR, _UNAVAILABLE, _SESSION_LOST):
+                raise ToolError(_cause(error)) from None
+            if code != _UNAVAILABLE and not holder.cancelling():  # or other calls would be lost
                 holder.cancel()
+            if code == _SESSION_LOST and again:
+                return await self.call(name, arguments, again=False)
             raise Outage(f"the MCP server {self._target!r} is down: {_cause(error)}") from None
 
     def _connect(self) -> tuple[asyncio.Task[None], asyncio.Future[Client]]:
@@ -71,16 +101,18 @@ class _Connection:
     async def _hold(self, connected: asyncio.Future[Client]) -> None:
         """The client must be entered and left by one task. The loop cancels it at exit."""
         try:
-            async with Client(self._transport()) as client:
-                connected.set_result(client)
+            async with AsyncExitStack() as stack:
+                client = Client(await self._transport(stack))
+                connected.set_result(await stack.enter_async_context(client))
                 await asyncio.Future()
         except Exception as error:
             if not connected.done():
                 connected.set_exception(error)
 
-    def _transport(self) -> Any:
+    async def _transport(self, stack: AsyncExitStack) -> Any:
         if self._target.startswith(("http://", "https://")):
-            return self._target
+            http = await stack.enter_async_context(_Http(timeout=httpx2.Timeout(30, read=None)))
+            return streamable_http_client(self._target, http_client=http)
         command, *arguments = shlex.split(self._target)
         # The whole environment, as from a shell: servers read their keys from it.
         server = StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
@@ -103,11 +135,17 @@ class _McpTool(Tool):
 
     async def run(self, arguments: dict[str, Any]) -> str:
         result = await self._connection.call(self.name, arguments)
-        parts = [getattr(part, "text", f"[{part.type} left out]") for part in result.content]
-        text = "\n".join(parts) or json.dumps(result.structured_content, ensure_ascii=False)
+        text = "\n".join(map(_text_of, result.content))
+        text = text or json.dumps(result.structured_content, ensure_ascii=False)
         if result.is_error:
             raise ToolError(text)
         return text
+
+
+def _text_of(part: Any) -> str:
+    if part.type == "resource_link":
+        return f"{part.name}: {part.uri}"
+    return getattr(getattr(part, "resource", part), "text", f"[{part.type} left out]")
 
 
 def _cause(error: BaseException) -> str:

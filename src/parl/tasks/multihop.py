@@ -3,11 +3,11 @@
 import re
 from random import Random
 
+from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.swarm.call_format import write_call
 from parl.swarm.scripted import Turns
 from parl.tasks.family import Task
-from parl.tasks.task_files import as_list
 
 # Of the questions that name every document they need. It shows how, and leaves when to RL.
 DELEGATING_SHARE = 0.3
@@ -23,6 +23,11 @@ def demonstrate(task: Task, rng: Random) -> Turns:
     titles = [re.sub(r" \(.*\)$", "", str(title)) for title in as_list(record.get("gold_titles"))]
     if not titles:
         raise record.missing("gold_titles")
+    if not isinstance(task.answer, str):
+        raise record.error(
+            "multi-hop demonstrations need a short answer; for tables, "
+            "--set tasks.demonstration=gold"
+        )
     question = task.question.casefold()
     named = sorted(
         (title for title in titles if title.casefold() in question),

@@ -12,6 +12,7 @@ from random import Random
 from statistics import fmean
 
 from parl.errors import ParlError
+from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
 from parl.swarm.call_format import write_call
@@ -20,7 +21,6 @@ from parl.swarm.scripted import Turns
 from parl.tasks.family import Demonstration, Task
 from parl.tasks.scoring import Table
 from parl.tasks.scoring.cells import normalise, stands_in
-from parl.tasks.task_files import as_list
 
 NOT_FOUND = "not found"
 

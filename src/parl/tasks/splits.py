@@ -1,7 +1,7 @@
 """A user's tasks as training, validation and test sets that share no question."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from random import Random
@@ -92,7 +92,27 @@ def of_kinds(family: TaskFamily, kinds: Sequence[str], key: str) -> TaskFamily:
 
     if not kinds:
         return family
-    return replace(family, training_task=training_task, held_out_tasks=held_out_tasks)
+    listed = [task for tasks in family.task_sets for task in tasks]
+    sets = [own for kind in kinds if (own := [task for task in listed if task.kind == kind])]
+    return replace(
+        family, training_task=training_task, held_out_tasks=held_out_tasks, task_sets=sets
+    )
+
+
+def in_epochs(sets: Sequence[Sequence[Task]], seed: int, numbers: Iterable[int]) -> list[Task]:
+    """Those draws of an endless stream, in which no task comes again before all of its set."""
+
+    @cache
+    def order(which: int, epoch: int) -> list[Task]:
+        return Random(derive_seed(seed, "epoch", which, epoch)).sample(
+            sets[which], len(sets[which])
+        )
+
+    def drawn(turn: int, which: int) -> Task:
+        epoch, place = divmod(turn, len(sets[which]))
+        return order(which, epoch)[place]
+
+    return [drawn(*divmod(number, len(sets))) for number in numbers]
 
 
 def _key(task: Task) -> int:

@@ -1,29 +1,31 @@
 """Tasks, and answers to them, from users' records."""
 
-import ast
-import json
+import logging
 import re
-import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.records import given_records, read_records
 from parl.files.text import as_text
+from parl.tasks.decimal_marks import has_decimal_commas, with_decimal_point
 from parl.tasks.family import Task
-from parl.tasks.gold_tables import own_table, widesearch_table
-from parl.tasks.scoring import Table
+from parl.tasks.gold_answers import gold_of
+from parl.tasks.gold_tables import widesearch_table
+from parl.tasks.published import flattened
+from parl.tasks.scoring import AllOf, FinalAnswer, Table
 
-_ID = ("id", "instance_id", "task_id")
-_QUESTION = ("question", "query", "prompt")
+_ID = ("id", "instance_id", "task_id", "qid", "question_id")
+_SOURCE = ("data_source", "source", "dataset")
+_QUESTION = ("question", "query", "prompt", "problem")
 _ANSWER = ("answer", "answers", "golden_answers")
+_ALIASES = ("answer_aliases", "aliases")
 _RESPONSE = ("response", "prediction", "answer")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
-_LIST_IN_A_CELL = re.compile(r"""\[\s*(["'{]|\]$)""")
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*)+\]")
 
 
 def read_tasks(
@@ -35,21 +37,28 @@ def read_tasks(
         records, folder = read_records(source, needed), source.parent
     else:
         records, folder = given_records(source, name), Path()
-    ids = _ids(records)
-    return [_task(record, id, folder, scored) for record, id in zip(records, ids, strict=True)]
+    records = list(flattened(records)) or records
+    commas = scored and has_decimal_commas(records, _ANSWER)
+    pairs = zip(records, _ids(records), strict=True)
+    return [_task(record, id, folder, scored, commas) for record, id in pairs]
 
 
 def read_responses(path: Path, tasks: Sequence[Task]) -> dict[str, str]:
     records = read_records(path, [_ID, _RESPONSE])
     known = {task.id for task in tasks}
-    responses = {}
-    for record, id in zip(records, _ids(records), strict=True):
+    responses, places = {}, dict[str, str]()
+    for record in records:
         # By presence, or an empty response would give way to a gold answer beside it.
         column = next(filter(record.has, _RESPONSE), None)
         if column is None or not record.has(*_ID):
             raise record.missing("id" if column else "response")
+        id = record.text(*_ID, required=True)
+        if id not in known and _with_source(record, id) in known:
+            id = _with_source(record, id)
         if id not in known:
-            raise record.error(f"no task has the id {id!r}")
+            raise record.error(f"no task has the id {id!r}; `parl tasks` shows the tasks' ids")
+        if places.setdefault(id, record.place) != record.place:
+            raise record.error(f"the id {id!r} was already used at {places[id]}")
         responses[id] = record.text(column)
     return responses
 
@@ -57,51 +66,75 @@ def read_responses(path: Path, tasks: Sequence[Task]) -> dict[str, str]:
 def as_written(task: Task) -> dict[str, Any]:
     """The task as a plain record."""
     written = {"id": task.id, "question": task.question, "answer": task.answer}
-    if isinstance(task.answer, Table):
-        written |= {"answer": task.answer.rows, "key": task.answer.key}
+    match task.answer:
+        case Table():
+            written |= {"answer": task.answer.rows, "key": task.answer.key}
+        case AllOf():
+            written["answer"] = {"all_of": task.answer.written}
+        case FinalAnswer():
+            written["answer"] = f"#### {task.answer}"
     if task.aliases:
         written["answer_aliases"] = task.aliases
     return written if task.kind == "all" else written | {"kind": task.kind}
 
 
-def as_list(value: Any) -> list[Any]:
-    """A list, a cell that spells one as JSON or as Python does, or one value."""
-    value = _unpacked(value)
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
 def _ids(records: Sequence[Record]) -> list[str]:
-    """Where no record has an id, they are numbered from 1."""
+    """Where no record has an id, they are numbered from 1. Merged sources may share ids."""
     if all(record.get(*_ID) is None for record in records):
         return [str(number) for number in range(1, len(records) + 1)]
-    places: dict[str, str] = {}
-    for record in records:
-        id = record.text(*_ID, required=True)
-        if id in places:
-            raise record.error(f"the id {id!r} was already used at {places[id]}")
-        places[id] = record.place
-    return list(places)
+    given = [str(record.text(*_ID, required=True)) for record in records]
+    shared = {id for id, count in Counter(given).items() if count > 1}
+    ids = [
+        _with_source(it, id) if id in shared else id for it, id in zip(records, given, strict=True)
+    ]
+    counts, seen, places = Counter(ids), Counter[str](), dict[tuple[str, str], str]()
+    for number, (record, id) in enumerate(zip(records, ids, strict=True)):
+        if counts[id] > 1:
+            first = places.setdefault((id, record.text(*_QUESTION)), record.place)
+            if first != record.place:
+                raise record.error(f"the id {id!r} was already used at {first}")
+            seen[id] += 1
+            ids[number] = f"{id}#{seen[id]}"
+    if seen:
+        message = "different questions share the id %s, so they are named %s#1, %s#2 and so on"
+        logging.getLogger("parl").warning(message, *[next(iter(seen))] * 3)
+    return ids
 
 
-def _task(record: Record, id: str, folder: Path, scored: bool) -> Task:
+def _with_source(record: Record, id: str) -> str:
+    source = record.get(*_SOURCE)
+    return f"{source}/{id}" if isinstance(source, str) else id
+
+
+def _task(record: Record, id: str, folder: Path, scored: bool, commas: bool) -> Task:
     question = record.text(*_QUESTION, required=True)
-    answer: Any = _unpacked(record.get(*_ANSWER))
-    aliases = as_list(record.get("answer_aliases", "aliases"))
+    answer, aliases = record.get(*_ANSWER), as_list(record.get(*_ALIASES))
     evaluation = str(record.get("evaluation") or "")
     if answer is None and evaluation and (scored or "unique_columns" in evaluation):
-        answer = widesearch_table(record, id, folder)
+        answer = widesearch_table(record, record.text(*_ID) or id, folder)
     elif not scored:
         answer = record.as_given(*_ANSWER)
-    elif isinstance(answer, list) and any(isinstance(row, dict) for row in answer):
-        answer = own_table(record, answer, _key(record, answer[0]))
     else:
-        answer, *others = _short_answers(record, answer)
+        _refuse_a_split_number(record)
+        if commas:
+            answer, *aliases = map(with_decimal_point, [answer, *aliases])
+        answer, others = gold_of(record, answer)
         aliases += others
     kind = record.text("kind", "type") or "all"
     golds = tuple(filter(None, map(as_text, aliases)))
     splittable = _splittable(record)
     width = len(answer.rows) if isinstance(answer, Table) else None
-    return Task(id, question, answer, kind, None, golds, record.values, width, splittable)
+    return Task(id, str(question), answer, kind, None, golds, record.values, width, splittable)
+
+
+def _refuse_a_split_number(record: Record) -> None:
+    """A row that leaves out its blank last cell has room for the rest of an unquoted 1,200."""
+    joined = f"{record.get(*_ANSWER)},{record.get(*_ALIASES)}" if record.separator == "," else ""
+    if re.fullmatch(r"\D?\d{1,3},\d{3}(\.\d+)?", joined):
+        raise record.error(
+            f"{joined} is read as an answer and an alias; put quotes around it if it is one "
+            "number, or write the two as a list"
+        )
 
 
 def _splittable(record: Record) -> bool | None:
@@ -111,37 +144,3 @@ def _splittable(record: Record) -> bool | None:
     if text.casefold() not in _TRUTH:
         raise record.error(f"splittable is {text[:40]!r}; write true or false, or leave it blank")
     return _TRUTH[text.casefold()]
-
-
-def _short_answers(record: Record, answer: Any) -> list[str]:
-    if isinstance(answer, dict) and "text" in answer:  # SQuAD's form
-        answer = answer["text"]
-    answers = answer if isinstance(answer, list | tuple) else [answer]
-    if any(isinstance(one, dict | list | bytes | Table) for one in answers):
-        raise record.error("an answer must be text, a list of texts, or a list of row objects")
-    if isinstance(answer, str) and _LIST_IN_A_CELL.match(answer.strip()):
-        raise record.error("the answer looks like a table or a list, but is not valid JSON")
-    texts = list(filter(None, map(as_text, answers)))
-    if not texts:
-        raise record.missing("answer")
-    return texts
-
-
-def _key(record: Record, row: Any) -> list[Any]:
-    key = _unpacked(record.get("key"))
-    is_several = isinstance(key, str) and isinstance(row, dict) and key not in row
-    return re.split("[,;|]", key) if is_several else as_list(key)
-
-
-def _unpacked(value: Any) -> Any:
-    if not (isinstance(value, str) and _LIST_IN_A_CELL.match(value.strip())):
-        return value
-    if _NUMPY_LIST.fullmatch(value.strip()):  # Python would join texts that have no comma between
-        value = f"[{', '.join(re.findall(_QUOTED, value))}]"
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return parse(value.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return value

@@ -22,15 +22,17 @@ from parl.method.reward import Rewarder
 from parl.report.page import write_report
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
+from parl.rollout.judge import Judge, check_judge
 from parl.rollout.metrics import episode_metrics
 from parl.rollout.observer import Observer, unobserved
+from parl.rollout.runner import warn_of_unscored
 from parl.rollout.sampling import LocalSampler, RolloutBatch, Sampler, runners_by_update
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
-from parl.tasks.splits import of_kinds
+from parl.tasks.splits import in_epochs, of_kinds
 from parl.train.cluster.launch import connection, on_cluster
 from parl.train.learners import ClippedPolicyGradient, PolicyLearner
 from parl.train.resuming import claimed, pick_up
@@ -40,6 +42,7 @@ from parl.train.tracking import Trackers
 from parl.train.trainer import Trainer
 
 _WARM_UP_UPDATES = 3
+_JUDGE_CHECKS = 3
 
 
 def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | None = None) -> None:
@@ -62,6 +65,10 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
         claimed(run, "train") as folder,
         EnginePool.of(run) as engines,
     ):
+        is_new = not (folder.metrics.exists() or run.parent)
+        if isinstance(family.score, Judge) and is_new and settings.judge.cache != "replay":
+            drawn = (family.training_task(Random(n), 0.0) for n in range(_JUDGE_CHECKS))
+            check_judge(family.score, list({task.id: task for task in drawn}.values()))
         keep_starter(settings, folder)
         if settings.warm_start.before_rl and not is_warmed_up(settings, folder):
             inner = replace(run, folder=warm_start_folder(folder), resume=True)
@@ -102,8 +109,11 @@ def _reinforce(
     settings, schedule, folder = agent.settings, agent.settings.train, run.out
     progress = pick_up(folder, agent.load_checkpoint, schedule.keep_checkpoints)
     observe("training", progress.step, schedule.updates, {})
-    if progress.step == 0:
-        observe("training", 0, schedule.updates, _validate(agent, settings, family, folder, 0))
+    if not folder.checkpoints.steps():
+        metrics = _validate(agent, settings, family, folder, 0)
+        progress = progress.after(0, metrics["validation/reward"])
+        folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
+        observe("training", 0, schedule.updates, metrics)
 
     under_way: deque[RolloutBatch] = deque()
     for step in range(progress.step + 1, schedule.updates + 1):
@@ -124,6 +134,7 @@ def _reinforce(
         groups = batch.groups()
         metrics |= episode_metrics([episode for group in groups for episode in group])
         metrics["seconds"] = time.monotonic() - started
+        warn_of_unscored([episode for group in groups for episode in group], f"update {step}")
 
         is_last = step == schedule.updates
         if step % schedule.validate_every == 0 or is_last:
@@ -139,12 +150,23 @@ def _reinforce(
             folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", step, schedule.updates, metrics)
         trackers.record(step, metrics)
+    if progress.best_step == 0:
+        logging.getLogger("parl").warning(
+            "RL made validation worse, so `best` in %s is the model from before it, step-000000; "
+            "`last` has the trained one",
+            folder.path,
+        )
 
 
 def _draw_tasks(settings: Settings, family: TaskFamily, step: int) -> list[Task]:
     count, pool = settings.train.tasks, settings.train.task_pool
+    numbers = range((step - 1) * count, step * count)
+    if sets := family.task_sets:
+        if pool:
+            sets = [in_epochs(sets, derive_seed(settings.seed, "pool"), range(pool))]
+        return in_epochs(sets, settings.seed, numbers)
     if pool:  # the same tasks, in a new order each epoch
-        places = [divmod(number, pool) for number in range((step - 1) * count, step * count)]
+        places = [divmod(number, pool) for number in numbers]
         orders = {
             epoch: Random(derive_seed(settings.seed, "epoch", epoch)).sample(range(pool), pool)
             for epoch in {epoch for epoch, _ in places}

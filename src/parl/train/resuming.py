@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from parl.config.context import RunContext
+from parl.config.moved import task_digests
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 
 
 @contextmanager
 def claimed(run: RunContext, command: str) -> Iterator[RunFolder]:
-    with run.out.claim(command, run.resume, run.overrides):
+    with run.out.claim(command, run.resume, run.overrides, tasks=task_digests(run.settings)):
         run.out.write_config(run.settings.model_dump())
         yield run.out
 
@@ -19,7 +20,7 @@ def claimed(run: RunContext, command: str) -> Iterator[RunFolder]:
 def pick_up(folder: RunFolder, load: Callable[[Path], None], keep: int) -> Progress:
     """Go back to the last checkpoint, which `load` is given, or to the start."""
     progress = folder.checkpoints.progress()
-    if folder.checkpoints.steps():
+    if progress.step:
         load(folder.checkpoints.find("last"))
     folder.checkpoints.tidy(keep)
     folder.rewind(progress.step)

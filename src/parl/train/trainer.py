@@ -99,7 +99,8 @@ class Trainer(Agent):
                 list(_joined(sequences_of(done))) for done in completed
             )
         if not metrics["trained_tokens"]:  # without a step, one episode is checked
-            metrics["logprob_gap"] = self.alg.logprob_gap(to_sequences(episodes[0].orchestrator)[0])
+            sampled = (it for e in episodes for it in to_sequences(e.orchestrator) if it.targets)
+            metrics["logprob_gap"] = next(map(self.alg.logprob_gap, sampled), 0.0)
         for episode, reward in zip(episodes, rewards, strict=True):
             episode.reward = reward.total
         if settings.cluster.staleness:
@@ -127,6 +128,7 @@ class Trainer(Agent):
     def _improve(self, sequences: GroupSequences) -> dict[str, float]:
         count = max(min(self.settings.train.minibatches, len(sequences)), 1)
         steps = [self.alg.learn(list(_joined(sequences[start::count]))) for start in range(count)]
+        steps = [step for step in steps if step["trained_tokens"]] or steps
         metrics = {name: fmean(step[name] for step in steps) for name in steps[0]}
         metrics["trained_tokens"] = sum(step["trained_tokens"] for step in steps)
         # Only the first step has the sampler's weights.

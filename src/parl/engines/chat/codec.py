@@ -7,7 +7,7 @@ again.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,17 +17,23 @@ from parl.engines.chat.template import MARKER, ChatTemplate, declare, marker
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.swarm import call_format, native_format
-from parl.swarm.thinking import THINK, THINK_END, Thinking, split_thinking, thinking_block
+from parl.swarm.thinking import MARKS, THINK, Thinking, split_thinking, thinking_block
 from parl.swarm.tools import Tool
 
 
 class ChatCodec:
     """Turns a transcript into the ids that its model reads next, and sampled ids into a turn."""
 
-    def __init__(self, tokenizer: Any, thinking: Thinking = "auto") -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        thinking: Thinking = "auto",
+        end_ids: int | Collection[int] | None = (),
+    ) -> None:
+        """`end_ids` is the `eos_token_id` of the model's generation config."""
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise ParlError(f"{tokenizer.name_or_path} needs a tokenizer.json to be used here")
-        self._made_from = tokenizer, thinking
+        self._made_from = tokenizer, thinking, end_ids
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -36,6 +42,11 @@ class ChatCodec:
             for index, token in self._backend.get_added_tokens_decoder().items()
             if token.content.strip()
         }
+        if "<|channel|>" in self._control_ids:
+            raise ParlError(
+                f"{tokenizer.name_or_path} writes in gpt-oss's channels, which parl does not read "
+                "as tokens; it can be used at a chat endpoint, but not trained"
+            )
         longest_first = sorted(self._control_ids, key=len, reverse=True)
         self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
@@ -49,11 +60,17 @@ class ChatCodec:
             )
         self._closing = closing[0]
         self.end_of_turn = self._control_ids[self._closing]
-        self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id} - {None})
+        # A config that names no end has its architecture's default, which may be any token here.
+        ends = {*self._control_ids.values()} & {
+            *([end_ids] if isinstance(end_ids, int) else end_ids or ())
+        }
+        self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *ends} - {None})
         self.style = self._template.style
         if self.style and self._closing not in self._template.after_calls(1):
             self.style = None  # a turn with calls ends in some other way
-        self._starts_thinking = self._template.opening().rstrip().endswith(THINK)
+        opened = next(filter(self._template.opening().rstrip().endswith, MARKS), None)
+        own = (mark for mark, end in MARKS.items() if end in self._control_ids)
+        self._starts_thinking, self._mark = bool(opened), opened or next(own, THINK)
         self._opening = lru_cache(maxsize=16)(self._render_opening)
         self._after_calls = lru_cache(maxsize=64)(self._template.after_calls)
 
@@ -73,6 +90,9 @@ class ChatCodec:
             ids += turn.sampled_ids + self._after(turn)
         return ids
 
+    def count(self, text: str) -> int:
+        return len(_encode(self._backend, text))
+
     def _after(self, last: Turn) -> list[int]:
         if self.style:
             after = self._after_calls(len(last.calls))
@@ -89,9 +109,10 @@ class ChatCodec:
         With `call_by_call`, a call costs the same tokens in company as alone. Otherwise a tokenizer
         that never saw two calls in a row would make a baseline that writes them look wasteful.
         """
-        start = f"\n{THINK_END}\n\n" if self._starts_thinking else ""
+        start = f"\n{MARKS[self._mark]}\n\n" if self._starts_thinking else ""
         if reasoning:
-            thought = self._fill(thinking_block(marker(0), self._starts_thinking), [reasoning])
+            block = thinking_block(marker(0), self._starts_thinking, self._mark)
+            thought = self._fill(block, [reasoning])
             return thought + self._encode_body("", text, call_by_call)
         return self._encode_body(start, text, call_by_call)
 
@@ -111,7 +132,7 @@ class ChatCodec:
         """Calls are read after the thinking only: a model may think of a call and not make it."""
         written = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
         whole = self._backend.decode(list(written), skip_special_tokens=False)
-        reasoning, text = split_thinking(whole, self._starts_thinking)
+        reasoning, text = split_thinking(whole, self._starts_thinking, self._mark)
         if self.style:
             return Turn(text, native_format.read_native_calls(text, tools), reasoning=reasoning)
         return Turn(text, call_format.read_calls(text), reasoning=reasoning)

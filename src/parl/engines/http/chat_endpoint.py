@@ -1,59 +1,38 @@
-"""A chat engine on an OpenAI-compatible server, with its native tool calls."""
+"""A chat engine on an OpenAI-compatible server."""
 
 import json
+import logging
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import ValidationError
 
 from parl.engines.function import FunctionClient
-from parl.engines.http.client import HttpClient, Refused
-from parl.episode import Call, StopReason, Transcript, Turn
-from parl.swarm.call_format import set_arguments
+from parl.engines.http.chat_messages import (
+    CHARACTERS_PER_TOKEN,
+    Message,
+    Reply,
+    native_messages,
+    text_messages,
+)
+from parl.engines.http.client import Hooks, HttpClient, Refused
+from parl.episode import Transcript, Turn
 from parl.swarm.engine import ContextFull, Outage, Sampling
-from parl.swarm.thinking import THINK_END, Thinking, split_thinking
+from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
 
-Message = dict[str, Any]
+CallFormat = Literal["native", "parl"]
 
-_UNSUPPORTED = re.compile("unsupported|not (support|permit)|unknown|unexpected", re.IGNORECASE)
-_CHARACTERS_PER_TOKEN = 4
+_UNKNOWN_FIELD = re.compile(
+    "unsupported|not (support|permit|allowed)|unknown|unexpected|unrecogni[sz]ed", re.IGNORECASE
+)
+_BAD_VALUE = re.compile(r"deprecated|unavailable|\binvalid\b|\bonly\b|must be", re.IGNORECASE)
 _MODEST_TOKENS = 1024
-
-
-class _Function(BaseModel):
-    name: str
-    arguments: Any = None
-
-
-class _ToolCall(BaseModel):
-    id: str | None = None
-    function: _Function
-
-
-class _Message(BaseModel):
-    content: str | list[dict[str, Any]] | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-
-
-class _Reply(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
+# No tokenizer packs more characters than these into a token, of prose and of tools' JSON.
+_DENSEST_PROSE, _DENSEST_TOOLS = 6, 10
 
 
 class Meter(Protocol):
@@ -70,115 +49,149 @@ class ChatEndpoint:
         model: str,
         thinking: Thinking = "auto",
         meter: Meter | None = None,
+        call_format: CallFormat = "native",
+        extra_body: Mapping[str, Any] | None = None,
     ) -> None:
+        """A field of `extra_body` replaces ours of that name, and None leaves it out."""
         self._server, self._meter = server, meter
         self._fixed: dict[str, Any] = {"model": model}
         if thinking != "auto":
             self._fixed["chat_template_kwargs"] = {"enable_thinking": thinking == "on"}
-        self._unsupported: set[str] = set()
+        self._is_native, self._extra_body = call_format == "native", dict(extra_body or {})
+        self._refused = {name for name, value in self._extra_body.items() if value is None}
+        self._takes_tools: bool | None = None
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
-        body = self._fixed | {"messages": _messages(transcript)}
-        if tools:
-            body["tools"] = [tool.declaration for tool in tools]
-        asked = sent = time.monotonic()
+        def request() -> Message:
+            if not self._is_native:
+                return {"messages": text_messages(transcript, tools)}
+            declared = {"tools": [tool.declaration for tool in tools]} if tools else {}
+            return {"messages": native_messages(transcript, self._refused)} | declared
 
-        async def at_its_turn() -> None:
-            nonlocal sent
-            if self._meter:
-                await self._meter.check()
-            sent = time.monotonic()
-
-        answer = await self._post(body, sampling, at_its_turn)
-        try:
-            turn = _read_turn(_Reply.model_validate(answer), len(transcript.turns))
-        except ValidationError:
-            quoted = self._server.quote(answer)
-            raise Outage(f"{self._server.url} sent no chat completion: {quoted}") from None
-        turn.queued = sent - asked
-        turn.input_tokens = turn.input_tokens or len(json.dumps(body)) // _CHARACTERS_PER_TOKEN
-        if self._meter:
-            turn.cost = await self._meter.charge(turn.input_tokens, turn.tokens)
+        attached = {name for turn in transcript.turns for own in turn.attached for name in own}
+        exchange = _Exchange(self._server, self._meter, request)
+        await self._post(request, sampling, attached - {"content"}, exchange)
+        assert exchange.reply
+        turn = exchange.reply.turn(len(transcript.turns), self._is_native)
+        if tools and self._is_native and self._takes_tools is None:
+            self._check_tools_arrive(transcript, tools, turn)
+        turn.queued, turn.cost = exchange.sent - exchange.asked, exchange.cost
+        turn.input_tokens = exchange.input_tokens
         return turn
 
     async def _post(
-        self, body: dict[str, Any], sampling: Sampling, at_its_turn: Callable[[], Awaitable[None]]
-    ) -> Any:
+        self, request: Callable[[], Message], sampling: Sampling, attached: set[str], hooks: Hooks
+    ) -> None:
         """Some models refuse a field. It is then left out, or renamed, from there on."""
-        fields = {
-            "max_tokens": sampling.max_tokens,
-            "temperature": sampling.temperature,
-            "seed": sampling.seed % 2**31,
-            # llama-server allows one call a turn unless told otherwise.
-            **({"parallel_tool_calls": True} if "tools" in body else {}),
-        }
         while True:
-            sent = {name: value for name, value in fields.items() if name not in self._unsupported}
-            if "max_tokens" not in sent:
-                sent["max_completion_tokens"] = sampling.max_tokens
+            body = request()
+            optional = _optional_fields(sampling, "tools" in body, self._refused)
+            kept_attached = attached - self._refused
+            fields = self._fixed | body | optional | self._extra_body
             try:
-                return await self._server.post("/chat/completions", body | sent, True, at_its_turn)
+                sent = {name: value for name, value in fields.items() if value is not None}
+                await self._server.post("/chat/completions", sent, hooks=hooks)
+                return
             except Refused as refusal:
                 if refusal.is_about_length and sampling.max_tokens > _MODEST_TOKENS:
                     # Some servers count all that a turn may write against their window.
-                    modest = replace(sampling, max_tokens=_MODEST_TOKENS)
-                    return await self._post(body, modest, at_its_turn)
+                    sampling = replace(sampling, max_tokens=_MODEST_TOKENS)
+                    continue
                 if refusal.is_about_length:
                     raise ContextFull from None
-                named = {name for name in fields.keys() & sent if _refuses(refusal.detail, name)}
+                ours = optional.keys() - self._extra_body.keys() - {"max_completion_tokens"}
+                named = {name for name in ours | kept_attached if _refuses(refusal.detail, name)}
                 if not named:
                     raise
-                self._unsupported |= named
+                if "temperature" in named - self._refused:
+                    message = "%s refuses the temperature %g, so it samples at its own"
+                    _warn(message, self._fixed["model"], sampling.temperature)
+                self._refused |= named
+
+    def _check_tools_arrive(
+        self, transcript: Transcript, tools: Sequence[Tool], turn: Turn
+    ) -> None:
+        """A server whose template has no place for tools drops them, and the model invents."""
+        declared = json.dumps([tool.declaration for tool in tools], ensure_ascii=False)
+        prose = transcript.system_prompt + transcript.prompt
+        least = len(declared) / _DENSEST_TOOLS + len(prose) / _DENSEST_PROSE
+        if turn.calls:
+            self._takes_tools = True
+        elif 0 < turn.input_tokens < least:
+            self._takes_tools = False
+            _warn(
+                "%s read only %d tokens, too few to hold the tools, so it answered without them; "
+                "set model.call_format=parl (or subagent.call_format) to put them in the prompt",
+                self._server.url,
+                turn.input_tokens,
+            )
 
 
-def _refuses(detail: str, field: str) -> bool:
-    return bool(re.search(rf"\b{field}\b", detail) and _UNSUPPORTED.search(detail))
+@dataclass
+class _Exchange:
+    """One turn's tries. Each reply is paid for, also one that is of no use."""
 
+    server: HttpClient | FunctionClient
+    meter: Meter | None
+    request: Callable[[], Message]
+    asked: float = field(default_factory=time.monotonic)
+    sent: float = 0.0
+    cost: float = 0.0
+    input_tokens: int = 0
+    reply: Reply | None = None
 
-def _messages(transcript: Transcript) -> list[Message]:
-    messages: list[Message] = [{"role": "user", "content": transcript.prompt}]
-    if transcript.system_prompt:
-        messages.insert(0, {"role": "system", "content": transcript.system_prompt})
-    for turn in transcript.in_context:
-        calls = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {
-                    "name": call.name,
-                    "arguments": json.dumps(call.arguments, ensure_ascii=False),
-                },
-            }
-            for call in turn.calls
-        ]
-        messages.append({"role": "assistant", "content": turn.text, "tool_calls": calls})
-        messages += (
-            {"role": "tool", "tool_call_id": c.id, "content": c.result} for c in turn.calls
+    async def at_its_turn(self) -> None:
+        if self.meter:
+            await self.meter.check()
+        self.sent = time.monotonic()
+
+    async def problem_of(self, answer: Any) -> str:
+        try:
+            reply = self.reply = Reply.model_validate(answer)
+        except ValidationError:
+            problem = f"sent no chat completion: {self.server.quote(answer)}"
+            if isinstance(answer, dict) and "choices" in answer and not answer["choices"]:
+                return problem
+            raise Outage(f"{self.server.url} {problem}") from None
+        self.input_tokens = (
+            reply.input_tokens or len(json.dumps(self.request())) // CHARACTERS_PER_TOKEN
         )
-    return messages
+        if self.meter:
+            self.cost += await self.meter.charge(self.input_tokens, reply.output_tokens)
+        reason = self.server.quote(reply.finish_reason)
+        if reply.is_filtered:  # as it would be again
+            raise Outage(f"{self.server.url} withheld its reply (finish_reason {reason!r})")
+        if not reply.is_interrupted:
+            return ""
+        if self.meter:
+            await self.meter.check()
+        return f"broke off its reply (finish_reason {reason!r})"
 
 
-def _read_turn(reply: _Reply, number: int) -> Turn:
-    choice = reply.choices[0]
-    message, content = choice.message, choice.message.content or ""
-    if isinstance(content, list):
-        content = "".join(str(part.get("text", "")) for part in content)
-    thinking, text = split_thinking(content, already_open=THINK_END in content)
-    calls: dict[str, Call] = {}
-    for index, written in enumerate(message.tool_calls or ()):
-        # Results are paired by id, and some servers give none, or the same one to every call.
-        id = written.id if written.id and written.id not in calls else f"c{number:04d}{index:04d}"
-        calls[id] = Call(written.function.name, id=id)
-        set_arguments(calls[id], written.function.arguments or {})
-    usage = reply.usage or _Usage()
-    return Turn(
-        text,
-        list(calls.values()),
-        reasoning=message.reasoning_content or message.reasoning or thinking,
-        cut_off=StopReason.TURN_TOO_LONG if choice.finish_reason == "length" else None,
-        input_tokens=usage.prompt_tokens or 0,
-        reported_tokens=usage.completion_tokens
-        or len(message.model_dump_json(exclude_none=True)) // _CHARACTERS_PER_TOKEN,
+def _optional_fields(sampling: Sampling, has_tools: bool, refused: set[str]) -> Message:
+    fields: Message = {
+        "max_completion_tokens" if "max_tokens" in refused else "max_tokens": sampling.max_tokens,
+        "temperature": sampling.temperature,
+        "seed": sampling.seed % 2**31,
+    }
+    if has_tools:  # llama-server allows one call a turn unless told otherwise
+        fields["parallel_tool_calls"] = True
+    if sampling.schema:
+        schema = {"name": "reply", "strict": True, "schema": sampling.schema}
+        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return {name: value for name, value in fields.items() if name not in refused}
+
+
+def _refuses(detail: str, name: str) -> bool:
+    if name == "response_format":  # servers refuse it in too many words to list
+        return bool(re.search("response.format|schema|structured|grammar", detail, re.IGNORECASE))
+    may_go = name in ("temperature", "seed", "parallel_tool_calls") and _BAD_VALUE.search(detail)
+    return bool(re.search(rf"\b{re.escape(name)}\b", detail)) and bool(
+        may_go or _UNKNOWN_FIELD.search(detail)
     )
+
+
+def _warn(message: str, *values: object) -> None:
+    logging.getLogger("parl").warning(message, *values)

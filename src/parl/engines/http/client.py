@@ -5,9 +5,8 @@ import os
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Protocol
 
 import httpx2
 from pydantic_core import from_json
@@ -20,7 +19,13 @@ _LONGEST_PAUSE_SECONDS = 30.0
 _LONGEST_RETRY_AFTER_SECONDS = 600.0
 _CONNECT_SECONDS = 10.0
 _MAX_QUOTED = 300
-_TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|(prompt|input).(is.)?too.long|model token limit"
+    r"|input token count.{0,40}exceeds|max(imum)?( allowed)? (prompt|input|model) len"
+    r"|length of the messages|range of input length|prompt exceeds|request_too_large"
+    r"|`inputs` tokens \+",
+    re.IGNORECASE,
+)
 
 
 class Refused(Outage):
@@ -30,6 +35,14 @@ class Refused(Outage):
         super().__init__(message)
         self.detail = detail
         self.is_about_length = bool(_TOO_LONG.search(detail))
+
+
+class Hooks(Protocol):
+    async def at_its_turn(self) -> None:
+        """Called once there is room for the request."""
+
+    async def problem_of(self, answer: Any) -> str:
+        """What is wrong with a reply that another try may mend, or nothing. It may raise."""
 
 
 class HttpClient:
@@ -54,23 +67,26 @@ class HttpClient:
         route: str,
         body: dict[str, Any] | None,
         expect_json: bool = True,
-        at_its_turn: Callable[[], Awaitable[None]] | None = None,
+        hooks: Hooks | None = None,
         retries: int | None = None,
     ) -> Any:
         """The reply, or an Outage once the retries are spent. Without a body this is a GET."""
         address, method = self.url + route, "GET" if body is None else "POST"
         retries = self._retries if retries is None else retries
         async with self._room:
-            if at_its_turn:
-                await at_its_turn()
+            if hooks:
+                await hooks.at_its_turn()
             for attempt in range(retries + 1):
                 while (wait := self._quiet_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 try:
                     response = await self._client.request(method, address, json=body)
-                    if response.is_success:
-                        return from_json(response.content) if expect_json else response.text
-                    problem = self._weigh(response, address)
+                    is_json = expect_json and response.is_success
+                    answer = from_json(response.content) if is_json else response.text
+                    if not 200 <= (status := _status(answer) or response.status_code) < 300:
+                        problem = self._weigh(status, response, address)
+                    elif not (problem := await hooks.problem_of(answer) if hooks else ""):
+                        return answer
                 except httpx2.RequestError as error:
                     problem = f"could not be reached ({type(error).__name__})"
                 except ValueError:
@@ -88,14 +104,14 @@ class HttpClient:
         text = str(reply).replace(self._key, "[key]") if self._key else str(reply)
         return " ".join(text.split())[:_MAX_QUOTED]
 
-    def _weigh(self, response: httpx2.Response, address: str) -> str:
+    def _weigh(self, status: int, response: httpx2.Response, address: str) -> str:
         """What went wrong, if another try may go better; otherwise this raises."""
-        status, detail = response.status_code, self.quote(response.text)
-        problem = f"answered {status}: {detail}"
+        problem = f"answered {status}: {self.quote(response.text)}"
         if status in (401, 403):
             state = "check the key in" if self._key else "set a key in"
             raise Refused(f"{address} answered {status}; {state} {self._key_variable}", "")
-        if status not in (408, 429) and status < 500:
+        # Gateways pass a model's refusal of a long prompt on as their own failure.
+        if status not in (408, 429) and (status < 500 or _TOO_LONG.search(response.text)):
             raise Refused(f"{address} {problem}", response.text)
         wait = _retry_after(response.headers.get("Retry-After", ""))
         if wait > _LONGEST_RETRY_AFTER_SECONDS:
@@ -103,6 +119,14 @@ class HttpClient:
         # The wait holds for every request to this server, not only the one that was told.
         self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         return problem
+
+
+def _status(answer: Any) -> int:
+    """That of an error which came with 200, since a gateway had already sent its headers."""
+    if not (isinstance(answer, dict) and (error := answer.get("error"))) or answer.get("choices"):
+        return 0
+    codes = [error.get("code"), error.get("status")] if isinstance(error, dict) else []
+    return next((int(str(it)) for it in codes if re.fullmatch("[45][0-9][0-9]", str(it))), 502)
 
 
 def _retry_after(header: str) -> float:

@@ -1,6 +1,8 @@
 """A token engine that runs a model in this process, batching all the agents that wait on it."""
 
 import asyncio
+import logging
+import re
 from array import array
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +14,7 @@ from parl.engines.local.architecture import probe_attention
 from parl.engines.local.continuous import ContinuousDecoder
 from parl.engines.local.decoding import CausalModel, Decoder, Request
 from parl.engines.local.padded import PaddedDecoder
-from parl.swarm.engine import Completion, Outage, Sampling
+from parl.swarm.engine import Completion, Outage, OutOfMemory, Sampling
 from parl.swarm.single_flight import SingleFlight
 
 
@@ -75,7 +77,7 @@ class LocalEngine:
                 for request in self._step():
                     self._resolve(request)
             except Exception as error:
-                self._fail_all(Outage(f"sampling failed: {type(error).__name__}: {error}"))
+                self._recover(f"{type(error).__name__}: {error}")
             await asyncio.sleep(0)
 
     @torch.inference_mode()
@@ -104,9 +106,21 @@ class LocalEngine:
         if future and not future.done():
             future.set_result(Completion(request.token_ids, request.logprobs, self._version))
 
-    def _fail_all(self, outage: Outage) -> None:
+    def _recover(self, cause: str) -> None:
+        at_once = min(self._max_sequences, len(self._futures))
+        if not re.search("MemoryError|out of memory|can't allocate memory", cause):
+            self._fail_all(Outage(f"sampling failed: {cause}"))
+        elif at_once > 1:
+            self._decoder, self._max_sequences = None, at_once // 2
+            message = "the sampler ran out of memory, and goes on with %d sequences at a time"
+            logging.getLogger("parl").warning(message, self._max_sequences)
+        else:
+            advice = "lower sampler.cache_mb or model.context_length"
+            self._fail_all(OutOfMemory(f"sampling one turn ran out of memory; {advice} ({cause})"))
+
+    def _fail_all(self, failure: Exception) -> None:
         self._decoder = None
         for request, future in self._futures.items():
             request.done = True
             if not future.done():
-                future.set_exception(outage)
+                future.set_exception(failure)

@@ -48,6 +48,7 @@ def draw_task(rng: Random, split: str, kind: str, width: int) -> Task:
         best_critical_steps=min(alone, delegated),
         width=width,
         splittable=delegated < alone,
+        splits_late=bool(lead),
     )
 
 

@@ -39,7 +39,8 @@ NARROW: Wordings = {
 # Without the noun, the first column is headed "name". No held-out wording leaves that unsaid.
 TABLE: Wordings = {
     "train": [
-        "[Make|Build|Create|Prepare|Write] a table [of|with] the {fields} for each {noun}: {entities}.",
+        "[Make|Build|Create|Prepare|Write] a table [of|with] the {fields} for each {noun}: "
+        "{entities}.",
         "[Tabulate|Compare|Compile|Collect] the {fields} [of|for|in] {entities}.",
         "What is the {fields} of each {noun} here?[ |\n]{entities}",
         "For [each|every] {noun}, [give|find|list] the {fields}: {entities}",
@@ -52,7 +53,8 @@ TABLE: Wordings = {
         "[Here is my list:|The names are|We cover] {entities}. {get} the {fields} per {noun}.",
         "What are the {fields} of {entities}?",
         "[Can|Would] you [show|list|find] the {fields} by {noun} for {entities}?",
-        "[I am writing a report on|We are studying|This is about] {entities}. {get} their {fields}.",
+        "[I am writing a report on|We are studying|This is about] {entities}. "
+        "{get} their {fields}.",
         "Table, one row per {noun}, with {fields}:\n{entities}",
         "For {entities}, what is the {fields}? Answer as a table.",
         "{get} the {fields} in {entities}. One line for each {noun}.",
@@ -93,7 +95,8 @@ CHAIN: Wordings = {
 }
 REVEALED: Wordings = {
     "train": [
-        "For [each|every] {noun} [in|among|on] the {link} of {entity}, [give|find|list] the {fields}.",
+        "For [each|every] {noun} [in|among|on] the {link} of {entity}, "
+        "[give|find|list] the {fields}.",
         "[Look up|Find|First get] {entity}'s {link}, then [tabulate|list] the {fields} per {noun}.",
         "[Look up|Check|Open] the {link} of {entity} and [give|add] the {fields} of each {noun}.",
         "{get} the {fields} of [each|every] {noun} [listed|named] under {link} for {entity}.",

@@ -1,23 +1,58 @@
-"""Scores for short answers and tables."""
+"""Scores for short answers, final answers, answers of several parts, and tables."""
 
 from parl.files.text import as_text
 from parl.tasks.family import Task
-from parl.tasks.scoring.short import exact_match, token_f1
+from parl.tasks.scoring.all_of import AllOf, all_of_measures, all_of_score
+from parl.tasks.scoring.final import FinalAnswer, final_score
+from parl.tasks.scoring.short import exact_match, short_score, token_f1
 from parl.tasks.scoring.tables import Table, table_measures, table_score
 
-__all__ = ["Table", "default_score", "measures", "table_score"]
+__all__ = [
+    "AllOf",
+    "FinalAnswer",
+    "Table",
+    "default_score",
+    "how_scored",
+    "measures",
+    "table_score",
+]
 
 
 def default_score(task: Task, response: str) -> float:
     """What training rewards unless it is given a score function."""
-    if isinstance(task.answer, Table):
-        return table_score(response, task.answer, task.question)
-    return token_f1(response, [as_text(task.answer), *task.aliases])
+    match task.answer:
+        case Table():
+            return table_score(response, task.answer, task.question)
+        case AllOf():
+            return all_of_score(response, task.answer, task.question)
+        case FinalAnswer():
+            return max(final_score(response, gold, task.question) for gold in _golds(task))
+    return short_score(response, _golds(task))
 
 
 def measures(task: Task, response: str) -> dict[str, float]:
     """The figures that benchmarks report."""
-    if isinstance(task.answer, Table):
-        return table_measures(response, task.answer)
-    golds = [as_text(task.answer), *task.aliases]
+    match task.answer:
+        case Table():
+            return table_measures(response, task.answer)
+        case AllOf():
+            return all_of_measures(response, task.answer)
+        case FinalAnswer():
+            return {"exact_match": default_score(task, response)}
+    golds = _golds(task)
     return {"exact_match": exact_match(response, golds), "f1": token_f1(response, golds)}
+
+
+def how_scored(task: Task) -> str:
+    match task.answer:
+        case Table():
+            return "cell by cell, with rows matched by key"
+        case AllOf():
+            return "by the share of the parts that are given"
+        case FinalAnswer():
+            return "by the final answer alone"
+    return "by the words shared with " + ("any one answer" if task.aliases else "the answer")
+
+
+def _golds(task: Task) -> list[str]:
+    return [as_text(task.answer), *task.aliases]

@@ -7,7 +7,10 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+import regex
 from dateutil import parser
+
+from parl.corpus.words import UNSPACED
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,64})(?:\.\d{1,64})?"
 _NUMBER = re.compile(rf"([-+]?(?:{_DIGITS}|\.\d{{1,64}})) ?(%?)")
@@ -15,13 +18,21 @@ _PLAIN_NUMBER = re.compile(rf"-?(?!0[\d,]){_DIGITS}")  # 007 is a code, not seve
 _HOST = re.compile(r"https?://([^/\s?#)\]>,;|]+)")
 _EMPHASIS = re.compile(r"(\*|_{1,3}|`)(.+)\1")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019“”–—−", "''\"\"---")
-_INSIDE_A_WORD = re.compile(r"(?<=[a-z0-9])[a-z0-9]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}\p{{Hangul}}]]"
+_INSIDE_A_WORD = regex.compile(
+    rf"(?V1)(?<={_LETTER}\p{{M}}*){_LETTER}|\p{{M}}|(?<=\d)[.,]\d|(?<=\d[.,])\d"
+)
+_BEFORE_A_UNIT = regex.compile(r"(?<=\d) (?=[\p{L}\p{Sc}%°])|(?<=[\p{Sc}<>≤≥]) (?=\d)")
+# Commas that cannot mark thousands. 1,234 alone is ambiguous, and is read the English way.
+_DECIMAL_COMMA = re.compile(
+    r"-?(?:\d{1,64},\d\d?|0,\d{1,64}|[1-9]\d{0,2}(?:\.\d{3}){1,20},\d{1,64})"
+)
 _MAX_DATE_LENGTH = 64
 
 
 @dataclass(frozen=True)
 class Rule:
-    kind: Literal["equal", "number", "date", "hosts", "substring"] = "equal"
+    kind: Literal["equal", "number", "date", "hosts", "substring", "unspaced"] = "equal"
     tolerance: float = 0.0  # relative for a number; in days for a date
 
     def accepts(self, cell: str, gold: str) -> bool:
@@ -40,7 +51,21 @@ class Rule:
                 return set(_HOST.findall(cell)) == set(_HOST.findall(gold)) != set()
             case "substring":
                 return bool(cell) and cell in gold
+            case "unspaced":
+                return self.as_key(cell) == self.as_key(gold)
         return False
+
+    def as_key(self, cell: str) -> object:
+        """The same for key cells that this rule reads as one value. No tolerance applies."""
+        cell = normalise(cell)
+        match self.kind:
+            case "number" if (number := _number(cell)) is not None:
+                return number
+            case "date" if day := _date(cell):
+                return day.date()
+            case "unspaced":
+                return cell.replace(" ", "").replace("*", "")
+        return canonical(cell)
 
 
 def normalise(text: str) -> str:
@@ -54,11 +79,13 @@ def normalise(text: str) -> str:
 def canonical(text: str) -> str:
     """The same for texts that differ only in case, spacing or the way a number is written."""
     text = normalise(text)
-    return plain_number(text) or text
+    return plain_number(text) or _BEFORE_A_UNIT.sub("", text)
 
 
 def plain_number(text: str) -> str | None:
     """A number without thousands' commas or trailing zeros; None for any other text."""
+    if _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
     if not _PLAIN_NUMBER.fullmatch(text):
         return None
     digits = text.replace(",", "")

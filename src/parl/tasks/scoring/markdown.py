@@ -19,9 +19,9 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
     header: list[str] = []
     has_outer_pipes = False
     for line in map(str.strip, text.split("\n")):
-        if _RULE.fullmatch(line):
+        if is_rule(line):
             continue
-        cells = [cell.strip().replace("\\|", "|") for cell in _PIPE.split(line)]
+        cells = cells_of(line)
         if len(cells) == 1:
             header = []
         elif _is_header(set(map(heading_key, cells)) - {""}, key, header):
@@ -32,6 +32,14 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
             skip = line.startswith("|") and (has_outer_pipes or len(cells) > len(header))
             rows.append(dict(zip(header, cells[skip:], strict=False)))
     return rows
+
+
+def cells_of(line: str) -> list[str]:
+    return [cell.strip().replace("\\|", "|") for cell in _PIPE.split(line)]
+
+
+def is_rule(line: str) -> bool:
+    return bool(_RULE.fullmatch(line))
 
 
 def _is_header(names: set[str], key: Collection[str], current: list[str]) -> bool:

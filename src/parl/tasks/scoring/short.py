@@ -1,16 +1,19 @@
-"""Exact match and token F1, after SQuAD's normalisation. The best gold answer counts."""
+"""Short answers: SQuAD's exact match and F1, and the stricter F1 that training rewards."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from string import punctuation
 
+from parl.corpus.words import spaced
+from parl.files.text import Spelled
 from parl.tasks.scoring.cells import normalise, plain_number
+from parl.tasks.scoring.final import marked_answer
+from parl.tasks.scoring.terms import comparable, is_punctuation, terms_of
 
 _ARTICLES = ("a", "an", "the")
 _NUMBER = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*")
 _PART_OF_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)-(?=\W?\d)")
+_TRUTH = {"true": "yes", "false": "no"}
 
 
 def exact_match(response: str, golds: Sequence[str]) -> float:
@@ -20,6 +23,26 @@ def exact_match(response: str, golds: Sequence[str]) -> float:
 def token_f1(response: str, golds: Sequence[str]) -> float:
     words = _words(response)
     return max(_f1(words, _words(gold)) for gold in golds)
+
+
+def short_score(response: str, golds: Sequence[str]) -> float:
+    """The best gold answer counts."""
+    response = marked_answer(response) or response
+    if any(isinstance(g, Spelled) and normalise(g.shown) == normalise(response) for g in golds):
+        return 1.0
+    terms = _answer_terms(response)
+    return max(_strict_f1(*comparable(terms, _answer_terms(gold))) for gold in golds)
+
+
+def _answer_terms(text: str) -> list[str]:
+    terms = terms_of(text)
+    return [_TRUTH.get(terms[0], terms[0])] if len(terms) == 1 else terms
+
+
+def _strict_f1(terms: list[str], gold: list[str]) -> float:
+    """Another number or sign in place of the gold's is wrong, whatever else is shared."""
+    ours, theirs = ({it for it in side if re.search(r"[\d+#*-]", it)} for side in (terms, gold))
+    return 0.0 if ours - theirs and theirs - ours else _f1(terms, gold)
 
 
 def _f1(words: list[str], gold: list[str]) -> float:
@@ -32,7 +55,7 @@ def _f1(words: list[str], gold: list[str]) -> float:
 
 def _words(text: str) -> list[str]:
     """Without punctuation and articles, unless that is all there is: "A" is not an empty answer."""
-    plain = normalise(text)
+    plain = normalise(spaced(text))
     words = list(filter(None, map(_bare, plain.split())))
     return [word for word in words if word not in _ARTICLES] or words or plain.split()
 
@@ -41,12 +64,8 @@ def _bare(word: str) -> str:
     """A number keeps its sign and the marks between its digits, or 3.5 would equal 35."""
     word = _NUMBER.sub(lambda found: _plain(found[0]), word)
     kept = {found.start() for found in _PART_OF_A_NUMBER.finditer(word)}
-    return "".join(c for place, c in enumerate(word) if place in kept or not _is_punctuation(c))
+    return "".join(c for place, c in enumerate(word) if place in kept or not is_punctuation(c))
 
 
 def _plain(number: str) -> str:
     return plain_number("0" + number if number.startswith(".") else number) or number
-
-
-def _is_punctuation(char: str) -> bool:
-    return char in punctuation or unicodedata.category(char).startswith("P")

@@ -54,11 +54,18 @@ def _join(response: str, gold: Table) -> tuple[int, list[tuple[Row, set[str]]]]:
     keys = {column: heading_key(column) for column in gold.columns}
     rules = {column: gold.rules.get(column, Rule()) for column in keys}
     unmatched = {tuple(canonical(row[column]) for column in gold.key): row for row in gold.rows}
+
+    def by_rules(cells: Sequence[str]) -> tuple[object, ...]:
+        return tuple(rules[c].as_key(cell) for c, cell in zip(gold.key, cells, strict=True))
+
+    spellings = {by_rules([row[c] for c in gold.key]): key for key, row in unmatched.items()}
+    exact = set(unmatched)
     predicted = read_table(response, [keys[column] for column in gold.key])
     joined = []
     for row in predicted:
-        key = tuple(canonical(row.get(keys[column], "")) for column in gold.key)
-        if true := unmatched.pop(key, None):
+        cells = [row.get(keys[column], "") for column in gold.key]
+        key = tuple(map(canonical, cells))
+        if true := unmatched.pop(key if key in exact else spellings.get(by_rules(cells), ()), None):
             written = {column: row[name] for column, name in keys.items() if name in row}
             joined.append((true, {c for c in written if rules[c].accepts(written[c], true[c])}))
     return len(predicted), joined

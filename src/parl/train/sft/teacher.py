@@ -16,6 +16,7 @@ from parl.rollout.runner import RolloutRunner
 from parl.swarm.call_format import before_calls, write_call
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
+from parl.tasks.splits import in_epochs
 from parl.train.sft.examples import SFTDataset, SFTExample
 
 
@@ -39,7 +40,10 @@ def collect(
         while (done := len(episodes)) < teacher.episodes:
             numbers = range(done, min(done + settings.endpoints.concurrency, teacher.episodes))
             rngs = (Random(derive_seed(settings.seed, "teacher", number)) for number in numbers)
-            tasks = [family.training_task(rng, 1.0) for rng in rngs]
+            if family.task_sets:
+                tasks = in_epochs(family.task_sets, derive_seed(settings.seed, "teacher"), numbers)
+            else:
+                tasks = [family.training_task(rng, 1.0) for rng in rngs]
             swarm = runner.swarm(runner.subagent, teacher.temperature)
             runner.roll_out(
                 swarm, tasks, derive_seed(settings.seed, "teacher episodes", done), keep

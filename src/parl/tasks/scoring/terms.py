@@ -1,0 +1,73 @@
+"""An answer as the terms that the reward compares. Unlike SQuAD's words, they keep their signs."""
+
+import re
+import unicodedata
+from string import punctuation
+
+import regex
+
+from parl.corpus.words import spaced
+from parl.tasks.scoring.cells import normalise, plain_number
+
+_ARTICLES = ("a", "an", "the")
+_NUMBER = r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*"
+_SPELLINGS = [
+    (regex.compile(pattern), replacement)
+    for pattern, replacement in {
+        "<=": "≤",
+        ">=": "≥",
+        "</?[a-z]+>": " ",
+        r"(?<=\w) ([+=<>≤≥]) (?=\w)": r"\1",
+        r"([<>≤≥\p{Sc}]) (?=[-.]?\d)": r"\1",
+        r"(?<=\d) ?(?:%|per ?cent\b)": "%",
+        r"(?<=\d) (\p{Sc})(?!\d)": r"\1",
+        r"(?<=\d),(?= )|(?<!\d),|[;、]": " ",
+        # 5kg is 5 kg, but 3rd and the 1990s are no measures.
+        r"(?<![\w.,])(\d[\d.,]*+)(?!(?:st|nd|rd|th|(?<=0)s)\b)(?=[\p{L}°])": r"\1 ",
+    }.items()
+]
+# Punctuation that means something: 1/2, -5, 5%, <5, x+1, C#, O- and A*.
+_SIGN = regex.compile(
+    r"(?<=\d)[^\w*](?=\d)|(?<!\w)-(?=\W?\d)|(?<=\d)%|[+=<>](?=\W?\w)|(?<=\w\+*)\+|\$(?=-?\d)"
+    r"|(?<=\d)\$|(?<=\p{L})#|(?<=^\W*\p{L}{1,3})-(?=\W*$)|(?<=^\p{L})\*(?=[.,]?$)"
+)
+_UNIT = regex.compile(r"[%\p{Sc}]")
+_LONGEST_TERM = 200
+
+
+def terms_of(text: str) -> list[str]:
+    text = normalise(spaced(text))
+    for pattern, replacement in _SPELLINGS:
+        text = pattern.sub(replacement, text)
+    terms = list(filter(None, map(_bare, text.split())))
+    # An article stands before something: the A of "vitamin A" is none.
+    return [*(term for term in terms[:-1] if term not in _ARTICLES), *terms[-1:]] or text.split()
+
+
+def comparable(terms: list[str], gold: list[str]) -> tuple[list[str], list[str]]:
+    """10 is right for 10% and for $10, where the question gives the unit; $10 for 10% is not."""
+    if all(any(map(_UNIT.search, side)) for side in (terms, gold)):
+        return terms, gold
+    return without_units(terms), without_units(gold)
+
+
+def without_units(terms: list[str]) -> list[str]:
+    return [_UNIT.sub("", term) or term for term in terms]
+
+
+def is_punctuation(char: str) -> bool:
+    return char in punctuation or unicodedata.category(char).startswith("P")
+
+
+def _bare(word: str) -> str:
+    if len(word) > _LONGEST_TERM:
+        return word
+    word = re.sub(_NUMBER, lambda found: _plain(found[0]), word)
+    kept = {found.start() for found in _SIGN.finditer(word)}
+    word = "".join(c for place, c in enumerate(word) if place in kept or not is_punctuation(c))
+    word = regex.sub(r"^(-?)(\p{Sc})(.*\d)$", r"\1\3\2", word)  # €5 is 5€
+    return word.removeprefix("+") if word[1:2].isdigit() else word
+
+
+def _plain(number: str) -> str:
+    return plain_number("0" + number if number.startswith(".") else number) or number
