@@ -136,6 +136,22 @@ def test_search_works_in_any_script(unit, query, wanted, other):
     assert "[other]" not in hits
 
 
+def test_the_order_of_characters_and_a_words_accents_count():
+    texts = (
+        "京都の東にある山。",
+        "昨日は雨でした。東京は大きい都市です。",
+        "Le thé vert",
+        "Acme™ ١٢٣",
+    )
+    corpus = Corpus([Document(str(n), "", text) for n, text in enumerate(texts)], 5, 400, 2000)
+    assert [corpus.hits(query)[:3] for query in ("東京", "thé", "acme", "123")] == [
+        "[1]",
+        "[2]",
+        "[3]",
+        "[3]",
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

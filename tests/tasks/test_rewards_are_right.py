@@ -51,7 +51,22 @@ def from_file(path, text):
         ("12 March 1990", "March 12, 1990", "13 March 1990"),
         ("1.2% (2023 est.)", "1.2 % (2023 est)", "3.4% (2023 est.)"),
         ("the 1990s", "1990s", "1990"),
-        ("12,5", "12.5", "125"),
+        ("1,2", "1,2.", "1.2"),
+        ("< $5", "<$5", "> $5"),
+        ("1e5", "1E5", "1e-5"),
+        ("x^2", "x^2.", "x_2"),
+        ("10²", "10^2", "102"),
+        ("2*3", "2*3", "23"),
+        ("a && b", "a&&b", "a || b"),
+        ("List<int>", "list<int>", "List<str>"),
+        ("3D printing", "3-D printing", "2D printing"),
+        ("O-", "O -", "O +"),
+        ("123", "१२३", "१२४"),
+        ("1000000", "1 000 000", "1 000"),
+        ("100000", "1,00,000", "1,000"),
+        ("İstanbul", "istanbul", "Ankara"),
+        ("서울", "서울입니다.", "부산입니다."),
+        ("مُحَمَّد", "محمد", "أحمد"),
         ("Jean-Paul", "Jean-Paul.", "Jean"),
         ("false", "No.", "yes"),
         (True, "yes", "yes no"),
@@ -103,13 +118,17 @@ SWAPPED = "city | river\nGraz | Rhône\nLyon | Mur"
         "The rivers:\n\n```\ncity | river\n--- | ---\nLyon | Rhône\nGraz | Mur\n```",
         "city | river\nLyon | Rhône\nGraz | Mur",
         "city\triver\nLyon\tRhône\nGraz\tMur",
+        "city,river\nLyon,Rhône\nGraz,Mur",
+        "Lyon\tRhône\nGraz\tMur",
+        "Lyon - Rhône\nGraz - Mur",
+        "Lyon: Rhône; Graz: Mur",
         "Lyon: Rhône\nGraz: Mur",
         '{"all_of": {"Lyon": "Rhône", "Graz": "Mur"}}',
     ],
 )
 def test_a_table_written_as_text_is_scored_by_its_rows(gold):
-    task = task_of(gold)
-    assert scores(task, RIGHT, SWAPPED) == [1, 0]
+    task = task_of(gold, "Which river has each city?")
+    assert scores(task, RIGHT, gold.replace("all_of", ""), SWAPPED) == [1, 1, 0]
     assert read_tasks([as_written(task)])[0].answer == task.answer
 
 
@@ -119,6 +138,8 @@ def test_a_table_written_as_text_is_scored_by_its_rows(gold):
         ("<table><tr><td>Lyon</td></tr></table>", "a table in HTML"),
         ("a|b\n-|-\n1|2\n\nc|d\n-|-\n3|4", "several tables"),
         ("a|b\n-|-\n1|2|3", "row 1: 3 cells under a header of 2"),
+        ("| | river |\n|-|-|\n| Lyon | Rhône |", "no heading"),
+        ([{"text": ["a"], "answer_start": 1}], "must be text"),
         ({"Lyon": "Rhône"}, "all_of"),
         ({"all_of": []}, "none empty"),
     ],
@@ -141,7 +162,9 @@ def test_an_answer_that_cannot_be_scored_is_refused(gold, message):
         (datetime.datetime(2024, 3, 1), "mmm yyyy", "Mar 2024", "Mar 2023"),
         (1.5, "# ?/?", "1 1/2", "1 1/3"),
         (12_400_000, '0,,"M"', "12M", "13M"),
-        (-5.5, "0.00;(0.00)", "-5.5", "5.50"),
+        (-10 / 3, "0.00;(0.00)", "-3.33", "3.33"),
+        (-5.5, "0.00;[Red]0.00", "-5.50", "5.50"),
+        (datetime.datetime(2024, 3, 1), "dd.mm.yyyy", "01.03.2024", "03.01.2024"),
     ],
 )
 def test_a_workbooks_value_is_right_as_shown(tmp_path, value, form, shown, wrong):
@@ -158,8 +181,12 @@ def test_a_file_with_decimal_commas_is_read_by_its_own_convention(tmp_path):
     text = "question;answer\nPreis?;12,5\nEinwohner?;522.250\nLänge?;1,234 km"
     price, people, length = from_file(tmp_path / "a.csv", text)
     assert scores(price, "12.5", "12,5", "125") == [1, 1, 0]
-    assert scores(people, "522250", "522.250", "522.25") == [1, 1, 0]
+    assert scores(people, "522250", "522.250.", "522.25") == [1, 1, 0]
     assert scores(length, "1.234 km", "1,234 km", "1234 km") == [1, 1, 0]
+    text = 'question;answer\na;3,1416\nb;"x | y\n-|-\nz | 1,234"\nc;Web 2.0'
+    pi, table, _ = from_file(tmp_path / "c.csv", text)
+    assert scores(pi, "3.1416", "31416") == [1, 0]
+    assert scores(table, "x|y\nz|1,234", "x|y\nz|1.234", "x|y\nz|1234") == [1, 1, 0]
     _, people = from_file(tmp_path / "b.csv", "question;answer\na;12.5\nb;1,234")
     assert scores(people, "1234", "1.234") == [1, 0]
 
@@ -183,6 +210,7 @@ def test_a_number_that_the_file_leaves_ambiguous_is_refused(tmp_path, text):
         "Cost?,1,200,\nRiver?,Mur,Mura",
         "Cost?,$1,200,",
         "Cost?,1,200\nRiver?,Mur,Mura",
+        "Cost?,about US$1,200 a year\nRiver?,Mur,Mura",
         "Where?,Graz, Austria,\nRiver?,Mur,",
     ],
 )
@@ -196,6 +224,19 @@ def test_a_separator_after_every_row_is_harmless(tmp_path):
     assert [task.answer for task in tasks] == ["1,200", "Mur"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'question,answer,aliases\nNumber?,"911","112"',
+        "question,answer,words\na,12,300\nb,Mur,45",
+        "question,answer\na,x\nb,y, ",
+        'question,answer\na,"1,200"\nb,"2,3"\nc,"2,4-D"',
+    ],
+)
+def test_commas_that_leave_no_doubt_are_accepted(tmp_path, text):
+    assert len(from_file(tmp_path / "a.csv", text)) == text.count("\n")
+
+
 def test_working_then_a_final_answer():
     question = "A baker sells 48 rolls, then 24. How many is that, if 72 were baked?"
     task = task_of("The baker sells 48+24 = <<48+24=72>>72 rolls.\n#### 72", question)
@@ -205,6 +246,14 @@ def test_working_then_a_final_answer():
     )
     assert scores(task, question, "71", "72 or 73", "-72", "") == [0] * 5
     assert as_written(task)["answer"] == "#### 72"
+    for right in ("#### 72\nOr see page 2", "72 m²", r"\boxed{72 \text{ cm}^2}", "$72 (9 at $8)"):
+        assert scores(task, right) == [1]
+    for wrong in (r"\frac{1}{72}", r"\sqrt{72}", r"72\pi", "71 or 72", "72 million", ".72"):
+        assert scores(task, rf"\boxed{{{wrong}}}") == [0]
+    assert scores(task_of("Step: add\nSum: 1000\n#### 1,000"), r"\boxed{1{,}000}") == [1]
+    assert scores(task_of("So\n#### B"), "(B)", "B.", "A") == [1, 1, 0]
+    assert scores(task_of(r"\boxed{1, 2}"), r"\boxed{1,2}", "1.2") == [1, 0]
+    assert scores(task_of("Paris"), "Paris\n#### Sources") == [2 / 3]
     fraction = task_of(r"Halve it to get $\boxed{\frac{1}{2}}$.")
     assert scores(fraction, r"\boxed{\dfrac{1}{2}}", r"\boxed{\frac{2}{1}}") == [1, 0]
 
@@ -219,6 +268,10 @@ def test_fanoutqa_wants_every_item_of_a_list():
     assert measures(task, "Lyon") == {"loose_accuracy": 1 / 3, "strict_accuracy": 0}
     assert default_score(task, "Lyon Graz 1200 " + "and much else " * 100) < 0.1
     assert scores(task_of(["Lyon", "Graz"]), "Lyon") == [1]
+    assert scores(fan_out(["York", "New York"]), "New York") == [1 / 2]
+    assert scores(fan_out([1990, 1995]), "[1990,1995]") == [1]
+    assert scores(fan_out(["Vitamin A", "Vitamin C"]), "vitamin A and vitamin C") == [1]
+    assert scores(fan_out(3), "It is 3.", "1 2 3 4 5") == [1, 2 / 5]
 
 
 def test_fanoutqa_wants_each_value_beside_its_name():
@@ -230,14 +283,20 @@ def test_fanoutqa_wants_each_value_beside_its_name():
         "| name | side |\n|-|-|\n| Graz | Left |\n| New York | Right |\n| York | Left |",
         "New York is on the right, York's is left, and so Graz is left.",
         "right: New York\nleft: York\nleft: Graz",
+        'For York, New York and Graz:\n1. York:left\n2. New York—right\n3. {"Graz":"left"}',
+        "York | New York | Graz\n-|-|-\nleft | right | left",
+        "York\nleft\nNew York\nright\nGraz\nleft",
     ):
         assert scores(task, right) == [1]
     assert scores(task, "York: right, New York: left, Graz: left") == [1 / 3]
     assert scores(task, "York left right\nNew York left right\nGraz left right") == [0]
+    ranks = fan_out({"Ann": 1, "Bob": 2})
+    assert scores(ranks, "1. Ann: 1\n2. Bob: 2", "1. Ann\n2. Bob") == [1, 0]
+    assert scores(fan_out({"Ann": "Bob", "Bob": "Ann"}), "Ann: Bob\nBob: Ann") == [1]
 
 
 def test_fanoutqas_booleans_are_yes_and_no():
-    assert scores(fan_out(False), "no", "No, it is not.", "false", "yes", "yes no") == [
+    assert scores(fan_out(False), "no", "No, it is not.", "false", "yes", "No idea") == [
         *[1, 1, 1],
         *[0, 0],
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from parl.errors import ParlError
 from parl.files.records import is_saved_dataset, read_records
-from parl.files.text import MAX_FILE_MIB, read_text
+from parl.files.text import MAX_FILE_MIB, as_text, read_text
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
 _TEXT = ("text", "contents", "content", "body")
@@ -61,7 +61,8 @@ def _read_folder(folder: Path) -> list[Document]:
         except ParlError as error:
             unread.append(str(error))
         else:
-            documents.append(Document(file.relative_to(folder).as_posix(), file.stem, text))
+            names = map(as_text, (file.relative_to(folder).as_posix(), file.stem))
+            documents.append(Document(next(names), next(names), text))
     if unread and not any(document.text for document in documents):
         raise ParlError(unread[0])
     _left_out(folder, "entries that cannot be read", unread)
@@ -82,7 +83,7 @@ def _files_in(folder: Path, unread: list[str]) -> list[Path]:
             folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
             waiting += (Path(place, name) for name in folders if Path(place, name).is_symlink())
             for file in (Path(place, name) for name in names if not name.startswith(_HIDDEN)):
-                if file.is_file():
+                if os.path.isfile(file):  # noqa: PTH113  (`is_file` raises for some broken links)
                     files.append(file)
                 else:
                     unread.append(f"{file} is a broken link, or not a file")
@@ -91,19 +92,22 @@ def _files_in(folder: Path, unread: list[str]) -> list[Path]:
 
 def _read_corpus_file(path: Path) -> list[Document]:
     documents: dict[str, Document] = {}
-    empty: list[str] = []
-    records = read_records(path, [_TEXT])
-    for number, record in enumerate(records, start=1):
-        if not record.has(*_TEXT) or record.get(*_TEXT, "title") is None:
-            empty.append(record.place)
+    unread: list[str] = []
+    for number, record in enumerate(read_records(path, [_TEXT]), start=1):
+        try:
+            if not record.has(*_TEXT) or record.get(*_TEXT, "title") is None:
+                raise record.missing("text")
+            id = str(record.text("id", "doc_id")) or str(number)
+            document = Document(id, record.text("title"), record.text(*_TEXT))
+        except ParlError as error:
+            unread.append(str(error))
             continue
-        id = str(record.text("id", "doc_id")) or str(number)
-        if id in documents:
+        # Which of two texts an id stands for would be a guess.
+        if documents.setdefault(id, document) != document:
             raise record.error(f"the id {id!r} was already used")
-        documents[id] = Document(id, record.text("title"), record.text(*_TEXT))
     if not documents:
-        raise records[0].missing("text")
-    _left_out(path, "records without text", empty)
+        raise ParlError(unread[0])
+    _left_out(path, "records without text", unread)
     return list(documents.values())
 
 

@@ -9,7 +9,7 @@ from parl.corpus.documents import Document
 from parl.corpus.words import words_of
 from parl.errors import ParlError
 
-_SENTENCE_START = re.compile(r"^|(?<=[.!?。] )")
+_SENTENCE_START = re.compile(r"^|(?<=[.!?。] )|(?<=。)(?! )")
 
 
 def page_heading(document: Document, number: int, of: int) -> str:

@@ -15,7 +15,7 @@ import Stemmer
 
 from parl.corpus.documents import Document
 from parl.corpus.passages import Passage, passages_of
-from parl.corpus.words import words_of
+from parl.corpus.words import SYLLABLE_PAIR, words_of
 from parl.errors import ParlError
 from parl.swarm.tools import ToolError
 
@@ -89,6 +89,7 @@ class PassageSearch:
             by_document[self._entries[number].document.id].append(self._entries[number])
         words = dict.fromkeys(word for own in queries for word in _keywords(own))
         unknown = [word for word in words if self._stemmer.stemWord(word) not in self._vocabulary]
+        unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
         return "\n".join([*notice, *(_shown(own, set(words)) for own in by_document.values())])
 

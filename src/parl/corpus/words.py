@@ -11,27 +11,42 @@ _UNSPACED_ALPHABET = r"\p{Line_Break=Complex_Context}"
 _CHINESE_OR_JAPANESE = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"
 UNSPACED = _UNSPACED_ALPHABET + _CHINESE_OR_JAPANESE
 
-# A search takes these one by one, since a query and a text may divide a compound differently.
-# Korean has spaces, but joins particles to its nouns.
+# A search takes these singly and in pairs, since a query and a text may divide a compound
+# differently. Korean has spaces, but joins particles to its nouns.
 _SYLLABLE = rf"{_CHINESE_OR_JAPANESE}\p{{Hangul}}"
+SYLLABLE_PAIR = regex.compile(f"[{_SYLLABLE}]{{2}}")
 _WORD = regex.compile(rf"(?V1)[{_SYLLABLE}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_SYLLABLE}]]+")
 _ASCII_WORD = regex.compile("[a-z0-9]+")
-# Accents, the vowel points of Hebrew and Arabic, and marks that only shape or hyphenate a word.
+# The vowel points of Hebrew and Arabic, and marks that only shape, hyphenate or adorn a word.
 _OPTIONAL = regex.compile(
-    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670\u0640\u00ad\u200d]"
+    "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640\u00ad\u200c\u200d™℠]"
 )
+_OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
+_ACCENT_OR_ARABIC_ARTICLE = regex.compile("[\u0300-\u036f]|^\u0627\u0644(?=...)")
 _STOPWORDS = frozenset(STOPWORDS_EN)
 
 
 def words_of(text: str) -> list[str]:
     if text.isascii():  # most text is, and needs none of the steps below
-        words = _ASCII_WORD.findall(text.lower())
-    else:
-        plain = unicodedata.normalize("NFKD", spaced(text, _UNSPACED_ALPHABET)).casefold()
-        words = _WORD.findall(unicodedata.normalize("NFC", _OPTIONAL.sub("", plain)))
-    return [word for word in words if word not in _STOPWORDS]
+        return [word for word in _ASCII_WORD.findall(text.lower()) if word not in _STOPWORDS]
+    plain = unicodedata.normalize("NFKC", spaced(folded(text), _UNSPACED_ALPHABET)).casefold()
+    words = [_unaccented(word) for word in _WORD.findall(plain) if word not in _STOPWORDS]
+    return [*filter(None, words), *SYLLABLE_PAIR.findall(plain, overlapped=True)]
+
+
+def folded(text: str) -> str:
+    """Without the marks that writers may leave out, and with every script's digits as 0 to 9."""
+    text = _OPTIONAL.sub("", text).replace("İ", "I")
+    return _OTHER_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], digit[0])), text)
 
 
 def spaced(text: str, scripts: str = UNSPACED) -> str:
     """With spaces around the words of scripts that write none, by ICU's dictionaries."""
     return regex.sub(f"[{scripts}]+", lambda run: f" {' '.join(WordBreaker(run[0], 'und'))} ", text)
+
+
+def _unaccented(word: str) -> str:
+    if word.isascii():
+        return word
+    bare = _ACCENT_OR_ARABIC_ARTICLE.sub("", unicodedata.normalize("NFD", word))
+    return unicodedata.normalize("NFC", bare)

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_un
 from parl.files.record import Needed, Record
 
 _SEPARATORS = ",;\t|"
-_SPLIT_NUMBER = re.compile(r"\n\D?\d{1,3}\n\d{3}(?!\d)")
 
 
 def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
@@ -21,23 +21,27 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
         skipped, separator = _find_header(text, path, needed)
         table = text.split("\n", skipped)[-1]
         rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
-        placed = [(f"{path}, line {line}", cells) for line, cells in rows]
-    records = list(records_under(placed, separator))
-    _refuse_shifted_rows(placed, separator)
-    return records
+        numbered = list(rows)
+    placed = [(f"{path}, line {line}", cells) for line, cells in numbered]
+    records = list(records_under(placed))
+    _refuse_shifted_rows(placed, needed)
+    lines = text.split("\n")
+    ends = [*(line - 1 for line, _ in numbered[1:]), len(lines) - text.endswith("\n")]
+    written = {place: lines[end - 1] for (place, _), end in zip(placed, ends, strict=True)}
+    return [replace(it, separator=separator, line=written[it.place]) for it in records]
 
 
-def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], separator: str) -> None:
+def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], needed: Needed) -> None:
     """A stray separator pushes cells on, and only a blank last one past the header shows it.
 
-    Some programs end every row with a separator, and that shifts nothing.
+    Nothing is shifted if every row ends with a separator, or if the last cell may not be blank.
     """
-    (_, header), *rest = [row for row in rows if "".join(row[1]).strip()]
-    lengths = [len(cells) for _, cells in rest if cells != header]
-    usual = max(min(lengths, default=0), len(header))
+    (_, header), *rest = [row for row in rows if "".join(row[1]).strip()] or [("", [])]
+    if any(is_header(header[-1:], [names]) for names in needed):
+        return
+    usual = max(min((len(cells) for _, cells in rest if cells != header), default=0), len(header))
     for place, cells in rest:
-        is_split = separator == "," and _SPLIT_NUMBER.search("\n".join(cells))
-        if len(cells) > (len(header) if is_split else usual):
+        if len(cells) > usual:
             raise too_many_cells(place, len(cells), len(header))
 
 

@@ -21,7 +21,7 @@ def no_header(source: object, needed: Needed) -> ParlError:
     )
 
 
-def records_under(rows: Iterable[tuple[str, list[str]]], separator: str = "") -> Iterator[Record]:
+def records_under(rows: Iterable[tuple[str, list[str]]]) -> Iterator[Record]:
     """Given each row with its place, the header first."""
     header: list[str] = []
     for place, cells in rows:
@@ -37,7 +37,7 @@ def records_under(rows: Iterable[tuple[str, list[str]]], separator: str = "") ->
         elif cells and cells != header:  # tables joined end to end repeat their header
             padded = cells + [""] * (len(header) - len(cells))
             named = {str(name): cell for name, cell in zip(header, padded, strict=True) if name}
-            yield Record(place, named, separator)
+            yield Record(place, named)
 
 
 def too_many_cells(place: str, count: int, columns: int) -> ParlError:

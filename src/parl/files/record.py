@@ -23,7 +23,9 @@ def column_key(name: object) -> str:
 class Record:
     place: str
     values: Mapping[str, Any]  # by the names as written
-    separator: str = ""  # between its cells, if it is a line of CSV
+    # If it is a row of CSV: what stands between its cells, and its last line as written.
+    separator: str = ""
+    line: str = ""
 
     def __post_init__(self) -> None:
         if name := repeated_name(self.values):

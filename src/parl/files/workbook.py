@@ -94,10 +94,14 @@ def _spelled(cell: Any) -> str:
         return _plain(cell)
     if cell.number_format in _UNFORMATTED:
         return Spelled(_plain(cell))
-    shown = _formatter().format(cell.number_format, cell.value)
-    # An accountant's (5.50) is negative, and Excel fills a cell that it cannot show with #.
-    is_faithful = re.search(r"\w", shown) and not re.search(r"\(\D?\d.*\)", shown)
-    return Spelled(_plain(cell), " ".join(shown.split()) if is_faithful else "")
+    form = cell.number_format
+    if cell.is_date:  # the formatter takes a bare full stop for the start of a second's fraction
+        form = re.sub(r"(?<!\\)\.(?!0)", r"\\.", form)
+    shown = " ".join(_formatter().format(form, cell.value).split())
+    if not cell.is_date and cell.value < 0 and "-" not in shown:  # shown in red or in brackets
+        shown = "-" + re.sub("[()]", "", shown).strip()
+    # Excel fills a cell that it cannot show with #.
+    return Spelled(_plain(cell), shown if re.search(r"\w", shown) else "")
 
 
 @cache

@@ -9,24 +9,26 @@ from parl.files.text import Spelled, as_text
 from parl.tasks.gold_tables import own_table, rows_in_text
 from parl.tasks.published import published_answer
 from parl.tasks.scoring import AllOf, FinalAnswer, Table
-from parl.tasks.scoring.final import marked_answer
+from parl.tasks.scoring.final import final_of
 
 _NAMED_LINE = re.compile(r"(?:[-*•] |\d+\. )?([^:\n]{1,100}): +(\S.*)")
+_BETWEEN_CELLS = ("\t", " - ", " \u2013 ", " — ", " = ", " → ", " -> ", ";", ",")
+_LONGEST_ROW = 200
 
 
 def gold_of(record: Record, given: Any) -> tuple[Table | AllOf | str, list[str]]:
     """The answer, and the others that are as right."""
     answer = published_answer(record, unpacked(given))
     if type(answer) is str:
-        answer = rows_in_text(record, answer) or _named_lines(answer) or answer
+        if final := final_of(answer):
+            return FinalAnswer(final), []
+        answer = rows_in_text(record, answer) or _parts(answer, record) or answer
     if isinstance(answer, list) and any(isinstance(row, dict) for row in answer):
         return own_table(record, answer, _key(record, answer[0])), []
     if isinstance(answer, dict) and list(answer) == ["all_of"]:
         return _all_of(record, answer["all_of"]), []
     if isinstance(answer, FinalAnswer):
         return answer, []
-    if isinstance(answer, str) and (final := marked_answer(answer)):
-        return FinalAnswer(final), []
     first, *others = _short_answers(record, answer)
     return first, others
 
@@ -42,7 +44,7 @@ def _short_answers(record: Record, answer: Any) -> list[str]:
     texts = list(filter(None, map(as_text, answers)))
     if not texts:
         raise record.missing("answer")
-    is_formatted = isinstance(answer, Spelled) and not record.separator and answer.shown != answer
+    is_formatted = isinstance(answer, Spelled) and answer.shown != answer
     return [str(answer), answer.shown] if is_formatted else texts
 
 
@@ -55,11 +57,21 @@ def _all_of(record: Record, parts: Any) -> AllOf:
     return AllOf(texts, names)
 
 
-def _named_lines(text: str) -> dict[str, Any] | None:
-    """As a bag of words, `name: value` lines would score the same with their values swapped."""
-    lines = [_NAMED_LINE.fullmatch(line.strip()) for line in text.split("\n") if line.strip()]
-    parts = {line[1]: line[2] for line in lines if line}
-    return {"all_of": parts} if len(parts) == len(lines) > 1 else None
+def _parts(text: str, record: Record) -> dict[str, Any] | None:
+    """As a bag of words, rows would score the same with their values swapped."""
+    lines = [line.strip() for line in text.split("\n" if "\n" in text else "; ") if line.strip()]
+    if len(lines) < 2 or max(map(len, lines)) > _LONGEST_ROW:
+        return None
+    named = {found[1]: found[2] for found in map(_NAMED_LINE.fullmatch, lines) if found}
+    if len(named) == len(lines):
+        return {"all_of": named}
+    counts = {mark: {line.count(mark) for line in lines} for mark in _BETWEEN_CELLS}
+    mark = next((mark for mark, own in counts.items() if len(own) == 1 and own != {0}), "")
+    if not mark or "\n" not in text:
+        return None
+    asked = record.text("question", "query", "problem").casefold()
+    has_header = any(cell.strip().casefold() in asked for cell in lines[0].split(mark)[1:] if cell)
+    return {"all_of": lines[has_header:]}
 
 
 def _key(record: Record, row: Any) -> list[Any]:

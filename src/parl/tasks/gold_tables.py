@@ -38,21 +38,20 @@ def own_table(task: Record, rows: Sequence[Any], key: Sequence[Any]) -> Table:
 
 
 def rows_in_text(task: Record, text: str) -> list[dict[str, str]]:
-    """Those of a table in Markdown, or pasted from a spreadsheet. Other text has none."""
+    """Those of a table in Markdown. Other text has none."""
     if re.search(r"(?i)</t[dh]>\s*</tr>", text):
         raise task.error("the answer is a table in HTML; write it in Markdown, or as row objects")
-    lines = [line.strip(" ") for line in text.split("\n") if line.strip()]
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
     piped = [line for line in lines if len(cells_of(line)) > 1]
     rules = [line for line in piped if is_rule(line)]
     if len(rules) > 1:
         raise task.error("the answer holds several tables; give each a task of its own")
-    if len(piped) > 1 and (rules or piped == lines):
-        inner = [line.removeprefix("|") if piped[0].startswith("|") else line for line in piped]
-        grid = [cells_of(line) for line in inner if not is_rule(line)]
-    elif len(lines) > 1 and all("\t" in line.lstrip() for line in lines):
-        grid = [line.split("\t") for line in lines]
-    else:
+    if len(piped) < 2 or not (rules or piped == lines):
         return []
+    inner = [line.removeprefix("|") if piped[0].startswith("|") else line for line in piped]
+    grid = [cells_of(line) for line in inner if not is_rule(line)]
+    if not all(grid[0][:-1]):
+        raise task.error("a column of the answer's table has no heading; give it one")
     placed = ((f"{task.place}, row {number}", cells) for number, cells in enumerate(grid))
     return [dict(record.values) for record in records_under(placed)]
 

@@ -1,25 +1,27 @@
 """Data sets in the forms that their makers publish, as flat records."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
 from parl.tasks.reading import NOT_FOUND
 from parl.tasks.scoring import FinalAnswer
-from parl.tasks.scoring.cells import plain_number
 
 _UNANSWERABLE = [NOT_FOUND, "unanswerable", "no answer"]
+_MATHS = re.compile("math|gsm8k|aime", re.IGNORECASE)
 
 
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
     """SQuAD nests questions in paragraphs and those in articles. MRQA has one level less."""
     for record in records:
-        name = next((it for it in ("paragraphs", "qas") if _is_objects(record.get(it))), None)
+        name = next((it for it in ("paragraphs", "qas") if _is_nested(record, it)), None)
         if name and not record.has("question"):
             shared = {key: value for key, value in record.values.items() if key != name}
-            inner = enumerate(record.get(name), start=1)
+            inner = enumerate(record.as_given(name), start=1)
             yield from flattened(Record(f"{record.place}.{n}", shared | it) for n, it in inner)
         elif list(record.values) != ["header"]:
             yield _from_verl(record)
@@ -31,13 +33,14 @@ def published_answer(record: Record, answer: Any) -> Any:
         return {"all_of": answer}
     if record.get("is_impossible") is True or answer == {"text": [], "answer_start": []}:
         return _UNANSWERABLE
-    if _is_objects(answer) and all(it.keys() - {"answer_start"} == {"text"} for it in answer):
-        is_squad = all("answer_start" in it for it in answer)
-        return list(dict.fromkeys(it["text"] for it in answer)) if is_squad else answer
+    if _is_objects(answer) and all(
+        list(it) == ["text"] or {"text", "answer_start"} <= it.keys() for it in answer
+    ):
+        return list(dict.fromkeys(Record(record.place, it).text("text") for it in answer))
     if isinstance(answer, dict):
         inner = Record(record.place, answer)
         if inner.has("value") and inner.has("aliases"):
-            return [inner.get("value"), *(inner.get("aliases") or ())]
+            return [inner.get("value"), *as_list(inner.get("aliases"))]
         if inner.has("text"):
             return inner.get("text")
     return answer
@@ -57,10 +60,14 @@ def _from_verl(record: Record) -> Record:
         if isinstance(truth, dict) and list(truth) == ["target"]:  # Search-R1's
             truth = truth["target"]
         elif isinstance(truth, str | int | float):
-            is_final = record.text("ability") == "math" or plain_number(as_text(truth))
+            is_final = _MATHS.search(f"{record.get('ability')} {record.get('data_source')}")
             truth = FinalAnswer(as_text(truth)) if is_final else truth
         added["answer"] = truth
     return replace(record, values={**record.values, **added}) if added else record
+
+
+def _is_nested(record: Record, name: str) -> bool:
+    return record.as_given(name) == [] or _is_objects(record.get(name))
 
 
 def _is_objects(value: Any) -> bool:

@@ -4,14 +4,15 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from parl.files.cells import as_list
-from parl.files.record import Record
+from parl.files.record import Record, column_key
 from parl.files.records import given_records, read_records
 from parl.files.text import as_text
-from parl.tasks.decimal_marks import has_decimal_commas, with_decimal_point
+from parl.tasks.decimal_marks import with_decimal_points
 from parl.tasks.family import Task
 from parl.tasks.gold_answers import gold_of
 from parl.tasks.gold_tables import widesearch_table
@@ -33,14 +34,16 @@ def read_tasks(
 ) -> list[Task]:
     """From a file or from rows in memory. Unless `scored` by us, an answer is anything, or none."""
     if isinstance(source, Path):
-        needed = [_QUESTION, (*_ANSWER, "evaluation")] if scored else [_QUESTION]
+        needed = [_QUESTION, (*_ANSWER, "evaluation", "reward_model")] if scored else [_QUESTION]
         records, folder = read_records(source, needed), source.parent
     else:
         records, folder = given_records(source, name), Path()
     records = list(flattened(records)) or records
-    commas = scored and has_decimal_commas(records, _ANSWER)
+    if scored:
+        _refuse_split_numbers(records)
     pairs = zip(records, _ids(records), strict=True)
-    return [_task(record, id, folder, scored, commas) for record, id in pairs]
+    tasks = [_task(record, id, folder, scored) for record, id in pairs]
+    return with_decimal_points(tasks, records) if scored else tasks
 
 
 def read_responses(path: Path, tasks: Sequence[Task]) -> dict[str, str]:
@@ -106,7 +109,7 @@ def _with_source(record: Record, id: str) -> str:
     return f"{source}/{id}" if isinstance(source, str) else id
 
 
-def _task(record: Record, id: str, folder: Path, scored: bool, commas: bool) -> Task:
+def _task(record: Record, id: str, folder: Path, scored: bool) -> Task:
     question = record.text(*_QUESTION, required=True)
     answer, aliases = record.get(*_ANSWER), as_list(record.get(*_ALIASES))
     evaluation = str(record.get("evaluation") or "")
@@ -115,9 +118,6 @@ def _task(record: Record, id: str, folder: Path, scored: bool, commas: bool) -> 
     elif not scored:
         answer = record.as_given(*_ANSWER)
     else:
-        _refuse_a_split_number(record)
-        if commas:
-            answer, *aliases = map(with_decimal_point, [answer, *aliases])
         answer, others = gold_of(record, answer)
         aliases += others
     kind = record.text("kind", "type") or "all"
@@ -127,13 +127,24 @@ def _task(record: Record, id: str, folder: Path, scored: bool, commas: bool) -> 
     return Task(id, str(question), answer, kind, None, golds, record.values, width, splittable)
 
 
-def _refuse_a_split_number(record: Record) -> None:
-    """A row that leaves out its blank last cell has room for the rest of an unquoted 1,200."""
-    joined = f"{record.get(*_ANSWER)},{record.get(*_ALIASES)}" if record.separator == "," else ""
-    if re.fullmatch(r"\D?\d{1,3},\d{3}(\.\d+)?", joined):
-        raise record.error(
-            f"{joined} is read as an answer and an alias; put quotes around it if it is one "
-            "number, or write the two as a list"
+def _refuse_split_numbers(records: Sequence[Record]) -> None:
+    """A row that leaves out a blank last cell has room for the rest of an unquoted 1,200."""
+    names = list(records[0].values) if records[0].separator == "," else []
+    pairs = pairwise(names)
+    following = next((it for name, it in pairs if column_key(name) in map(column_key, _ANSWER)), "")
+    numeric = [it for it in records if following and it.text(following)[:1].isdigit()]
+
+    def split_number(record: Record) -> str:
+        start = re.search(r"(?<![\d.,])\d{1,3}$", record.text(*_ANSWER))
+        rest = re.match(r"\d{3}(?!\d)", record.text(following))
+        number = f"{start[0]},{rest[0]}" if start and rest else ""
+        return number if number in record.line else ""
+
+    is_a_column_of_numbers = len(numeric) == len(records) > 1 or not all(map(split_number, numeric))
+    if numeric and not is_a_column_of_numbers:
+        raise numeric[0].error(
+            f"{split_number(numeric[0])} is read as two cells; put quotes around the answer, so "
+            "that they show where it ends"
         )
 
 

@@ -1,8 +1,9 @@
 """Scores for short answers, final answers, answers of several parts, and tables."""
 
-from parl.files.text import as_text
+from parl.files.text import Spelled, as_text
 from parl.tasks.family import Task
 from parl.tasks.scoring.all_of import AllOf, all_of_measures, all_of_score
+from parl.tasks.scoring.cells import NUMBER_IN_TEXT
 from parl.tasks.scoring.final import FinalAnswer, final_score
 from parl.tasks.scoring.short import exact_match, short_score, token_f1
 from parl.tasks.scoring.tables import Table, table_measures, table_score
@@ -12,6 +13,7 @@ __all__ = [
     "FinalAnswer",
     "Table",
     "default_score",
+    "gold_texts",
     "how_scored",
     "measures",
     "table_score",
@@ -20,11 +22,13 @@ __all__ = [
 
 def default_score(task: Task, response: str) -> float:
     """What training rewards unless it is given a score function."""
+    response = _respelled(response, task)
     match task.answer:
         case Table():
             return table_score(response, task.answer, task.question)
         case AllOf():
-            return all_of_score(response, task.answer, task.question)
+            whole = short_score(response, task.aliases) if task.aliases else 0.0
+            return max(all_of_score(response, task.answer, task.question), whole)
         case FinalAnswer():
             return max(final_score(response, gold, task.question) for gold in _golds(task))
     return short_score(response, _golds(task))
@@ -32,6 +36,7 @@ def default_score(task: Task, response: str) -> float:
 
 def measures(task: Task, response: str) -> dict[str, float]:
     """The figures that benchmarks report."""
+    response = _respelled(response, task)
     match task.answer:
         case Table():
             return table_measures(response, task.answer)
@@ -52,6 +57,24 @@ def how_scored(task: Task) -> str:
         case FinalAnswer():
             return "by the final answer alone"
     return "by the words shared with " + ("any one answer" if task.aliases else "the answer")
+
+
+def gold_texts(task: Task) -> list[str]:
+    match task.answer:
+        case Table():
+            return [cell for row in task.answer.rows for cell in row.values()]
+        case AllOf():
+            return [*task.answer.values, *task.aliases]
+    return _golds(task)
+
+
+def _respelled(response: str, task: Task) -> str:
+    """A number that is written as a file with decimal commas writes it is read that way too."""
+    plain: dict[str, str] = {}
+    for gold in gold_texts(task):
+        if isinstance(gold, Spelled):
+            plain.update(zip(*map(NUMBER_IN_TEXT.findall, (gold.shown, gold)), strict=False))
+    return NUMBER_IN_TEXT.sub(lambda it: plain.get(it[0], it[0]), response) if plain else response
 
 
 def _golds(task: Task) -> list[str]:

@@ -23,10 +23,7 @@ _INSIDE_A_WORD = regex.compile(
     rf"(?V1)(?<={_LETTER}\p{{M}}*){_LETTER}|\p{{M}}|(?<=\d)[.,]\d|(?<=\d[.,])\d"
 )
 _BEFORE_A_UNIT = regex.compile(r"(?<=\d) (?=[\p{L}\p{Sc}%°])|(?<=[\p{Sc}<>≤≥]) (?=\d)")
-# Commas that cannot mark thousands. 1,234 alone is ambiguous, and is read the English way.
-_DECIMAL_COMMA = re.compile(
-    r"-?(?:\d{1,64},\d\d?|0,\d{1,64}|[1-9]\d{0,2}(?:\.\d{3}){1,20},\d{1,64})"
-)
+NUMBER_IN_TEXT = re.compile(r"\d+(?:[.,]\d+)*")
 _MAX_DATE_LENGTH = 64
 
 
@@ -84,8 +81,6 @@ def canonical(text: str) -> str:
 
 def plain_number(text: str) -> str | None:
     """A number without thousands' commas or trailing zeros; None for any other text."""
-    if _DECIMAL_COMMA.fullmatch(text):
-        text = text.replace(".", "").replace(",", ".")
     if not _PLAIN_NUMBER.fullmatch(text):
         return None
     digits = text.replace(",", "")

@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from parl.corpus.words import spaced
-from parl.files.text import Spelled
 from parl.tasks.scoring.cells import normalise, plain_number
 from parl.tasks.scoring.final import marked_answer
-from parl.tasks.scoring.terms import comparable, is_punctuation, terms_of
+from parl.tasks.scoring.terms import TRUTH, comparable, is_punctuation, terms_of
 
 _ARTICLES = ("a", "an", "the")
 _NUMBER = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*")
 _PART_OF_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)-(?=\W?\d)")
-_TRUTH = {"true": "yes", "false": "no"}
 
 
 def exact_match(response: str, golds: Sequence[str]) -> float:
@@ -28,21 +26,25 @@ def token_f1(response: str, golds: Sequence[str]) -> float:
 def short_score(response: str, golds: Sequence[str]) -> float:
     """The best gold answer counts."""
     response = marked_answer(response) or response
-    if any(isinstance(g, Spelled) and normalise(g.shown) == normalise(response) for g in golds):
-        return 1.0
     terms = _answer_terms(response)
     return max(_strict_f1(*comparable(terms, _answer_terms(gold))) for gold in golds)
 
 
 def _answer_terms(text: str) -> list[str]:
     terms = terms_of(text)
-    return [_TRUTH.get(terms[0], terms[0])] if len(terms) == 1 else terms
+    return [TRUTH.get(terms[0], terms[0])] if len(terms) == 1 else terms
 
 
 def _strict_f1(terms: list[str], gold: list[str]) -> float:
     """Another number or sign in place of the gold's is wrong, whatever else is shared."""
-    ours, theirs = ({it for it in side if re.search(r"[\d+#*-]", it)} for side in (terms, gold))
+    ours, theirs = _marks(terms), _marks(gold)
     return 0.0 if ours - theirs and theirs - ours else _f1(terms, gold)
+
+
+def _marks(terms: list[str]) -> set[str]:
+    """The terms with a sign, and the numbers without their letters: the 4th is 4."""
+    numbers = {re.sub(r"[^\W\d]", "", term) for term in terms if re.search(r"\d", term)}
+    return numbers | {term for term in terms if re.fullmatch(r"\D*[+#*^/&|<-]\D*", term)}
 
 
 def _f1(words: list[str], gold: list[str]) -> float:

@@ -6,40 +6,50 @@ from string import punctuation
 
 import regex
 
-from parl.corpus.words import spaced
+from parl.corpus.words import folded, spaced
 from parl.tasks.scoring.cells import normalise, plain_number
 
 _ARTICLES = ("a", "an", "the")
 _NUMBER = r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*"
+TRUTH = {"true": "yes", "false": "no"}
 _SPELLINGS = [
     (regex.compile(pattern), replacement)
     for pattern, replacement in {
         "<=": "≤",
         ">=": "≥",
-        "</?[a-z]+>": " ",
-        r"(?<=\w) ([+=<>≤≥]) (?=\w)": r"\1",
-        r"([<>≤≥\p{Sc}]) (?=[-.]?\d)": r"\1",
+        "</?(?:b|i|em|strong|br|p)>": " ",
+        r"(?<=\w) ([+=<>≤≥]|&&|\|\|) (?=\w)": r"\1",
+        r"([<>≤≥\p{Sc}]) (?=\p{Sc}? ?[-.]?\d)": r"\1",
+        r"(?<=\b\p{L}{1,2}) (?=[+-]\W*$)": "",
         r"(?<=\d) ?(?:%|per ?cent\b)": "%",
         r"(?<=\d) (\p{Sc})(?!\d)": r"\1",
+        # Thousands as the French and as Indians group them.
+        r"(?<=(?<![\w.,])\d{1,3}(?: \d{3}){0,6}) (?=\d{3}\b)": "",
+        r"(?<=\b\d\d?(?:,\d\d){0,6}),(?=\d\d(?:,\d\d){0,6},\d{3}\b)|(?<=\d,\d\d),(?=\d{3}\b)": "",
         r"(?<=\d),(?= )|(?<!\d),|[;、]": " ",
-        # 5kg is 5 kg, but 3rd and the 1990s are no measures.
-        r"(?<![\w.,])(\d[\d.,]*+)(?!(?:st|nd|rd|th|(?<=0)s)\b)(?=[\p{L}°])": r"\1 ",
+        r"(?<=\p{Hangul})(?:입니다|이에요|예요|이다)(?=\W*$)": "",  # Korean's "it is"
+        # 5kg is 5 kg, but 3rd, 1e5 and the 1990s are no measures.
+        r"(?<![\w.,])(\d[\d.,]*+)(?!(?:st|nd|rd|th|(?<=0)s|e-?\d+)\b)-?(?=[\p{L}°])": r"\1 ",
     }.items()
 ]
-# Punctuation that means something: 1/2, -5, 5%, <5, x+1, C#, O- and A*.
+# Punctuation that means something: 1/2, -5, 5%, <5, x+1, x^2, a/b, C#, O- and A*.
 _SIGN = regex.compile(
-    r"(?<=\d)[^\w*](?=\d)|(?<!\w)-(?=\W?\d)|(?<=\d)%|[+=<>](?=\W?\w)|(?<=\w\+*)\+|\$(?=-?\d)"
-    r"|(?<=\d)\$|(?<=\p{L})#|(?<=^\W*\p{L}{1,3})-(?=\W*$)|(?<=^\p{L})\*(?=[.,]?$)"
+    r"(?<=\d)\W(?=\d)|(?<!\w)-(?=\W?\d)|(?<=\de)-(?=\d)|(?<=\d)[%$]|\$(?=-?\d)"
+    r"|[+=<>](?=\W?\w)|(?<=\w\+*)\+|(?<=\w)[*^](?=\w)|(?<=\w)(?:&&|\|\|)|(?<=\b\w)/(?=\w\b)"
+    r"|(?<=\p{L})#|(?<=^\W*\p{L}{1,3})-(?=\W*$)|(?<=^\p{L})\*(?=[.,]?$)"
 )
+_POWER = regex.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹])(?<![⁰¹²³⁴-⁹])")
 _UNIT = regex.compile(r"[%\p{Sc}]")
 _LONGEST_TERM = 200
 
 
-def terms_of(text: str) -> list[str]:
-    text = normalise(spaced(text))
+def terms_of(text: str, with_articles: bool = False) -> list[str]:
+    text = normalise(spaced(_POWER.sub("^", folded(text))))
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
     terms = list(filter(None, map(_bare, text.split())))
+    if with_articles:
+        return terms
     # An article stands before something: the A of "vitamin A" is none.
     return [*(term for term in terms[:-1] if term not in _ARTICLES), *terms[-1:]] or text.split()
 
