@@ -140,6 +140,7 @@ def test_a_provider_that_refuses_its_own_field_gets_it_no_more():
     "message",
     [
         "`temperature` is deprecated for this model.",
+        "Temperature should be greater than 0",
         "invalid temperature: only 1 is allowed for this model",
         "Unsupported value: 'temperature' does not support 0 with this model.",
     ],
@@ -160,6 +161,7 @@ def test_a_refused_temperature_is_left_out_with_a_warning(message, caplog):
         refusal("This model's maximum prompt length is 131072 but the request contains 537812"),
         refusal("Input is too long for requested model."),
         refusal("This model's maximum context length is 4096 tokens", 500),
+        {"choices": [{"error": {"code": 400, "message": "maximum context length is 8192"}}]},
         {"error": {"code": 400, "message": "prompt is too long"}},
         completion("The capital", finish_reason="model_context_window_exceeded"),
     ],
@@ -175,6 +177,7 @@ def test_a_full_context_is_no_outage(reply):
         [{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": "done"}],
         [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "done"}],
         "[THINK]Hm.[/THINK]done",
+        "Hm.[/THINK]done",
         "<|channel>thought\nHm.<channel|>done",
         "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>done",
     ],

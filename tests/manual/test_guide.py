@@ -16,7 +16,7 @@ GUIDE = (Path(__file__).parents[2] / "docs/start/guide.md").read_text(encoding="
 def model_and_judge(route, body):
     if "tools" in body:
         return delegating_model("orders", "part")(route, body)
-    return completion(json.dumps({"met": [True, untied(None, json.dumps(body)) > 0.5]}))
+    return completion(json.dumps({"met": [untied(None, json.dumps(body)) > 0.5, False]}))
 
 
 def test_the_guide_leads_from_questions_to_a_served_swarm(parl, tiny_folder, monkeypatch):

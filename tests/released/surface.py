@@ -3,7 +3,6 @@
 It uses only public names, so it runs against any release. Never edit a release's file.
 """
 
-import asyncio
 import inspect
 import io
 import json
@@ -114,7 +113,7 @@ def served():
     body = {"model": "export", "messages": [{"role": "user", "content": QUESTION}]}
     replies = {}
 
-    async def ask(server):
+    async def ask(server, sockets):
         transport = httpx2.ASGITransport(server.config.app)
         async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             for route in server.config.app.routes:
@@ -122,7 +121,7 @@ def served():
                 reply = await client.request(method, route.path, json=body)
                 replies[f"{method} {route.path}"] = reply.raise_for_status().json()
 
-    with patch.object(uvicorn.Server, "run", lambda server, sockets: asyncio.run(ask(server))):
+    with patch.object(uvicorn.Server, "serve", ask):
         run("serve", "export", "--port=0")
     return replies
 

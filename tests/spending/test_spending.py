@@ -109,7 +109,7 @@ def test_tokens_overshoot_the_cap_by_the_requests_in_flight_at_most(servers):
 
 
 def judged_run(out, tiny_folder, judge, settings):
-    """Each update has 6 verdicts, which cost 1 each. Validation has 1."""
+    """Each update has 6 verdicts, which cost 1 each. Validation has 1, and the judge's check 3."""
     settings = settings | {"judge.endpoint": judge.url, "judge.model": "j", "judge.cache": "off"}
     settings |= {"judge.input_price": 1e4, "train.updates": 3, "train.checkpoint_every": 9}
     settings |= {"endpoints.concurrency": 1, "judge.rubric": "Good."}
@@ -117,19 +117,20 @@ def judged_run(out, tiny_folder, judge, settings):
 
 
 def coin(route, body):
-    return completion(json.dumps({"met": [untied(None, body["messages"][1]["content"]) > 0.5]}))
+    case = body["messages"][1]["content"]
+    return completion(json.dumps({"met": [untied(None, case) > 0.5, False]}))
 
 
 def test_the_cap_stops_training_and_a_higher_one_resumes_it(tmp_path, tiny_folder):
     with serving(coin) as judge:
         for resume in (False, True):
             with pytest.raises(parl.ParlError, match="add --resume with a higher spending"):
-                judged_run(tmp_path, tiny_folder, judge, {"spending.cap": 10.0}).train(resume)
-            assert len(judge.seen) == 10
+                judged_run(tmp_path, tiny_folder, judge, {"spending.cap": 13.0}).train(resume)
+            assert len(judge.seen) == 13
         judged_run(tmp_path, tiny_folder, judge, {"spending.cap": 99.0}).train(resume=True)
     lines = metrics_of(tmp_path)
-    assert [(line["total/cost"], line["spent"]) for line in lines] == [(6, 7), (6, 16), (6, 23)]
-    assert json.loads((tmp_path / "spending.json").read_text())["spent"] == len(judge.seen) == 23
+    assert [(line["total/cost"], line["spent"]) for line in lines] == [(6, 10), (6, 19), (6, 26)]
+    assert json.loads((tmp_path / "spending.json").read_text())["spent"] == len(judge.seen) == 26
 
 
 def test_the_rate_and_the_cap_hold_across_workers(tmp_path, tiny_folder, connected):

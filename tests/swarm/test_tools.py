@@ -57,6 +57,8 @@ def rows(query):
     [
         (pd.DataFrame({"n": range(500)}), [{"n": n} for n in range(500)]),
         (pd.DataFrame({"n": [1]}, pd.Index(["a"], name="part")), [{"part": "a", "n": 1}]),
+        (pd.DataFrame({"at": pd.to_datetime([None]), "n": [pd.NA]}), [{"at": None, "n": None}]),
+        ({"a": "Wait..."}.values(), ["Wait..."]),
         (pd.Series({"a": 1, "b": 2}), {"a": 1, "b": 2}),
         (pyarrow.table({"n": range(50)}), [{"n": n} for n in range(50)]),
         ({"all": np.arange(2000)}, {"all": list(range(2000))}),
@@ -96,6 +98,11 @@ async def awaits_what_was_cancelled():
     await task
 
 
+async def has_a_group_that_fails():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(exits())
+
+
 def raises_the_root_of_all_errors():
     raise BaseException("no")
 
@@ -107,6 +114,7 @@ def raises_the_root_of_all_errors():
         exits_in_a_task,
         exits_in_a_thread,
         awaits_what_was_cancelled,
+        has_a_group_that_fails,
         raises_the_root_of_all_errors,
     ],
 )

@@ -150,7 +150,7 @@ def test_a_value_must_stand_whole(text):
         ("firm,seat\nAcme,Linz", "no fact in"),
         ("firm,seat\n,Linz", "firm is empty"),
         ("firm,split,seat\nAcme,exam,Graz", "split is 'exam'"),
-        ("firm\nAcme", "a column of facts"),
+        ("firm\nAcme", "two columns or more"),
     ],
 )
 def test_bad_facts_are_named(tmp_path, text, message):
@@ -215,3 +215,11 @@ def test_the_reader_recipe_trains_exports_and_answers_alike(parl, data, tiny_fol
     trace = json.loads(parl("run", "Baban?", "--from", "run", "--json")[1])["trace"]
     asked = Episode.from_json(Path(trace).read_text()).orchestrator
     assert served.transcript.token_ids == asked.token_ids
+
+
+@pytest.mark.parametrize("separator", [";", "\t", ","])
+def test_facts_may_have_any_separator_and_a_title(tmp_path, separator):
+    rows = ["Our suppliers", "", 'supplier|"city, seat"|days', *(f"{n}|Graz|12" for n in "XYZ")]
+    (tmp_path / "facts.csv").write_text("\n".join(rows).replace("|", separator))
+    facts = read_facts(tmp_path / "facts.csv", [Document(n, n, "Graz, 12 days") for n in "XYZ"])
+    assert (facts.noun, facts.values["Y"]) == ("supplier", {"city, seat": "Graz", "days": "12"})

@@ -44,7 +44,7 @@ def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(
     monkeypatch.setattr(learners, "token_losses", poisoned)
     with pytest.raises(ParlError, match="checkpoints intact"):
         tiny_experiment(tmp_path, tiny_folder).train(resume=True)
-    assert [path.name for path in tmp_path.glob("checkpoints/step-*")] == ["step-000001"]
+    assert max(path.name for path in tmp_path.glob("checkpoints/step-*")) == "step-000001"
     weights = load_file(tmp_path / "checkpoints/last/model.safetensors")
     assert all(weight.isfinite().all() for weight in weights.values())
     monkeypatch.undo()

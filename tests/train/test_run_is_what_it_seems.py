@@ -15,6 +15,7 @@ from parl.config.context import RunContext
 from parl.config.recipes import load_settings
 from parl.engines.local.continuous import ContinuousDecoder
 from parl.rollout.family import family_of
+from parl.runs.checkpoints import Progress
 from parl.tasks.splits import of_kinds
 from parl.train.loop import _draw_tasks
 
@@ -47,7 +48,9 @@ def project(parl, tmp_path, tiny_folder):
     (folder / "own.py").write_text(FUNCTIONS)
     (folder / "own.toml").write_text(SETTINGS)
     quick = [f"--set={key}={value}" for key, value in QUICK.items()]
-    code, _, err = parl("train", "project/own.toml", "--out=project/run", "--no-eval", *quick)
+    code, _, err = parl(
+        "train", "project/own.toml", "--out=project/run", "--set=eval.tasks=1", *quick
+    )
     assert code == 0, err
     return folder
 
@@ -110,6 +113,20 @@ def test_the_start_stays_best_if_rl_makes_validation_worse(tmp_path, tiny_folder
     assert best.name == "step-000000"
     assert "RL made validation worse" in caplog.text
     assert (tmp_path / "checkpoints/last").readlink().name == "step-000002"
+
+
+def test_the_start_is_not_the_best_before_anything_has_lost_to_it():
+    start = Progress().after(0, 0.5)
+    assert start.after(5).best_step is None
+    assert [start.after(10, value).best_step for value in (0.4, 0.5)] == [0, 10]
+    assert start.after(10, 0.4).after(20, 0.45).best_step == 0
+
+
+def test_a_lost_model_is_not_replaced_by_the_recipes(parl, project):
+    (project / "other.toml").write_text(SETTINGS.replace("./model", "starter"))
+    (project / "model").rename(project / "gone")
+    code, _, err = resume(parl, "project/run", 3, "project/other.toml")
+    assert (code, "there is no folder" in err) == (1, True)
 
 
 @pytest.mark.parametrize("room", [2, 0])

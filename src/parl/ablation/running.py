@@ -14,6 +14,7 @@ from typing import Any
 
 from parl.ablation.study import Run
 from parl.config.context import RunContext, find_run, plan_run
+from parl.config.moved import task_digests
 from parl.config.recipes import FORMAT_1, load_settings
 from parl.config.settings import Settings
 from parl.errors import ParlError
@@ -61,7 +62,8 @@ def result_of(run: Run, out: Path) -> Result | None:
     """None unless the run has finished with the settings that its arm has now."""
     try:
         result = json.loads((run.folder(out) / _RESULT).read_bytes())
-        is_current = _decisive(result["of"]) == _decisive(_identity(run))
+        is_current = _decisive(result["of"]) == _decisive(now := _identity(run))
+        is_current &= result["of"].get("tasks", now["tasks"]) == now["tasks"]
         return Result(result["kinds"], result["unscored"]) if is_current else None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -118,7 +120,11 @@ def _decisive(identity: dict[str, Any]) -> dict[str, Any]:
 
 def _identity(run: Run) -> dict[str, Any]:
     settings = load_settings(run.recipe, run.overrides)
-    return {"script": run.script, "settings": settings.model_dump()}
+    return {
+        "script": run.script,
+        "settings": settings.model_dump(),
+        "tasks": task_digests(settings),
+    }
 
 
 def _run(run: Run, out: Path) -> None:

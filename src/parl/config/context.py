@@ -1,12 +1,13 @@
 """What a command works on: settings, and perhaps a run folder and one of its checkpoints."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import built_in_recipes
-from parl.config.moved import check_same_tasks, followed, is_lost
+from parl.config.moved import check_same_tasks, followed, is_lost, is_on_disk
 from parl.config.recipes import (
     FORMAT_1,
     Overrides,
@@ -18,6 +19,7 @@ from parl.config.recipes import (
 )
 from parl.config.settings import AgentSettings, Settings
 from parl.errors import ParlError
+from parl.runs.checkpoints import step_name
 from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten, read_settings
 from parl.runs.shipped import folder_of, is_shipped
@@ -78,7 +80,7 @@ class RunContext:
         if self.settings.train.policy == "single":
             return self.checkpoint
         rivals = self.folder.rival.checkpoints if self.folder else None
-        return rivals.find("best") if rivals and rivals.steps() else None
+        return rivals.find("best") if rivals and any(rivals.steps()) else None
 
     @property
     def subagent(self) -> AgentSettings:
@@ -98,18 +100,21 @@ def plan_run(
     if resume and folder.exists and folder.config.exists():
         folder.check_usable(command, resume)
         stored = followed(read_settings(folder.config), folder)
-        named = (read_recipe(recipe) if recipe else {}) | changes
-        found = {key: it for key, it in named.items() if is_lost(key, stored.get(key))}
+        kept_changes = followed(folder.manifest().get("overrides", {}), folder)
+        named = (read_recipe(recipe) if recipe else {}) | kept_changes | changes
+        lost = (key for key in named if is_lost(key, stored.get(key)))
+        found = {key: named[key] for key in lost if is_on_disk(key, named[key])}
         stored |= found
         implied = {key: value for key, value in FORMAT_1.items() if key not in stored}
         before = settings_from(implied | stored)
         kept = flatten(before.model_dump()) | changes
-        changes = (
-            implied | followed(folder.manifest().get("overrides", {}), folder) | found | changes
-        )
+        changes = implied | kept_changes | changes
         settings = load_settings(recipe, changes) if recipe else settings_from(kept)
+        if folder.has_begun:
+            check_same_tasks(folder, settings)
+        else:  # a judge that failed its check may be replaced
+            before = before.model_copy(update={"judge": settings.judge})
         check_resumable(out, before, settings, "the recipe and --set")
-        check_same_tasks(folder, settings)
     else:
         settings = load_settings(recipe or default_recipe(changes), changes)
         _check_trainable(settings)
@@ -131,6 +136,9 @@ def find_run(source: str, checkpoint: str | None = None, overrides: Overrides = 
     if changes.get("model.endpoint"):
         raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
     path = folder.checkpoints.find(checkpoint or "best")
+    if path.name == step_name(0) and not checkpoint:
+        message = "RL made validation worse in %s, so this is the model from before it"
+        logging.getLogger("parl").warning(message, source)
     if command == "warm-start":
         return RunContext(load_settings(str(folder.config), changes | {"model.name": str(path)}))
     return RunContext(load_settings(str(folder.config), changes), folder, path)

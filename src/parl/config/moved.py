@@ -28,16 +28,19 @@ def is_lost(key: str, value: Any) -> bool:
     return bool(value != _with_paths(key, value, lambda it: it if it.exists() else Path()))
 
 
+def is_on_disk(key: str, value: Any) -> bool:
+    return bool(value != _with_paths(key, value, lambda it: Path())) and not is_lost(key, value)
+
+
 def task_digests(settings: Settings) -> dict[str, str]:
     paths = {name: Path(getattr(settings.tasks, name)) for name in _DIGESTED}
     return {name: _digest(path) for name, path in paths.items() if path.name and path.exists()}
 
 
 def check_same_tasks(folder: RunFolder, settings: Settings) -> None:
-    """A run of format 1 did not record them, and one that has learned nothing may start afresh."""
+    """A run of format 1 did not record them."""
     before = folder.manifest().get("tasks", {})
-    has_learned = any(folder.path.glob("**/checkpoints/step-*"))
-    for name, digest in task_digests(settings).items() if has_learned else ():
+    for name, digest in task_digests(settings).items():
         if before.get(name, digest) != digest:
             raise ParlError(
                 f"{getattr(settings.tasks, name)} has changed since {folder.path} began with it as "

@@ -120,6 +120,7 @@ class AgentSettings(Section, frozen=True):
 class SubagentSettings(AgentSettings, frozen=True):
     model: Annotated[str, Trait.MODEL] = ""
     thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
+    call_format: Annotated[CallFormat, Trait.EXPORTED] = "native"
     temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
     input_price: Annotated[Price, Trait.EXPORTED] = 0.0
     output_price: Annotated[Price, Trait.EXPORTED] = 0.0

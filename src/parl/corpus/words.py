@@ -37,12 +37,13 @@ def words_of(text: str) -> list[str]:
 def folded(text: str) -> str:
     """Without the marks that writers may leave out, and with every script's digits as 0 to 9."""
     text = _OPTIONAL.sub("", text).replace("İ", "I")
-    return _OTHER_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], digit[0])), text)
+    return str(_OTHER_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], digit[0])), text))
 
 
 def spaced(text: str, scripts: str = UNSPACED) -> str:
     """With spaces around the words of scripts that write none, by ICU's dictionaries."""
-    return regex.sub(f"[{scripts}]+", lambda run: f" {' '.join(WordBreaker(run[0], 'und'))} ", text)
+    runs = regex.compile(f"[{scripts}]+")
+    return str(runs.sub(lambda run: f" {' '.join(WordBreaker(run[0], 'und'))} ", text))
 
 
 def _unaccented(word: str) -> str:

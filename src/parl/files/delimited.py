@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 from parl.errors import ParlError
@@ -79,10 +79,10 @@ def cells_up_to(characters: int) -> Iterator[None]:
 def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
     lines = islice(io.StringIO(text), HEADER_WITHIN_ROWS)
     separators = sorted(_SEPARATORS, key=lambda s: s != "\t" or path.suffix.lower() != ".tsv")
-    for (number, line), separator in product(enumerate(lines), separators):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        if is_header(cells, needed):
-            return number, separator
+    for number, line in enumerate(lines):
+        rows = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in separators}
+        if fitting := [separator for separator in rows if is_header(rows[separator], needed)]:
+            return number, fitting[0] if needed else max(fitting, key=lambda s: len(rows[s]))
     raise no_header(path, needed)
 
 

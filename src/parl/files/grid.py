@@ -10,12 +10,15 @@ HEADER_WITHIN_ROWS = 50
 
 
 def is_header(cells: Sequence[str], needed: Needed) -> bool:
+    """Where any names will do, it has at least two. A title has one."""
     keys = set(map(column_key, cells))
+    if not needed:
+        return len(keys - {""}) > 1
     return all(not keys.isdisjoint(map(column_key, names)) for names in needed)
 
 
 def no_header(source: object, needed: Needed) -> ParlError:
-    columns = " and ".join(repr(names[0]) for names in needed)
+    columns = " and ".join(repr(names[0]) for names in needed) or "two columns or more"
     return ParlError(
         f"{source} has no header with {columns} in its first {HEADER_WITHIN_ROWS} rows"
     )

@@ -98,7 +98,8 @@ def _spelled(cell: Any) -> str:
     if cell.is_date:  # the formatter takes a bare full stop for the start of a second's fraction
         form = re.sub(r"(?<!\\)\.(?!0)", r"\\.", form)
     shown = " ".join(_formatter().format(form, cell.value).split())
-    if not cell.is_date and cell.value < 0 and "-" not in shown:  # shown in red or in brackets
+    is_negative = isinstance(cell.value, int | float) and cell.value < 0
+    if is_negative and "-" not in shown:  # it is shown in red or in brackets
         shown = "-" + re.sub("[()]", "", shown).strip()
     # Excel fills a cell that it cannot show with #.
     return Spelled(_plain(cell), shown if re.search(r"\w", shown) else "")

@@ -86,6 +86,13 @@ class Loader:
 
     def _around(self, base: str) -> Any:
         """New layers around the one copy of the base's weights."""
+        if Path(base).is_absolute() and not Path(base).exists():  # moved since an adapter named it
+            own = self._settings.name
+            base = (
+                own
+                if Path(own, "config.json").exists() and Path(own).name == Path(base).name
+                else base
+            )
         if base not in self._bases:
             self._bases[base] = self._read_frozen(base).requires_grad_(False).to(self._device)
         weights = {id(weight): weight for weight in self._bases[base].parameters()}

@@ -86,12 +86,14 @@ def _episodes(path: Path) -> Iterator[Episode]:
 
 
 def _before_and_after(folder: RunFolder) -> dict[str, list[Episode]]:
-    """The validations before training and at the best checkpoint."""
+    """The validations before training and at the best checkpoint, or the last if none gained."""
     traces = {
         int(p.name.split("-")[1]): p for p in folder.path.glob("traces/step-*-validation.jsonl")
     }
     best = folder.checkpoints.progress().best_step
-    steps = sorted({min(traces), best if best in traces else max(traces)}) if traces else []
+    steps = (
+        sorted({min(traces), best if best and best in traces else max(traces)}) if traces else []
+    )
     return {
         f"After update {step:,}" if step else "Before training": list(_episodes(traces[step]))
         for step in steps

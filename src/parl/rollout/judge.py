@@ -1,10 +1,12 @@
 """Scores for answers in prose, from a model that checks them against a rubric."""
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from parl.config.settings import JudgeSettings
@@ -57,9 +59,7 @@ class Judge:
     async def __call__(self, task: Task, response: str, episode: Episode) -> dict[str, float] | int:
         if not response.strip():
             return 0
-        settings, has_gold = self._settings, task.answer not in (None, "", [])
-        own = [as_text(line) for line in as_list(Record(task.id, task.fields).get("rubric"))]
-        criteria = [*settings.rubric, *own, *_WITH_GOLD * has_gold] or _WITHOUT_GOLD
+        settings, has_gold, criteria = self._settings, _has_gold(task), self.criteria(task)
         case = {"question": task.question} | ({"reference": task.answer} if has_gold else {})
         prompt = json.dumps(
             case | {"answer": response, "criteria": dict(enumerate(criteria, start=1))},
@@ -75,6 +75,10 @@ class Judge:
         ask = partial(self._ask, key, prompt, len(criteria), episode)
         met = met or await self._under_way.get(key, ask)
         return {f"criterion_{number}": float(it) for number, it in enumerate(met, start=1)}
+
+    def criteria(self, task: Task) -> list[str]:
+        own = map(as_text, as_list(Record(task.id, task.fields).get("rubric")))
+        return [*self._settings.rubric, *own, *_WITH_GOLD * _has_gold(task)] or _WITHOUT_GOLD
 
     async def _ask(self, key: str, prompt: str, count: int, episode: Episode) -> list[bool]:
         settings, transcript = self._settings, Transcript("judge", _INSTRUCTIONS, prompt)
@@ -94,15 +98,25 @@ class Judge:
 
 
 def check_judge(judge: Judge, tasks: Sequence[Task]) -> None:
-    """RL would learn whatever a lenient judge lets pass."""
+    """RL would learn whatever a lenient judge lets pass. A rubric may ask only for style."""
     figures = grade(tasks, {task.id: _IRRELEVANT for task in tasks}, judge)
     if "score" not in figures:
         raise ParlError(f"the judge could not be checked: {figures['unscored_because']}")
+    on_content = [
+        parts.get(f"criterion_{number}", 0.0)
+        for task, parts in zip(tasks, figures["per_task"].values(), strict=True)
+        for number, criterion in enumerate(judge.criteria(task), start=1)
+        if criterion in (*_WITH_GOLD, _WITHOUT_GOLD[0])
+    ]
+    problem = f"the judge gives {figures['score']:.2f} to a sentence about bread, on your tasks"
+    if on_content and fmean(on_content) > _MOST_FOR_IRRELEVANT:
+        raise ParlError(f"{problem}; add --resume with a stronger judge.model")
     if figures["score"] > _MOST_FOR_IRRELEVANT:
-        raise ParlError(
-            f"the judge gives {figures['score']:.2f} to a sentence about bread, in answer to your "
-            "tasks; choose a stronger judge.model, or a judge.rubric that asks for more"
-        )
+        logging.getLogger("parl").warning("%s; let the rubric ask for more", problem)
+
+
+def _has_gold(task: Task) -> bool:
+    return task.answer not in (None, "", [])
 
 
 def read_verdict(text: str, count: int) -> list[bool] | None:

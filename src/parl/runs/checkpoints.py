@@ -24,9 +24,14 @@ class Progress:
     best_value: float | None = None
 
     def after(self, step: int, value: float | None = None) -> "Progress":
-        """The progress at a later step, which validation may have given a value."""
+        """The progress at a later step, which validation may have given a value.
+
+        The start has a value too, but is the best only once a later step has fallen short of it.
+        """
         if value is not None and (self.best_value is None or value >= self.best_value):
-            return Progress(step, step, value)
+            return Progress(step, step or None, value)
+        if value is not None and self.best_step is None:
+            return Progress(step, 0, self.best_value)
         return Progress(step, self.best_step, self.best_value)
 
 
@@ -55,7 +60,7 @@ class Checkpoints:
     def find(self, name: str) -> Path:
         """The checkpoint called `best`, `last` or `step-N`. Unvalidated, the best is the last."""
         steps = self.steps()
-        if not steps:
+        if not any(steps):
             raise ParlError(f"{self._directory.parent} has no checkpoint yet")
         step: int | None = None
         if name == "last":
@@ -80,7 +85,7 @@ class Checkpoints:
         """Remove what is no longer kept, and point the links `best` and `last` anew."""
         for leftover in self._directory.glob(f".step-*{atomic.PARTIAL}"):
             shutil.rmtree(leftover)
-        steps, best_step = self.steps(), self.progress().best_step
+        steps, best_step = self.steps(), self.progress().best_step or 0
         for step in steps[:-1]:
             # The start is kept only for as long as nothing has done better.
             if step != best_step and (step in steps[:-keep] or step == 0):

@@ -41,6 +41,12 @@ class RunFolder:
         """Where a run that trains both policies keeps the single agent's."""
         return RunFolder(self.path / "single")
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything in it, or in its warm start, rests on its settings."""
+        patterns = "**/checkpoints/step-*", f"**/{self.metrics.name}", f"**/{self.teacher.name}"
+        return any(any(self.path.glob(pattern)) for pattern in patterns)
+
     def manifest(self) -> dict[str, Any]:
         """The format version, the command that made the run, and its overrides. Since format 2,
         also the `places` where the folder has been, and digests of its `tasks`."""
@@ -89,9 +95,10 @@ class RunFolder:
         with atomic.sole_writer(self.path / _LOCK, self.path):
             self.check_usable(command, resume)  # another process may have finished meanwhile
             is_new = not self.exists
-            places = [] if is_new else self.manifest().get("places", [])
-            manifest = {"format": FORMAT, "command": command, "overrides": dict(overrides)} | more
-            manifest["places"] = list(dict.fromkeys([*places, str(self.path.resolve())]))
+            manifest = {} if is_new else self.manifest()
+            places = dict.fromkeys([*manifest.get("places", []), str(self.path.resolve())])
+            manifest |= {"format": FORMAT, "command": command, "overrides": dict(overrides)}
+            manifest |= more | {"places": list(places)}
             atomic.write_text(self.path / _MANIFEST, json.dumps(manifest) + "\n")
             try:
                 yield

@@ -21,7 +21,7 @@ from parl.swarm.tools import Tool
 from parl.tasks.naming import PYTHON
 
 Api = Literal["vllm", "sglang", "chat"]
-# Past this a text is not even tokenised, which would hold up every other request.
+# Past this a text is not even tokenised.
 _MOST_CHARACTERS_A_TOKEN = 8
 
 

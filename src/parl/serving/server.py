@@ -95,6 +95,8 @@ class _Service:
     async def complete(self, request: Request) -> Response:
         check_caller(request, self._key)
         chat, question = self._understood(await read_body(request))
+        if not await asyncio.to_thread(self._swarm.has_room_for, question):
+            raise _too_long()
         if self.is_stopping:
             raise _stopping()
         if len(self._under_way) >= self._most_questions:
@@ -117,8 +119,6 @@ class _Service:
             raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None
         except (ValueError, ParlError) as error:
             raise Refusal(400, str(error), "invalid_request") from None
-        if not self._swarm.has_room_for(question):
-            raise _too_long()
         return chat, question
 
 

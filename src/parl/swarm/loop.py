@@ -101,6 +101,8 @@ class AgentLoop:
         if tool_context.was_starved and not transcript.error:
             transcript.stop_reason = StopReason.OUTAGE
             transcript.error = "time ran out while a call waited for its tool's rate limit"
+        if not transcript.error and (cause := _all_down(transcript)):
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, cause
         return transcript
 
 
@@ -274,9 +276,8 @@ class _Agent:
         finally:
             waits = [agent.modelled_seconds for agent in turn.subagents]
             turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
-        started = self._transcript.subagents
-        if started and all(agent.stop_reason is StopReason.OUTAGE for agent in started):
-            raise Outage(started[0].error)
+        if len(self._transcript.subagents) > 1 and (cause := _all_down(self._transcript)):
+            raise Outage(cause)
         if ran := set(map(id, own_calls)):
             self._references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
         for call in turn.calls:
@@ -340,6 +341,12 @@ class _Agent:
                 raise Outage(call.subagent.error)
             logging.getLogger("parl").warning("a sub-agent failed: %r", call.subagent.error)
         report_back(call, call.subagent)
+
+
+def _all_down(agent: Transcript) -> str | None:
+    """The cause, if it has sub-agents and none could work. Its answer would then be made up."""
+    causes = [it.error for it in agent.subagents if it.stop_reason is StopReason.OUTAGE]
+    return causes[0] if causes and len(causes) == len(agent.subagents) else None
 
 
 def _fitted(result: str, limit: int) -> str:

@@ -1,8 +1,8 @@
 """What a tool returns, as text that leaves none of it out."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, MappingView, Sequence
+from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
@@ -20,8 +20,10 @@ def _plain(value: Any) -> Any:
         is_numbered = type(value.index).__name__ == "RangeIndex" and value.index.name is None
         if hasattr(value, "columns"):
             table = value if is_numbered else value.reset_index(allow_duplicates=True)
-            return [_row(table.columns, row) for row in table.itertuples(index=False, name=None)]
-        return value.tolist() if is_numbered else _row(value.index, value.tolist())
+            rows = _with_nulls(table).itertuples(index=False, name=None)
+            return [_row(table.columns, row) for row in rows]
+        cells = _with_nulls(value).tolist()
+        return cells if is_numbered else _row(value.index, cells)
     for method in ("tolist", "to_dicts", "to_pylist", "to_list", "_asdict"):
         if callable(convert := getattr(value, method, None)):
             return convert()
@@ -29,11 +31,17 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Sequence) and not isinstance(value, range):
         return _row(value.keys(), value) if hasattr(value, "keys") else list(value)  # sqlite3.Row
+    if isinstance(value, MappingView):
+        return list(cast(Iterable[Any], value))
     text = str(value)
     is_abridged = hasattr(value, "__len__") and ("..." in text or "…" in text)
     if is_abridged or (text.startswith("<") and " at 0x" in text):
         raise ValueError(f"the tool returned a {type(value).__name__}, which has no form as text")
     return text
+
+
+def _with_nulls(table: Any) -> Any:
+    return table.astype(object).where(table.notna(), None)
 
 
 def _row(names: Any, cells: Any) -> Any:

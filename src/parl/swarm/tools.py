@@ -129,7 +129,8 @@ class Tool:
         except (Outage, Halt, ToolError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # `sys.exit` too, and a task of its own that was cancelled
-            if (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
             late = f"no result within {tool_context.seconds:g} seconds"
             cause = late if deadline.expired() else f"{type(error).__name__}: {error}"

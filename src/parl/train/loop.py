@@ -65,7 +65,7 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
         claimed(run, "train") as folder,
         EnginePool.of(run) as engines,
     ):
-        is_new = not (folder.metrics.exists() or run.parent)
+        is_new = not (folder.has_begun or run.parent)
         if isinstance(family.score, Judge) and is_new and settings.judge.cache != "replay":
             drawn = (family.training_task(Random(n), 0.0) for n in range(_JUDGE_CHECKS))
             check_judge(family.score, list({task.id: task for task in drawn}.values()))
@@ -198,6 +198,7 @@ def _validate(
     seed = derive_seed(settings.seed, "validation")
     tasks = family.held_out_tasks("validation", Random(seed), settings.train.validation_tasks)
     episodes = agent.predict(tasks, seed, step)
+    warn_of_unscored(episodes, f"validation at update {step}")
     for episode in episodes:
         if episode.score is not None:
             episode.reward = agent.rewarder.lasting(episode)

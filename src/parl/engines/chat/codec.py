@@ -91,7 +91,8 @@ class ChatCodec:
         return ids
 
     def count(self, text: str) -> int:
-        return len(_encode(self._backend, text))
+        """Unlike `encode`, `encode_batch` lets other threads run."""
+        return len(self._backend.encode_batch([text], add_special_tokens=False)[0])
 
     def _after(self, last: Turn) -> list[int]:
         if self.style:

@@ -29,7 +29,9 @@ CallFormat = Literal["native", "parl"]
 _UNKNOWN_FIELD = re.compile(
     "unsupported|not (support|permit|allowed)|unknown|unexpected|unrecogni[sz]ed", re.IGNORECASE
 )
-_BAD_VALUE = re.compile(r"deprecated|unavailable|\binvalid\b|\bonly\b|must be", re.IGNORECASE)
+_BAD_VALUE = re.compile(
+    r"deprecated|unavailable|\binvalid\b|\bonly\b|(must|should) be", re.IGNORECASE
+)
 _MODEST_TOKENS = 1024
 # No tokenizer packs more characters than these into a token, of prose and of tools' JSON.
 _DENSEST_PROSE, _DENSEST_TOOLS = 6, 10
@@ -72,7 +74,7 @@ class ChatEndpoint:
 
         attached = {name for turn in transcript.turns for own in turn.attached for name in own}
         exchange = _Exchange(self._server, self._meter, request)
-        await self._post(request, sampling, attached - {"content"}, exchange)
+        await self._post(request, sampling, attached, exchange)
         assert exchange.reply
         turn = exchange.reply.turn(len(transcript.turns), self._is_native)
         if tools and self._is_native and self._takes_tools is None:
@@ -167,7 +169,8 @@ class _Exchange:
             return ""
         if self.meter:
             await self.meter.check()
-        return f"broke off its reply (finish_reason {reason!r})"
+        cause = reply.choices[0].error
+        return f"broke off its reply ({self.server.quote(cause or reason)})"
 
 
 def _optional_fields(sampling: Sampling, has_tools: bool, refused: set[str]) -> Message:
@@ -188,7 +191,8 @@ def _refuses(detail: str, name: str) -> bool:
     if name == "response_format":  # servers refuse it in too many words to list
         return bool(re.search("response.format|schema|structured|grammar", detail, re.IGNORECASE))
     may_go = name in ("temperature", "seed", "parallel_tool_calls") and _BAD_VALUE.search(detail)
-    return bool(re.search(rf"\b{re.escape(name)}\b", detail)) and bool(
+    named = "content|reasoning|thinking" if name == "content" else re.escape(name)
+    return bool(re.search(rf"(?i)\b(?:{named})\b", detail)) and bool(
         may_go or _UNKNOWN_FIELD.search(detail)
     )
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm import call_format
-from parl.swarm.thinking import THINK_END, split_thinking
+from parl.swarm.thinking import MARKS, split_thinking
 from parl.swarm.tools import Tool
 
 Message = dict[str, Any]
@@ -67,7 +67,10 @@ class Reply(BaseModel):
 
     @property
     def is_filtered(self) -> bool:
-        is_refused = self.choices[0].message.refusal or _FILTERED.search(self.finish_reason)
+        message = self.choices[0].message
+        parts = message.content if isinstance(message.content, list) else []
+        is_refused = message.refusal or any(part.get("type") == "refusal" for part in parts)
+        is_refused = is_refused or bool(_FILTERED.search(self.finish_reason))
         return bool(is_refused) and "malformed" not in self.finish_reason
 
     @property
@@ -96,7 +99,8 @@ class Reply(BaseModel):
         ]
         content = message.content if isinstance(message.content, str) else ""
         content += "".join(_text_of(part) for part in parts if part not in thoughts)
-        thinking, text = split_thinking(content, already_open=THINK_END in content)
+        opened = next((mark for mark, end in MARKS.items() if end in content), "")
+        thinking, text = split_thinking(content, bool(opened), opened)
         calls: dict[str, Call] = {}
         attached = [_attached(message) | ({"content": parts} if thoughts else {})]
         for index, written in enumerate(message.tool_calls or ()):

@@ -84,7 +84,7 @@ class HttpClient:
                     is_json = expect_json and response.is_success
                     answer = from_json(response.content) if is_json else response.text
                     if not 200 <= (status := _status(answer) or response.status_code) < 300:
-                        problem = self._weigh(status, response, address)
+                        problem = self._weigh(status, response, address, attempt == retries)
                     elif not (problem := await hooks.problem_of(answer) if hooks else ""):
                         return answer
                 except httpx2.RequestError as error:
@@ -104,14 +104,18 @@ class HttpClient:
         text = str(reply).replace(self._key, "[key]") if self._key else str(reply)
         return " ".join(text.split())[:_MAX_QUOTED]
 
-    def _weigh(self, status: int, response: httpx2.Response, address: str) -> str:
+    def _weigh(
+        self, status: int, response: httpx2.Response, address: str, is_last_try: bool
+    ) -> str:
         """What went wrong, if another try may go better; otherwise this raises."""
         problem = f"answered {status}: {self.quote(response.text)}"
         if status in (401, 403):
             state = "check the key in" if self._key else "set a key in"
             raise Refused(f"{address} answered {status}; {state} {self._key_variable}", "")
-        # Gateways pass a model's refusal of a long prompt on as their own failure.
-        if status not in (408, 429) and (status < 500 or _TOO_LONG.search(response.text)):
+        # Gateways pass a refusal of a long prompt on as their own failure, but a server's shared
+        # cache may also be full only for now.
+        is_too_long = is_last_try and _TOO_LONG.search(response.text)
+        if status not in (408, 429) and (status < 500 or is_too_long):
             raise Refused(f"{address} {problem}", response.text)
         wait = _retry_after(response.headers.get("Retry-After", ""))
         if wait > _LONGEST_RETRY_AFTER_SECONDS:
@@ -123,6 +127,9 @@ class HttpClient:
 
 def _status(answer: Any) -> int:
     """That of an error which came with 200, since a gateway had already sent its headers."""
+    match answer:
+        case {"choices": [{"error": {"code": 400 | 401 | 402 | 403 | 413 as status}}, *_]}:
+            return int(status)
     if not (isinstance(answer, dict) and (error := answer.get("error"))) or answer.get("choices"):
         return 0
     codes = [error.get("code"), error.get("status")] if isinstance(error, dict) else []

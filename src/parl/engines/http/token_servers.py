@@ -72,11 +72,9 @@ class Vllm:
             "logprobs": 0,
             "return_token_ids": True,
         }
-        reply = await self._server.post("/v1/completions", body | more)
+        reply = await self._server.post("/v1/completions", body | more, hooks=_Unbroken())
         try:
             choice = reply["choices"][0]
-            if choice.get("finish_reason") == "abort":
-                raise Outage(f"{self._server.url} aborted a request")
             return _checked(choice["token_ids"], choice["logprobs"]["token_logprobs"])
         except (LookupError, TypeError, ValueError):
             raise _without_ids(self._server, reply) from None
@@ -122,12 +120,12 @@ class Sglang:
         }
         body = {"input_ids": list(prompt_ids), "sampling_params": parameters}
         reply = await self._server.post(
-            "/generate", body | {"return_logprob": True, "lora_path": self.adapter}
+            "/generate",
+            body | {"return_logprob": True, "lora_path": self.adapter},
+            hooks=_Unbroken(),
         )
         try:
             about = reply["meta_info"]
-            if (about.get("finish_reason") or {}).get("type") == "abort":
-                raise Outage(f"{self._server.url} aborted a request")
             logprobs, ids, _ = zip(*about["output_token_logprobs"], strict=True)
             if list(ids) != reply["output_ids"]:
                 raise ValueError("the log-probs are those of other tokens")
@@ -139,6 +137,21 @@ class Sglang:
         reply = await self._server.post(route, body)
         if not (isinstance(reply, dict) and reply.get("success")):
             raise Outage(f"{self._server.url}{route} failed: {self._server.quote(reply)}")
+
+
+class _Unbroken:
+    """Has a sample that the server broke off drawn again."""
+
+    async def at_its_turn(self) -> None:
+        pass
+
+    async def problem_of(self, answer: Any) -> str:
+        match answer:
+            case {"choices": [{"finish_reason": "abort" | "error"}, *_] | []}:
+                return "aborted a request"
+            case {"meta_info": {"finish_reason": {"type": "abort" | "error"}}}:
+                return "aborted a request"
+        return ""
 
 
 def _checked(ids: Sequence[int], logprobs: Sequence[float]) -> Sampled:

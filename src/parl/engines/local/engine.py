@@ -34,7 +34,7 @@ class LocalEngine:
     ) -> None:
         """Engines of one model that are given the same `replies` reuse each other's greedy ones."""
         self._model = model
-        self._max_sequences = max_sequences
+        self._max_sequences = self._usual_sequences = max_sequences
         self._memory = cache_mb << 20
         self._decoder: Decoder | None = None
         self._version = model.version
@@ -79,6 +79,8 @@ class LocalEngine:
             except Exception as error:
                 self._recover(f"{type(error).__name__}: {error}")
             await asyncio.sleep(0)
+        if self._max_sequences < self._usual_sequences:
+            self._decoder, self._max_sequences = None, self._usual_sequences
 
     @torch.inference_mode()
     def _step(self) -> list[Request]:
@@ -108,19 +110,21 @@ class LocalEngine:
 
     def _recover(self, cause: str) -> None:
         at_once = min(self._max_sequences, len(self._futures))
-        if not re.search("MemoryError|out of memory|can't allocate memory", cause):
-            self._fail_all(Outage(f"sampling failed: {cause}"))
+        if not re.search("MemoryError|out of memory|can't allocate|ALLOC_FAILED|bad_alloc", cause):
+            self._fail(list(self._futures), Outage(f"sampling failed: {cause}"))
         elif at_once > 1:
             self._decoder, self._max_sequences = None, at_once // 2
             message = "the sampler ran out of memory, and goes on with %d sequences at a time"
             logging.getLogger("parl").warning(message, self._max_sequences)
         else:
             advice = "lower sampler.cache_mb or model.context_length"
-            self._fail_all(OutOfMemory(f"sampling one turn ran out of memory; {advice} ({cause})"))
+            failure = OutOfMemory(f"sampling one turn ran out of memory; {advice} ({cause})")
+            running = [it for it in self._futures if not (it.done or it in self._waiting)]
+            self._fail(running or list(self._futures), failure)
 
-    def _fail_all(self, failure: Exception) -> None:
+    def _fail(self, requests: list[Request], failure: Exception) -> None:
         self._decoder = None
-        for request, future in self._futures.items():
+        for request in requests:
             request.done = True
-            if not future.done():
+            if not (future := self._futures[request]).done():
                 future.set_exception(failure)

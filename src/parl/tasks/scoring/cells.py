@@ -25,6 +25,11 @@ _INSIDE_A_WORD = regex.compile(
 _BEFORE_A_UNIT = regex.compile(r"(?<=\d) (?=[\p{L}\p{Sc}%°])|(?<=[\p{Sc}<>≤≥]) (?=\d)")
 NUMBER_IN_TEXT = re.compile(r"\d+(?:[.,]\d+)*")
 _MAX_DATE_LENGTH = 64
+_WHOLE_DATE = re.compile(
+    r"\d{4}([-/])\d\d?\1\d\d?|(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)\d{4}"
+    r"|(?:\d\d?(?:st|nd|rd|th)?[ -][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?(?:st|nd|rd|th)?),?[ -]\d{4}"
+)
+_MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^[^a-z]*$")
 
 
 @dataclass(frozen=True)
@@ -74,9 +79,9 @@ def normalise(text: str) -> str:
 
 
 def canonical(text: str) -> str:
-    """The same for texts that differ only in case, spacing or the way a number is written."""
+    """The same for texts that differ only in case, spacing, or the form of a number or date."""
     text = normalise(text)
-    return plain_number(text) or _BEFORE_A_UNIT.sub("", text)
+    return plain_number(text) or plain_date(text) or _BEFORE_A_UNIT.sub("", text)
 
 
 def plain_number(text: str) -> str | None:
@@ -85,6 +90,20 @@ def plain_number(text: str) -> str | None:
         return None
     digits = text.replace(",", "")
     return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+
+
+def plain_date(text: str) -> str | None:
+    """A whole date as year-month-day. None for other text, and for 01/02/2024, which has two."""
+    if not ((found := _WHOLE_DATE.fullmatch(text)) and _MONTH.search(text)):
+        return None
+    if found["mark"] in ("/", "-"):
+        first, second = int(found["first"]), int(found["second"])
+        if first != second and max(first, second) <= 12:
+            return None
+    try:
+        return str(parser.parse(text, dayfirst=found["mark"] == ".").date())
+    except (ValueError, ArithmeticError):
+        return None
 
 
 def _number(text: str) -> Decimal | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from parl.corpus.words import spaced
-from parl.tasks.scoring.cells import normalise, plain_number
+from parl.tasks.scoring.cells import normalise, plain_date, plain_number
 from parl.tasks.scoring.final import marked_answer
 from parl.tasks.scoring.terms import TRUTH, comparable, is_punctuation, terms_of
 
@@ -26,6 +26,10 @@ def token_f1(response: str, golds: Sequence[str]) -> float:
 def short_score(response: str, golds: Sequence[str]) -> float:
     """The best gold answer counts."""
     response = marked_answer(response) or response
+    if (day := plain_date(normalise(response).removesuffix("."))) and any(
+        day == plain_date(normalise(gold)) for gold in golds
+    ):
+        return 1.0
     terms = _answer_terms(response)
     return max(_strict_f1(*comparable(terms, _answer_terms(gold))) for gold in golds)
 
