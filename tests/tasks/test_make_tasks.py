@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+import re
 import zlib
 from pathlib import Path
 from random import Random
@@ -180,6 +181,20 @@ def test_demonstrations_of_every_role_and_kind_earn_the_full_score(data):
     assert seen == {(kind, role) for kind in kinds for role in ("single", True, False)}
 
 
+def test_the_drill_teaches_only_the_copying_of_names_that_no_task_has(data):
+    settings = load_settings("reader", files_of(data[0]))
+    examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 20, 1.0)
+    known = {task["question"] for task in data[1]["train"]}
+    drills = [it for it in examples if it.turns_taught and it.transcript.prompt not in known]
+    assert 10 <= len(drills) < 20
+    names = []
+    for drill in drills:
+        names += (items := drill.transcript.calls[0].arguments["items"])
+        assert drill.turns_taught == {0}
+        assert re.search(".*".join(map(re.escape, items)), drill.transcript.prompt)
+    assert sum(" " in name or "-" in name or name.isupper() for name in names) > len(names) / 5
+
+
 def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_path):
     rows = [{"firm": "Baban", "Revenue": "3000 units"}, {"firm": "Bakon", "Revenue": "3001 units"}]
     rows.append({"firm": "Barin", "Revenue": "a figure that no document has"})
@@ -202,13 +217,14 @@ def test_the_reader_recipe_trains_exports_and_answers_alike(parl, data, tiny_fol
     import parl as library
 
     settings = files_of(data[0]) | QUICK | {"model.name": tiny_folder, "eval.tasks": 1}
-    settings |= {"train.updates": 1, "eval.kinds": "narrow"}
+    settings |= {"train.updates": 1, "eval.kinds": "narrow", "warm_start.drill_updates": 1}
     code, out, err = parl(
         "train", "reader", "--out=run", *(f"--set={k}={v}" for k, v in settings.items())
     )
     assert code == 0, err
     assert "The swarm is not worth it" in out
     assert len(metrics_of(Path("run/single"))) == 1
+    assert len(metrics_of(Path("run/warm-start"))) == 2 + 1
     assert not any(name.startswith("wide/") for name in metrics_of(Path("run"))[0])
     assert parl("export", "run", "--out", "swarm")[0] == 0
     served = asyncio.run(library.Swarm.load("swarm", corpus=data[0] / "docs").ask("Baban?"))

@@ -208,9 +208,14 @@ class ClusterSettings(Section, frozen=True):
 class WarmStartSettings(Section, frozen=True):
     before_rl: bool = False
     updates: PositiveInt = 200
+    drill_updates: NonNegativeInt = 0
     episodes: PositiveInt = 16
     learning_rate: LearningRate = 1e-4
     checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 100
+
+    @property
+    def all_updates(self) -> int:
+        return self.updates + self.drill_updates
 
 
 class StarterSettings(Section, frozen=True):

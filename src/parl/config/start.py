@@ -14,7 +14,7 @@ def warm_start_folder(folder: RunFolder) -> RunFolder:
 
 
 def is_warmed_up(settings: Settings, folder: RunFolder) -> bool:
-    return warm_start_folder(folder).checkpoints.progress().step >= settings.warm_start.updates
+    return warm_start_folder(folder).checkpoints.progress().step >= settings.warm_start.all_updates
 
 
 def start_model(settings: Settings, folder: RunFolder | None) -> str:

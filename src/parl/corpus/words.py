@@ -1,5 +1,6 @@
 """Text in any script as the words that searches and scores compare."""
 
+import re
 import unicodedata
 
 import regex
@@ -16,7 +17,7 @@ UNSPACED = _UNSPACED_ALPHABET + _CHINESE_OR_JAPANESE
 _SYLLABLE = rf"{_CHINESE_OR_JAPANESE}\p{{Hangul}}"
 SYLLABLE_PAIR = regex.compile(f"[{_SYLLABLE}]{{2}}")
 _WORD = regex.compile(rf"(?V1)[{_SYLLABLE}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_SYLLABLE}]]+")
-_ASCII_WORD = regex.compile("[a-z0-9]+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 # The vowel points of Hebrew and Arabic, and marks that only shape, hyphenate or adorn a word.
 _OPTIONAL = regex.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640\u00ad\u200c\u200d™℠]"

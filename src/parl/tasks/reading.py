@@ -5,8 +5,9 @@ When to do which is left to RL. A cell is only ever copied from what the search 
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from random import Random
 from statistics import fmean
@@ -19,6 +20,7 @@ from parl.swarm.call_format import write_call
 from parl.swarm.fan_out import ITEM
 from parl.swarm.scripted import Turns
 from parl.tasks.family import Demonstration, Task
+from parl.tasks.invented_names import capitalised_words, invented_name
 from parl.tasks.scoring import Table
 from parl.tasks.scoring.cells import normalise, stands_in
 
@@ -32,6 +34,10 @@ _SUBAGENTS_TAUGHT = 2
 _LATE = 0.41
 _OPENING_ONLY, _OPENING_ONLY_LATE = 0.6, 0.85
 _DRAWS, _ROWS_TRIED = 1000, 6
+# A small model also learns the training rows' names by heart, and then writes those in place of a
+# new question's. The drill that may close a warm start has it copy lists of invented ones.
+_DRILL_SHARE, _INVENTED_SHARE = 0.8, 0.7
+_DRILL_ROWS, _LONGEST_NAME = 30, 6
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,19 @@ def reading_demonstration(
 ) -> Callable[[Random, float], Demonstration]:
     """`hits` is the corpus's search, and `wave` the items whose results one agent sees at once."""
 
+    @cache
+    def words() -> list[str]:
+        plans = (_plan(draw(Random(number), 1.0)) for number in range(_DRAWS))
+        rows = (row for plan in plans for row in plan.cells.items())
+        return capitalised_words(text for item, cells in rows for text in (item, *cells))
+
     def demonstration(rng: Random, progress: float) -> Demonstration:
+        is_drill = progress >= 1 and rng.random() < _DRILL_SHARE and words()
+        for _ in range(_DRAWS if is_drill else 0):
+            plan = _plan(task := draw(rng, progress))
+            if _lists_names(task, plan) and rng.random() < len(plan.cells) / _DRILL_ROWS:
+                shown = _demonstration(*_renamed(task, plan, words(), rng), wave, True, rng)
+                return replace(shown, turns_taught={0}, subagents_taught=0)
         for _ in range(_DRAWS):
             task = draw(rng, progress)
             plan = _plan(task)
@@ -76,6 +94,31 @@ def reading_demonstration(
         )
 
     return demonstration
+
+
+def _lists_names(task: Task, plan: _Lookups) -> bool:
+    """Whether the rows are names, each of which the question gives once."""
+    are_names = all(len(item.split()) <= _LONGEST_NAME and "?" not in item for item in plan.cells)
+    listed = _any_of(plan.cells).findall(task.question)
+    return bool(plan.header) and are_names and listed == list(plan.cells)
+
+
+def _renamed(task: Task, plan: _Lookups, words: list[str], rng: Random) -> tuple[Task, _Lookups]:
+    names: dict[str, str] = {}
+    for place, item in enumerate(plan.cells, start=1 - len(plan.cells)):
+        name = invented_name(words, rng)
+        # Among the last two, "and" would read as the list's own.
+        is_clear = " and " not in name or place < -1
+        is_new = name not in plan.cells and name not in names.values()
+        names[item] = name if is_clear and is_new and rng.random() < _INVENTED_SHARE else item
+    question = _any_of(names).sub(lambda found: names[found[0]], task.question)
+    cells = {names[item]: own for item, own in plan.cells.items()}
+    return replace(task, question=question), replace(plan, cells=cells)
+
+
+def _any_of(names: Iterable[str]) -> re.Pattern[str]:
+    longest_first = map(re.escape, sorted(names, key=len, reverse=True))
+    return re.compile(rf"(?<!\w)(?:{'|'.join(longest_first)})(?!\w)")
 
 
 def _can_be_shown(task: Task, plan: _Lookups, hits: Callable[[str], str]) -> bool:

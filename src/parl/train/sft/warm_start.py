@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 from parl.config.context import RunContext
-from parl.config.settings import STARTER, Settings
+from parl.config.settings import STARTER, Settings, WarmStartSettings
 from parl.engines.chat.token_chat import encoded
 from parl.errors import ParlError
 from parl.models import starter
@@ -44,20 +44,28 @@ def warm_start(
         dataset = scripts or _from_teacher(run, family, observe)
         learner = _new_learner(settings, loader, existing, dataset)
         progress = pick_up(folder, learner.load_checkpoint, keep)
-        observe("warm start", progress.step, schedule.updates, {})
-        for step in range(progress.step + 1, schedule.updates + 1):
+        observe("warm start", progress.step, schedule.all_updates, {})
+        for step in range(progress.step + 1, schedule.all_updates + 1):
             started = time.monotonic()
-            done = (step - 1) / schedule.updates
+            done = min((step - 1) / schedule.updates, 1.0)
             rng = Random(derive_seed(settings.seed, "demonstrations", step))
             sequences = _sequences(dataset(rng, schedule.episodes, done), learner.model)
-            warming_up = step / schedule.updates / _WARM_UP_SHARE
-            learner.scale_learning_rate(min(warming_up, 1.0, (1 - done) / _DECAY_SHARE))
+            learner.scale_learning_rate(_rate(step, schedule))
             metrics = learner.learn(sequences) | {"seconds": time.monotonic() - started}
             folder.append_metrics({"step": step} | metrics)
-            if step % schedule.checkpoint_every == 0 or step == schedule.updates:
+            if step % schedule.checkpoint_every == 0 or step == schedule.all_updates:
                 folder.checkpoints.save(progress.after(step), learner.save_checkpoint, keep)
-            observe("warm start", step, schedule.updates, metrics)
+            observe("warm start", step, schedule.all_updates, metrics)
         return folder.checkpoints.find("last")
+
+
+def _rate(step: int, schedule: WarmStartSettings) -> float:
+    """It rises, holds and falls to nothing; and the same again, half as high, for the drill."""
+    count, height = schedule.updates, 1.0
+    if step > count:
+        step, count, height = step - count, schedule.drill_updates, 0.5
+    left = 1 - (step - 1) / count
+    return height * min(step / count / _WARM_UP_SHARE, 1.0, left / _DECAY_SHARE)
 
 
 def _from_teacher(run: RunContext, family: TaskFamily, observe: Observer) -> SFTDataset:
