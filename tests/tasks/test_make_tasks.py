@@ -186,13 +186,13 @@ def test_the_drill_teaches_only_the_copying_of_names_that_no_task_has(data):
     examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 20, 1.0)
     known = {task["question"] for task in data[1]["train"]}
     drills = [it for it in examples if it.turns_taught and it.transcript.prompt not in known]
-    assert 10 <= len(drills) < 20
+    assert 6 <= len(drills) < 16
     names = []
     for drill in drills:
         names += (items := drill.transcript.calls[0].arguments["items"])
         assert drill.turns_taught == {0}
         assert re.search(".*".join(map(re.escape, items)), drill.transcript.prompt)
-    assert sum(" " in name or "-" in name or name.isupper() for name in names) > len(names) / 5
+    assert sum(" " in name.strip() or "-" in name or name.isupper() for name in names) > len(names) / 5
 
 
 def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_path):

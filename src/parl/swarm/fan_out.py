@@ -14,7 +14,7 @@ def for_each(template: Any, items: list[str]) -> dict[str, Any]:
         raise ToolError(f"give from 1 to {MAX_ITEMS} items")
     if _filled(template, "") == template:
         raise ToolError(f"write {ITEM} where each item belongs")
-    return {item: _filled(template, item) for item in items}
+    return {item: _filled(template, item) for item in map(str.strip, items)}
 
 
 def _filled(template: Any, item: str) -> Any:

@@ -200,7 +200,7 @@ class _Agent:
             for_calls = left.after(turn)
             if not turn.calls:
                 has_references = self._fans_out or KEEP_NOTE in self._tools
-                answer = self._references.expand(turn.text) if has_references else turn.text
+                answer = self._references.expand(turn.text.strip()) if has_references else turn.text
                 self._transcript.answer = answer
                 if not turn.cut_off:
                     return StopReason.ANSWERED

@@ -56,4 +56,4 @@ def _notes(agent: Transcript) -> list[str]:
 
 def _items(call: Call) -> list[str]:
     items = call.arguments.get("items")
-    return list(map(str, items)) if isinstance(items, list) else []
+    return [str(item).strip() for item in items] if isinstance(items, list) else []

@@ -2,6 +2,9 @@
 
 They show how to delegate and how to work alone, each as often as the other, whatever the task.
 When to do which is left to RL. A cell is only ever copied from what the search has shown.
+
+What is copied keeps the space before it. " Timor" and "Timor" are different tokens, and a small
+model that has to respell a name often writes another.
 """
 
 import re
@@ -36,7 +39,7 @@ _OPENING_ONLY, _OPENING_ONLY_LATE = 0.6, 0.85
 _DRAWS, _ROWS_TRIED = 1000, 6
 # A small model also learns the training rows' names by heart, and then writes those in place of a
 # new question's. The drill that may close a warm start has it copy lists of invented ones.
-_DRILL_SHARE, _INVENTED_SHARE = 0.8, 0.7
+_DRILL_SHARE, _INVENTED_SHARE = 0.55, 0.7
 _DRILL_ROWS, _LONGEST_NAME = 30, 6
 
 
@@ -55,7 +58,7 @@ class _Lookups:
     def reply(self, item: str, hits: str) -> str:
         shown = normalise(hits)
         cells = (cell if stands_in(cell, shown) else NOT_FOUND for cell in self.cells[item])
-        return " | ".join(map(_cell, cells)) if self.header else next(cells)
+        return " " + (" | ".join(map(_cell, cells)) if self.header else next(cells))
 
     def table(self, *lines: str) -> str:
         rule = " | ".join("---" for _ in self.header)
@@ -154,9 +157,11 @@ def _demonstration(
         yield plan.reply(items[prompt], hits)
 
     def top(question: str) -> Turns:
+        seen = question
         if plan.first_query:
-            yield write_call("search", query=plan.first_query)
-        yield from _delegating(plan) if delegates else _alone(plan, wave)
+            (hits,) = yield write_call("search", query=_as_in(question, plan.first_query))
+            seen += hits
+        yield from _delegating(plan, seen) if delegates else _alone(plan, seen, wave)
 
     return Demonstration(
         task,
@@ -168,25 +173,26 @@ def _demonstration(
     )
 
 
-def _delegating(plan: _Lookups) -> Turns:
-    items = list(plan.cells)
+def _delegating(plan: _Lookups, seen: str) -> Turns:
+    items = [_as_in(seen, item) for item in plan.cells]
     yield write_call("assign_each", agent="reader", prompt=" | ".join(plan.queries), items=items)
-    yield plan.table("{{1}}") if plan.header else "{{1: " + items[0] + "}}"
+    yield plan.table("{{1}}") if plan.header else "{{1: " + items[0].strip() + "}}"
 
 
-def _alone(plan: _Lookups, wave: int) -> Turns:
+def _alone(plan: _Lookups, seen: str, wave: int) -> Turns:
     items = list(plan.cells)
     if not plan.header:
-        (hits,) = yield write_call("search", query=plan.queries_of(items[0])[0])
+        (hits,) = yield write_call("search", query=_as_in(seen, plan.queries_of(items[0])[0]))
         yield plan.reply(items[0], hits)
         return
     arguments = {"query": _one_or_all(plan.queries)}
-    (shown,) = yield write_call("call_each", tool="search", arguments=arguments, items=items)
+    listed = [_as_in(seen, item) for item in items]
+    (shown,) = yield write_call("call_each", tool="search", arguments=arguments, items=listed)
     for start in range(0, len(items), wave):
         own = items[start : start + wave]
         found = re.split("(?m)^## ", shown)[1:]
         rows = [
-            f"{_cell(item)} | {plan.reply(item, hits)}"
+            f" {_cell(item)} |{plan.reply(item, hits)}"
             for item, hits in zip(own, found, strict=True)
         ]
         if start + wave < len(items):
@@ -211,6 +217,10 @@ def _plan(task: Task) -> _Lookups:
     if not all(ITEM in query for query in queries):
         raise record.error(f"each of its queries must have {ITEM} where the row's key belongs")
     return _Lookups(queries, cells, header, record.text("first_query"))
+
+
+def _as_in(source: str, text: str) -> str:
+    return f" {text}" if f" {text.partition(' ')[0]}" in source else text
 
 
 def _one_or_all(queries: Sequence[str]) -> str | Sequence[str]:
