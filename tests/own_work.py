@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from unittest.mock import patch
 
 import pytest
 
@@ -35,6 +36,12 @@ def untied(task, response):
 def tiny_experiment(out, model, settings=(), **more):
     arguments = {"tasks": TASKS, "tools": [double], "score": untied} | more
     return parl.Experiment(out, model=model, settings=QUICK | dict(settings), **arguments)
+
+
+def train_to_the_last(experiment):
+    """With every validation tied, the best checkpoint is the last, and not by chance the start."""
+    with patch("parl.method.reward.Rewarder.lasting", return_value=0.0):
+        return experiment.train()
 
 
 def metrics_of(run):

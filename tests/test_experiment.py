@@ -16,7 +16,7 @@ import templates
 import tiny_models
 import torch
 from doubles import results, run, says
-from own_work import TASKS, double, metrics_of, tiny_experiment
+from own_work import TASKS, double, metrics_of, tiny_experiment, train_to_the_last
 from servers import completion, delegating_model, in_turn, serving
 from transformers import AutoModelForCausalLM
 
@@ -48,7 +48,7 @@ def test_what_is_trained_loads_with_from_pretrained(tmp_path, architecture, rank
     tiny_models.tiny_model(architecture).network.save_pretrained(tmp_path / "base")
     tiny_models.tokenizer(templates.XML_STYLE).save_pretrained(tmp_path / "base")
     experiment = tiny_experiment(tmp_path / "run", tmp_path / "base", {"model.lora_rank": rank})
-    best = experiment.train()
+    best = train_to_the_last(experiment)
     assert all(line["logprob_gap"] < 1e-4 for line in metrics_of(tmp_path / "run"))
     (turn,) = experiment.run("Hello").transcript.turns
 

@@ -10,7 +10,7 @@ from statistics import fmean
 
 import pytest
 import torch
-from own_work import double, tiny_experiment
+from own_work import double, tiny_experiment, train_to_the_last
 from peft import PeftModel
 from servers import TokenServerStandIn, serving
 from transformers import AutoModelForCausalLM
@@ -47,7 +47,7 @@ def own(tmp_path_factory, tiny_folder):
     """With LoRA, native tool calls and the user's own tool."""
     folder = tmp_path_factory.mktemp("own")
     experiment = tiny_experiment(folder / "run", tiny_folder, {"model.lora_rank": 2})
-    experiment.train()
+    train_to_the_last(experiment)
     export(find_run(str(folder / "run"), overrides=experiment._changes), folder / "export")
     return folder / "export", experiment
 

@@ -14,6 +14,7 @@ from parl.config.recipes import load_settings
 from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.fan_out import for_each
 from parl.swarm.loop import Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
@@ -175,3 +176,7 @@ def test_earlier_recipes_keep_their_tools(recipe):
     settings = load_settings(recipe)
     assert settings.delegation_tools == ["create_subagent", "assign_task"]
     assert settings.tools.search == "pages" or recipe not in ("multihop", "qwen3-4b")
+
+
+def test_the_space_that_an_item_was_copied_with_is_not_part_of_it():
+    assert for_each("[{item}]", [" Graz", "Graz ", "Lyon"]) == {"Graz": "[Graz]", "Lyon": "[Lyon]"}

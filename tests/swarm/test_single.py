@@ -10,7 +10,7 @@ from random import Random
 import pytest
 import tiny_models
 from doubles import FixedTokens, echo, results, says
-from own_work import metrics_of, tiny_experiment
+from own_work import metrics_of, tiny_experiment, train_to_the_last
 from servers import completion, in_turn, serving
 from templates import CHATML, rendered
 
@@ -154,7 +154,7 @@ def test_an_endpoint_is_sent_the_context_without_dropped_results(parl):
 
 def test_one_run_trains_both_from_one_start_and_evaluates_each_with_its_own(parl, tiny_folder):
     settings = {"train.policy": "both", "model.lora_rank": 2, "eval.tasks": 1}
-    tiny_experiment("run", tiny_folder, settings).train()
+    train_to_the_last(tiny_experiment("run", tiny_folder, settings))
     own, rivals = metrics_of(Path("run")), metrics_of(Path("run/single"))
     assert len(own) == len(rivals) == 2
     assert all(line["trained_tokens"] and line["logprob_gap"] < 1e-4 for line in rivals)

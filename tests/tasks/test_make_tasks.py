@@ -192,7 +192,8 @@ def test_the_drill_teaches_only_the_copying_of_names_that_no_task_has(data):
         names += (items := drill.transcript.calls[0].arguments["items"])
         assert drill.turns_taught == {0}
         assert re.search(".*".join(map(re.escape, items)), drill.transcript.prompt)
-    assert sum(" " in name.strip() or "-" in name or name.isupper() for name in names) > len(names) / 5
+    unlike_firms = [name for name in names if not re.fullmatch(" ?[A-Z][a-z]+", name)]
+    assert len(unlike_firms) > len(names) / 5
 
 
 def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_path):

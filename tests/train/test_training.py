@@ -112,10 +112,10 @@ def test_a_run_folder_holds_annealed_metrics_traces_and_a_loadable_model(unbroke
     assert [episode.task_id for episode in before] == [episode.task_id for episode in after]
     assert {e.orchestrator.turns[0].trainable for e in trace("step-000002-train.jsonl")} == {True}
 
-    best = unbroken / "checkpoints" / "best"
-    trained, start = (AutoModelForCausalLM.from_pretrained(p) for p in (best, unbroken / "starter"))
+    last = unbroken / "checkpoints" / "last"
+    trained, start = (AutoModelForCausalLM.from_pretrained(p) for p in (last, unbroken / "starter"))
     assert not torch.equal(trained.lm_head.weight, start.lm_head.weight)
-    assert AutoTokenizer.from_pretrained(best).chat_template
+    assert AutoTokenizer.from_pretrained(last).chat_template
 
 
 @pytest.mark.parametrize(
