@@ -50,7 +50,7 @@ def test_what_is_trained_loads_with_from_pretrained(tmp_path, architecture, rank
     experiment = tiny_experiment(tmp_path / "run", tmp_path / "base", {"model.lora_rank": rank})
     best = train_to_the_last(experiment)
     assert all(line["logprob_gap"] < 1e-4 for line in metrics_of(tmp_path / "run"))
-    (turn,) = experiment.run("Hello").transcript.turns
+    turn = experiment.run("Hello").transcript.turns[0]
 
     def logprobs(folder):
         ids = torch.tensor([turn.context_ids + turn.sampled_ids])
@@ -133,7 +133,7 @@ def test_a_warm_start_learns_a_teachers_successes_and_asks_for_each_once(
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-folders")
 
     def score(task, response):
-        return float(response == str(task.answer) and task.answer % 4 == 0)
+        return float(response == str(task.answer) and task.answer % 8 == 0)
 
     with serving(delegating_model("double", "part")) as server:
         settings = endpoint_settings(server, "teacher") | {

@@ -88,7 +88,7 @@ def test_parallel_searchs_outcome_and_format(first_turn, score, expected):
         (lambda: alone(1), {"splittable": False, "best_critical_steps": 2}, 0.15 + 0.35),
         (lambda: alone(2), {"splittable": False, "best_critical_steps": 2}, 0.15),
         (lambda: alone(3), {"splittable": False}, 0.15 + 0.35),
-        (lambda: alone(3), {"splittable": True, "kind": "mixed"}, 0.15 + 0.35),
+        (lambda: alone(3), {"splittable": True, "splits_late": True}, 0.15 + 0.35),
         (lambda: split("a", "b"), {"splittable": False}, 0),
     ],
 )

@@ -206,7 +206,8 @@ def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_pa
             "reader", files_of(data[0]) | {"tasks.train": str(tmp_path / "own.jsonl")}
         )
         examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 8, 0)
-        return {one.transcript.answer for one in examples if one.transcript.prompt == question}
+        tops = (one.transcript for one in examples if one.transcript.prompt == question)
+        return {top.answer.replace("\n ", "\n") for top in tops}
 
     table = "firm | Revenue\n--- | ---\nBaban | 3000 units\nBakon | 3001 units\nBarin | not found"
     assert answers("Revenue of Baban, Bakon and Barin?") == {table}

@@ -116,7 +116,8 @@ def test_the_start_stays_best_if_rl_makes_validation_worse(tmp_path, tiny_folder
 
 
 def test_the_start_is_not_the_best_before_anything_has_lost_to_it():
-    start = Progress().after(0, 0.5)
+    start = Progress().after(0, 0.5, score=0.4)
+    assert start.after(10, 0.4, score=0.5).best_step == 10
     assert start.after(5).best_step is None
     assert [start.after(10, value).best_step for value in (0.4, 0.5)] == [0, 10]
     assert start.after(10, 0.4).after(20, 0.45).best_step == 0

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from parl.errors import ParlError
@@ -22,17 +22,22 @@ class Progress:
     step: int = 0
     best_step: int | None = None
     best_value: float | None = None
+    start_score: float | None = None  # for as long as the model before RL is unbeaten
 
-    def after(self, step: int, value: float | None = None) -> "Progress":
-        """The progress at a later step, which validation may have given a value.
+    def after(self, step: int, value: float | None = None, score: float = 0.0) -> "Progress":
+        """The progress at a later step, which validation may have given a value and a score.
 
-        The start has a value too, but is the best only once a later step has fallen short of it.
+        The start is the best only once a later step has fallen short of it, and not if that step
+        solves more: a model that fails the hard tasks is cheap on the easy ones.
         """
-        if value is not None and (self.best_value is None or value >= self.best_value):
-            return Progress(step, step or None, value)
-        if value is not None and self.best_step is None:
-            return Progress(step, 0, self.best_value)
-        return Progress(step, self.best_step, self.best_value)
+        if value is None:
+            return replace(self, step=step)
+        if step == 0:
+            return Progress(0, None, value, score)
+        solves_more = self.start_score is not None and score > self.start_score
+        if self.best_value is None or value >= self.best_value or solves_more:
+            return Progress(step, step, value)
+        return replace(self, step=step, best_step=self.best_step or 0)
 
 
 def step_name(step: int) -> str:

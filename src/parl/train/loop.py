@@ -111,7 +111,7 @@ def _reinforce(
     observe("training", progress.step, schedule.updates, {})
     if not folder.checkpoints.steps():
         metrics = _validate(agent, settings, family, folder, 0)
-        progress = progress.after(0, metrics["validation/reward"])
+        progress = progress.after(0, metrics["validation/reward"], metrics["validation/score"])
         folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", 0, schedule.updates, metrics)
 
@@ -140,7 +140,8 @@ def _reinforce(
         if step % schedule.validate_every == 0 or is_last:
             folder.write_trace(step, "train", map(Episode.to_json, groups[0]))
             metrics |= _validate(agent, settings, family, folder, step)
-        progress = progress.after(step, metrics.get("validation/reward"))
+        score = metrics.get("validation/score", 0.0)
+        progress = progress.after(step, metrics.get("validation/reward"), score)
         if settings.has_prices:
             metrics["spent"] = Ledger(path=run.spending).spent
         folder.append_metrics({"step": step} | metrics)
