@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import math
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -47,7 +46,7 @@ def new_server(swarm: Swarm, name: str, key: str, most_questions: int) -> uvicor
         Route("/health", lambda request: JSONResponse({"status": "ok"})),
     ]
     app = Starlette(routes=routes, exception_handlers={Refusal: _refused}, lifespan=lifespan)
-    patience = math.ceil(_DRAIN_SECONDS + _FAREWELL_SECONDS)
+    patience = _DRAIN_SECONDS + _FAREWELL_SECONDS
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=patience, ws="none")
     return _Server(config, service)
 

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from parl.corpus.words import spaced
-from parl.tasks.scoring.cells import normalise, plain_date, plain_number
+from parl.tasks.scoring.cells import normalise, plain_date
 from parl.tasks.scoring.final import marked_answer
-from parl.tasks.scoring.terms import TRUTH, comparable, is_punctuation, terms_of
+from parl.tasks.scoring.terms import ARTICLES, TRUTH, comparable, terms_of, without_punctuation
 
-_ARTICLES = ("a", "an", "the")
-_NUMBER = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*")
+# A number keeps its sign and the marks between its digits, or 3.5 would equal 35.
 _PART_OF_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)-(?=\W?\d)")
 
 
@@ -62,16 +61,7 @@ def _f1(words: list[str], gold: list[str]) -> float:
 def _words(text: str) -> list[str]:
     """Without punctuation and articles, unless that is all there is: "A" is not an empty answer."""
     plain = normalise(spaced(text))
-    words = list(filter(None, map(_bare, plain.split())))
-    return [word for word in words if word not in _ARTICLES] or words or plain.split()
-
-
-def _bare(word: str) -> str:
-    """A number keeps its sign and the marks between its digits, or 3.5 would equal 35."""
-    word = _NUMBER.sub(lambda found: _plain(found[0]), word)
-    kept = {found.start() for found in _PART_OF_A_NUMBER.finditer(word)}
-    return "".join(c for place, c in enumerate(word) if place in kept or not is_punctuation(c))
-
-
-def _plain(number: str) -> str:
-    return plain_number("0" + number if number.startswith(".") else number) or number
+    words = [
+        bare for word in plain.split() if (bare := without_punctuation(word, _PART_OF_A_NUMBER))
+    ]
+    return [word for word in words if word not in ARTICLES] or words or plain.split()

@@ -9,7 +9,7 @@ import regex
 from parl.corpus.words import folded, spaced
 from parl.tasks.scoring.cells import normalise, plain_number
 
-_ARTICLES = ("a", "an", "the")
+ARTICLES = ("a", "an", "the")
 _NUMBER = r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*"
 TRUTH = {"true": "yes", "false": "no"}
 _SPELLINGS = [
@@ -51,7 +51,7 @@ def terms_of(text: str, with_articles: bool = False) -> list[str]:
     if with_articles:
         return terms
     # An article stands before something: the A of "vitamin A" is none.
-    return [*(term for term in terms[:-1] if term not in _ARTICLES), *terms[-1:]] or text.split()
+    return [*(term for term in terms[:-1] if term not in ARTICLES), *terms[-1:]] or text.split()
 
 
 def comparable(terms: list[str], gold: list[str]) -> tuple[list[str], list[str]]:
@@ -65,16 +65,21 @@ def without_units(terms: list[str]) -> list[str]:
     return [_UNIT.sub("", term) or term for term in terms]
 
 
-def is_punctuation(char: str) -> bool:
+def without_punctuation(word: str, signs: re.Pattern[str] | regex.Pattern[str]) -> str:
+    """With its numbers in plain form, and the marks that `signs` finds left in."""
+    word = re.sub(_NUMBER, lambda found: _plain(found[0]), word)
+    kept = {found.start() for found in signs.finditer(word)}
+    return "".join(c for place, c in enumerate(word) if place in kept or not _is_punctuation(c))
+
+
+def _is_punctuation(char: str) -> bool:
     return char in punctuation or unicodedata.category(char).startswith("P")
 
 
 def _bare(word: str) -> str:
     if len(word) > _LONGEST_TERM:
         return word
-    word = re.sub(_NUMBER, lambda found: _plain(found[0]), word)
-    kept = {found.start() for found in _SIGN.finditer(word)}
-    word = "".join(c for place, c in enumerate(word) if place in kept or not is_punctuation(c))
+    word = without_punctuation(word, _SIGN)
     word = regex.sub(r"^(-?)(\p{Sc})(.*\d)$", r"\1\3\2", word)  # €5 is 5€
     return word.removeprefix("+") if word[1:2].isdigit() else word
 
