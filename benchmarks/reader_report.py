@@ -17,7 +17,7 @@ from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.rollout.metrics import MEASURES, USAGE, measured_seconds
 from parl.tasks.family import Task
-from parl.tasks.reading import NOT_FOUND
+from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring import Table
 from parl.tasks.scoring.cells import canonical
 from parl.tasks.scoring.markdown import heading_key, read_table

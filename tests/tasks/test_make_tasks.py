@@ -17,6 +17,7 @@ from parl.config.recipes import load_settings
 from parl.corpus.documents import Document
 from parl.errors import ParlError
 from parl.rollout.family import family_of
+from parl.swarm.call_format import read_calls
 from parl.tasks.making import wordings
 from parl.tasks.making.facts import read_facts
 from parl.tasks.making.splits import make_tasks
@@ -181,19 +182,42 @@ def test_demonstrations_of_every_role_and_kind_earn_the_full_score(data):
     assert seen == {(kind, role) for kind in kinds for role in ("single", True, False)}
 
 
-def test_the_drill_teaches_only_the_copying_of_names_that_no_task_has(data):
+@pytest.fixture(scope="module")
+def drilled(data):
     settings = load_settings("reader", files_of(data[0]))
-    examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 20, 1.0)
-    known = {task["question"] for task in data[1]["train"]}
-    drills = [it for it in examples if it.turns_taught and it.transcript.prompt not in known]
-    assert 6 <= len(drills) < 16
-    names = []
-    for drill in drills:
-        names += (items := drill.transcript.calls[0].arguments["items"])
-        assert drill.turns_taught == {0}
-        assert re.search(".*".join(map(re.escape, items)), drill.transcript.prompt)
-    unlike_firms = [name for name in names if not re.fullmatch(" ?[A-Z][a-z]+", name)]
-    assert len(unlike_firms) > len(names) / 5
+    examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 100, 1.0)
+    return [example.transcript for example in examples]
+
+
+def test_the_drill_invents_names_and_fields_that_can_all_be_copied(drilled):
+    names, fields = [], []
+    for agent in drilled:
+        seen = agent.prompt
+        for turn in agent.turns:
+            for call in read_calls(turn.text):
+                assert not call.malformed
+                if items := [item.strip() for item in call.arguments.get("items", [])]:
+                    template = call.arguments.get("prompt") or call.arguments["arguments"]["query"]
+                    asked = template.replace("{item} ", "").split(" | ")
+                    assert all(text in seen for text in (*items, *asked))
+                    names, fields = names + items, fields + asked
+            seen += "".join(call.result for call in turn.calls)
+    assert 0.3 < sum(name not in FIRMS for name in names) / len(names) < 0.8
+    real = " ".join([*FIELDS, "Allies"]).lower()
+    assert 0.2 < sum(field.split()[0].lower() not in real for field in fields) / len(fields) < 0.7
+
+
+def test_in_the_drill_only_the_hits_tell_whether_a_name_is_absent(drilled):
+    outcomes = set()
+    for agent in drilled:
+        if agent.name != "orchestrator":
+            hits, reply = agent.calls[0].result, agent.turns[1].text
+            title = re.search(r"\[(.*)\.md]", hits)[1]
+            query = agent.prompt.partition(" | ")[0]
+            is_its_own = query.startswith(f"{title} ")
+            assert is_its_own == ("not found" not in reply), (query, hits, reply)
+            outcomes.add((query.split()[0] in FIRMS, is_its_own))
+    assert outcomes >= {(True, True), (False, True), (False, False)}
 
 
 def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_path):

@@ -61,6 +61,7 @@ class Demonstration:
     gate: MemoryGate | None = None  # on the sub-agents' shared memory, if they have one
     is_single: bool = False  # the rival's, who has the sub-agents' tools as well
     turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
+    disguise: Callable[[str], str] | None = None  # rewrites every text once the episode has run
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
-from parl.tasks.reading import NOT_FOUND
+from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring import FinalAnswer
 
 _UNANSWERABLE = [NOT_FOUND, "unanswerable", "no answer"]

@@ -7,10 +7,10 @@ from random import Random
 from typing import Any
 
 from parl.corpus.words import words_of
+from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.making import wordings
 from parl.tasks.making.facts import Facts
 from parl.tasks.making.wordings import field_phrase, listed
-from parl.tasks.reading import NOT_FOUND
 from parl.tasks.scoring.cells import canonical
 
 Drawn = dict[str, Any] | None

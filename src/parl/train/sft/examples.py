@@ -52,6 +52,9 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
         top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
         own = SFTExample(top, swarm.tools, shown.turns_taught)
         taught = top.descendants[: shown.subagents_taught]
+        if shown.disguise:
+            for agent in (top, *taught):
+                _rewrite(agent, shown.disguise)
         return [own, *(SFTExample(agent, family.subagent_tools) for agent in taught)]
 
     async def perform_all(demonstrations: list[Demonstration]) -> list[SFTExample]:
@@ -76,6 +79,15 @@ def texts_of(dataset: SFTDataset, rng: Random) -> list[str]:
             thought = turn.reasoning and thinking_block(turn.reasoning)
             texts += filter(None, [thought, turn.text, write_results(turn.calls)])
     return texts
+
+
+def _rewrite(agent: Transcript, rewritten: Callable[[str], str]) -> None:
+    """All that a model reads or writes of the conversation, but for its instructions."""
+    agent.prompt = rewritten(agent.prompt)
+    for turn in agent.turns:
+        turn.text = rewritten(turn.text)
+        for call in turn.calls:
+            call.result = call.result and rewritten(call.result)
 
 
 def _check(example: SFTExample) -> None:
