@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 import torch
 from peft import PeftModel
@@ -95,17 +96,29 @@ class TokenServerStandIn:
     """A real model behind the documented routes, sampled in the plainest way.
 
     Like the real servers, it takes unset sampling fields from a generation config that truncates.
+    As SGLang, it acts as if a cancelled request were always still winding down.
     """
 
-    def __init__(self, base, processed_logprobs=True):
+    ADMIN_ROUTES = ("/load_lora_adapter", "/unload_lora_adapter", "/update_weights_from_disk")
+
+    def __init__(self, base, processed_logprobs=True, has_admin_key=True):
         self.base, self.processed_logprobs = str(base), processed_logprobs
-        self.models = {None: AutoModelForCausalLM.from_pretrained(self.base)}
+        self.has_admin_key = has_admin_key
         self.loaded = []
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
+        self.restart()
+
+    def restart(self):
+        with self.lock:
+            self.models = {None: AutoModelForCausalLM.from_pretrained(self.base)}
+            self.weight_version, self.has_stale_cache = "default", False
 
     def __call__(self, route, body):
+        route, _, query = route.partition("?")
+        if route in self.ADMIN_ROUTES and not self.has_admin_key:
+            return 403, {"error": "Forbidden"}, {}
         with self.lock, torch.no_grad():
-            return getattr(self, route.strip("/").replace("/", "_"))(**body)
+            return getattr(self, route.strip("/").replace("/", "_"))(**body, **parse_qs(query))
 
     def v1_load_lora_adapter(self, lora_name, lora_path):
         if lora_name in self.loaded or len(self.models) > 1:
@@ -116,10 +129,13 @@ class TokenServerStandIn:
         return f"Success: LoRA adapter '{lora_name}' added successfully."
 
     def v1_unload_lora_adapter(self, lora_name):
-        del self.models[lora_name]
+        if self.models.pop(lora_name, None) is None:
+            return 404, f"The lora adapter '{lora_name}' cannot be found.", {}
         return "Success"
 
     def v1_completions(self, model, prompt, max_tokens=16, return_token_ids=False, **options):
+        if model not in self.models:
+            return 404, f"The model `{model}` does not exist.", {}
         ids, logprobs = self.sample(model, prompt, max_tokens, self.processed_logprobs, **options)
         choice = {"text": "", "finish_reason": "stop", "logprobs": {"token_logprobs": logprobs}}
         return {"choices": [choice | {"token_ids": ids if return_token_ids else None}]}
@@ -128,21 +144,34 @@ class TokenServerStandIn:
         return {"success": isinstance(self.v1_load_lora_adapter(lora_name, lora_path), str)}
 
     def unload_lora_adapter(self, lora_name):
-        return {"success": bool(self.v1_unload_lora_adapter(lora_name))}
+        if self.models.pop(lora_name, None) is None:
+            problem = f"LoRA with name {lora_name} does not exist."
+            return 400, {"success": False, "error_message": problem}, {}
+        return {"success": True}
 
-    def update_weights_from_disk(self, model_path):
+    def update_weights_from_disk(self, model_path, weight_version=None, flush_cache=True):
+        if flush_cache:
+            return 400, {"success": False, "message": "Cache flush failed"}, {}
+        self.weight_version, self.has_stale_cache = weight_version or self.weight_version, True
         self.models[None] = AutoModelForCausalLM.from_pretrained(model_path)
         self.loaded.append(model_path)
         return {"success": True}
 
-    def flush_cache(self):
+    def flush_cache(self, timeout=None):
+        if not timeout:
+            return 400, "Flush cache failed.", {}
+        self.has_stale_cache = False
         return "Cache flushed."
 
     def generate(self, input_ids, sampling_params, return_logprob, lora_path=None):
+        if lora_path not in self.models:
+            problem = f"Got LoRA adapter that has never been loaded: {lora_path}"
+            return 400, {"error": {"message": problem}}, {}
         most = sampling_params.pop("max_new_tokens")
         ids, logprobs = self.sample(lora_path, input_ids, most, True, **sampling_params)
         triples = [(logprob, id, None) for logprob, id in zip(logprobs, ids, strict=True)]
         about = {"output_token_logprobs": triples, "finish_reason": {"type": "stop"}}
+        about["weight_version"] = self.weight_version
         return {"text": "", "output_ids": ids, "meta_info": about}
 
     def sample(self, name, prompt, most, processed, temperature=0.7, top_k=5, **options):

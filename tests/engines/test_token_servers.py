@@ -1,6 +1,6 @@
 """Training with the policy sampled on a stand-in for vLLM or SGLang."""
 
-from itertools import cycle
+from itertools import count, cycle
 
 import pytest
 from own_work import metrics_of, tiny_experiment
@@ -25,6 +25,33 @@ def test_the_server_samples_from_the_latest_weights(tmp_path, tiny_folder, kind,
     assert len(set(stand_in.loaded)) == len(metrics) + 1
     assert list(stand_in.models) == [None]
     assert not (tmp_path / "run" / "served").exists()
+    assert not stand_in.has_stale_cache
+
+
+@pytest.mark.parametrize(("kind", "rank"), [("vllm", 4), ("sglang", 4), ("sglang", 0)])
+def test_a_server_that_restarts_is_given_the_weights_again(tmp_path, tiny_folder, kind, rank):
+    stand_in, samples = TokenServerStandIn(tiny_folder), count()
+
+    def restarting(route, body):
+        is_sample = "prompt" in body or "input_ids" in body
+        if is_sample and len(stand_in.loaded) == 2 and next(samples) == 1:  # in the second update
+            stand_in.restart()
+        return stand_in(route, body)
+
+    with serving(restarting) as server:
+        train(tmp_path / "run", tiny_folder, kind, server.url, rank)
+    metrics = metrics_of(tmp_path / "run")
+    assert all(line["unscored"] == 0 and line["logprob_gap"] < 1e-4 for line in metrics)
+    assert len(stand_in.loaded) == len(metrics) + 2
+
+
+@pytest.mark.parametrize("rank", [4, 0])
+def test_sglang_without_an_admin_key_is_told_to_start_with_one(tmp_path, tiny_folder, rank):
+    with (
+        serving(TokenServerStandIn(tiny_folder, has_admin_key=False)) as server,
+        pytest.raises(ParlError, match="PARL_SAMPLER_KEY, and start SGLang with it as --admin-api"),
+    ):
+        train(tmp_path / "run", tiny_folder, "sglang", server.url, rank)
 
 
 def test_vllm_with_raw_logprobs_is_refused_unless_the_temperature_is_one(tmp_path, tiny_folder):

@@ -136,7 +136,7 @@ class EnginePool:
         server: TokenServer = Sglang(client, with_adapter=False)
         if api == "vllm":
             server = Vllm(client, temperature=1)
-            server.adapter = agent.model
+            server.weights_name = agent.model
         chat = TokenChat(ServerEngine(server, self._settings.model.context_length), codec)
         engine = MeteredChat(chat, meter) if (meter := self._meter(agent)) else chat
         return lambda: engine

@@ -31,9 +31,10 @@ _TOO_LONG = re.compile(
 class Refused(Outage):
     """The server answered that the request itself is wrong, so sending it again cannot help."""
 
-    def __init__(self, message: str, detail: str) -> None:
+    def __init__(self, message: str, detail: str, status: int = 0) -> None:
         super().__init__(message)
         self.detail = detail
+        self.status = status
         self.is_about_length = bool(_TOO_LONG.search(detail))
 
 
@@ -111,12 +112,12 @@ class HttpClient:
         problem = f"answered {status}: {self.quote(response.text)}"
         if status in (401, 403):
             state = "check the key in" if self._key else "set a key in"
-            raise Refused(f"{address} answered {status}; {state} {self._key_variable}", "")
+            raise Refused(f"{address} answered {status}; {state} {self._key_variable}", "", status)
         # Gateways pass a refusal of a long prompt on as their own failure, but a server's shared
         # cache may also be full only for now.
         is_too_long = is_last_try and _TOO_LONG.search(response.text)
         if status not in (408, 429) and (status < 500 or is_too_long):
-            raise Refused(f"{address} {problem}", response.text)
+            raise Refused(f"{address} {problem}", response.text, status)
         wait = _retry_after(response.headers.get("Retry-After", ""))
         if wait > _LONGEST_RETRY_AFTER_SECONDS:
             raise Outage(f"{address} {problem}, and asks to wait {wait:.0f} seconds")

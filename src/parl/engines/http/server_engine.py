@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from parl.engines.http.client import Refused
-from parl.engines.http.token_servers import TokenServer
+from parl.engines.http.token_servers import TokenServer, WeightsLost
 from parl.swarm.engine import Completion, ContextFull, Outage, Sampling
 
 
@@ -66,7 +66,7 @@ class ServerEngine:
 
 
 class SyncedServerEngine(ServerEngine):
-    """Hands the model's weights over whenever they have changed."""
+    """Hands the model's weights over whenever they have changed, or the server has lost them."""
 
     def __init__(self, model: SavableModel, weight_sync: WeightSync) -> None:
         super().__init__(weight_sync.server, model.context_length)
@@ -78,12 +78,21 @@ class SyncedServerEngine(ServerEngine):
     async def complete(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
     ) -> Completion:
+        name = await self._synced()
+        try:
+            return await super().complete(prompt_ids, stop_ids, sampling)
+        except WeightsLost:
+            await self._synced(lost=name)
+            return await super().complete(prompt_ids, stop_ids, sampling)
+
+    async def _synced(self, lost: str | None = None) -> str | None:
+        """The name of the server's weights. Of all who found some `lost`, the first sends them."""
         async with self._updating:
             if self._failure:  # so that the waiting episodes do not each save and try again
                 raise self._failure
-            if self.version != self._model.version:
+            if self.version != self._model.version or self.server.weights_name == lost:
                 await self._update()
-        return await super().complete(prompt_ids, stop_ids, sampling)
+            return self.server.weights_name
 
     async def _update(self) -> None:
         try:

@@ -125,7 +125,7 @@ def _publisher(
             )
         except Outage as error:
             raise ParlError(f"the server did not take the new weights: {error}") from None
-        return WeightsRef(learners.version, adapter=weight_sync.server.adapter)
+        return WeightsRef(learners.version, name=weight_sync.server.weights_name)
 
     def publish() -> WeightsRef:
         nonlocal latest

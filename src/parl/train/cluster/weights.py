@@ -15,7 +15,7 @@ class WeightsRef:
 
     version: int
     weights: Any = None  # a reference into Ray's object store, unless a token server has them
-    adapter: str | None = None  # their name on that server
+    name: str | None = None  # on that server
 
 
 def learned_weights(model: LanguageModel) -> dict[str, torch.Tensor]:

@@ -64,7 +64,7 @@ class Worker:
                 raise ParlError(f"the learner that had the weights has died. {RESUME}") from None
             install(self._model, weights, ref.version)
         else:
-            self._server.server.adapter = ref.adapter
+            self._server.server.weights_name = ref.name
             self._server.version = ref.version
         self._version = ref.version
         release_freed_memory()
