@@ -61,10 +61,11 @@ class Stopwatch(TorchDispatchMode):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--model", default=work.MODEL)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    agent = parl_side.load_agent(device=arguments.device, name=arguments.model)
+    agent = parl_side.load_agent(1, arguments.device, arguments.dtype, arguments.model)
     device, dtype = agent.alg.model.network.device, agent.alg.model.compute_dtype
 
     parl_side.update(agent, 0)

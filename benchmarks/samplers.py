@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    agent = parl_side.load_agent()
+    agent = parl_side.load_agent(dtype="float32")
     network, tokenizer = without_wrapper(agent.alg.model.network), agent.alg.model.tokenizer
     network.generation_config.eos_token_id = None
     config = {"max_new_tokens": work.TURN_TOKENS, "do_sample": True, "top_k": 0}

@@ -4,7 +4,7 @@ python benchmarks/versus_trl.py [--work reference|tools] [--rounds N] [--json]
 python benchmarks/versus_trl.py --tune     # time TRL's micro-batch sizes, on one prompt
 
 The first update of each side warms it up and is not counted. `samplers.py` times TRL's other
-choice, how to generate.
+choice, how to generate. Without --dtype, each side has its fastest precision on this processor.
 """
 
 import argparse
@@ -76,7 +76,11 @@ def serve(arguments: argparse.Namespace) -> None:
     if arguments.serve == "trl":
         import trl_side
 
-        trl_side.run(turns, arguments.dtype, arguments.trl_options, before_update, after_update)
+        from parl.models.half_weights import is_quick_at_bfloat16
+
+        fastest = "bfloat16" if is_quick_at_bfloat16() else "float32"
+        dtype = fastest if arguments.dtype == "auto" else arguments.dtype
+        trl_side.run(turns, dtype, arguments.trl_options, before_update, after_update)
     else:
         import parl_side
 
@@ -116,7 +120,7 @@ def tune(arguments: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", choices=work.TURNS, default="reference")
-    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--trl-options", type=json.loads, default=FASTEST_TRL, metavar="JSON")
     parser.add_argument("--tune", action="store_true")

@@ -86,11 +86,13 @@ def plain_logprobs(model, prompt, completion, temperature=1.0):
     return (logits / temperature).log_softmax(-1)[range(len(completion)), completion].tolist()
 
 
-def complete_all(engine, prompts, max_tokens=8, temperature=1.0, seeds=None):
+def complete_all(
+    engine, prompts, max_tokens=8, temperature=1.0, seeds=None, stop_ids=frozenset({0})
+):
     async def together():
         return await asyncio.gather(
             *(
-                engine.complete(prompt, frozenset({0}), Sampling(max_tokens, temperature, seed))
+                engine.complete(prompt, stop_ids, Sampling(max_tokens, temperature, seed))
                 for prompt, seed in zip(prompts, seeds or range(len(prompts)), strict=True)
             )
         )

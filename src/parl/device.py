@@ -1,5 +1,6 @@
 """Choosing the device that torch computes on."""
 
+import psutil
 import torch
 
 from parl.errors import ParlError
@@ -14,3 +15,11 @@ def choose_device(name: str, setting: str = "model.device") -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ParlError(f"{setting} = {name!r} cannot be used here: {cause}") from None
+
+
+def free_memory(device: torch.device) -> int:
+    """The bytes that new tensors on the device could take."""
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused

@@ -78,7 +78,7 @@ def test_a_prompt_longer_than_one_prefill():
 def test_a_group_is_one_batch_and_reads_its_prompt_once():
     model = tiny_model()
     shapes = record_inputs(model)
-    complete_all(LocalEngine(model), [random_ids(161)] * 8, max_tokens=5)
+    complete_all(LocalEngine(model, drafts=False), [random_ids(161)] * 8, max_tokens=5)
     probe, *passes = shapes
     assert probe == (1, 1)
     assert passes == [(1, 161 + 7)] + [(1, 8)] * 4
@@ -86,7 +86,7 @@ def test_a_group_is_one_batch_and_reads_its_prompt_once():
 
 def test_identical_greedy_calls_are_computed_once():
     model = tiny_model()
-    engine, prompt = LocalEngine(model), random_ids(20)
+    engine, prompt = LocalEngine(model, drafts=False), random_ids(20)
     shapes = record_inputs(model)
     completions = complete_all(engine, [prompt] * 8, max_tokens=3, temperature=0)
     completions += complete_all(engine, [prompt], max_tokens=3, temperature=0)

@@ -103,7 +103,9 @@ def test_lora_gradients_are_pefts_own(tmp_path, checkpointing):
         tmp_path
     )
     tokenizer().save_pretrained(tmp_path)
-    settings = ModelSettings(device="cpu", lora_rank=2, activation_checkpointing=checkpointing)
+    settings = ModelSettings(
+        device="cpu", dtype="float32", lora_rank=2, activation_checkpointing=checkpointing
+    )
     model = Loader(settings).policy(str(tmp_path), seed=0)
     for name, parameter in model.named_parameters():
         if "lora_B" in name:

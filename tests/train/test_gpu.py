@@ -1,5 +1,7 @@
 """Whole runs on a GPU. Where there is one, most other tests choose it too."""
 
+import shutil
+
 import pytest
 import torch
 from own_work import assert_same_learning, metrics_of, tiny_experiment
@@ -15,9 +17,9 @@ ON_A_GPU = {"model.device": "cuda", "train.learning_rate": 1e-3, "train.adam_eps
 def test_a_resumed_run_learns_as_an_unbroken_one(tmp_path, tiny_folder, lora_rank):
     settings = ON_A_GPU | {"model.lora_rank": lora_rank, "model.dtype": "float32"}
     tiny_experiment(tmp_path / "whole", tiny_folder, settings).train()
-    for updates in (1, 2):
-        changes = settings | {"train.updates": updates}
-        tiny_experiment(tmp_path / "broken", tiny_folder, changes).train(resume=True)
+    shutil.copytree(tmp_path / "whole", tmp_path / "broken")
+    shutil.rmtree(tmp_path / "broken/checkpoints/step-000002")
+    tiny_experiment(tmp_path / "broken", tiny_folder, settings).train(resume=True)
     assert_same_learning(tmp_path / "whole", tmp_path / "broken", steps=[2])
 
 

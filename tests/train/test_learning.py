@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from tiny_models import complete_all, plain_logprobs, tiny_model
 
 from parl.config.recipes import load_settings
@@ -14,6 +15,7 @@ from parl.engines.local.engine import LocalEngine
 from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import ParlError
 from parl.method.loss import LossSettings
+from parl.models.fused_lora import fuse_lora
 from parl.models.loading import Loader
 from parl.models.muon import Muon
 from parl.models.sequences import TokenSequence, to_sequences
@@ -264,6 +266,38 @@ def test_learning_in_bfloat16_keeps_what_learns_in_float32(tmp_path, device, lor
         assert {p.dtype for p in model.parameters() if p.requires_grad} == {torch.float32}
         norms.append(metrics["gradient_norm"])
     assert norms[0] == pytest.approx(norms[1], rel=0.02)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_weights_cast_once_for_sampling_give_the_same_logits(tmp_path, lora_rank):
+    tiny_model(tie_word_embeddings=True).save_pretrained(tmp_path)
+    settings = ModelSettings(device="cpu", dtype="bfloat16", lora_rank=lora_rank)
+    model, ids = Loader(settings).policy(str(tmp_path), seed=0), torch.arange(2, 30)[None]
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.01
+    cast = model.sampling_network()
+    layers = [layer for layer in cast.modules() if isinstance(layer, torch.nn.Linear)]
+    assert {layer.weight.dtype for layer in layers} == {torch.bfloat16}
+    assert {p.dtype for p in model.parameters() if p.requires_grad} == {torch.float32}
+    with torch.no_grad(), model.autocast():
+        assert torch.equal(cast(input_ids=ids).logits, model.network(input_ids=ids).logits)
+
+
+def test_fused_lora_in_bfloat16_gives_pefts_gradients():
+    def gradients(fuses):
+        config = LoraConfig(r=4, lora_alpha=8, target_modules=["0"], init_lora_weights=False)
+        torch.manual_seed(0)
+        network = get_peft_model(torch.nn.Sequential(torch.nn.Linear(64, 32)).bfloat16(), config)
+        if fuses:
+            fuse_lora(network)
+        output = network.eval()(torch.randn(2, 9, 64).bfloat16())
+        output.float().square().sum().backward()
+        learned = [p.grad.flatten() for p in network.parameters() if p.requires_grad]
+        return output.float(), torch.cat(learned)
+
+    for fused, plain in zip(gradients(True), gradients(False), strict=True):
+        assert 0 < (fused - plain).norm() < 0.02 * plain.norm()
 
 
 def test_pickled_weights_are_refused(tmp_path):

@@ -173,7 +173,8 @@ class EndpointSettings(Section, frozen=True):
 
 class SamplerSettings(Section, frozen=True):
     max_sequences: PositiveInt = 128
-    cache_mb: PositiveInt = 2048
+    cache_mb: NonNegativeInt = 0
+    drafts: bool = True
     server: Literal["local", "vllm", "sglang"] = "local"
     endpoint: Url = ""
     api_key_env: KeyVariable = "PARL_SAMPLER_KEY"

@@ -23,11 +23,13 @@ class FusedLoraLinear(lora.Linear):
         ((name, scale),) = self.scaling.items()
         down: Any = self.lora_A[name].weight
         up: Any = self.lora_B[name].weight
-        mixed = x.dtype != down.dtype or torch.is_autocast_enabled(x.device.type)
-        if mixed or args or kwargs or self.training or self.disable_adapters or self.merged:
+        is_autocast = torch.is_autocast_enabled(x.device.type)
+        if is_autocast or args or kwargs or self.training or self.disable_adapters or self.merged:
             return super().forward(x, *args, **kwargs)
         rows = x.reshape(-1, x.shape[-1])
         output: Tensor = self.base_layer(rows)
+        if down.dtype != rows.dtype:  # far fewer numbers to cast than the rows have
+            down, up = down.to(rows.dtype), up.to(rows.dtype)
         output.addmm_(nn.functional.linear(rows, down), up.T, alpha=scale)
         return output.view(*x.shape[:-1], -1)
 

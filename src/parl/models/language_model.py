@@ -1,5 +1,6 @@
 """A Hugging Face causal model as a `parl.Model`."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any, Literal, Self
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
 from parl.core import Model, Weights
+from parl.device import free_memory
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.local.architecture import own_attention, probe_attention, without_wrapper
 from parl.models.heap import release_freed_memory
@@ -25,7 +27,7 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 # About what a Llama layer keeps for its backward pass, for each token and hidden unit.
 _ACTIVATIONS_PER_UNIT = 20
-_MAX_ACTIVATION_BYTES = 256 << 20
+_MAX_ACTIVATION_BYTES_ON_A_CPU = 256 << 20
 
 
 class LanguageModel(Model):
@@ -63,6 +65,18 @@ class LanguageModel(Model):
         mixed = self.compute_dtype != self.network.dtype
         dtype = self.compute_dtype if mixed else None
         return torch.autocast(self.network.device.type, dtype, enabled=mixed)
+
+    def sampling_network(self) -> Any:
+        """The network of this version, with the weights cast once that every pass would cast."""
+        if self.compute_dtype == torch.float32:
+            return self.network
+        tensors = *self.network.parameters(), *self.network.buffers()
+        network = copy.deepcopy(self.network, memo={id(tensor): tensor for tensor in tensors})
+        is_autocast = self.compute_dtype != self.network.dtype
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear) and (is_autocast or layer.weight.requires_grad):
+                layer.weight = nn.Parameter(layer.weight.to(self.compute_dtype), False)
+        return network
 
     def forward(self, **inputs: Any) -> Tensor:
         """A state for each token, from which `distributions` predicts the next."""
@@ -106,7 +120,9 @@ class LanguageModel(Model):
             return self.activation_checkpointing == "on"
         config = self.network.config.get_text_config()
         numbers = tokens * config.num_hidden_layers * config.hidden_size * _ACTIVATIONS_PER_UNIT
-        return bool(numbers * self.compute_dtype.itemsize > _MAX_ACTIVATION_BYTES)
+        device = self.network.device
+        room = _MAX_ACTIVATION_BYTES_ON_A_CPU if device.type == "cpu" else free_memory(device) // 4
+        return bool(numbers * self.compute_dtype.itemsize > room)
 
     def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
         states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]

@@ -18,6 +18,7 @@ from parl.config.settings import STARTER, ModelSettings
 from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
+from parl.models.half_weights import is_quick_at_bfloat16
 from parl.models.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.models.onednn import use_onednn, widen_frozen
 from parl.runs.folder import RunFolder
@@ -29,7 +30,7 @@ _LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     if name == "auto":
-        # Whatever the checkpoint says: on most CPUs bfloat16 is emulated, and far slower.
+        # A CPU is quickest with float32 between the large products, even if those are bfloat16.
         is_fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if is_fast else torch.float32
     return {"float32": torch.float32, "bfloat16": torch.bfloat16}[name]
@@ -42,11 +43,14 @@ class Loader:
     Only safetensors are read, and no code that comes with a model is run.
     """
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, folder: RunFolder | None = None) -> None:
         disable_progress_bar()  # its bars for loading and saving would tear ours
         self._settings = settings
         self._device = choose_device(settings.device)
         self._dtype = choose_dtype(settings.dtype, self._device)
+        # A run goes on in the precision in which it began.
+        began_exact = folder and folder.exists and not folder.manifest().get("rounds_products")
+        self._rounds = settings.dtype == "auto" and is_quick_at_bfloat16() and not began_exact
         self._bases: dict[str, Any] = {}
 
     def frozen(self, name: str, thinking: Thinking = "auto") -> LanguageModel:
@@ -103,7 +107,7 @@ class Loader:
             network = _read_network(name, "auto")
             # A buffer that was computed in the checkpoint's dtype has been rounded for good.
             if all(b.dtype == torch.float32 for b in network.buffers() if b.is_floating_point()):
-                widen_frozen(network)
+                widen_frozen(network, self._rounds)
                 network.config.dtype = torch.float32
                 return network
         return _read_network(name, self._dtype)

@@ -14,8 +14,6 @@ from parl.models.half_weights import can_pack, times_frozen
 
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
-# A larger weight would be widened into fresh pages for every product, which is slow.
-_MAX_HALVED = 1 << 22
 # Up to this many rows the weight is streamed as it lies, and the rows are packed instead.
 _FEW_ROWS = 64
 
@@ -27,22 +25,18 @@ def use_onednn(network: nn.Module) -> None:
             setattr(parent, name, OneDnnLinear(layer))
 
 
-def widen_frozen(network: nn.Module) -> None:
+def widen_frozen(network: nn.Module, rounds: bool = False) -> None:
     """Make a frozen network on the CPU compute in float32, whatever its weights were read as.
 
-    Most checkpoints are bfloat16. Their large layers stay so and are widened for each product,
-    which halves their memory and changes no result.
+    Most checkpoints are bfloat16. Their large layers stay so, which changes no result. With
+    `rounds`, those layers multiply many rows at a time in bfloat16.
     """
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     narrow = set()
     for parent, name, layer in _large_layers(network):
-        weight = layer.weight
-        setattr(parent, name, OneDnnLinear(layer, is_packed=can_pack(weight)))
-        if (
-            weight.dtype == torch.bfloat16
-            and uses[id(weight)] == 1
-            and weight.numel() <= _MAX_HALVED
-        ):
+        weight, is_packed = layer.weight, can_pack(layer.weight)
+        setattr(parent, name, OneDnnLinear(layer, is_packed, rounds))
+        if is_packed and uses[id(weight)] == 1:
             narrow.add(id(weight))
     for parameter in network.parameters():
         # Copied either way, which lets go of the mapped file.
@@ -63,17 +57,22 @@ def _large_layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
 
 
 class OneDnnLinear(nn.Linear):
-    def __init__(self, layer: nn.Linear, is_packed: bool = False) -> None:
+    def __init__(self, layer: nn.Linear, is_packed: bool = False, rounds: bool = False) -> None:
         super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
         self.weight, self.bias, self.training = layer.weight, layer.bias, layer.training
-        self._is_packed = is_packed
+        self._is_packed, self._rounds = is_packed, rounds
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu") or not (_is_cpu_float32(input) and input.numel()):
+        if torch.is_autocast_enabled("cpu"):
+            return nn.functional.linear(input, self.weight, self.bias)
+        if not (_is_cpu_float32(input) and input.numel()):
             return nn.functional.linear(input, self.weight.to(input.dtype), self.bias)
         rows = input.reshape(-1, self.in_features)
-        multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
-        output: Tensor = (times_frozen if self._is_packed else multiply)(rows, self.weight)
+        if self._is_packed:
+            output = times_frozen(rows, self.weight, self._rounds)
+        else:
+            multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
+            output = multiply(rows, self.weight)
         if self.bias is not None:
             output = output + self.bias
         # Not a view if it need not be: autograd copies a view that is then changed in place.
@@ -89,13 +88,12 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
-        for_rows = _linear(gradient, weight.float().T) if ctx.needs_input_grad[0] else None
+        for_rows = _linear(gradient, weight.T) if ctx.needs_input_grad[0] else None
         for_weight = _linear(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
         return for_rows, for_weight
 
 
 def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
-    weight = weight.float()
     if len(rows) <= _FEW_ROWS:
         return _linear(weight, rows.contiguous()).T.contiguous()
     return _linear(rows, weight)

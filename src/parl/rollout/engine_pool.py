@@ -44,8 +44,9 @@ def local_factory(
     from parl.engines.local.engine import LocalEngine
 
     limits = settings.sampler.max_sequences, settings.sampler.cache_mb
+    drafts = settings.sampler.drafts
     replies: SingleFlight[Completion] | None = SingleFlight(_REUSED_REPLIES) if reuses else None
-    return lambda: TokenChat(LocalEngine(model, *limits, replies), model.codec)
+    return lambda: TokenChat(LocalEngine(model, *limits, replies, drafts), model.codec)
 
 
 def codec_of(factory: EngineFactory) -> ChatCodec | None:
@@ -81,7 +82,7 @@ class EnginePool:
     def loader(self) -> "Loader":
         from parl.models.loading import Loader
 
-        return Loader(self._settings.model)
+        return Loader(self._settings.model, self._folder)
 
     def start(self) -> EngineFactory:
         """The orchestrator before RL."""

@@ -49,7 +49,8 @@ class RunFolder:
 
     def manifest(self) -> dict[str, Any]:
         """The format version, the command that made the run, and its overrides. Since format 2,
-        also the `places` where the folder has been, and digests of its `tasks`."""
+        also the `places` where the folder has been, digests of its `tasks`, and whether it
+        began on a CPU that `rounds_products` to bfloat16."""
         if not self.exists:
             raise ParlError(f"{self.path} is not a run folder: it has no {_MANIFEST}")
         try:

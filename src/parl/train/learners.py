@@ -31,7 +31,8 @@ def adamw(
     model: LanguageModel, learning_rate: float, epsilon: float = 1e-8
 ) -> list[torch.optim.Optimizer]:
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return [torch.optim.AdamW(trainable, learning_rate, (0.9, 0.95), epsilon, weight_decay=0.0)]
+    fused = model.network.device.type == "cuda" or None  # False would rule out `foreach` too
+    return [torch.optim.AdamW(trainable, learning_rate, (0.9, 0.95), epsilon, 0.0, fused=fused)]
 
 
 class Learner(Algorithm):

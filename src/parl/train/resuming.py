@@ -6,13 +6,17 @@ from pathlib import Path
 
 from parl.config.context import RunContext
 from parl.config.moved import task_digests
+from parl.models.half_weights import is_quick_at_bfloat16
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 
 
 @contextmanager
 def claimed(run: RunContext, command: str) -> Iterator[RunFolder]:
-    with run.out.claim(command, run.resume, run.overrides, tasks=task_digests(run.settings)):
+    noted: dict[str, object] = {"tasks": task_digests(run.settings)}
+    if not run.out.exists:
+        noted["rounds_products"] = is_quick_at_bfloat16()
+    with run.out.claim(command, run.resume, run.overrides, **noted):
         run.out.write_config(run.settings.model_dump())
         yield run.out
 

@@ -33,6 +33,11 @@ class BlockManager:
         self._idle: OrderedDict[int, None] = OrderedDict()
         self._free_blocks: list[int] = []
 
+    @property
+    def available(self) -> int:
+        """How many more blocks can be allocated."""
+        return self.capacity - self.ever_used + len(self._free_blocks) + len(self._idle)
+
     def share(self, keys: Sequence[bytes]) -> list[int]:
         """Start using the blocks of as many leading keys as are held."""
         blocks = []

@@ -1,8 +1,10 @@
 """What the two in-process decoders share: the model they run, requests, and drawing tokens."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import islice
 from random import Random
 from typing import Any, Protocol
 
@@ -19,6 +21,8 @@ class CausalModel(Protocol):
 
     def autocast(self) -> AbstractContextManager[Any]: ...
 
+    def sampling_network(self) -> Any: ...
+
 
 @dataclass(eq=False)
 class Request:
@@ -32,7 +36,22 @@ class Request:
     done: bool = False
 
     def __post_init__(self) -> None:
-        self.rng = Random(self.sampling.seed)
+        self._rng = Random(self.sampling.seed)
+        self._uniforms: list[float] = []
+
+    def uniform(self, ahead: int) -> float:
+        """The random number of the token that comes so many after the next."""
+        place = len(self.token_ids) + ahead
+        while len(self._uniforms) <= place:
+            # In (0, 1], so that the first entry to reach it is never a token of probability 0.
+            self._uniforms.append(1 - self._rng.random())
+        return self._uniforms[place]
+
+    def append(self, token: int, logprob: float) -> None:
+        if not self.done:
+            self.token_ids.append(token)
+            self.logprobs.append(logprob)
+            self.done = len(self.token_ids) >= self.sampling.max_tokens or token in self.stop_ids
 
     @property
     def max_length(self) -> int:
@@ -41,32 +60,49 @@ class Request:
 
 class Decoder(Protocol):
     def step(self, waiting: list[Request]) -> list[Request]:
-        """Take some requests out of `waiting`, sample a token for each one taken so far, and
-        return those that are done."""
+        """Take some requests out of `waiting`, go on with those taken so far, and return the ones
+        that are done. One that has to give way is put back."""
         ...
 
 
-def draw_tokens(requests: Sequence[Request], logits: Tensor) -> None:
-    """Give each request its next token, from its row of `logits`."""
-    temperatures = torch.tensor([r.sampling.temperature for r in requests], device=logits.device)
-    greedy = temperatures == 0
-    if any(request.sampling.temperature not in (0, 1) for request in requests):
-        logits = logits.float() / temperatures.masked_fill(greedy, 1)[:, None]
-    logprobs = logits.float().log_softmax(dim=-1)
-    if logprobs[:, 0].isnan().any():  # one NaN among the logits fills the whole row
-        raise FloatingPointError("the model's logits are not finite")
-    if greedy.all():
-        tokens = logprobs.argmax(dim=-1, keepdim=True)
-    else:
+def draw_tokens(
+    requests: Sequence[Request], logits: Tensor, drafts: Sequence[Sequence[int]] = ()
+) -> None:
+    """Give each request its next token, and more for as long as they equal its draft.
+
+    `logits` has a row for each request, followed by one for each token of its draft. A draft has
+    no say in what is drawn, so the tokens and log-probs are those of drawing one at a time.
+    """
+    turns = list(zip(requests, drafts or [()] * len(requests), strict=True))
+    rows = [(request, ahead) for request, draft in turns for ahead in range(len(draft) + 1)]
+    temperatures = [request.sampling.temperature for request, _ in rows]
+    drawn = iter(_drawn(logits, temperatures, [request.uniform(ahead) for request, ahead in rows]))
+    for request, draft in turns:
+        own = list(islice(drawn, len(draft) + 1))
+        for (token, logprob), guess in zip(own, [*draft, None], strict=True):
+            request.append(int(token), logprob)
+            if token != guess:
+                break
+
+
+def _drawn(logits: Tensor, temperatures: list[float], uniforms: list[float]) -> list[list[float]]:
+    """Each row's token and its log-prob, with one copy to the device and one back."""
+    logits = logits.float()
+    is_sampled = any(temperatures)
+    if is_sampled:
+        scales, draws = logits.new_tensor([temperatures, uniforms])[..., None]
+        if not set(temperatures) <= {0, 1}:
+            logits = logits / scales.masked_fill(scales == 0, 1)
+    logprobs = logits.log_softmax(dim=-1)
+    if is_sampled:
         cumulative = logprobs.exp().cumsum_(dim=-1)
-        # In (0, 1], so that the first entry to reach it is never a token of probability 0.
-        draws = cumulative.new_tensor([[1 - request.rng.random()] for request in requests])
         tokens = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
-        tokens[greedy] = logprobs[greedy].argmax(dim=-1, keepdim=True)
-    chosen = logprobs.gather(-1, tokens)[:, 0].tolist()
-    for request, token, logprob in zip(requests, tokens[:, 0].tolist(), chosen, strict=True):
-        if not request.done:
-            request.token_ids.append(token)
-            request.logprobs.append(logprob)
-            is_full = len(request.token_ids) >= request.sampling.max_tokens
-            request.done = is_full or token in request.stop_ids
+        tokens.clamp_(max=logits.shape[1] - 1)  # where a row of NaN ends up
+    if not all(temperatures):
+        likeliest = logprobs.argmax(dim=-1, keepdim=True)
+        tokens = likeliest.where(scales == 0, tokens) if is_sampled else likeliest
+    # Float32 holds any id below 16 million exactly.
+    drawn: list[list[float]] = torch.cat([tokens, logprobs.gather(-1, tokens)], dim=1).tolist()
+    if any(math.isnan(logprob) for _, logprob in drawn):  # one NaN logit fills its whole row
+        raise FloatingPointError("the model's logits are not finite")
+    return drawn

@@ -10,6 +10,7 @@ from hashlib import blake2b
 
 import torch
 
+from parl.device import free_memory
 from parl.engines.local.architecture import probe_attention
 from parl.engines.local.continuous import ContinuousDecoder
 from parl.engines.local.decoding import CausalModel, Decoder, Request
@@ -17,9 +18,14 @@ from parl.engines.local.padded import PaddedDecoder
 from parl.swarm.engine import Completion, Outage, OutOfMemory, Sampling
 from parl.swarm.single_flight import SingleFlight
 
+# Of the free memory. The other role's cache and the learner need the rest.
+_CACHE_SHARE = 0.3
+# A CPU is too slow to keep more in use, and finished turns would fill it.
+_MOST_CACHE_ON_A_CPU = 2 << 30
+
 
 class LocalEngine:
-    """The model runs on the event loop, a token at a time, and yields in between.
+    """The model runs on the event loop, a pass at a time, and yields in between.
 
     With no thread involved, the same episodes always form the same batches and so give the same
     numbers. The cache is dropped when the weights' version changes.
@@ -31,11 +37,16 @@ class LocalEngine:
         max_sequences: int = 128,
         cache_mb: int = 1024,
         replies: SingleFlight[Completion] | None = None,
+        drafts: bool = True,
     ) -> None:
-        """Engines of one model that are given the same `replies` reuse each other's greedy ones."""
+        """Engines of one model that are given the same `replies` reuse each other's greedy ones.
+
+        With a `cache_mb` of 0, the cache takes a share of the memory that is free.
+        """
         self._model = model
         self._max_sequences = self._usual_sequences = max_sequences
         self._memory = cache_mb << 20
+        self._drafts = drafts
         self._decoder: Decoder | None = None
         self._version = model.version
         self._waiting: list[Request] = []
@@ -99,7 +110,8 @@ class LocalEngine:
         with self._model.autocast():
             like = probe_attention(self._model.network)
         if like:
-            self._decoder = ContinuousDecoder(self._model, like, self._max_sequences, self._memory)
+            limits = self._max_sequences, self._memory or _room_for_cache(like[0].device)
+            self._decoder = ContinuousDecoder(self._model, like, *limits, self._drafts)
         else:
             self._decoder = PaddedDecoder(self._model, self._max_sequences)
 
@@ -128,3 +140,8 @@ class LocalEngine:
             request.done = True
             if not (future := self._futures[request]).done():
                 future.set_exception(failure)
+
+
+def _room_for_cache(device: torch.device) -> int:
+    room = int(free_memory(device) * _CACHE_SHARE)
+    return min(room, _MOST_CACHE_ON_A_CPU) if device.type == "cpu" else room

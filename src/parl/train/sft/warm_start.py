@@ -32,7 +32,7 @@ def warm_start(
     """Train `model.name`, or a new starter if that is `starter`. Returns the last checkpoint."""
     settings, schedule = run.settings, run.settings.warm_start
     family, keep = family or family_of(run), settings.train.keep_checkpoints
-    loader = Loader(settings.model)
+    loader = Loader(settings.model, run.folder)
     # Whatever can be wrong is found before a teacher is paid or the folder is made.
     scripts = None if settings.teacher.endpoint else scripted_dataset(family, settings)
     is_new = settings.model.name == STARTER and settings.starter.from_scratch

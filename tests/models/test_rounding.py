@@ -1,0 +1,67 @@
+"""Products in bfloat16, on processors that are quick at it. Others emulate them here."""
+
+import json
+
+import pytest
+import torch
+from tiny_models import plain_logprobs, tiny_model, tokenizer
+
+from parl.config.settings import ModelSettings
+from parl.models import loading
+from parl.models.half_weights import can_pack
+from parl.models.onednn import widen_frozen
+from parl.runs.folder import RunFolder
+
+pytestmark = pytest.mark.skipif(
+    not can_pack(torch.ones(1, dtype=torch.bfloat16)), reason="needs an x86 processor"
+)
+
+
+@pytest.mark.parametrize(("rows", "is_exact"), [(16, True), (17, False)])
+def test_only_many_rows_are_rounded_and_no_more_than_bfloat16_must(rows, is_exact):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(320, 400)).bfloat16().requires_grad_(False)
+    weight, bias = network[0].weight.double(), network[0].bias.double()
+    widen_frozen(network, rounds=True)
+    inputs, slope = torch.randn(rows, 320, requires_grad=True), torch.randn(rows, 400)
+    output = network(inputs)
+    output.backward(slope)
+
+    def error(actual, expected):
+        return (actual.double() - expected).norm() / expected.norm()
+
+    assert output.dtype == inputs.grad.dtype == torch.float32
+    assert (error(output, inputs.double() @ weight.T + bias) < 1e-6) == is_exact
+    assert error(output, inputs.double() @ weight.T + bias) < 2**-8
+    assert error(inputs.grad, slope.double() @ weight) < 2**-8
+
+
+@pytest.mark.parametrize(
+    ("is_quick", "dtype", "manifest", "rounds"),
+    [
+        (True, "auto", None, True),
+        (True, "auto", {"rounds_products": True}, True),
+        (True, "auto", {"rounds_products": False}, False),
+        (True, "auto", {}, False),
+        (True, "float32", None, False),
+        (False, "auto", {"rounds_products": True}, False),
+    ],
+)
+def test_a_run_that_began_in_float32_stays_in_it(
+    tmp_path, monkeypatch, is_quick, dtype, manifest, rounds
+):
+    model = tiny_model(hidden_size=256, intermediate_size=512)
+    model.network.bfloat16().save_pretrained(tmp_path / "model")
+    tokenizer().save_pretrained(tmp_path / "model")
+    (folder := RunFolder(tmp_path / "run")).path.mkdir()
+    if manifest is not None:
+        (folder.path / "run.json").write_text(
+            json.dumps({"format": 1, "command": "train"} | manifest)
+        )
+    monkeypatch.setattr(loading, "is_quick_at_bfloat16", lambda: is_quick)
+
+    def logprobs(dtype):
+        loader = loading.Loader(ModelSettings(device="cpu", dtype=dtype), folder)
+        return plain_logprobs(loader.frozen(str(tmp_path / "model")), list(range(2, 40)), [5, 6])
+
+    assert (logprobs(dtype) != logprobs("float32")) == rounds
