@@ -22,9 +22,13 @@ from parl.engines.local.architecture import without_wrapper
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--model", default=work.MODEL)
+    parser.add_argument("--only", nargs="+", metavar="SAMPLER")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    agent = parl_side.load_agent(dtype="float32")
+    dtype = "float32" if arguments.device == "cpu" else "auto"
+    agent = parl_side.load_agent(1, arguments.device, dtype, arguments.model)
     network, tokenizer = without_wrapper(agent.alg.model.network), agent.alg.model.tokenizer
     network.generation_config.eos_token_id = None
     config = {"max_new_tokens": work.TURN_TOKENS, "do_sample": True, "top_k": 0}
@@ -38,7 +42,7 @@ def main() -> None:
         return sum(episode.orchestrator.total_tokens for group in groups for episode in group)
 
     def generate(update: int, **options: str) -> int:
-        ids = torch.tensor(prompts(update))
+        ids = torch.tensor(prompts(update), device=network.device)
         output = network.generate(ids, attention_mask=torch.ones_like(ids), **config, **options)
         return int(output.numel() - ids.numel())
 
@@ -58,6 +62,7 @@ def main() -> None:
         "generate_static_cache": partial(generate, cache_implementation="static"),
         "continuous_batching": continuous_batching,
     }
+    samplers = {name: samplers[name] for name in arguments.only or samplers}
     seconds: dict[str, list[float]] = {name: [] for name in samplers}
     for update in range(arguments.rounds):
         for name, sample in samplers.items():

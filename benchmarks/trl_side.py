@@ -17,14 +17,16 @@ _MOST_UPDATES = 100
 
 def run(
     turns: int,
+    name: str,
+    device: str,
     dtype: str,
     options: dict[str, Any],
     before_update: Callable[[], None],
     after_update: Callable[[dict[str, float]], None],
 ) -> None:
     """Train until a callback ends the process. `options` are GRPOConfig's."""
-    tokenizer = AutoTokenizer.from_pretrained(work.MODEL)
-    model = AutoModelForCausalLM.from_pretrained(work.MODEL, dtype=dtype)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
     episodes = work.PROMPTS * work.SAMPLES
     counts = {"trained_tokens": 0, "tokens": 0}
 
@@ -58,7 +60,7 @@ def run(
     with tempfile.TemporaryDirectory() as directory:
         config = GRPOConfig(
             directory,
-            use_cpu=True,
+            use_cpu=device == "cpu",
             bf16=False,
             num_generations=work.SAMPLES,
             gradient_accumulation_steps=episodes // options["per_device_train_batch_size"],

@@ -31,6 +31,7 @@ class Side:
     def __init__(self, name: str, arguments: argparse.Namespace, options: dict[str, Any]) -> None:
         command = [sys.executable, __file__, "--serve", name, "--trl-options", json.dumps(options)]
         command += ["--work", arguments.work, "--dtype", arguments.dtype]
+        command += ["--model", arguments.model, "--device", arguments.device]
         self._process = subprocess.Popen(
             [*command, "--tune"] if arguments.tune else command,
             stdin=subprocess.PIPE,
@@ -58,6 +59,8 @@ class Side:
 
 
 def serve(arguments: argparse.Namespace) -> None:
+    import torch
+
     replies, sys.stdout = sys.stdout, sys.stderr
     clock: list[float] = []
 
@@ -69,22 +72,26 @@ def serve(arguments: argparse.Namespace) -> None:
         clock.append(time.perf_counter())
 
     def after_update(counts: dict[str, float]) -> None:
-        figures = {"seconds": time.perf_counter() - clock[-1], "memory_gb": gigabytes()}
+        if on_a_gpu:
+            torch.cuda.synchronize()
+        memory = torch.cuda.max_memory_allocated() / 1e9 if on_a_gpu else gigabytes()
+        figures = {"seconds": time.perf_counter() - clock[-1], "memory_gb": memory}
         print(json.dumps(figures | counts), file=replies, flush=True)
 
-    turns = work.TURNS[arguments.work]
+    turns, name, device = work.TURNS[arguments.work], arguments.model, arguments.device
+    on_a_gpu = device != "cpu"
     if arguments.serve == "trl":
         import trl_side
 
         from parl.models.half_weights import is_quick_at_bfloat16
 
-        fastest = "bfloat16" if is_quick_at_bfloat16() else "float32"
+        fastest = "bfloat16" if on_a_gpu or is_quick_at_bfloat16() else "float32"
         dtype = fastest if arguments.dtype == "auto" else arguments.dtype
-        trl_side.run(turns, dtype, arguments.trl_options, before_update, after_update)
+        trl_side.run(turns, name, device, dtype, arguments.trl_options, before_update, after_update)
     else:
         import parl_side
 
-        agent = parl_side.load_agent(turns, dtype=arguments.dtype)
+        agent = parl_side.load_agent(turns, device, arguments.dtype, name)
         for number in count():
             before_update()
             after_update(parl_side.update(agent, number))
@@ -121,6 +128,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", choices=work.TURNS, default="reference")
     parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--model", default=work.MODEL)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--trl-options", type=json.loads, default=FASTEST_TRL, metavar="JSON")
     parser.add_argument("--tune", action="store_true")

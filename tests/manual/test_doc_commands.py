@@ -28,6 +28,7 @@ ELSEWHERE = {
     "cluster.": "test_distributed.py and benchmarks/two_nodes.sh",
     "--cluster ": "test_rl.py",
     "vllm": "test_token_servers.py, against a stand-in",
+    "sglang": "the same",
     "runs/8b": "test_distributed.py, with a tiny model",
 }
 _SWARM = ["train.updates=1", "train.tasks=1", "train.group_size=2", "train.validation_tasks=1"]
