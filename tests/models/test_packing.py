@@ -170,10 +170,27 @@ def test_a_tree_by_hand():
     assert [target.node for target in tree.targets if target.token == 9] == [3, 4, 5]
     (mask,) = masks_of([tree])
     seen = [(row == 0).nonzero().flatten().tolist() for row in mask]
-    assert seen == [[0], [0, 1], [0, 1, 2], [0, 1, 2, 3], [0, 1, 4], [0, 5]]
+    assert seen == [[0, 1, 2], [0, 3]]  # of the nodes 0, 1, 4 and 5; the trunk needs no mask
     split = grow_trees(sequences, 5, branch=True)
     assert [tree.ids for tree in split] == [[1, 2, 3, 4, 5], [1, 6]]
     assert all(tree.is_chain for tree in grow_trees(sequences, 100, branch=False))
+
+
+def test_episodes_longer_than_a_microbatch_share_their_prompt():
+    def sizes(prompt, max_tokens):
+        tails = ([n] * 201 for n in range(1, 9))
+        sequences = everything_trained(*([0] * prompt + tail for tail in tails))
+        return [len(tree.ids) for tree in grow_trees(sequences, max_tokens, branch=True)]
+
+    assert sizes(6_000, 4096) == [6_000 + 8 * 200]
+    assert sizes(4_000, 4096) == [4_000 + 6 * 200, 4_000 + 2 * 200]  # a quarter more than 4,200
+    assert sizes(30_000, 4096) == [30_600, 30_600, 30_400]  # 600 masked rows would pass 4096²
+
+
+def test_a_tree_larger_than_its_microbatch_gives_the_plain_gradient():
+    sequences = everything_trained(*([*range(10, 70), n, n, 9] for n in (1, 2, 3)))
+    assert [len(tree.ids) for tree in grow_trees(sequences, 20, branch=True)] == [66]
+    assert_as_unpacked(LLAMA, sequences, 20)
 
 
 def test_microbatches_keep_to_their_tokens():

@@ -8,6 +8,8 @@ from parl.models.sequences import TokenSequence
 
 # A branch that shares less than this of its length starts a new tree, which keeps groups whole.
 _MIN_SHARED = 1 / 9
+# A sequence that about fills a micro-batch may still grow this much by branches.
+_MAX_GROWTH = 1.25
 
 
 class Target(NamedTuple):
@@ -33,19 +35,17 @@ class Tree:
 
 
 def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool) -> list[Tree]:
-    """A tree with branches has at most `max_tokens` nodes, which bounds its mask.
-
-    A longer sequence, and without `branch` every sequence, is a chain and needs no mask.
-    """
+    """Without `branch`, every tree is a chain."""
     trees: list[Tree] = []
     previous: list[int] = []
     path: list[int] = []  # the nodes of `previous`
+    trunk = 0  # the length of the last tree before its first branch
     # Sorted, each sequence shares most with the one before. Nothing after the last target matters.
     needed = [(each.ids[: each.targets[-1]], each) for each in sequences if each.targets]
     for ids, sequence in sorted(needed, key=lambda pair: pair[0]):
         shared = _shared_length(previous, ids)
         new = len(ids) - shared
-        fits = bool(trees) and len(trees[-1].ids) + new <= max_tokens
+        fits = bool(trees) and _fits(len(trees[-1].ids) + new, trunk, max_tokens)
         extends_chain = bool(trees) and shared == len(previous) and trees[-1].is_chain
         if not (extends_chain or (branch and fits and shared >= _MIN_SHARED * len(ids))):
             trees.append(Tree())
@@ -60,6 +60,7 @@ def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool
             for target, logprob in zip(sequence.targets, logprobs, strict=True)
         )
         previous = ids
+        trunk = len(tree.ids) if tree.is_chain else trunk
     return trees
 
 
@@ -73,6 +74,13 @@ def microbatches(trees: Sequence[Tree], max_tokens: int) -> Iterator[list[Tree]]
         batch.append(tree)
     if batch:
         yield batch
+
+
+def _fits(nodes: int, trunk: int, max_tokens: int) -> bool:
+    """The trunk needs no mask, so a tree's masks stay within `max_tokens` squared."""
+    is_small_beside_trunk = nodes <= _MAX_GROWTH * trunk
+    has_small_mask = (nodes - trunk) * nodes <= max_tokens**2
+    return nodes <= max_tokens or (is_small_beside_trunk and has_small_mask)
 
 
 def _shared_length(one: list[int], other: list[int]) -> int:
