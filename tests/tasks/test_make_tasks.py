@@ -5,15 +5,18 @@ import csv
 import json
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 from random import Random
 
 import pytest
 from own_work import QUICK, metrics_of
+from tiny_models import tiny_model
 
 from parl import Episode
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
+from parl.config.settings import WarmStartSettings
 from parl.corpus.documents import Document
 from parl.errors import ParlError
 from parl.rollout.family import family_of
@@ -23,8 +26,10 @@ from parl.tasks.making.facts import read_facts
 from parl.tasks.making.splits import make_tasks
 from parl.tasks.scoring import default_score
 from parl.tasks.scoring.cells import stands_in
+from parl.tasks.splits import in_epochs, of_kinds
 from parl.tasks.task_files import read_tasks
 from parl.train.sft.examples import scripted_dataset
+from parl.train.sft.warm_start import _batch, _rate
 
 SYLLABLES = ["ba", "ko", "ri", "zu", "me", "la", "ti", "no", "fe", "gu"]
 FIRMS = [f"{a}{b}n".title() for a in SYLLABLES for b in SYLLABLES]
@@ -239,18 +244,50 @@ def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_pa
         answers("Revenue of our three best firms?")
 
 
+def test_the_last_updates_mostly_teach_the_first_tool(data):
+    settings = load_settings("reader", files_of(data[0]) | {"warm_start.opening_updates": 1})
+    model = tiny_model()
+    schedule, dataset = (
+        settings.warm_start,
+        scripted_dataset(family_of(RunContext(settings)), settings),
+    )
+    model.context_length = 100_000
+    batch = _batch(schedule.all_updates, schedule, dataset, Random(0), model)
+    whole, openings = batch[:-24], batch[-24:]
+    assert sum(len(one.targets) for one in whole) > 2 * 8
+    assert {len(one.targets) for one in openings} == {8}
+    for one in openings:
+        before, taught = one.ids[: one.targets[0]], [one.ids[at] for at in one.targets]
+        assert model.tokenizer.decode(taught).startswith("<call>")
+        assert "page 1" not in model.tokenizer.decode(before)  # no search has been made yet
+
+
+def test_a_kind_named_twice_is_trained_on_twice_as_often(data):
+    family = family_of(RunContext(load_settings("reader", files_of(data[0]))))
+    sets = of_kinds(family, ["short", "narrow", "short"], "train.kinds").task_sets
+    drawn = in_epochs(sets, 0, range(30))
+    assert Counter(task.kind for task in drawn) == {"short": 20, "narrow": 10}
+
+
+def test_each_stage_of_the_warm_start_is_half_as_high():
+    schedule = WarmStartSettings(updates=10, drill_updates=10, opening_updates=10)
+    rates = [_rate(step, schedule) for step in (1, 10, 11, 20, 21, 30)]
+    assert rates == pytest.approx([1, 1 / 6, 1 / 2, 1 / 12, 1 / 4, 1 / 24])
+
+
 def test_the_reader_recipe_trains_exports_and_answers_alike(parl, data, tiny_folder):
     import parl as library
 
     settings = files_of(data[0]) | QUICK | {"model.name": tiny_folder, "eval.tasks": 1}
     settings |= {"train.updates": 1, "eval.kinds": "narrow", "warm_start.drill_updates": 1}
+    settings |= {"warm_start.opening_updates": 1}
     code, out, err = parl(
         "train", "reader", "--out=run", *(f"--set={k}={v}" for k, v in settings.items())
     )
     assert code == 0, err
     assert "The swarm is not worth it" in out
     assert len(metrics_of(Path("run/single"))) == 1
-    assert len(metrics_of(Path("run/warm-start"))) == 2 + 1
+    assert len(metrics_of(Path("run/warm-start"))) == 2 + 1 + 1
     assert not any(name.startswith("wide/") for name in metrics_of(Path("run"))[0])
     assert parl("export", "run", "--out", "swarm")[0] == 0
     served = asyncio.run(library.Swarm.load("swarm", corpus=data[0] / "docs").ask("Baban?"))

@@ -210,13 +210,14 @@ class WarmStartSettings(Section, frozen=True):
     before_rl: bool = False
     updates: PositiveInt = 200
     drill_updates: NonNegativeInt = 0
+    opening_updates: NonNegativeInt = 0
     episodes: PositiveInt = 16
     learning_rate: LearningRate = 1e-4
     checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 100
 
     @property
     def all_updates(self) -> int:
-        return self.updates + self.drill_updates
+        return self.updates + self.drill_updates + self.opening_updates
 
 
 class StarterSettings(Section, frozen=True):

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from random import Random
 
@@ -24,6 +26,9 @@ from parl.train.sft.examples import SFTDataset, SFTExample, scripted_dataset, te
 
 _WARM_UP_SHARE = 0.02
 _DECAY_SHARE = 0.6
+# An opening update has a third of the usual episodes, and four times as many openings.
+_WHOLE_SHARE, _OPENINGS_PER_EPISODE = 1 / 3, 4
+_OPENING_TOKENS = 8  # enough for a call's mark and the tool's name
 
 
 def warm_start(
@@ -47,9 +52,8 @@ def warm_start(
         observe("warm start", progress.step, schedule.all_updates, {})
         for step in range(progress.step + 1, schedule.all_updates + 1):
             started = time.monotonic()
-            done = min((step - 1) / schedule.updates, 1.0)
             rng = Random(derive_seed(settings.seed, "demonstrations", step))
-            sequences = _sequences(dataset(rng, schedule.episodes, done), learner.model)
+            sequences = _batch(step, schedule, dataset, rng, learner.model)
             learner.scale_learning_rate(_rate(step, schedule))
             metrics = learner.learn(sequences) | {"seconds": time.monotonic() - started}
             folder.append_metrics({"step": step} | metrics)
@@ -59,11 +63,25 @@ def warm_start(
         return folder.checkpoints.find("last")
 
 
+def _batch(
+    step: int, schedule: WarmStartSettings, dataset: SFTDataset, rng: Random, model: LanguageModel
+) -> list[TokenSequence]:
+    if step <= schedule.updates + schedule.drill_updates:
+        done = min((step - 1) / schedule.updates, 1.0)
+        return _sequences(dataset(rng, schedule.episodes, done), model)
+    # The first tool's name decides an episode, but is one token in hundreds of a whole one's loss.
+    whole = _sequences(dataset(rng, ceil(schedule.episodes * _WHOLE_SHARE), 1.0), model)
+    tops = [dataset(rng, 1, 1.0)[0] for _ in range(schedule.episodes * _OPENINGS_PER_EPISODE)]
+    firsts = _sequences([replace(top, turns_taught={0}) for top in tops], model)
+    return whole + [replace(first, targets=first.targets[:_OPENING_TOKENS]) for first in firsts]
+
+
 def _rate(step: int, schedule: WarmStartSettings) -> float:
-    """It rises, holds and falls to nothing; and the same again, half as high, for the drill."""
+    """It rises, holds and falls to nothing; and the same again, half as high, in each stage."""
     count, height = schedule.updates, 1.0
-    if step > count:
-        step, count, height = step - count, schedule.drill_updates, 0.5
+    for following in (schedule.drill_updates, schedule.opening_updates):
+        if step > count:
+            step, count, height = step - count, following, height / 2
     left = 1 - (step - 1) / count
     return height * min(step / count / _WARM_UP_SHARE, 1.0, left / _DECAY_SHARE)
 
