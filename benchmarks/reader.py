@@ -38,8 +38,8 @@ from parl.tasks.task_files import read_tasks
 COUNTS = {"wide": 30, "narrow": 60, "chain": 30, "revealed": 30, "story": 30}
 MIX = ("wide", "narrow", "chain", "revealed")
 SIDES = ("trained", "single")
-WAVES, WAVE_TASKS = (4, 8, 16), 6
-WIDTHS, WIDTH_TASKS = (1, 2, 4, 8, 16, 32, 64, 100), 3
+WAVES, WAVE_TASKS = (2, 4, 8), 4
+WIDTHS, WIDTH_TASKS = (1, 3, 10, 30, 100), 2
 MOST_TEST_ROWS = 40  # past this, rows are countries of any split
 HOTPOTQA_TASKS = 30
 

@@ -1,12 +1,13 @@
 """Put a trained run into the package, as `builtin:NAME`: python benchmarks/ship.py RUN NAME
 
 It keeps the settings, the metrics and three adapters in float16: the start, which is also the
-sub-agent, and the best checkpoints of the orchestrator and of the single agent.
+sub-agent, the orchestrator and the single agent. Those two are the best checkpoints, or the ones
+that --orchestrator and --single name.
 """
 
+import argparse
 import json
 import shutil
-import sys
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
@@ -20,20 +21,27 @@ from parl.runs.shipped import SHIPPED
 LOCAL = ("tasks.train", "tasks.validation", "tasks.test", "tools.corpus")
 
 
-def ship(run: RunFolder, out: RunFolder) -> None:
+def ship(run: RunFolder, out: RunFolder, orchestrator: str, single: str) -> None:
     shutil.rmtree(out.path, ignore_errors=True)
-    for own in (run, warm_start_folder(run), run.rival):
-        source = own.checkpoints.find("best")
+    for own, name in ((run, orchestrator), (warm_start_folder(run), "last"), (run.rival, single)):
+        source = own.checkpoints.find(name)
         (target := out.path / source.relative_to(run.path)).mkdir(parents=True)
-        weights = {name: it.half() for name, it in load_file(source / ADAPTER_WEIGHTS).items()}
+        weights = {key: it.half() for key, it in load_file(source / ADAPTER_WEIGHTS).items()}
         save_file(weights, target / ADAPTER_WEIGHTS, {"format": "pt"})
-        for name in ("adapter_config.json", "progress.json"):
-            shutil.copyfile(source / name, target / name)
+        shutil.copyfile(source / "adapter_config.json", target / "adapter_config.json")
+        step = json.loads((source / "progress.json").read_bytes())["step"]
+        (target / "progress.json").write_text(json.dumps({"step": step}) + "\n")
     shutil.copyfile(run.metrics, out.metrics)
     out.write_config(load_settings(str(run.config), dict.fromkeys(LOCAL, "")).model_dump())
-    manifest = {"format": FORMAT, "command": "train", "overrides": {}}
+    manifest = {"format": FORMAT, "command": "train", "overrides": {}, "rounds_products": True}
     (out.path / "run.json").write_text(json.dumps(manifest) + "\n")
 
 
 if __name__ == "__main__":
-    ship(RunFolder(Path(sys.argv[1])), RunFolder(SHIPPED / sys.argv[2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("name")
+    parser.add_argument("--orchestrator", default="best", metavar="CHECKPOINT")
+    parser.add_argument("--single", default="best", metavar="CHECKPOINT")
+    given = parser.parse_args()
+    ship(RunFolder(given.run), RunFolder(SHIPPED / given.name), given.orchestrator, given.single)
