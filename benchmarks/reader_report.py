@@ -18,7 +18,7 @@ from parl.method.reward import Rewarder
 from parl.rollout.metrics import MEASURES, USAGE, measured_seconds
 from parl.tasks.family import Task
 from parl.tasks.lookups import NOT_FOUND
-from parl.tasks.scoring import Table
+from parl.tasks.scoring import Table, default_score
 from parl.tasks.scoring.cells import canonical
 from parl.tasks.scoring.markdown import heading_key, read_table
 from parl.tasks.task_files import read_tasks
@@ -116,6 +116,21 @@ def _cells(task: Task, answer: str) -> list[tuple[str, str]]:
     ]
 
 
+def headings(out: Path, tasks: dict[str, Task]) -> None:
+    """How much of the wide tables' loss is a column under another name. This is not the score."""
+
+    def forgiven(episode: Episode) -> float:
+        task, answer = tasks[episode.task_id], episode.orchestrator.answer or ""
+        assert isinstance(task.answer, Table)
+        body = answer.partition("\n")[2]
+        return default_score(task, " | ".join(task.answer.columns) + "\n" + body)
+
+    if sides := paired(out, "wide", SIDES):
+        row("Policy", "Tables with a wrong heading", "Score under the gold header")
+        for name, own in zip(SIDES, sides, strict=True):
+            row(name, sum(forgiven(e) > SCORE(e) for e in own), shown(means(own, forgiven)))
+
+
 def waves(out: Path) -> None:
     row("Wave", "Score", "Modelled seconds")
     for size in WAVES:
@@ -147,7 +162,9 @@ def main(data: Path, out: Path) -> None:
     waves(out)
     against_single(out)
     against_starts(out)
-    absent_cells(out, {task.id: task for task in read_tasks(data / "tasks/test.jsonl")})
+    tasks = {task.id: task for task in read_tasks(data / "tasks/test.jsonl")}
+    absent_cells(out, tasks)
+    headings(out, tasks)
     widths(out)
 
 
