@@ -43,8 +43,8 @@ class TreeAttention:
             self.masks.append(additive_mask(hidden, dtype))
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
-        trunk = (states[:, :, : self._trunk] for states in (query, key, value))
-        outputs = [causal_attention(*trunk, scale=scale).transpose(1, 2)]
+        queries, keys, values = (states[:, :, : self._trunk] for states in (query, key, value))
+        outputs = [causal_attention(queries, keys, values, scale).transpose(1, 2)]
         for queries, nodes, mask in zip(self._runs(query), self._keys, self.masks, strict=True):
             keys, values = key.index_select(2, nodes), value.index_select(2, nodes)
             outputs.append(masked_attention(queries, keys, values, mask, scale).transpose(1, 2))
