@@ -147,6 +147,19 @@ def test_a_word_that_no_document_has_is_named(corpus):
     assert corpus.hits("Atlantis") == corpus.hits([]) == "no document matches"
 
 
+def test_a_name_that_only_other_documents_have_is_named():
+    texts = {
+        "Chad": "Area: 1284\nArea, forest: 3%\nCapital: Ndjamena",
+        "India": "States: Goa, Kerala",
+    }
+    texts |= {f"Land {n}": "Goa is far from here. " + "It is hot. " * 9 for n in range(9)}
+    corpus = Corpus([Document(name, name, text) for name, text in texts.items()], 1, 400, 2000)
+    assert corpus.hits("Goa area") == "No document here has: goa\n[Chad]\nArea: 1284"
+    assert corpus.hits(["Chad area", "Goa area"]).startswith("No document here has: goa\n[")
+    for query in ("Chad area", "What is Chad's area", "Chad Ndjamena area", "far area", "Kerala"):
+        assert corpus.hits(query).startswith("[")
+
+
 def test_a_label_that_repeats_is_shown_with_its_heading():
     text = "## 2023\nSales: 5\n## 2024\nSales: 7"
     corpus = Corpus([Document("r1", "Acme", text)], 5, 400, 2000)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -46,13 +46,15 @@ class PassageSearch:
         # Words are held as numbers: as strings, a large corpus's would take ten times its size.
         self._vocabulary: dict[str, int] = {}
         self._entries: list[_Entry] = []
-        numbered = []
+        self._spans: dict[str, slice] = {}  # of each document's entries
+        numbered: list[list[int]] = []
         context_of = lru_cache(lambda *names: dict.fromkeys(self._stems(" ".join(names))))
         for document, texts in pages.items():
             passages = list(passages_of(document.text, passage_chars)) or [Passage("")]
             tops = {passage.headings[0] for passage in passages if passage.headings}
             title = tops.pop() if len(tops) == 1 and _TITLE.match(document.text) else document.title
             numbers = _pages_of(passages, document.text, texts)
+            self._spans[document.id] = slice(len(numbered), len(numbered) + len(passages))
             labels = Counter(passage.label for passage in passages)
             for passage, page in zip(passages, numbers, strict=True):
                 is_unique = bool(label := passage.label) and labels[label] == 1
@@ -79,9 +81,11 @@ class PassageSearch:
         """Each query's best passages, fused by rank and grouped by document."""
         queries = [query] if isinstance(query, str) else query
         fused: dict[int, float] = defaultdict(float)
+        elsewhere: dict[str, None] = {}
         for own in queries:
-            for rank, number in enumerate(self._ranked(own)):
+            for rank, number in enumerate(ranked := self._ranked(own)):
                 fused[number] += 1 / (_FUSION_OFFSET + rank)
+            elsewhere |= dict.fromkeys(self._names_lacking(own, ranked))
         if not fused:
             return NO_MATCH
         by_document: dict[str, list[_Entry]] = defaultdict(list)
@@ -90,8 +94,21 @@ class PassageSearch:
         words = dict.fromkeys(word for own in queries for word in _keywords(own))
         unknown = [word for word in words if self._stemmer.stemWord(word) not in self._vocabulary]
         unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
+        unknown = [word for word in unknown if word != "s"]  # of a possessive
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
+        notice += [f"No document here has: {', '.join(elsewhere)}"] if elsewhere else []
         return "\n".join([*notice, *(_shown(own, set(words)) for own in by_document.values())])
+
+    def _names_lacking(self, query: str, hits: list[int]) -> Iterator[str]:
+        """The query's capitalised words that only other documents have. Its hits are then likely
+        to give the right fact of the wrong subject."""
+        shown = {self._entries[number].document.id for number in hits}
+        names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
+        for name in words_of(names):
+            if (stem := self._stemmer.stemWord(name)) in self._vocabulary:
+                having = self._index.get_scores([stem])
+                if not any(having[self._spans[id]].any() for id in shown):
+                    yield name
 
     def _ranked(self, query: str) -> list[int]:
         asked = set(self._stemmer.stemWords(_keywords(query)))

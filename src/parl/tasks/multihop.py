@@ -14,7 +14,9 @@ DELEGATING_SHARE = 0.3
 
 _ASSIGNMENT = "Find out about "
 # A page's text follows its title on the same line, and a passage's on the next.
-_HIT = re.compile(r"(?:No document has: .*\n)?\[(?P<id>[^\]]+)\](?: .*?: |.*\n)(?P<text>.*)")
+_HIT = re.compile(
+    r"(?:No document (?:here )?has: .*\n)*\[(?P<id>[^\]]+)\](?: .*?: |.*\n)(?P<text>.*)"
+)
 
 
 def demonstrate(task: Task, rng: Random) -> Turns:
