@@ -79,8 +79,7 @@ def test_a_group_is_one_batch_and_reads_its_prompt_once():
     model = tiny_model()
     shapes = record_inputs(model)
     complete_all(LocalEngine(model, drafts=False), [random_ids(161)] * 8, max_tokens=5)
-    probe, *passes = shapes
-    assert probe == (1, 1)
+    passes = shapes
     assert passes == [(1, 161 + 7)] + [(1, 8)] * 4
 
 
@@ -90,7 +89,7 @@ def test_identical_greedy_calls_are_computed_once():
     shapes = record_inputs(model)
     completions = complete_all(engine, [prompt] * 8, max_tokens=3, temperature=0)
     completions += complete_all(engine, [prompt], max_tokens=3, temperature=0)
-    assert shapes[1:] == [(1, 20), (1, 1), (1, 1)]
+    assert shapes == [(1, 20), (1, 1), (1, 1)]
     assert_as_uncached(model, [prompt] * 9, completions)
     assert len(complete_all(engine, [prompt], max_tokens=2, temperature=0)[0].token_ids) == 2
 

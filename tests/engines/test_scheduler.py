@@ -5,11 +5,11 @@ from itertools import cycle
 import pytest
 import torch
 from test_local_engine import assert_as_uncached, random_ids, record_inputs
-from tiny_models import complete_all, tiny_model
+from tiny_models import complete_all, tiny_model, tokenizer
 
 from parl.engines.local.blocks import blocks_for
 from parl.engines.local.decoding import Request, draw_tokens
-from parl.engines.local.drafting import PromptLookup
+from parl.engines.local.drafting import PromptLookup, WordLookup
 from parl.engines.local.engine import LocalEngine
 from parl.engines.local.scheduler import Scheduler
 from parl.swarm.engine import Sampling
@@ -67,6 +67,25 @@ def test_a_draft_is_what_followed_the_longest_matching_ending():
     assert lookup.draft([1, 2, 3, 4, 9, 2, 5, 6], 3) == []
     assert lookup.draft([1, 2, 3, 4, 9, 2, 5, 6, 2], 2) == [5, 6]
     assert lookup.draft([1, 2, 3, 4, 9, 2, 5, 6, 2, 1, 2], 3) == [3, 4, 9]
+
+
+@pytest.mark.parametrize(
+    ("written", "guess"),
+    [
+        ('["Peru", "Chad",', ' "Fiji"'),
+        ('["Peru", "Chad", "Fi', 'ji", "N'),
+        ('["Peru", "Chad", "Fiji", "New ', 'Zealand", "'),
+        ("Peru | Chad | Fiji | ", "New Zealand | M"),
+        ('["Peru", "', ""),  # one word does not show what stands between two
+        ('["Peru", "Chad", "Oman', ""),
+        ("", ""),
+    ],
+)
+def test_a_list_is_followed_when_it_is_copied_with_other_marks(written, guess):
+    text = tokenizer()
+    prompt = text.encode("Is Chad big? Tabulate: Peru; Chad; Fiji; New Zealand; Mali.")
+    draft = text.decode(WordLookup(text, prompt).draft(prompt + text.encode(written)))
+    assert draft.startswith(guess) if guess else draft == ""
 
 
 def test_tokens_are_taken_up_to_the_first_that_differs_from_the_draft():

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize(("rows", "is_exact"), [(16, True), (17, False)])
-def test_only_many_rows_are_rounded_and_no_more_than_bfloat16_must(rows, is_exact):
+@pytest.mark.parametrize("rows", [1, 17])
+def test_products_are_rounded_no_more_than_bfloat16_must(rows):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(320, 400)).bfloat16().requires_grad_(False)
     weight, bias = network[0].weight.double(), network[0].bias.double()
@@ -31,8 +31,7 @@ def test_only_many_rows_are_rounded_and_no_more_than_bfloat16_must(rows, is_exac
         return (actual.double() - expected).norm() / expected.norm()
 
     assert output.dtype == inputs.grad.dtype == torch.float32
-    assert (error(output, inputs.double() @ weight.T + bias) < 1e-6) == is_exact
-    assert error(output, inputs.double() @ weight.T + bias) < 2**-8
+    assert 1e-6 < error(output, inputs.double() @ weight.T + bias) < 2**-8
     assert error(inputs.grad, slope.double() @ weight) < 2**-8
 
 

@@ -19,6 +19,8 @@ def fuse_lora(network: nn.Module) -> None:
 
 
 class FusedLoraLinear(lora.Linear):
+    is_fused = True  # for those who would rather not import peft to ask
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         ((name, scale),) = self.scaling.items()
         down: Any = self.lora_A[name].weight

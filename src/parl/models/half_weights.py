@@ -1,21 +1,19 @@
-"""Float32 rows times frozen bfloat16 weights, on a CPU.
+"""Products with frozen bfloat16 weights on a CPU, each weight packed once for its kernel.
 
-Decoding is bound by reading the weights, so they are packed once, in 16 bits, for FBGEMM's float32
-products. Float16 holds a bfloat16 weight exactly, or within 3e-8 if that is tiny. Many rows are
-bound by arithmetic, which some processors do twice as fast once the rows are rounded to bfloat16.
+Decoding is bound by reading the weights, so they stay in 16 bits for FBGEMM's float32
+products. Float16 holds a bfloat16 weight exactly, or within 3e-8 if that is tiny. Some processors
+multiply twice as fast once the rows are rounded to bfloat16, and there oneDNN's layout is used.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
-# By weight, so that the models around one base share these too. The transposed are for gradients.
-_PACKED = {False: WeakTensorKeyDictionary(), True: WeakTensorKeyDictionary()}
-_NARROWED = WeakTensorKeyDictionary()
-# Up to this many rows, rounding them gains nothing.
-_FEW_ROWS = 16
+# By weight, so that the models around one base share these too.
+_PACKED = WeakTensorKeyDictionary()
 
 
 def is_quick_at_bfloat16() -> bool:
@@ -28,50 +26,47 @@ def can_pack(weight: Tensor) -> bool:
         torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and torch.backends.quantized.engine in ("x86", "fbgemm")
         and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
+        and weight.is_cpu
         and weight.dtype == torch.bfloat16
         and bool(weight.abs().max() <= torch.finfo(torch.float16).max)
     )
 
 
 def times_frozen(rows: Tensor, weight: Tensor, rounds: bool) -> Tensor:
-    """rows · weightᵀ, for a weight that never changes. With `rounds`, it may be in bfloat16."""
-    product: Tensor = (_Product.apply if rows.requires_grad else _multiply)(rows, weight, rounds)
-    return product
+    """rows · weightᵀ, for a weight that never changes. With `rounds`, it is in bfloat16."""
+    factor = rows.bfloat16() if rounds else rows
+    product: Tensor = (_Product.apply if rows.requires_grad else _multiply)(factor, weight)
+    return product.to(rows.dtype)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, rounds: bool) -> Tensor:
-        ctx.weight, ctx.rounds = weight, rounds
-        return _multiply(rows, weight, rounds)
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.weight = weight
+        return _multiply(rows, weight)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        if ctx.rounds:  # however few the rows, which saves packing a second copy
-            return (gradient.bfloat16() @ _narrowed(ctx.weight)).float(), None, None
-        return _exactly(gradient, ctx.weight, transposed=True), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _multiply(gradient, ctx.weight, transposed=True), None
 
 
-def _multiply(rows: Tensor, weight: Tensor, rounds: bool) -> Tensor:
-    if rounds and len(rows) > _FEW_ROWS:
-        return torch.nn.functional.linear(rows.bfloat16(), _narrowed(weight)).float()
-    return _exactly(rows, weight)
-
-
-def _exactly(rows: Tensor, weight: Tensor, transposed: bool = False) -> Tensor:
-    if (packed := _PACKED[transposed].get(weight)) is None:
-        wide = (weight.T if transposed else weight).float().contiguous()
-        packed = _PACKED[transposed][weight] = torch.ops.quantized.linear_prepack_fp16(wide, None)
-    product: Tensor = torch.ops.quantized.linear_dynamic_fp16(rows, packed)
+def _multiply(rows: Tensor, weight: Tensor, transposed: bool = False) -> Tensor:
+    kernels = _PACKED.setdefault(weight, {})
+    if (kernel := kernels.get((rows.dtype, transposed))) is None:
+        with torch.inference_mode(False):  # learning may use it too
+            matrix = weight.detach().to(rows.dtype)
+            kernel = kernels[rows.dtype, transposed] = _kernel_for(matrix, transposed)
+    product: Tensor = kernel(rows)
     return product
 
 
-def _narrowed(weight: Tensor) -> Tensor:
-    """A head that is also the embedding has been widened."""
-    if weight.dtype == torch.bfloat16:
-        return weight
-    if (narrow := _NARROWED.get(weight)) is None:
-        with torch.inference_mode(False):  # learning uses it too
-            narrow = _NARROWED[weight] = weight.bfloat16()
-    assert isinstance(narrow, Tensor)
-    return narrow
+def _kernel_for(matrix: Tensor, transposed: bool) -> Callable[[Tensor], Tensor]:
+    matrix = matrix.T if transposed else matrix
+    if matrix.dtype == torch.float32:
+        halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
+        return lambda rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
+    # Packing for gradients too would take a third copy, to save 2% of an update.
+    if transposed or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        return lambda rows: torch.nn.functional.linear(rows, matrix)
+    blocked = torch.ops.mkldnn._reorder_linear_weight(matrix, None)
+    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, blocked, None, "none", [], "")

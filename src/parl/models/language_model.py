@@ -1,7 +1,7 @@
 """A Hugging Face causal model as a `parl.Model`."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,11 +15,14 @@ from transformers import AutoModelForCausalLM
 from parl.core import Model, Weights
 from parl.device import free_memory
 from parl.engines.chat.codec import ChatCodec
-from parl.engines.local.architecture import own_attention, probe_attention, without_wrapper
+from parl.engines.local.architecture import Attend, own_attention, probe_attention, without_wrapper
+from parl.engines.local.decoding import SamplingPass
+from parl.models.fused_llama import FusedLlama
 from parl.models.heap import release_freed_memory
 from parl.models.packing import Tree
 from parl.models.recompute import recomputing_layers
-from parl.models.tree_attention import TreeAttention
+from parl.models.staging import staged_states, stages_of
+from parl.models.tree_attention import ChainAttention, TreeAttention
 from parl.runs.checkpoints import damaged
 from parl.swarm.thinking import Thinking
 
@@ -27,7 +30,6 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 # About what a Llama layer keeps for its backward pass, for each token and hidden unit.
 _ACTIVATIONS_PER_UNIT = 20
-_MAX_ACTIVATION_BYTES_ON_A_CPU = 256 << 20
 
 
 class LanguageModel(Model):
@@ -41,7 +43,9 @@ class LanguageModel(Model):
         context_length: int,
         activation_checkpointing: Literal["auto", "on", "off"] = "auto",
         thinking: Thinking = "auto",
+        fused: FusedLlama | None = None,
     ) -> None:
+        """`fused` computes the same as the network's layers, sooner."""
         super().__init__()
         self.network = network.eval()
         self.tokenizer = tokenizer
@@ -51,9 +55,12 @@ class LanguageModel(Model):
         own_limit = getattr(config, "max_position_embeddings", None) or context_length
         self.context_length: int = min(context_length, own_limit)
         self.vocabulary_size: int = config.vocab_size
-        self.shares_prefixes = probe_attention(network) is not None
+        self.fused = fused
+        with self.autocast():
+            self.token_cache = fused.token_cache() if fused else probe_attention(network)
+        self.shares_prefixes = self.token_cache is not None
         self.activation_checkpointing = activation_checkpointing
-        self._has_plain_head = self._probe_head()
+        self._has_plain_head = bool(fused) or self._probe_head()
         self.version = 0
 
     def train(self, mode: bool = True) -> Self:
@@ -65,6 +72,21 @@ class LanguageModel(Model):
         mixed = self.compute_dtype != self.network.dtype
         dtype = self.compute_dtype if mixed else None
         return torch.autocast(self.network.device.type, dtype, enabled=mixed)
+
+    def sampling_pass(self) -> SamplingPass:
+        """For this version of the weights."""
+        if self.fused:
+            layers, head = self.fused.snapshot(), self.network.get_output_embeddings()
+            return lambda ids, positions, kept, attend: head(layers(ids, positions, attend)[kept])
+        network = self.sampling_network()
+
+        def logits(ids: Tensor, positions: Tensor, kept: Tensor, attend: Attend) -> Tensor:
+            with self.autocast(), own_attention(network):
+                inputs = {"input_ids": ids[None], "position_ids": positions[None], "attend": attend}
+                rows: Tensor = network(**inputs, logits_to_keep=kept, use_cache=False).logits[0]
+                return rows
+
+        return logits
 
     def sampling_network(self) -> Any:
         """The network of this version, with the weights cast once that every pass would cast."""
@@ -86,27 +108,50 @@ class LanguageModel(Model):
             logits: Tensor = self.network(**inputs, use_cache=False).logits
             return logits
 
+    def read_in_stages(self, batch: Sequence[Tree]) -> Generator[Tensor, None, None]:
+        """The states of `reading`, a part at a time. Backpropagate from each before the next."""
+        device, stages = self.network.device, stages_of(batch[0].depths)
+        # A GPU has the memory for a micro-batch, and needs all of it to be busy.
+        if self.fused and device.type == "cpu" and len(batch) == 1 and len(stages) > 2:
+            held = stages[0].end + max(len(stage.nodes) for stage in stages[1:])
+            if not self._layers_to_recompute(held):
+                yield from staged_states(self.fused, batch[0], stages, device, self.compute_dtype)
+                return
+        with self.reading(batch) as states:
+            yield states
+
     @contextmanager
     def reading(self, batch: Sequence[Tree]) -> Iterator[Tensor]:
         """The states of the trees' nodes, end to end. Backpropagate before leaving the block."""
         device, sizes = self.network.device, [len(tree.ids) for tree in batch]
+        attend: Attend
+        if is_padded := all(tree.is_chain for tree in batch):
+            # Padding comes last, where no real token of a causal model sees it.
+            rows = [tree.ids + [0] * (max(sizes) - len(tree.ids)) for tree in batch]
+            depths, attend = [*range(max(sizes))] * len(batch), ChainAttention(max(sizes))
+        else:
+            rows = [[token for tree in batch for token in tree.ids]]
+            depths = [depth for tree in batch for depth in tree.depths]
+            rounds = bool(self.fused and self.fused.rounds)
+            attend = TreeAttention(depths, device, self.compute_dtype, rounds)
+        ids, positions = torch.tensor(rows, device=device), torch.tensor(depths, device=device)
+        if recomputed := self._layers_to_recompute(len(depths)):
+            release_freed_memory()
         with ExitStack() as stack:
-            if self._recomputes(sum(sizes)):
-                release_freed_memory()
-                stack.enter_context(recomputing_layers(self.network, self.shares_prefixes))
-            if all(tree.is_chain for tree in batch):
-                # Padding comes last, where no real token of a causal model sees it.
-                ids = [tree.ids + [0] * (max(sizes) - len(tree.ids)) for tree in batch]
-                rows = self(input_ids=torch.tensor(ids, device=device))
-                yield torch.cat([row[:size] for row, size in zip(rows, sizes, strict=True)])
+            if self.fused:
+                states = self.fused(ids.view(-1), positions, attend, recomputed).view(
+                    *ids.shape, -1
+                )
             else:
-                stack.enter_context(own_attention(self.network))
-                depths = [depth for tree in batch for depth in tree.depths]
-                yield self(
-                    input_ids=torch.tensor([[i for t in batch for i in t.ids]], device=device),
-                    position_ids=torch.tensor([depths], device=device),
-                    attend=TreeAttention(depths, device, self.compute_dtype),
-                )[0]
+                layers = recomputing_layers(self.network, recomputed, self.shares_prefixes)
+                stack.enter_context(layers)
+                if is_padded:
+                    states = self(input_ids=ids)
+                else:
+                    stack.enter_context(own_attention(self.network))
+                    states = self(input_ids=ids, position_ids=positions[None], attend=attend)
+            own = zip(states, sizes if is_padded else [sum(sizes)], strict=True)
+            yield torch.cat([row[:size] for row, size in own])
 
     def distributions(self, states: Tensor, temperature: float) -> Tensor:
         """The log-probs of the whole vocabulary."""
@@ -115,14 +160,17 @@ class LanguageModel(Model):
             logits: Tensor = (head(states) if self._has_plain_head else states).float()
         return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
 
-    def _recomputes(self, tokens: int) -> bool:
+    def _layers_to_recompute(self, tokens: int) -> int:
+        """As few as memory allows, and never the last, whose activations are needed at once."""
+        config, device = self.network.config.get_text_config(), self.network.device
+        layers: int = config.num_hidden_layers
         if self.activation_checkpointing != "auto":
-            return self.activation_checkpointing == "on"
-        config = self.network.config.get_text_config()
-        numbers = tokens * config.num_hidden_layers * config.hidden_size * _ACTIVATIONS_PER_UNIT
-        device = self.network.device
-        room = _MAX_ACTIVATION_BYTES_ON_A_CPU if device.type == "cpu" else free_memory(device) // 4
-        return bool(numbers * self.compute_dtype.itemsize > room)
+            return layers - 1 if self.activation_checkpointing == "on" else 0
+        room = free_memory(device) // 4
+        each: int = (
+            tokens * config.hidden_size * _ACTIVATIONS_PER_UNIT * self.compute_dtype.itemsize
+        )
+        return max(layers - max(room // each, 1), 0)
 
     def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
         states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]

@@ -18,7 +18,9 @@ from parl.config.settings import STARTER, ModelSettings
 from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
+from parl.models.fused_llama import FusedLlama
 from parl.models.half_weights import is_quick_at_bfloat16
+from parl.models.heap import reuse_freed_memory
 from parl.models.language_model import ADAPTER_WEIGHTS, LanguageModel
 from parl.models.onednn import use_onednn, widen_frozen
 from parl.runs.folder import RunFolder
@@ -48,6 +50,8 @@ class Loader:
         self._settings = settings
         self._device = choose_device(settings.device)
         self._dtype = choose_dtype(settings.dtype, self._device)
+        if self._device.type == "cpu":
+            reuse_freed_memory()
         # A run goes on in the precision in which it began.
         began_exact = folder and folder.exists and not folder.manifest().get("rounds_products")
         self._rounds = settings.dtype == "auto" and is_quick_at_bfloat16() and not began_exact
@@ -82,7 +86,8 @@ class Loader:
 
             fuse_lora(network)
         limits = self._settings.context_length, self._settings.activation_checkpointing
-        return LanguageModel(network, tokenizer, self._dtype, *limits, thinking)
+        fused = FusedLlama(network, self._rounds) if FusedLlama.fits(network) else None
+        return LanguageModel(network, tokenizer, self._dtype, *limits, thinking, fused)
 
     def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
         # Weights that learn stay in float32: bfloat16 would round small updates away.

@@ -15,7 +15,7 @@ from parl.models.half_weights import can_pack, times_frozen
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
 # Up to this many rows the weight is streamed as it lies, and the rows are packed instead.
-_FEW_ROWS = 64
+_STREAMING_ROWS = 64
 
 
 def use_onednn(network: nn.Module) -> None:
@@ -29,7 +29,7 @@ def widen_frozen(network: nn.Module, rounds: bool = False) -> None:
     """Make a frozen network on the CPU compute in float32, whatever its weights were read as.
 
     Most checkpoints are bfloat16. Their large layers stay so, which changes no result. With
-    `rounds`, those layers multiply many rows at a time in bfloat16.
+    `rounds`, those layers multiply in bfloat16.
     """
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     narrow = set()
@@ -71,12 +71,18 @@ class OneDnnLinear(nn.Linear):
         if self._is_packed:
             output = times_frozen(rows, self.weight, self._rounds)
         else:
-            multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
-            output = multiply(rows, self.weight)
+            output = times_float32(rows, self.weight)
         if self.bias is not None:
             output = output + self.bias
         # Not a view if it need not be: autograd copies a view that is then changed in place.
         return output if input.dim() == 2 else output.view(*input.shape[:-1], -1)
+
+
+def times_float32(rows: Tensor, weight: Tensor) -> Tensor:
+    """rows · weightᵀ"""
+    multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
+    product: Tensor = multiply(rows, weight)
+    return product
 
 
 class _Product(torch.autograd.Function):
@@ -94,7 +100,7 @@ class _Product(torch.autograd.Function):
 
 
 def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
-    if len(rows) <= _FEW_ROWS:
+    if len(rows) <= _STREAMING_ROWS:
         return _linear(weight, rows.contiguous()).T.contiguous()
     return _linear(rows, weight)
 

@@ -34,6 +34,11 @@ class Tree:
         return self.depths[-1] == len(self.depths) - 1
 
 
+def chain_length(depths: Sequence[int]) -> int:
+    """How many nodes come before the first branch."""
+    return next(node for node, depth in enumerate([*depths, -1]) if depth != node)
+
+
 def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool) -> list[Tree]:
     """Without `branch`, every tree is a chain."""
     trees: list[Tree] = []

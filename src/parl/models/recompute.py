@@ -12,16 +12,16 @@ from transformers import GradientCheckpointingLayer
 
 
 @contextmanager
-def recomputing_layers(network: Any, is_plain: bool) -> Iterator[None]:
-    """Layers keep only their input and run again in the backward pass.
+def recomputing_layers(network: Any, count: int, is_plain: bool) -> Iterator[None]:
+    """The first `count` layers keep only their input, and run again in the backward pass.
 
     Plain layers pass on nothing but their hidden states, so their first pass can do without a
     graph. A graph's many small allocations would pin the heap between the freed activations.
     """
     modules = network.modules() if torch.is_grad_enabled() else ()
     layers: list[Any] = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
-    layers = layers[:-1]  # the last one's activations are needed at once
-    wrap: Any = _without_graph if is_plain else partial(checkpoint, use_reentrant=False)
+    layers = layers[:count]
+    wrap: Any = without_graph if is_plain else partial(checkpoint, use_reentrant=False)
     for layer in layers:
         layer.forward = partial(wrap, layer.forward)
     try:
@@ -31,7 +31,9 @@ def recomputing_layers(network: Any, is_plain: bool) -> Iterator[None]:
             del layer.forward
 
 
-def _without_graph(forward: Callable[..., Any], states: Tensor, *args: Any, **kwargs: Any) -> Any:
+def without_graph(forward: Callable[..., Any], states: Tensor, *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(states, *args, **kwargs)
     # Under a frozen embedding the first input needs no gradient, and its layer would get none.
     states = states if states.requires_grad else states.detach().requires_grad_()
     return checkpoint(partial(forward, **kwargs), states, *args, use_reentrant=True)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from parl.models.language_model import LanguageModel
-from parl.models.packing import Tree, grow_trees, microbatches
+from parl.models.packing import Target, Tree, grow_trees, microbatches
 from parl.models.sequences import TokenSequence
 
 # How many logits exist at a time. A GPU needs larger pieces to be kept busy.
@@ -42,8 +43,12 @@ def backpropagate(
     returns. Under `torch.no_grad` it is only called."""
     for batch in passes(model, sequences, microbatch_tokens):
         expected = _distributions_of(reference, batch, temperature) if reference else None
-        with model.reading(batch) as states:
-            _backpropagate_batch(model, batch, states, loss_of, temperature, expected)
+        targets, first = _targets_of(batch), 0
+        with closing(model.read_in_stages(batch)) as stages:
+            for states in stages:
+                if own := [it for it in targets if first <= it.node < first + len(states)]:
+                    _backpropagate_stage(model, own, states, first, loss_of, temperature, expected)
+                first += len(states)
 
 
 def passes(
@@ -64,27 +69,32 @@ def _distributions_of(
         return lambda nodes: model.distributions(states[nodes], temperature)
 
 
-def _backpropagate_batch(
+def _targets_of(batch: list[Tree]) -> list[Target]:
+    first_nodes = accumulate((len(tree.ids) for tree in batch), initial=0)
+    return sorted(
+        target._replace(node=first_node + target.node)
+        for tree, first_node in zip(batch, first_nodes, strict=False)
+        for target in tree.targets
+    )
+
+
+def _backpropagate_stage(
     model: LanguageModel,
-    batch: list[Tree],
+    targets: list[Target],
     all_states: Tensor,
+    first_node: int,
     loss_of: Callable[[ScoredTokens], Tensor],
     temperature: float,
     expected: Callable[[Tensor], Tensor] | None,
 ) -> None:
     """The head runs forward and backward a chunk at a time, and the layers then once."""
-    device, first_nodes = all_states.device, accumulate((len(t.ids) for t in batch), initial=0)
-    targets = sorted(
-        target._replace(node=first_node + target.node)
-        for tree, first_node in zip(batch, first_nodes, strict=False)
-        for target in tree.targets
-    )
+    device = all_states.device
     nodes, tokens, sampler_logprobs, advantages = (
         torch.tensor(column, device=device) for column in zip(*targets, strict=True)
     )
     # Episodes that have not parted yet share the logits as well.
     distinct, state_of = nodes.unique_consecutive(return_inverse=True)
-    states = all_states[distinct]
+    states = all_states[distinct - first_node]
     chunk_logits = _CHUNK_LOGITS.get(device.type, _CHUNK_LOGITS_ELSEWHERE)
     size = max(chunk_logits // model.vocabulary_size, 1)
     state_numbers, gradients = state_of.tolist(), []

@@ -1,7 +1,7 @@
 """Which sequences attend together in one forward pass over the block cache."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from parl.engines.local.blocks import BLOCK
 
 # Fetching a block costs about as much as this many queries attending to it.
 _FETCH_COST = 8
+# Blocks that fill this much of a stretch of the cache are read there, with no copy.
+_DENSE = 0.6
 _NEVER = np.iinfo(np.int64).max // 2
 
 
@@ -24,6 +26,10 @@ class Span:
     @property
     def width(self) -> int:
         return self.end - self.start
+
+    def slots(self, block: int) -> list[int]:
+        """Where in the cache its tokens go."""
+        return [self.blocks[at // block] * block + at % block for at in range(self.start, self.end)]
 
 
 @dataclass
@@ -46,6 +52,7 @@ class AttentionGroup:
         np.int64
     ]  # (bundles, 1 or width, length): positions, as a query sees them
     is_decoding: bool
+    is_in_place: bool  # the blocks follow each other in the cache
 
 
 def plan_groups(spans: Sequence[Span], most_blocks: int) -> list[AttentionGroup]:
@@ -91,6 +98,9 @@ def _alike(
 
 
 def _group(bundles: list[_Bundle], spans: Sequence[Span], firsts: list[int]) -> AttentionGroup:
+    low, high = min(bundles[0].columns), max(bundles[0].columns) + 1
+    if is_in_place := len(bundles) == 1 and len(bundles[0].columns) >= _DENSE * (high - low):
+        bundles = [replace(bundles[0], columns={b: b - low for b in range(low, high)})]
     width, length = max(b.width for b in bundles), max(len(b.columns) for b in bundles)
     is_decoding = spans[bundles[0].members[0]].width == 1
     queries, positions, blocks = [], [], []
@@ -104,12 +114,12 @@ def _group(bundles: list[_Bundle], spans: Sequence[Span], firsts: list[int]) -> 
         positions.append([spans[n].start + step for n, step in tokens])
         own_blocks = list(bundle.columns)
         blocks.append(own_blocks + own_blocks[:1] * (length - len(own_blocks)))
-        if len(bundle.members) == 1:
+        if len(bundle.members) == 1 and not is_in_place:
             own_starts[:, : len(own_blocks)] = in_order[: len(own_blocks)]
             continue
-        for row, (n, _) in zip(own_starts, tokens, strict=True):
+        for row, (n, _) in zip(own_starts, tokens, strict=False):
             columns = [bundle.columns[block] for block in spans[n].blocks]
             row[columns] = in_order[: len(columns)]
     return AttentionGroup(
-        np.array(queries), np.array(blocks), np.array(positions), starts, is_decoding
+        np.array(queries), np.array(blocks), np.array(positions), starts, is_decoding, is_in_place
     )

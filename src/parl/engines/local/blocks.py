@@ -8,15 +8,15 @@ from hashlib import blake2b
 BLOCK = 16
 
 
-def blocks_for(tokens: int) -> int:
-    return -(-tokens // BLOCK)
+def blocks_for(tokens: int, block: int = BLOCK) -> int:
+    return -(-tokens // block)
 
 
-def block_keys(ids: Sequence[int]) -> list[bytes]:
+def block_keys(ids: Sequence[int], block: int) -> list[bytes]:
     """A key for each whole block, which depends on every token up to the block's end."""
     hasher, keys = blake2b(digest_size=16), []
-    for end in range(BLOCK, len(ids) + 1, BLOCK):
-        hasher.update(array("q", ids[end - BLOCK : end]))
+    for end in range(block, len(ids) + 1, block):
+        hasher.update(array("q", ids[end - block : end]))
         keys.append(hasher.digest())
     return keys
 

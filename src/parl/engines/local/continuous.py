@@ -5,9 +5,9 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from parl.engines.local.architecture import own_attention
 from parl.engines.local.blocks import blocks_for
 from parl.engines.local.decoding import CausalModel, Request, draw_tokens
+from parl.engines.local.flash_attention import FlashCache
 from parl.engines.local.paged_attention import PagedCache
 from parl.engines.local.scheduler import Scheduler, Work
 
@@ -23,13 +23,16 @@ class ContinuousDecoder:
         self, model: CausalModel, like: list[Tensor], max_sequences: int, memory: int, drafts: bool
     ) -> None:
         """`like` is one token's keys and values in each layer; `memory` is in bytes."""
-        self._model, self._network = model, model.sampling_network()
+        self._logits, self._device = model.sampling_pass(), like[0].device
+        cache = FlashCache if FlashCache.works_for(like) else PagedCache
         tokens = memory // sum(tensor.nbytes for tensor in like)
         # Whatever the limit, one full context has to fit.
-        capacity = blocks_for(max(tokens, model.context_length))
+        capacity = blocks_for(max(tokens, model.context_length), cache.block)
         cheap = _CHEAP_TOKENS.get(like[0].device.type, _CHEAP_TOKENS_ELSEWHERE)
-        self._scheduler = Scheduler(capacity, max_sequences, cheap if drafts else 0)
-        self._cache = PagedCache(like, capacity)
+        self._scheduler = Scheduler(
+            capacity, max_sequences, cheap if drafts else 0, model.tokenizer, cache.block
+        )
+        self._cache = cache(like, capacity)
 
     def step(self, waiting: list[Request]) -> list[Request]:
         if work := self._scheduler.schedule(waiting):
@@ -38,24 +41,15 @@ class ContinuousDecoder:
 
     def _compute(self, work: list[Work]) -> None:
         spans = [part.span for part in work]
-        self._cache.clear_up_to(self._scheduler.blocks.ever_used)
         self._cache.plan(spans)
         positions = [position for span in spans for position in range(span.start, span.end)]
         ends = accumulate(span.width for span in spans)
         ready = [(part, end) for part, end in zip(work, ends, strict=True) if part.is_ready]
         places = [at for part, end in ready for at in range(end - 1 - len(part.draft), end)]
-        network = self._network
         ids, position_ids, kept = torch.tensor(
             [*(token for part in work for token in part.ids), *positions, *(places or [0])],
-            device=network.device,
+            device=self._device,
         ).tensor_split([len(positions), 2 * len(positions)])
-        with self._model.autocast(), own_attention(network):
-            logits = network(
-                input_ids=ids[None],
-                position_ids=position_ids[None],
-                logits_to_keep=kept,
-                use_cache=False,
-                attend=self._cache.attend,
-            ).logits[0]
+        logits = self._logits(ids, position_ids, kept, self._cache.attend)
         if ready:
             draw_tokens([p.request for p, _ in ready], logits, [p.draft for p, _ in ready])

@@ -1,7 +1,7 @@
 """What the two in-process decoders share: the model they run, requests, and drawing tokens."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,15 +11,23 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from parl.engines.local.architecture import Attend
 from parl.swarm.engine import Sampling
+
+# From the ids and positions of tokens laid end to end, the logits at some places among them.
+SamplingPass = Callable[[Tensor, Tensor, Tensor, Attend], Tensor]
 
 
 class CausalModel(Protocol):
     network: Any  # a transformers model, with or without an adapter
+    tokenizer: Any
     context_length: int
     version: int
+    token_cache: list[Tensor] | None  # one token's keys and values, if a block cache will do
 
     def autocast(self) -> AbstractContextManager[Any]: ...
+
+    def sampling_pass(self) -> SamplingPass: ...
 
     def sampling_network(self) -> Any: ...
 

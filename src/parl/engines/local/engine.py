@@ -11,7 +11,6 @@ from hashlib import blake2b
 import torch
 
 from parl.device import free_memory
-from parl.engines.local.architecture import probe_attention
 from parl.engines.local.continuous import ContinuousDecoder
 from parl.engines.local.decoding import CausalModel, Decoder, Request
 from parl.engines.local.padded import PaddedDecoder
@@ -107,9 +106,7 @@ class LocalEngine:
         self._waiting = [request for request in self._futures if not request.done]
         for request in self._waiting:
             request.token_ids, request.logprobs = [], []
-        with self._model.autocast():
-            like = probe_attention(self._model.network)
-        if like:
+        if like := self._model.token_cache:
             limits = self._max_sequences, self._memory or _room_for_cache(like[0].device)
             self._decoder = ContinuousDecoder(self._model, like, *limits, self._drafts)
         else:

@@ -1,4 +1,4 @@
-"""Fused attention under a mask, for the block cache and for prefix trees."""
+"""PyTorch's fused attention, for the block cache and for prefix trees."""
 
 import torch
 from torch import Tensor
@@ -9,28 +9,19 @@ def additive_mask(hidden: Tensor, dtype: torch.dtype) -> Tensor:
     return hidden.to(dtype).masked_fill_(hidden, -torch.inf)
 
 
-def masked_attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None
+def fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, scale: float | None, mask: Tensor | None = None
 ) -> Tensor:
-    """All as (batch, heads, tokens, size). Keys and values may have fewer heads."""
-    key, value = _for_every_head(query, key, value)
-    return torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, mask, scale=scale, enable_gqa=key.shape[1] < query.shape[1]
-    )
+    """Causal, unless there is a mask. All as (batch, heads, tokens, size).
 
-
-def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-    """With no mask, a GPU can use flash attention for 16-bit numbers."""
-    if query.dtype == value.dtype == torch.float32:
-        key, value = _for_every_head(query, key, value)
-    return torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, is_causal=True, scale=scale, enable_gqa=key.shape[1] < query.shape[1]
-    )
-
-
-def _for_every_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    """Of a GPU's fused kernels, the one that takes a mask or float32 takes no shared key heads."""
+    Keys and values may have fewer heads. Of a GPU's kernels only flash attention takes those, and
+    it takes neither a mask nor float32.
+    """
     repeats = query.shape[1] // key.shape[1]
-    if repeats == 1 or query.is_cpu:
-        return key, value
-    return key.repeat_interleave(repeats, dim=1), value.repeat_interleave(repeats, dim=1)
+    is_flash = mask is None and value.dtype != torch.float32
+    if repeats > 1 and not (query.is_cpu or is_flash):
+        key, value = key.repeat_interleave(repeats, dim=1), value.repeat_interleave(repeats, dim=1)
+        repeats = 1
+    return torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=repeats > 1
+    )

@@ -1,14 +1,17 @@
 """Which tokens of which turns the next forward pass computes, within the cache's room."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from parl.engines.local.attention_plan import Span
 from parl.engines.local.blocks import BLOCK, BlockManager, block_keys, blocks_for
 from parl.engines.local.decoding import Request
-from parl.engines.local.drafting import PromptLookup
+from parl.engines.local.drafting import PromptLookup, WordLookup
 
 # Prompt tokens in one forward pass. A longer prompt takes several.
 _PREFILL_TOKENS = 1024
+# Shorter drafts gain less than is lost when turns that shared their passes fall out of step.
+_LEAST_DRAFT = 3
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,20 @@ class Scheduler:
     When the cache is full, the newest turn waits again. It keeps its tokens and random numbers.
     """
 
-    def __init__(self, capacity: int, max_sequences: int, cheap_tokens: int) -> None:
-        """A pass with fewer than `cheap_tokens` is filled up with drafts."""
+    def __init__(
+        self,
+        capacity: int,
+        max_sequences: int,
+        cheap_tokens: int,
+        tokenizer: Any = None,
+        block: int = BLOCK,
+    ) -> None:
+        """`capacity` is in blocks. Drafts fill a pass up to `cheap_tokens`."""
         self.blocks = BlockManager(capacity)
         self._max_sequences = max_sequences
         self._cheap_tokens = cheap_tokens
+        self._tokenizer = tokenizer
+        self._block = block
         self._running: list[_Running] = []
 
     def schedule(self, waiting: list[Request]) -> list[Work]:
@@ -61,7 +73,8 @@ class Scheduler:
             room -= ends[-1] - newcomer.computed
         turns = list(zip(self._running, ends, strict=True))
         spare = self._cheap_tokens - sum(end - turn.computed for turn, end in turns)
-        return [self._work(turn, end, spare // len(turns)) for turn, end in turns]
+        each = spare // max(len(turns), 1)
+        return [self._work(turn, end, each if each >= _LEAST_DRAFT else 0) for turn, end in turns]
 
     def settle(self) -> list[Request]:
         """After a pass: take in the tokens that were drawn, and let go of the turns that ended."""
@@ -79,9 +92,16 @@ class Scheduler:
         if len(self._running) >= self._max_sequences:
             return None
         ids = request.prompt_ids + request.token_ids
-        keys = block_keys(ids[:-1])  # the last token is always computed, for its logits
+        keys = block_keys(
+            ids[:-1], self._block
+        )  # the last token is always computed, for its logits
         shared = self.blocks.share(keys)
-        turn = _Running(request, ids, keys, shared, len(shared) * BLOCK, PromptLookup())
+        by_words = (
+            None if self._tokenizer is None else WordLookup(self._tokenizer, request.prompt_ids)
+        )
+        turn = _Running(
+            request, ids, keys, shared, len(shared) * self._block, PromptLookup(by_words)
+        )
         # A block to spare for each, or the newcomer would soon have to give way.
         wanted = self._blocks_lacking(turn) + len(self._running)
         if self._running and wanted > self.blocks.available:
@@ -94,29 +114,30 @@ class Scheduler:
     def _claim(self, turn: _Running, most: int) -> int:
         """Where the turn's next span ends. Its blocks can be shared from this pass on."""
         end = min(len(turn.ids), turn.computed + most)
-        new = slice(turn.computed // BLOCK, end // BLOCK)
+        new = slice(turn.computed // self._block, end // self._block)
         self.blocks.publish(turn.keys[new], turn.blocks[new])
         return end
 
     def _work(self, turn: _Running, end: int, most_drafted: int) -> Work:
         request, start, is_ready = turn.request, turn.computed, end == len(turn.ids)
-        room = (len(turn.blocks) + self.blocks.available) * BLOCK
+        room = (len(turn.blocks) + self.blocks.available) * self._block
         most = min(most_drafted, request.max_length - end - 1, room - end)
         draft = turn.lookup.draft(turn.ids, most) if is_ready and most > 0 else []
         self._allocate(turn, end + len(draft))
         turn.computed = end
-        span = Span(start, end + len(draft), turn.blocks[: blocks_for(end + len(draft))])
+        span = Span(
+            start, end + len(draft), turn.blocks[: blocks_for(end + len(draft), self._block)]
+        )
         return Work(request, span, turn.ids[start:end] + draft, draft, is_ready)
 
-    @staticmethod
-    def _blocks_lacking(turn: _Running) -> int:
-        return max(blocks_for(len(turn.ids)) - len(turn.blocks), 0)
+    def _blocks_lacking(self, turn: _Running) -> int:
+        return max(blocks_for(len(turn.ids), self._block) - len(turn.blocks), 0)
 
     def _allocate(self, turn: _Running, tokens: int) -> None:
-        lacking = blocks_for(tokens) - len(turn.blocks)
+        lacking = blocks_for(tokens, self._block) - len(turn.blocks)
         turn.blocks += (self.blocks.allocate() for _ in range(lacking))
 
     def _release(self, turn: _Running) -> Request:
-        self.blocks.publish(block_keys(turn.ids[: turn.computed]), turn.blocks)
+        self.blocks.publish(block_keys(turn.ids[: turn.computed], self._block), turn.blocks)
         self.blocks.free(turn.blocks)
         return turn.request

@@ -30,6 +30,7 @@ class FSDPLearner(DDPLearner):
     def join(self, rank: int, count: int, meeting_place: Path) -> None:
         super().join(rank, count, meeting_place)
         network = self.model.network
+        self.model.fused = None  # a layer's weights are gathered when its module is called
         mesh = init_device_mesh(network.device.type, (count,))
         precision = MixedPrecisionPolicy(
             self.model.compute_dtype, reduce_dtype=torch.float32, cast_forward_inputs=False

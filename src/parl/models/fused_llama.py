@@ -1,0 +1,131 @@
+"""The layers of a frozen Llama, Qwen2 or Qwen3, with or without LoRA, in few operations.
+
+A small model spends most of a pass calling operators, and a GPU launching them. Here each layer
+has four products instead of seven, and passes through no modules. It reads the network's own
+weights, so transformers and peft still save, load and merge them, and are the plain path.
+"""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import rms_norm
+
+from parl.engines.local.architecture import Attend, without_wrapper
+from parl.models.projection import Projection
+from parl.models.recompute import without_graph
+
+_ARCHITECTURES = ("LlamaForCausalLM", "Qwen2ForCausalLM", "Qwen3ForCausalLM")
+# From this many tokens on, the adapters and the MLP gain from bfloat16 too.
+_MANY_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class _Layer:
+    qkv: Projection
+    out: Projection
+    gate_up: Projection
+    down: Projection
+    norms: tuple[Tensor, Tensor]
+    head_norms: tuple[Tensor, Tensor] | None  # of queries and keys, in Qwen3
+
+
+class FusedLlama:
+    def __init__(self, network: Any, rounds: bool) -> None:
+        """With `rounds`, float32 rows meet bfloat16 weights in bfloat16."""
+        self._body = without_wrapper(network).model
+        config, first = self._body.config, self._body.layers[0]
+        self._heads = [config.num_attention_heads, config.num_key_value_heads]
+        self._head_size, self._scale = first.self_attn.head_dim, first.self_attn.scaling
+        self._epsilon, self._activation = config.rms_norm_eps, first.mlp.act_fn.forward
+        self._layers = [_fused(layer, rounds) for layer in self._body.layers]
+        self.rounds = rounds and self._layers[0].gate_up.is_packed
+
+    @staticmethod
+    def fits(network: Any) -> bool:
+        plain = without_wrapper(network)
+        if type(plain).__name__ not in _ARCHITECTURES:
+            return False
+        learning = (name for name, weight in plain.named_parameters() if weight.requires_grad)
+        return (
+            all(".layers." in name and ".lora_" in name for name in learning)
+            and all(
+                getattr(layer.self_attn, "sliding_window", None) is None
+                and all(map(Projection.can_join, _linear_layers(layer)))
+                for layer in plain.model.layers
+            )
+            # An adapter can also put a copy of its own in a norm's place.
+            and not any(hasattr(module, "original_module") for module in plain.modules())
+        )
+
+    def token_cache(self) -> list[Tensor]:
+        """The shapes of one token's keys and values in each layer."""
+        one = self._body.norm.weight.new_zeros(1, self._heads[1], 1, self._head_size)
+        return [one] * (2 * len(self._layers))
+
+    def snapshot(self) -> Self:
+        """A quicker one, without gradients, for as long as the weights do not change."""
+        fixed, names = copy.copy(self), ("qkv", "out", "gate_up", "down")
+        fixed._layers = [
+            replace(layer, **{name: getattr(layer, name).snapshot() for name in names})
+            for layer in self._layers
+        ]
+        return fixed
+
+    def __call__(
+        self, ids: Tensor, positions: Tensor, attend: Attend, recomputed_layers: int = 0
+    ) -> Tensor:
+        """The last state of each token, as (tokens, size)."""
+        states = self._body.embed_tokens(ids[None])[0]
+        cos, sin = (part[0, :, None] for part in self._body.rotary_emb(states, positions[None]))
+        # With the sign here, swapping a head's halves is all that is left of their rotation.
+        half = self._head_size // 2
+        sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
+        for number in range(len(self._layers)):
+            layer = partial(self._layer, number=number, cos=cos, sin=sin, attend=attend)
+            states = without_graph(layer, states) if number < recomputed_layers else layer(states)
+        return self._normed(states, self._body.norm.weight)
+
+    def _layer(
+        self, states: Tensor, number: int, cos: Tensor, sin: Tensor, attend: Attend
+    ) -> Tensor:
+        layer, tokens, heads = self._layers[number], len(states), self._heads
+        narrow = torch.bfloat16 if self.rounds and tokens >= _MANY_TOKENS else states.dtype
+        qkv = layer.qkv(self._normed(states, layer.norms[0]).to(narrow)).to(states.dtype)
+        qk, value = qkv.view(1, tokens, -1, self._head_size).split([sum(heads), heads[1]], dim=2)
+        if layer.head_norms:
+            parts = map(self._normed, qk.split(heads, dim=2), layer.head_norms)
+            qk = torch.cat(list(parts), dim=2)
+        qk = torch.addcmul(qk * cos, qk.roll(self._head_size // 2, dims=-1), sin)
+        query, key = qk.transpose(1, 2).split(heads, dim=1)
+        read = attend(number, query, key, value.transpose(1, 2), self._scale)
+        states = states + layer.out(read.reshape(tokens, -1).to(narrow))
+        gate, up = layer.gate_up(self._normed(states, layer.norms[1]).to(narrow)).chunk(2, dim=1)
+        return states + layer.down(self._activation(gate) * up)
+
+    def _normed(self, states: Tensor, weight: Tensor) -> Tensor:
+        if not (states.is_cpu and states.dtype == torch.float32):
+            return rms_norm(states, weight.shape, weight, self._epsilon)
+        # A CPU has no fused kernel, and this takes half the passes, with less kept for learning.
+        length: Tensor = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
+        scale = length.square().div_(len(weight)).add_(self._epsilon).rsqrt_()
+        return (states * scale).mul_(weight)
+
+
+def _linear_layers(layer: Any) -> list[list[nn.Module]]:
+    own, mlp = layer.self_attn, layer.mlp
+    attention = [own.q_proj, own.k_proj, own.v_proj], [own.o_proj]
+    return [*attention, [mlp.gate_proj, mlp.up_proj], [mlp.down_proj]]
+
+
+def _fused(layer: Any, rounds: bool) -> _Layer:
+    qkv, out, gate_up, down = (Projection(own, rounds) for own in _linear_layers(layer))
+    norms, own = (
+        (layer.input_layernorm.weight, layer.post_attention_layernorm.weight),
+        layer.self_attn,
+    )
+    head_norms = (own.q_norm.weight, own.k_norm.weight) if hasattr(own, "q_norm") else None
+    return _Layer(qkv, out, gate_up, down, norms, head_norms)

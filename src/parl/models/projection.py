@@ -1,0 +1,88 @@
+"""Frozen linear layers that read the same rows, with their LoRA adapters, as one product."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from parl.models.half_weights import can_pack, times_frozen
+from parl.models.onednn import OneDnnLinear, times_float32
+
+# By the first of their weights, so that the models around one base share these too.
+_JOINED = WeakTensorKeyDictionary()
+
+
+class Projection:
+    """Its output is the layers' outputs side by side. Either all have an adapter, or none."""
+
+    def __init__(self, layers: Sequence[Any], rounds: bool) -> None:
+        bases = [getattr(layer, "base_layer", layer) for layer in layers]
+        self._weight, self.is_packed = _joined([base.weight for base in bases])
+        self._rounds = rounds
+        self._is_onednn = any(isinstance(base, OneDnnLinear) for base in bases)
+        self._biases = [base.bias for base in bases if base.bias is not None]
+        self._adapted = [layer for layer in layers if hasattr(layer, "base_layer")]
+        self._kept: dict[torch.dtype, tuple[Tensor, Tensor]] | None = None
+
+    @staticmethod
+    def can_join(layers: Sequence[Any]) -> bool:
+        bases = [getattr(layer, "base_layer", layer) for layer in layers]
+        return (
+            len({hasattr(layer, "base_layer") for layer in layers}) == 1
+            and all(getattr(it, "is_fused", type(it) in _LINEAR) for it in layers)
+            and all(type(base) in _LINEAR for base in bases)
+            and len({base.bias is None for base in bases}) == 1
+        )
+
+    def snapshot(self) -> Self:
+        """For as long as the adapters do not change: it joins and casts them only once."""
+        fixed = copy.copy(self)
+        fixed._kept = {}
+        return fixed
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self.is_packed:
+            output = times_frozen(rows, self._weight, self._rounds)
+        elif self._is_onednn and rows.dtype == self._weight.dtype == torch.float32:
+            output = times_float32(rows, self._weight)
+        else:
+            output = nn.functional.linear(rows, self._weight.to(rows.dtype))
+        if self._biases:
+            output += torch.cat(self._biases)
+        if self._adapted:
+            down, up = self._adapter(rows.dtype)
+            output.addmm_(rows @ down, up)
+        return output
+
+    def _adapter(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        if self._kept and dtype in self._kept:
+            return self._kept[dtype]
+        downs, ups = [], []
+        for layer in self._adapted:
+            ((name, scale),) = layer.scaling.items()
+            downs.append(layer.lora_A[name].weight.T)
+            ups.append(layer.lora_B[name].weight.T * scale)
+        adapter = torch.cat(downs, dim=1).to(dtype), torch.block_diag(*ups).to(dtype)
+        if self._kept is not None:
+            self._kept[dtype] = adapter
+        return adapter
+
+
+_LINEAR = (nn.Linear, OneDnnLinear)
+
+
+def _joined(weights: list[Tensor]) -> tuple[Tensor, bool]:
+    """The weights become views of the result, which so takes no more memory."""
+    if weights[0] not in _JOINED:
+        # A layer that was too small to stay in bfloat16 has been widened from it.
+        narrowest = min((weight.dtype for weight in weights), key=lambda dtype: dtype.itemsize)
+        joined = torch.cat([weight.detach().to(narrowest) for weight in weights])
+        for weight, part in zip(weights, joined.split(list(map(len, weights))), strict=True):
+            if weight.dtype == narrowest:
+                weight.data = part
+        _JOINED[weights[0]] = joined, can_pack(joined)
+    known: tuple[Tensor, bool] = _JOINED[weights[0]]
+    return known
