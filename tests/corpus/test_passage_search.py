@@ -156,7 +156,15 @@ def test_a_name_that_only_other_documents_have_is_named():
     corpus = Corpus([Document(name, name, text) for name, text in texts.items()], 1, 400, 2000)
     assert corpus.hits("Goa area") == "No document here has: goa\n[Chad]\nArea: 1284"
     assert corpus.hits(["Chad area", "Goa area"]).startswith("No document here has: goa\n[")
-    for query in ("Chad area", "What is Chad's area", "Chad Ndjamena area", "far area", "Kerala"):
+    assert corpus.hits(["India states", "Goa area"]).startswith("[")
+    for query in (
+        "Chad area",
+        "Hot Chad area",
+        "What is Chad's area",
+        "Chad Ndjamena area",
+        "far area",
+        "Kerala",
+    ):
         assert corpus.hits(query).startswith("[")
 
 

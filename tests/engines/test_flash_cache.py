@@ -50,7 +50,7 @@ def test_turns_that_share_blocks_and_outgrow_the_cache_get_uncached_log_probs(mo
     monkeypatch.setattr(varlen, "varlen_attn", stand_in(calls := []))
     model, shared = tiny_model(), random_ids(600)
     prompts = [shared, shared, random_ids(1200, 1), *(random_ids(505, n) for n in range(2, 9)), [4]]
-    turns = complete_all(LocalEngine(model, cache_mb=1), prompts, 20, stop_ids=frozenset())
+    turns = complete_all(LocalEngine(model, 8, cache_mb=1), prompts, 20, stop_ids=frozenset())
     assert_as_uncached(model, prompts, turns)
     assert any(
         len(table := call["block_table"]) > 1 and torch.equal(table[0, :2], table[1, :2])

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LNTuningConfig, LoraConfig, PeftModel, get_peft_model
 from tiny_models import complete_all, plain_logprobs, tiny_model, tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -159,6 +159,25 @@ def test_other_peoples_adapters_are_computed_as_peft_does(tmp_path, adapter):
     )
 
 
+@pytest.mark.parametrize(
+    "config", [LNTuningConfig(), LoraConfig(target_modules="all-linear", init_lora_weights="pissa")]
+)
+def test_adapters_that_change_the_base_are_not_ignored(tmp_path, config):
+    loader, name = Loader(ModelSettings(device="cpu")), saved_model(tmp_path / "base")
+    loader.frozen(name)
+    network = get_peft_model(AutoModelForCausalLM.from_pretrained(name), config)
+    for weight in network.parameters():
+        if weight.requires_grad:
+            weight.data *= 1.3
+    network.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    model = loader.frozen(str(tmp_path / "adapter"))
+    (turn,) = complete_all(LocalEngine(model), [[5, 6, 7]])
+    model.network = network.eval()
+    assert turn.logprobs == pytest.approx(
+        plain_logprobs(model, [5, 6, 7], turn.token_ids), abs=1e-3
+    )
+
+
 def test_windows_other_layouts_and_weights_that_learn_take_the_plain_path(tmp_path):
     loader = Loader(ModelSettings(device="cpu"))
     window = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}
@@ -205,6 +224,11 @@ def test_a_tree_is_cut_at_forks_into_stages_that_repeat_few_tokens():
         ([], 400, 702),
         ([400, 401], 702, 1052),
     ]
+
+
+def test_a_tree_with_a_long_branch_stays_whole():
+    depths = [*range(4000), *range(200, 500), *range(200, 500)]
+    assert [(it.start, it.end) for it in staging.stages_of(depths)] == [(0, 4600)]
 
 
 @pytest.fixture(scope="module")

@@ -81,11 +81,9 @@ class PassageSearch:
         """Each query's best passages, fused by rank and grouped by document."""
         queries = [query] if isinstance(query, str) else query
         fused: dict[int, float] = defaultdict(float)
-        elsewhere: dict[str, None] = {}
         for own in queries:
-            for rank, number in enumerate(ranked := self._ranked(own)):
+            for rank, number in enumerate(self._ranked(own)):
                 fused[number] += 1 / (_FUSION_OFFSET + rank)
-            elsewhere |= dict.fromkeys(self._names_lacking(own, ranked))
         if not fused:
             return NO_MATCH
         by_document: dict[str, list[_Entry]] = defaultdict(list)
@@ -96,18 +94,23 @@ class PassageSearch:
         unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
         unknown = [word for word in unknown if word != "s"]  # of a possessive
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
+        shown = [own[0] for own in by_document.values()]
+        elsewhere = dict.fromkeys(it for own in queries for it in self._names_lacking(own, shown))
         notice += [f"No document here has: {', '.join(elsewhere)}"] if elsewhere else []
         return "\n".join([*notice, *(_shown(own, set(words)) for own in by_document.values())])
 
-    def _names_lacking(self, query: str, hits: list[int]) -> Iterator[str]:
+    def _names_lacking(self, query: str, shown: list[_Entry]) -> Iterator[str]:
         """The query's capitalised words that only other documents have. Its hits are then likely
         to give the right fact of the wrong subject."""
-        shown = {self._entries[number].document.id for number in hits}
+        asked = set(self._stems(query))
+        titles = (set(self._stems(name)) for it in shown for name in (it.title, it.document.title))
+        if any(title and title <= asked for title in titles):  # the subject has been found
+            return
         names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
         for name in words_of(names):
             if (stem := self._stemmer.stemWord(name)) in self._vocabulary:
                 having = self._index.get_scores([stem])
-                if not any(having[self._spans[id]].any() for id in shown):
+                if not any(having[self._spans[it.document.id]].any() for it in shown):
                     yield name
 
     def _ranked(self, query: str) -> list[int]:

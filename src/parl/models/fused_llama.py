@@ -47,7 +47,9 @@ class FusedLlama:
     @staticmethod
     def fits(network: Any) -> bool:
         plain = without_wrapper(network)
-        if type(plain).__name__ not in _ARCHITECTURES:
+        adapters = getattr(network, "peft_config", {}).values()
+        is_lora = all(adapter.peft_type == "LORA" for adapter in adapters)
+        if type(plain).__name__ not in _ARCHITECTURES or not is_lora:
             return False
         learning = (name for name, weight in plain.named_parameters() if weight.requires_grad)
         return (

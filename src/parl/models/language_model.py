@@ -112,7 +112,7 @@ class LanguageModel(Model):
         """The states of `reading`, a part at a time. Backpropagate from each before the next."""
         device, stages = self.network.device, stages_of(batch[0].depths)
         # A GPU has the memory for a micro-batch, and needs all of it to be busy.
-        if self.fused and device.type == "cpu" and len(batch) == 1 and len(stages) > 2:
+        if self.fused and device.type == "cpu" and len(batch) == 1 and len(stages) > 1:
             held = stages[0].end + max(len(stage.nodes) for stage in stages[1:])
             if not self._layers_to_recompute(held):
                 yield from staged_states(self.fused, batch[0], stages, device, self.compute_dtype)

@@ -76,13 +76,18 @@ _LINEAR = (nn.Linear, OneDnnLinear)
 
 def _joined(weights: list[Tensor]) -> tuple[Tensor, bool]:
     """The weights become views of the result, which so takes no more memory."""
-    if weights[0] not in _JOINED:
+    # peft replaces the base's weights when it loads some adapters, such as PiSSA's.
+    if weights[0] not in _JOINED or _JOINED[weights[0]][0] != _addresses(weights):
         # A layer that was too small to stay in bfloat16 has been widened from it.
         narrowest = min((weight.dtype for weight in weights), key=lambda dtype: dtype.itemsize)
         joined = torch.cat([weight.detach().to(narrowest) for weight in weights])
         for weight, part in zip(weights, joined.split(list(map(len, weights))), strict=True):
             if weight.dtype == narrowest:
                 weight.data = part
-        _JOINED[weights[0]] = joined, can_pack(joined)
-    known: tuple[Tensor, bool] = _JOINED[weights[0]]
+        _JOINED[weights[0]] = _addresses(weights), (joined, can_pack(joined))
+    known: tuple[Tensor, bool] = _JOINED[weights[0]][1]
     return known
+
+
+def _addresses(weights: list[Tensor]) -> list[int]:
+    return [weight.data_ptr() for weight in weights]

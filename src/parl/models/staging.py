@@ -20,6 +20,8 @@ from parl.models.tree_attention import TreeAttention
 _LEAST_STAGE_TOKENS = 288
 # Branches that begin alike for longer than this stay in one stage.
 _MOST_REPEATED_TOKENS = 32
+# A stage attends under masks, so a long one takes more memory than the tree in one piece.
+_LONGEST_STAGE = 1024
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,13 @@ class Stage:
 
 
 def stages_of(depths: Sequence[int]) -> list[Stage]:
-    """The first is the trunk, which ends where the first sequence parts from the second."""
+    """The first is the trunk, which ends where the first sequence parts from the second.
+
+    A tree that would not gain is one stage.
+    """
+    whole = [Stage([], 0, len(depths))]
     if (chain := chain_length(depths)) == len(depths) or not (trunk := depths[chain]):
-        return [Stage([], 0, len(depths))]
+        return whole
     stages = [Stage([], 0, trunk), Stage([], trunk, len(depths))]
     path: list[int] = []
     for node, depth in enumerate(depths):
@@ -48,7 +54,8 @@ def stages_of(depths: Sequence[int]) -> list[Stage]:
             if len(ancestors) <= _MOST_REPEATED_TOKENS:
                 stages[-1:] = replace(stages[-1], end=node), Stage(ancestors, node, len(depths))
         path[depth:] = [node]
-    return stages
+    is_fine = all(len(stage.nodes) <= _LONGEST_STAGE for stage in stages[1:])
+    return stages if is_fine and len(stages) > 2 else whole
 
 
 def staged_states(

@@ -12,8 +12,8 @@ from parl.models.packing import chain_length
 # Queries that attend together. Fewer waste less on other branches; a GPU needs more to be busy.
 _QUERIES = {"cpu": 96}
 _QUERIES_ELSEWHERE = 1024
-# Past this, a chain's attention weights would take too much memory to be written out.
-_LONGEST_PLAIN_CHAIN = 768
+# For more keys than this, attention's weights would take too much memory to be written out.
+_MOST_PLAIN_KEYS = 1024
 
 
 class ChainAttention:
@@ -51,7 +51,7 @@ class TreeAttention:
         self._attention = _plain_attention if rounds else fused_attention
         self._size = _QUERIES.get(device.type, _QUERIES_ELSEWHERE)
         chain = chain_length(depths)
-        self._causal = 0 if known or (rounds and chain <= _LONGEST_PLAIN_CHAIN) else chain
+        self._causal = 0 if known or (rounds and chain <= _MOST_PLAIN_KEYS) else chain
         first = known or self._causal
         visible: list[list[int]] = []
         path: list[int] = []
@@ -95,6 +95,8 @@ def _plain_attention(
     query: Tensor, key: Tensor, value: Tensor, scale: Any, mask: Tensor | None = None
 ) -> Tensor:
     """On a CPU these products are twice as fast in bfloat16. The fused kernel's are no faster."""
+    if key.shape[2] > _MOST_PLAIN_KEYS:
+        return fused_attention(query, key, value, scale, mask)
     (_, heads, tokens, size), key_heads = query.shape, key.shape[1]
     scores = (query * scale).reshape(key_heads, -1, size) @ key.squeeze(0).mT
     weights: Tensor = (scores.view(heads, tokens, -1) + mask).softmax(dim=-1)

@@ -24,8 +24,10 @@ class ContinuousDecoder:
     ) -> None:
         """`like` is one token's keys and values in each layer; `memory` is in bytes."""
         self._logits, self._device = model.sampling_pass(), like[0].device
-        cache = FlashCache if FlashCache.works_for(like) else PagedCache
         tokens = memory // sum(tensor.nbytes for tensor in like)
+        # Flash attention's blocks are large, and in a small cache would keep turns waiting.
+        is_roomy = tokens >= 2 * max_sequences * FlashCache.block
+        cache = FlashCache if is_roomy and FlashCache.works_for(like) else PagedCache
         # Whatever the limit, one full context has to fit.
         capacity = blocks_for(max(tokens, model.context_length), cache.block)
         cheap = _CHEAP_TOKENS.get(like[0].device.type, _CHEAP_TOKENS_ELSEWHERE)

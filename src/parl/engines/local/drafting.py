@@ -13,6 +13,7 @@ _SURE = 8
 _WORDS = re.compile(r"(\w+)")
 # How many of a turn's last tokens are read as words, and how many places of a word are tried.
 _TAIL, _PLACES = 32, 32
+_MOST_CHARACTERS = 200
 # Encoded before a draft and dropped, since some tokenizers add a space to the start of a text.
 _LEAD = "\0"
 
@@ -68,7 +69,11 @@ class WordLookup:
         ahead = "".join(self._written_gaps.get(it, it) for it in source[at + 1 : at + 2 * trusted])
         if not ahead.startswith(begun := "".join(tail[last + 1 :])):
             return []
-        return self._encode(_LEAD + ahead[len(begun) :])[len(self._encode(_LEAD)) :][:trusted]
+        text = _LEAD + ahead[len(begun) :][:_MOST_CHARACTERS]
+        try:
+            return self._encode(text)[len(self._encode(_LEAD)) :][:trusted]
+        except Exception:  # as a tokenizer of whole words raises for one that it lacks
+            return []
 
     @cached_property
     def _source(self) -> list[str]:
