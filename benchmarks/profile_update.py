@@ -15,9 +15,11 @@ import work
 from report import gigabytes, show
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from parl.models.onednn import use_onednn
+from parl.models.half_weights import can_pack, times_frozen
+from parl.models.onednn import times_float32
 
 _PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "matmul", "linear", "_linear_pointwise")
+_PRODUCTS += ("linear_dynamic_fp16",)
 
 
 def timed(action: Callable[[], Any]) -> tuple[Any, float]:
@@ -29,14 +31,15 @@ def timed(action: Callable[[], Any]) -> tuple[Any, float]:
 
 
 @torch.no_grad()
-def matrix_rate(device: torch.device, dtype: torch.dtype, onednn: bool) -> float:
+def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
     """GFLOP/s of a large square product, at best."""
     size = 2048 if device.type == "cpu" else 8192
-    layers = torch.nn.Sequential(torch.nn.Linear(size, size, False, device, dtype))
-    if onednn:
-        use_onednn(layers)
-    rows = torch.randn(size, size, device=device, dtype=dtype)
-    return 2 * size**3 / min(timed(lambda: layers(rows))[1] for _ in range(8)) / 1e9
+    rows, weight = torch.randn(2, size, size, device=device, dtype=dtype)
+    products = [lambda: rows @ weight.T]
+    if can_pack(weight.bfloat16()):
+        products += [lambda: times_frozen(rows, weight, rounds=False)]
+        products += [lambda: times_float32(rows, weight)] * (dtype == torch.float32)
+    return 2 * size**3 / min(timed(product)[1] for product in products * 8) / 1e9
 
 
 class Stopwatch(TorchDispatchMode):
@@ -66,7 +69,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     agent = parl_side.load_agent(1, arguments.device, arguments.dtype, arguments.model)
-    device, dtype = agent.alg.model.network.device, agent.alg.model.compute_dtype
+    model = agent.alg.model
+    device = model.network.device
+    dtype = torch.bfloat16 if model.fused and model.fused.rounds else model.compute_dtype
 
     parl_side.update(agent, 0)
     groups, sampling = timed(lambda: agent.sample(parl_side.tasks_of(1), seed=1))
@@ -76,7 +81,7 @@ def main() -> None:
     with Stopwatch() as stopwatch:
         parl_side.update(agent, 2)
     seconds, flops = stopwatch.seconds, stopwatch.flops
-    total, rate = sampling + learning, matrix_rate(device, dtype, onednn=True)
+    total, rate = sampling + learning, matrix_rate(device, dtype)
     figures = {
         "seconds": {"sampling": sampling, "learning": learning},
         "memory_gb": memory,
@@ -85,7 +90,6 @@ def main() -> None:
         "gflops": {
             "update": flops / total / 1e9,
             "large_product": rate,
-            "large_product_without_onednn": matrix_rate(device, dtype, onednn=False),
         },
         "share_of_matrix_rate": flops / total / 1e9 / rate,
         "slowest_operators_seconds": dict(seconds.most_common(14)),

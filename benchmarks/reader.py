@@ -111,8 +111,8 @@ class Bench:
 
     @cached_property
     def runner(self) -> RolloutRunner:
-        family, subagent = family_of(self.run_context, with_tasks=False), self.run_context.subagent
-        return RolloutRunner(family, self.engines.frozen(subagent), self.run_context.settings)
+        run, family = self.run_context, family_of(self.run_context, with_tasks=False)
+        return RolloutRunner.of(run.settings, family, run.subagent, self.engines.frozen)
 
     @cached_property
     def policies(self) -> dict[str, Callable[[], AgentLoop]]:
