@@ -4,12 +4,15 @@ import json
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from tiny_models import plain_logprobs, tiny_model, tokenizer
 
 from parl.config.settings import ModelSettings
 from parl.models import loading
 from parl.models.half_weights import can_pack
+from parl.models.fused_lora import fuse_lora
 from parl.models.onednn import widen_frozen
+from parl.models.projection import Projection
 from parl.runs.folder import RunFolder
 
 pytestmark = pytest.mark.skipif(
@@ -33,6 +36,20 @@ def test_products_are_rounded_no_more_than_bfloat16_must(rows):
     assert output.dtype == inputs.grad.dtype == torch.float32
     assert 1e-6 < error(output, inputs.double() @ weight.T + bias) < 2**-8
     assert error(inputs.grad, slope.double() @ weight) < 2**-8
+
+
+def test_an_update_far_smaller_than_the_rounding_still_counts_on_average():
+    torch.manual_seed(0)
+    base = torch.nn.Sequential(torch.nn.Linear(320, 400, bias=False)).bfloat16()
+    network = get_peft_model(base, LoraConfig(r=4, lora_alpha=4, target_modules=["0"]))
+    fuse_lora(network)
+    projection, rows = Projection([base[0]], rounds=True), torch.randn(500, 320).bfloat16()
+    down, up = base[0].lora_A.default.weight, base[0].lora_B.default.weight
+    with torch.no_grad():
+        before = projection(rows).float()
+        up.normal_(std=1e-4)
+        change, update = projection(rows).float() - before, rows.float() @ down.T @ up.T
+    assert (change * update).sum() / update.square().sum() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -34,39 +34,52 @@ def can_pack(weight: Tensor) -> bool:
 
 def times_frozen(rows: Tensor, weight: Tensor, rounds: bool) -> Tensor:
     """rows · weightᵀ, for a weight that never changes. With `rounds`, it is in bfloat16."""
-    factor = rows.bfloat16() if rounds else rows
-    product: Tensor = (_Product.apply if rows.requires_grad else _multiply)(factor, weight)
-    return product.to(rows.dtype)
+    return plus_frozen(None, rows.bfloat16() if rounds else rows, weight).to(rows.dtype)
+
+
+def plus_frozen(start: Tensor | None, rows: Tensor, weight: Tensor) -> Tensor:
+    """start + rows · weightᵀ, rounded once. Only bfloat16 rows take a `start`."""
+    total: Tensor = (_Product.apply if torch.is_grad_enabled() else _multiply)(start, rows, weight)
+    return total
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+    def forward(ctx: Any, start: Tensor | None, rows: Tensor, weight: Tensor) -> Tensor:
         ctx.weight = weight
-        return _multiply(rows, weight)
+        return _multiply(start, rows, weight)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _multiply(gradient, ctx.weight, transposed=True), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        for_start, for_rows, _ = ctx.needs_input_grad
+        product = _multiply(None, gradient, ctx.weight, transposed=True) if for_rows else None
+        return gradient if for_start else None, product, None
 
 
-def _multiply(rows: Tensor, weight: Tensor, transposed: bool = False) -> Tensor:
+def _multiply(
+    start: Tensor | None, rows: Tensor, weight: Tensor, transposed: bool = False
+) -> Tensor:
     kernels = _PACKED.setdefault(weight, {})
     if (kernel := kernels.get((rows.dtype, transposed))) is None:
         with torch.inference_mode(False):  # learning may use it too
             matrix = weight.detach().to(rows.dtype)
             kernel = kernels[rows.dtype, transposed] = _kernel_for(matrix, transposed)
-    product: Tensor = kernel(rows)
-    return product
+    total: Tensor = kernel(start, rows)
+    return total
 
 
-def _kernel_for(matrix: Tensor, transposed: bool) -> Callable[[Tensor], Tensor]:
+def _kernel_for(matrix: Tensor, transposed: bool) -> Callable[[Tensor | None, Tensor], Tensor]:
     matrix = matrix.T if transposed else matrix
     if matrix.dtype == torch.float32:
         halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
-        return lambda rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
+        return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
     # Packing for gradients too would take a third copy, to save 2% of an update.
     if transposed or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        return lambda rows: torch.nn.functional.linear(rows, matrix)
+        return lambda start, rows: rows @ matrix.T if start is None else start.addmm(rows, matrix.T)
     blocked = torch.ops.mkldnn._reorder_linear_weight(matrix, None)
-    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, blocked, None, "none", [], "")
+    linear = torch.ops.mkldnn._linear_pointwise
+    return lambda start, rows: (
+        linear.default(rows, blocked, None, "none", [], "")
+        if start is None
+        else linear.binary(rows, start, blocked, None, "add")
+    )

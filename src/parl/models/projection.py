@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from parl.models.half_weights import can_pack, times_frozen
+from parl.models.half_weights import can_pack, plus_frozen, times_frozen
 from parl.models.onednn import OneDnnLinear, times_float32
 
 # By the first of their weights, so that the models around one base share these too.
@@ -44,18 +44,27 @@ class Projection:
         return fixed
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self.is_packed:
-            output = times_frozen(rows, self._weight, self._rounds)
-        elif self._is_onednn and rows.dtype == self._weight.dtype == torch.float32:
-            output = times_float32(rows, self._weight)
-        else:
-            output = nn.functional.linear(rows, self._weight.to(rows.dtype))
-        if self._biases:
-            output += torch.cat(self._biases)
-        if self._adapted:
+        if not self._adapted:
+            output = self._frozen(rows)
+        elif rows.dtype == torch.float32:
             down, up = self._adapter(rows.dtype)
-            output.addmm_(rows @ down, up)
-        return output
+            output = self._frozen(rows).addmm_(rows @ down, up)
+        else:
+            # Added to a product that has been rounded, a small update would be rounded away.
+            down, up = self._adapter(rows.dtype)
+            update, weight = rows @ down @ up, self._weight
+            if self.is_packed:
+                output = plus_frozen(update, rows, weight)
+            else:
+                output = update.addmm_(rows, weight.to(rows.dtype).T)
+        return output.add_(torch.cat(self._biases)) if self._biases else output
+
+    def _frozen(self, rows: Tensor) -> Tensor:
+        if self.is_packed:
+            return times_frozen(rows, self._weight, self._rounds)
+        if self._is_onednn and rows.dtype == self._weight.dtype == torch.float32:
+            return times_float32(rows, self._weight)
+        return nn.functional.linear(rows, self._weight.to(rows.dtype))
 
     def _adapter(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         if self._kept and dtype in self._kept:
