@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -54,7 +55,7 @@ def _loop_in_thread() -> asyncio.AbstractEventLoop:
             os._exit(1)
 
     loop = _runner().get_loop()
-    atexit.unregister(_runner().close)
+    atexit.unregister(_close)
     threading.Thread(target=run, daemon=True).start()
     return loop
 
@@ -74,5 +75,11 @@ def _in_another_thread(
 @cache
 def _runner() -> asyncio.Runner:
     runner = asyncio.Runner(loop_factory=new_loop)
-    atexit.register(runner.close)
+    atexit.register(_close)
     return runner
+
+
+def _close() -> None:
+    # Its last step needs a new thread, which early releases of Python 3.12 refuse at exit.
+    with suppress(RuntimeError):
+        _runner().close()

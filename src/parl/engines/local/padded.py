@@ -8,8 +8,9 @@ import torch
 from parl.engines.local.architecture import without_wrapper
 from parl.engines.local.decoding import CausalModel, Request, draw_tokens
 
-# What architectures call their cache, as an argument and as an output.
-_CACHE_NAMES = ("cache", "state")
+# What architectures call their cache, as an argument and as an output. The last two are
+# transformers' older names.
+_CACHE_NAMES = ("cache", "state", "past_key_values", "cache_params")
 
 
 class PaddedDecoder:
