@@ -23,13 +23,15 @@ import torch
 from reader import Bench, first
 from report import show
 
+from parl.config.start import start_model
 from parl.evaluation.held_out import run_episodes
 from parl.models.loading import merged
 from parl.rollout.metrics import USAGE, measured_seconds
 from parl.swarm.engine import Completion, Sampling
 from parl.swarm.loop import AgentLoop, Role
 
-CONTEXT, SUBAGENT_SLOTS = 16384, 40
+CONTEXT, SUBAGENT_SLOTS = 32768, 40
+_GREEDY = {"temperature": 0, "top_k": 1, "samplers": ["top_k"], "return_tokens": True}
 
 
 def write_gguf(adapter: Path, path: Path) -> None:
@@ -71,9 +73,9 @@ class LlamaEngine:
     async def complete(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
     ) -> Completion:
-        body = {"prompt": list(prompt_ids), "n_predict": sampling.max_tokens, "temperature": 0}
-        async with httpx2.AsyncClient(timeout=600, trust_env=False, verify=False) as client:
-            reply = await client.post(f"{self.url}/completion", json=body | {"return_tokens": True})
+        body = {"prompt": list(prompt_ids), "n_predict": sampling.max_tokens}
+        async with httpx2.AsyncClient(timeout=600, trust_env=False) as client:
+            reply = await client.post(f"{self.url}/completion", json=body | _GREEDY)
         ids = reply.raise_for_status().json()["tokens"]
         return Completion(ids, [0.0] * len(ids), 0)
 
@@ -83,7 +85,7 @@ def served(program: str, model: Path, slots: int, more: Sequence[str]) -> Iterat
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", CONTEXT * 2]
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", CONTEXT]
     command += ["--parallel", slots, "--threads", torch.get_num_threads(), "--log-disable", *more]
     url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(list(map(str, command))) as server:
@@ -108,7 +110,7 @@ def main() -> None:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bench = Bench(given.data, "builtin:reader", scratch, None)
         run, engines = bench.run_context, []
-        adapters = run.out.checkpoints.find("best"), Path(run.subagent.model)
+        adapters = run.swarm_checkpoint, Path(start_model(run.settings, run.folder))
         for adapter, slots in zip(adapters, (1, SUBAGENT_SLOTS), strict=True):
             write_gguf(adapter, model := scratch / f"{slots}.gguf")
             engines.append(stack.enter_context(served(given.program, model, slots, more)))
