@@ -148,7 +148,11 @@ def widths(out: Path) -> None:
             at = [[measure(e) for e in own if e.width == width] for width in WIDTHS]
             (line,) = axes.plot(WIDTHS, list(map(fmean, at)), marker=marker, label=name)
             axes.scatter(
-                [e.width for e in own], list(map(measure, own)), 8, line.get_color(), alpha=0.4
+                [e.width for e in own],
+                list(map(measure, own)),
+                8,
+                color=line.get_color(),
+                alpha=0.4,
             )
             row(title, name, *(f"{fmean(values):.2f}" for values in at))
         axes.set(xscale="log", xlabel="Rows", title=title, ylim=(0, None))
