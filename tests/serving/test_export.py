@@ -99,7 +99,8 @@ folder, url, api = sys.argv[1:]
 names = {"model": "mine", "subagent_model": "other"}
 swarm = parl.Swarm.load(folder, tools=[double], endpoint=url, api=api, **names)
 (turn,) = asyncio.run(swarm.ask("Double A1")).transcript.turns
-print(json.dumps([[[turn.context_ids, turn.sampled_ids]], "torch" in sys.modules and not had_torch]))
+imported = "torch" in sys.modules and not had_torch
+print(json.dumps([[[turn.context_ids, turn.sampled_ids]], imported]))
 """
     with serving(stand_in) as server:
         command = [sys.executable, "-c", program, folder, server.url, api]
