@@ -2,8 +2,9 @@
 
     python benchmarks/llama_server.py DATA PATH_OF_LLAMA_SERVER [--json]
 
-DATA is what examples/prepare_reader.py wrote. Each role's adapter is merged into a 16-bit GGUF
-file, with a server of its own on loopback. Both sides run the same loop on the same token ids.
+DATA is what examples/prepare_reader.py wrote. Each role's adapter is merged into a GGUF file in
+Q8_0, which llama-bench found faster than F16 and BF16, with a server of its own on loopback. Both
+sides run the same loop on the same token ids.
 """
 
 import argparse
@@ -30,7 +31,10 @@ from parl.rollout.metrics import USAGE, measured_seconds
 from parl.swarm.engine import Completion, Sampling
 from parl.swarm.loop import AgentLoop, Role
 
-CONTEXT, SUBAGENT_SLOTS = 32768, 40
+# For each role, its slots and the tokens of each.
+SLOTS = (1, 8192), (16, 2048)
+OPTIONS = ["--flash-attn", "on", "--poll", "0", "--cache-ram", "0", "--log-disable"]
+Q8 = gguf.GGMLQuantizationType.Q8_0
 _GREEDY = {"temperature": 0, "top_k": 1, "samplers": ["top_k"], "return_tokens": True}
 
 
@@ -57,8 +61,11 @@ def write_gguf(adapter: Path, path: Path) -> None:
             weight = (
                 weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
             )
-        own = weight.detach().half() if weight.dim() == 2 else weight.detach()
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), own.numpy())
+        name, values = names.get_name(name, try_suffixes=[".weight"]), weight.detach().numpy()
+        if values.ndim == 2:
+            writer.add_tensor(name, gguf.quantize(values, Q8), raw_dtype=Q8)
+        else:
+            writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -81,12 +88,14 @@ class LlamaEngine:
 
 
 @contextmanager
-def served(program: str, model: Path, slots: int, more: Sequence[str]) -> Iterator[LlamaEngine]:
+def served(
+    program: str, model: Path, slots: int, tokens: int, more: Sequence[str]
+) -> Iterator[LlamaEngine]:
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", CONTEXT]
-    command += ["--parallel", slots, "--threads", torch.get_num_threads(), "--log-disable", *more]
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", slots * tokens]
+    command += ["--parallel", slots, "--threads", torch.get_num_threads(), *OPTIONS, *more]
     url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(list(map(str, command))) as server:
         try:
@@ -111,9 +120,9 @@ def main() -> None:
         bench = Bench(given.data, "builtin:reader", scratch, None)
         run, engines = bench.run_context, []
         adapters = run.swarm_checkpoint, Path(start_model(run.settings, run.folder))
-        for adapter, slots in zip(adapters, (1, SUBAGENT_SLOTS), strict=True):
+        for adapter, (slots, tokens) in zip(adapters, SLOTS, strict=True):
             write_gguf(adapter, model := scratch / f"{slots}.gguf")
-            engines.append(stack.enter_context(served(given.program, model, slots, more)))
+            engines.append(stack.enter_context(served(given.program, model, slots, tokens, more)))
 
         def on(role: Role, engine: LlamaEngine) -> Role:
             return replace(role, engine=replace(role.engine, engine=engine))
