@@ -37,6 +37,33 @@ class Note:
     reads: int = 0  # the other sub-agents that quoted it
 
 
+@dataclass(frozen=True)
+class Source:
+    """A passage that a tool showed.
+
+    Attributes:
+        document: The document's id, which in a folder is its path.
+        page: The page or slide, if the file has them.
+        heading: The document's title and the headings above the passage.
+        passage: Its text.
+
+    Example:
+        >>> from parl.episode import Source
+        >>> Source("acme.pdf", 3, "Acme > Terms", "Lead time: 12 days").place
+        'acme.pdf, page 3'
+    """
+
+    document: str
+    page: int | None
+    heading: str
+    passage: str
+
+    @property
+    def place(self) -> str:
+        """The document and the page, as text."""
+        return f"{self.document}, page {self.page}" if self.page else self.document
+
+
 @dataclass
 class Call:
     """One tool call and its result.
@@ -55,6 +82,7 @@ class Call:
         cached: Whether the result was reused, from the cache or from an equal call.
         each: The calls that a fan-out (`assign_each` or `call_each`) stands for.
         item: What one of those calls was filled in with.
+        sources: The passages of a corpus that its result shows. None for other tools.
 
     Example:
         >>> from parl.episode import Call
@@ -77,6 +105,7 @@ class Call:
     cached: bool = False
     each: list[Call] = field(default_factory=list)
     item: str | None = None
+    sources: list[Source] | None = None
 
     @property
     def parts(self) -> list[Call]:
@@ -328,6 +357,8 @@ class Episode:
         unscored_because: Why it has no score.
         verdict: The judge's reply, unless it came from the cache.
         splits_late: Whether a look-up must first find the branches.
+        supported: The share of the answer's values that stand in what their agents read, if the
+            answer has any.
 
     Example:
         >>> from parl.episode import Episode, Transcript, Turn
@@ -350,6 +381,7 @@ class Episode:
     unscored_because: str | None = None
     verdict: Turn | None = None
     splits_late: bool = False
+    supported: float | None = None
 
     @property
     def turns(self) -> list[Turn]:

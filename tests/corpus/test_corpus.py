@@ -111,10 +111,10 @@ def test_an_empty_record_is_left_out_and_keeps_the_numbering(tmp_path, caplog):
     ],
 )
 def test_an_archive_that_is_no_workbook_is_called_what_it_is(tmp_path, member, message):
-    with zipfile.ZipFile(tmp_path / "a.docx", "w") as archive:
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
         archive.writestr(member, "")
     with pytest.raises(ParlError, match=message):
-        read_documents(tmp_path / "a.docx")
+        read_documents(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("unit", ["pages", "passages"])

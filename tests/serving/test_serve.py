@@ -106,7 +106,8 @@ def test_the_official_client_gets_answers_whole_and_streamed(url):
     )
     assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (600, 42)
     counts = {"critical_steps": 4, "subagents": 2, "stop_reason": "answered", "missing": []}
-    assert reply.swarm == counts | {"modelled_seconds": pytest.approx(2.4)}
+    counts["modelled_seconds"] = pytest.approx(2.4)
+    assert {name: reply.swarm[name] for name in counts} == counts
     options = {"stream_options": {"include_usage": True}}
     with client(url).chat.completions.stream(**asking("A1 B2", **options)) as stream:
         streamed = stream.get_final_completion()

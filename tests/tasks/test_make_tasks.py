@@ -17,13 +17,13 @@ from parl import Episode
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
 from parl.config.settings import WarmStartSettings
-from parl.corpus.documents import Document
+from parl.corpus.documents import Document, read_documents
 from parl.errors import ParlError
 from parl.rollout.family import family_of
 from parl.swarm.call_format import read_calls
 from parl.tasks.making import wordings
 from parl.tasks.making.facts import read_facts
-from parl.tasks.making.splits import make_tasks
+from parl.tasks.making.splits import draw_tasks
 from parl.tasks.scoring import default_score
 from parl.tasks.scoring.cells import stands_in
 from parl.tasks.splits import in_epochs, of_kinds
@@ -58,7 +58,8 @@ def data(tmp_path_factory):
         writer.writeheader()
         writer.writerows({"Firm": firm} | facts for firm, facts in FACTS.items())
         writer.writerow({"Firm": "Ghost Ltd", "Revenue": "1 units", "Code": "2 units"})
-    made = make_tasks(folder / "facts.csv", folder / "docs", seed=0)
+    documents = read_documents(folder / "docs")
+    made = draw_tasks(read_facts(folder / "facts.csv", documents), documents, seed=0)
     for split, tasks in made.items():
         (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, tasks)))
     return folder, made

@@ -33,7 +33,7 @@ ServedModel = Annotated[
 Source = Annotated[
     str | None,
     typer.Option(
-        "--from", metavar="DIR|FILE.toml", help="A run folder, builtin:reader, or settings."
+        "--from", metavar="DIR|FILE.toml", help="A run, an export, builtin:reader, or settings."
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -1,7 +1,7 @@
 """The command `run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,18 +16,33 @@ from parl.cli.app import (
     app,
     echo_json,
 )
-from parl.display.progress import interruptible, quietly
+from parl.display.progress import interruptible, quietly, watching
 from parl.display.text import printable_lines
 from parl.errors import ParlError
+
+if TYPE_CHECKING:
+    from parl.config.context import RunContext
 
 
 @app.command()
 def run(
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    question: Annotated[str | None, typer.Argument(metavar="[QUESTION]")] = None,
     source: Source = None,
     endpoint: Endpoint = None,
     model: ServedModel = None,
     corpus: Corpus = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the result as .csv, .xlsx or .json.")
+    ] = None,
+    fill: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table whose blank cells are filled in.")
+    ] = None,
+    questions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Answer every question in this file.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the answers of an earlier --fill or --questions.")
+    ] = False,
     context: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
@@ -39,33 +54,62 @@ def run(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer one question with a trained run, a built-in swarm or an endpoint."""
-    from parl.config.context import RunContext, find_run
+    """Answer a question, a file of questions, or the blank cells of a table."""
+    from parl.config.context import RunContext
     from parl.config.recipes import load_settings, typed_overrides
-    from parl.display.live import following
-    from parl.rollout.answering import Answerer, check_question
-    from parl.rollout.engine_pool import EnginePool
+    from parl.rollout.answering import check_question
+    from parl.rollout.results import check_destination
+    from parl.serving.finding import find_swarm
 
-    check_question(question)
+    if sum(it is not None for it in (question, fill, questions)) != 1:
+        raise ParlError("give one question, --fill FILE or --questions FILE")
+    if question is not None:
+        check_question(question)
+    elif trace or as_json or not out:
+        raise ParlError("--fill and --questions need --out FILE, and take no --trace or --json")
     if bool(endpoint) != bool(model) or not (source or endpoint):
         raise ParlError("give --from DIR, or --endpoint URL with --model NAME")
-    if trace and trace.exists():
-        raise ParlError(f"{trace} already exists; choose another --trace")
+    if out:
+        check_destination(out)
+    for flag, path in {"trace": trace, "out": out}.items():
+        if path and path.exists() and not (resume and _traces_of(path).is_dir()):
+            raise ParlError(f"{path} already exists; choose another --{flag}")
     if not all("=" in pair for pair in context or ()):
         raise ParlError("--context needs name=value")
     hidden = dict(pair.split("=", 1) for pair in context or ())
     flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
     changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
     if source:
-        run_context = find_run(source, checkpoint, changes)
+        run_context = find_swarm(source, checkpoint, changes)
     else:
         run_context = RunContext(load_settings(None, {"task_family": ""} | changes))
-    with interruptible(), quietly(), EnginePool.of(run_context) as engines:
-        answerer = Answerer(run_context, engines)
+    if question is not None:
+        _answer_one(run_context, question, hidden, trace, out, as_json)
+    elif out:
+        _answer_many(run_context, fill, questions, hidden, out, resume)
+
+
+def _answer_one(
+    run: "RunContext",
+    question: str,
+    hidden: dict[str, str],
+    trace: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    from parl.display.live import following
+    from parl.rollout.answering import Answerer
+    from parl.rollout.engine_pool import EnginePool
+    from parl.rollout.results import Result
+
+    with interruptible(), quietly(), EnginePool.of(run) as engines:
+        answerer = Answerer(run, engines)
         with following() as watch:
             result = answerer.answer(question, trace, watch, hidden)
+    if out:
+        Result.of(result).write(out)
     if as_json:
-        echo_json({name: value for name, value in vars(result).items() if name != "transcript"})
+        echo_json(result.fields())
         return
     counts = (
         f"{result.critical_steps} critical steps, {result.subagents} sub-agents, "
@@ -78,3 +122,52 @@ def run(
         typer.echo(printable_lines(result.notice), err=True)
     if result.stop_reason != "answered":
         raise ParlError(f"a budget stopped the orchestrator ({result.stop_reason}); see budget.*")
+
+
+def _answer_many(
+    run: "RunContext",
+    fill: Path | None,
+    questions: Path | None,
+    hidden: dict[str, str],
+    out: Path,
+    resume: bool,
+) -> None:
+    from parl.files import atomic
+    from parl.files.record import Record
+    from parl.rollout.answering import Answerer
+    from parl.rollout.batch import Question, Sheet, answer_all
+    from parl.rollout.engine_pool import EnginePool
+    from parl.rollout.results import Result
+    from parl.tasks.task_files import read_tasks
+
+    traces = _traces_of(out)
+    if any(traces.glob("*.jsonl")) and not resume:
+        raise ParlError(f"{traces} has earlier answers; add --resume, or choose another --out")
+    sheet, tasks = (
+        fill and Sheet.read(fill),
+        read_tasks(questions, scored=False) if questions else [],
+    )
+    asked: list[Question] = [(text, hidden) for text in sheet.questions] if sheet else []
+    for task in tasks:  # a column of the file may give a hidden parameter
+        own = {name: Record(task.id, task.fields).get(name) for name in run.settings.tools.context}
+        asked.append((task.question, hidden | {k: v for k, v in own.items() if v is not None}))
+    with (
+        interruptible(resumable=out),
+        atomic.sole_writer(traces / ".lock", out),
+        watching() as observe,
+        EnginePool.of(run) as engines,
+    ):
+        answers = answer_all(Answerer(run, engines), asked, traces, observe)
+    result = sheet.filled(answers) if sheet else Result.of_questions(answers, [t.id for t in tasks])
+    result.write(out)
+    marked = sum(cell.is_marked for cell in result.cells)
+    stopped = sum(answer.stop_reason != "answered" for answer in answers)
+    typer.echo(f"{out} has {len(result.cells)} values, of which {marked} are unsupported.")
+    typer.echo(
+        f"A budget stopped {stopped} of the {len(answers)} questions. " * bool(stopped), nl=False
+    )
+    typer.echo(f"The traces are in {traces}")
+
+
+def _traces_of(out: Path) -> Path:
+    return out.with_name(f"{out.name}.traces")

@@ -1,5 +1,6 @@
 """The commands `export` and `serve`."""
 
+import asyncio
 import os
 from pathlib import Path
 from typing import Annotated, Literal
@@ -36,7 +37,7 @@ def export(
 @app.command()
 def serve(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="What `parl export` wrote, or builtin:reader.")
+        Path, typer.Argument(metavar="DIR", help="A run folder, an export, or builtin:reader.")
     ],
     tools: Annotated[
         list[str] | None,
@@ -55,33 +56,59 @@ def serve(
     api: Annotated[
         Literal["vllm", "sglang", "chat"], typer.Option(help="How those servers are asked.")
     ] = "vllm",
+    traces: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep each question's episode there.")
+    ] = None,
+    stdio: Annotated[
+        bool, typer.Option("--stdio", help="Be an MCP server on standard input and output instead.")
+    ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Offer an exported swarm as an OpenAI-compatible chat endpoint."""
-    require("starlette", extra="serve")
-    require("uvicorn", extra="serve")
+    """Offer a swarm as an OpenAI-compatible chat endpoint, and as an MCP tool."""
+    for module in ("starlette", "uvicorn", "prometheus_client"):
+        require(module, extra="serve")
     from parl.config.recipes import typed_overrides
+    from parl.display.progress import quietly
     from parl.serving.guards import is_loopback
+    from parl.serving.monitoring import log_to_standard_error
     from parl.serving.server import listen, new_server
+    from parl.serving.service import Service
     from parl.serving.swarm import Swarm
 
-    key = os.environ.get(KEY_VARIABLE, "").strip()
+    def load() -> Swarm:
+        if traces:
+            traces.mkdir(parents=True, exist_ok=True)
+        with quietly():
+            swarm = Swarm.load(
+                folder,
+                tools=tools or (),
+                corpus=corpus,
+                endpoint=endpoint,
+                model=model,
+                subagent_endpoint=subagent_endpoint,
+                subagent_model=subagent_model,
+                api=api,
+                settings=typed_overrides(overrides or ()),
+            )
+        log_to_standard_error()
+        return swarm
+
+    name, key = folder.resolve().name, os.environ.get(KEY_VARIABLE, "").strip()
+    if stdio:
+        require("mcp", extra="mcp")
+        from parl.serving.mcp_server import serve_streams
+        from parl.swarm.threads import new_loop
+
+        service = Service(load(), max_questions, traces)
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            runner.run(serve_streams(service, name))
+        return
     if not (key or is_loopback(host)):
         raise ParlError(
             f"other machines can reach {host or 'that host'}: set a key in {KEY_VARIABLE}"
         )
     with listen(host, port) as listener:
-        swarm = Swarm.load(
-            folder,
-            tools=tools or (),
-            corpus=corpus,
-            endpoint=endpoint,
-            model=model,
-            subagent_endpoint=subagent_endpoint,
-            subagent_model=subagent_model,
-            api=api,
-            settings=typed_overrides(overrides or ()),
-        )
+        server = new_server(load(), name, key, max_questions, traces)
         shown = f"[{host}]" if ":" in host else host
         typer.echo(f"Serving at http://{shown}:{listener.getsockname()[1]}/v1")
-        new_server(swarm, folder.resolve().name, key, max_questions).run([listener])
+        server.run([listener])

@@ -89,7 +89,7 @@ def evaluate(
         str,
         typer.Argument(
             metavar="DIR|RECIPE|FILE.toml",
-            help="A run folder or builtin:reader; or settings, to see the baselines untrained.",
+            help="A run folder, an export or builtin:reader; or settings, for untrained baselines.",
         ),
     ],
     seed: Annotated[int, typer.Option(help="Draws the held-out tasks.")] = 0,
@@ -115,9 +115,9 @@ def evaluate(
 
     With --endpoint or --limit, try settings without training, and get advice.
     """
-    from parl.config.context import find_run
     from parl.config.recipes import typed_overrides
     from parl.evaluation.policies import check_names
+    from parl.serving.finding import find_swarm
 
     changes: dict[str, Any] = {}
     if tasks:
@@ -130,7 +130,7 @@ def evaluate(
     if corpus:
         changes["tools.corpus"] = str(corpus)
     changes |= typed_overrides(overrides or ())
-    run_context = find_run(source, checkpoint, changes)
+    run_context = find_swarm(source, checkpoint, changes)
     if model and not endpoint:
         raise ParlError("--model needs --endpoint")
     if not (endpoint or limit):

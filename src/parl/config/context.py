@@ -1,6 +1,7 @@
 """What a command works on: settings, and perhaps a run folder and one of its checkpoints."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten, read_settings
 from parl.runs.shipped import folder_of, is_shipped
 from parl.spending.accounts import Accounts
+from parl.tasks.family import TaskFamily
 from parl.tasks.naming import Given
 
 
@@ -44,6 +46,8 @@ class RunContext:
     # Those of the run that pays. Without them, spending counts towards the cap from nothing.
     run_accounts: Accounts | None = None
     parent: RunFolder | None = None  # the run that this one is a part of, and spends for
+    # For an export: gives a family the prompt and the tools that it was trained with.
+    as_exported: Callable[[TaskFamily], TaskFamily] | None = None
 
     @cached_property
     def accounts(self) -> Accounts:
@@ -85,8 +89,9 @@ class RunContext:
     @property
     def subagent(self) -> AgentSettings:
         """The sub-agents that the checkpoint was trained with."""
-        step = int(self.checkpoint.name.removeprefix("step-")) if self.checkpoint else 0
-        return self.settings.subagent_at(step)
+        if self.as_exported or not self.checkpoint:
+            return self.settings.subagent
+        return self.settings.subagent_at(int(self.checkpoint.name.removeprefix("step-")))
 
 
 def plan_run(

@@ -161,6 +161,7 @@ class TeacherSettings(_AtAnEndpoint, frozen=True):
 
 class JudgeSettings(_AtAnEndpoint, frozen=True):
     rubric: Names = Field(default_factory=list)
+    evidence_chars: NonNegativeInt = 0
     cache: Annotated[CacheMode, Trait.HOUSEKEEPING] = "on"
     max_tokens: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 1024
 

@@ -1,16 +1,21 @@
-"""Documents from a corpus file or a folder of text, cut into pages."""
+"""Documents from a corpus file or a folder, cut into pages."""
 
+import hashlib
 import logging
 import os
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from parl.corpus.cache import corpus_cache
+from parl.corpus.conversion import READERS, converted
 from parl.errors import ParlError
 from parl.files.records import is_saved_dataset, read_records
 from parl.files.text import MAX_FILE_MIB, as_text, read_text
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
 _TEXT = ("text", "contents", "content", "body")
+_TABLE_SUFFIXES = (".xlsx", ".xlsm", ".csv", ".tsv")  # alone, such a file has a document a row
 _HIDDEN = (".", "~$")  # the second starts an office program's lock files
 _NAMED = 10
 
@@ -20,19 +25,48 @@ class Document:
     id: str
     title: str
     text: str
+    page_lines: tuple[int, ...] = ()  # where the file's own pages start, if it has any
+
+    def pages(self, size: int) -> list[str]:
+        """Its own pages, or else pages of at most `size` characters."""
+        if not self.page_lines:
+            return pages_of(self.text, size)
+        lines = self.text.split("\n")
+        spans = pairwise([*self.page_lines, len(lines)])
+        return ["\n".join(lines[start:end]).strip() for start, end in spans]
 
 
 def read_documents(path: Path) -> list[Document]:
-    if path.is_dir() and not is_saved_dataset(path):
-        documents = _read_folder(path)
-    elif path.suffix.lower() in _TEXT_SUFFIXES:
-        documents = [Document(path.name, path.stem, read_text(path).strip())]
-    else:
-        documents = _read_corpus_file(path)
-    if not any(document.text for document in documents):
-        hint = f" in {', '.join(_TEXT_SUFFIXES)} files" if path.is_dir() else ""
-        raise ParlError(f"{path} has no text{hint}")
+    with corpus_cache(path) as cache:
+        documents, notices = read_corpus(path, cache)
+    for notice in notices:
+        logging.getLogger("parl").warning("%s", notice)
     return documents
+
+
+def read_corpus(path: Path, cache: Path) -> tuple[list[Document], list[str]]:
+    """The documents, and notices of what was left out."""
+    suffix = path.suffix.lower()
+    if _is_folder(path):
+        unread: list[str] = []
+        documents, notices = _read_files(path, _files_in(path, unread), unread, cache)
+    elif suffix in _TEXT_SUFFIXES or (suffix in READERS and suffix not in _TABLE_SUFFIXES):
+        documents, notices = _read_files(path.parent, [path], [], cache)
+    else:
+        documents, notices = _read_corpus_file(path)
+    if not any(document.text for document in documents):
+        hint = f" in {', '.join([*_TEXT_SUFFIXES, *READERS])} files" if path.is_dir() else ""
+        raise ParlError(f"{path} has no text{hint}")
+    return documents, notices
+
+
+def stamp_of(path: Path) -> str:
+    """Changes whenever a file of the corpus does. Empty if that cannot be told, as of a pipe."""
+    unread: list[str] = []
+    files = _files_in(path, unread) if path.is_dir() else [path] * path.is_file()
+    states = ((file, file.stat()) for file in files)
+    seen = [(str(file), it.st_size, it.st_mtime_ns, it.st_ctime_ns) for file, it in states]
+    return hashlib.sha256(repr([seen, unread]).encode()).hexdigest() if files else ""
 
 
 def pages_of(text: str, size: int) -> list[str]:
@@ -46,27 +80,49 @@ def pages_of(text: str, size: int) -> list[str]:
     return list(filter(None, [*pages, text[start:].strip()])) or [""]
 
 
-def _read_folder(folder: Path) -> list[Document]:
-    unread: list[str] = []
-    files = _files_in(folder, unread)
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_saved_dataset(path)
+
+
+def _read_files(
+    folder: Path, files: list[Path], unread: list[str], cache: Path
+) -> tuple[list[Document], list[str]]:
     texts = [file for file in files if file.suffix.lower() in _TEXT_SUFFIXES]
-    if sum(file.stat().st_size for file in texts) > MAX_FILE_MIB << 20:
-        raise ParlError(f"{folder} holds over {MAX_FILE_MIB} MiB of text, the most that is read")
-    if texts and (others := [str(it.relative_to(folder)) for it in sorted({*files} - {*texts})]):
-        _left_out(folder, "files that are not plain text", others)
-    documents = []
+    others = [file for file in files if file.suffix.lower() in READERS]
+    too_much = ParlError(f"{folder} holds over {MAX_FILE_MIB} MiB of text, the most that is read")
+    if (size := sum(file.stat().st_size for file in texts if file.exists())) > MAX_FILE_MIB << 20:
+        raise too_much
+    found: dict[Path, tuple[str, tuple[int, ...]]] = {}
+    scans, empty = [], []
     for file in texts:
         try:
-            text = read_text(file).strip()
+            found[file] = read_text(file).strip(), ()
         except ParlError as error:
             unread.append(str(error))
-        else:
-            names = map(as_text, (file.relative_to(folder).as_posix(), file.stem))
-            documents.append(Document(next(names), next(names), text))
-    if unread and not any(document.text for document in documents):
+    for file, result in zip(others, converted(others, cache / "converted"), strict=True):
+        if "problem" in result:
+            unread.append(f"{file} {result['problem']}")
+            continue
+        if (size := size + len(result["text"])) > MAX_FILE_MIB << 20:
+            raise too_much
+        found[file] = result["text"].encode(errors="replace").decode(), (*result["page_lines"],)
+        if pages := result["scanned_pages"]:
+            scans.append(f"{file}, page {_listed(list(map(str, pages)), ', ')}")
+        elif not result["text"]:
+            empty.append(str(file))
+    if unread and not any(text for text, _ in found.values()):
         raise ParlError(unread[0])
-    _left_out(folder, "entries that cannot be read", unread)
-    return documents
+    documents = [
+        Document(as_text(file.relative_to(folder).as_posix()), as_text(file.stem), *found[file])
+        for file in sorted(found)
+    ]
+    unknown = [str(file.relative_to(folder)) for file in sorted({*files} - {*texts, *others})]
+    return documents, [
+        *_left_out(folder, "files of other kinds", unknown),
+        *_left_out(folder, "entries that cannot be read", unread, is_whole=True),
+        *_left_out(folder, "files without text", empty, is_whole=True),
+        *_left_out(folder, "files' scanned pages, which need OCR", scans, is_whole=True),
+    ]
 
 
 def _files_in(folder: Path, unread: list[str]) -> list[Path]:
@@ -90,7 +146,7 @@ def _files_in(folder: Path, unread: list[str]) -> list[Path]:
     return sorted(files)
 
 
-def _read_corpus_file(path: Path) -> list[Document]:
+def _read_corpus_file(path: Path) -> tuple[list[Document], list[str]]:
     documents: dict[str, Document] = {}
     unread: list[str] = []
     for number, record in enumerate(read_records(path, [_TEXT]), start=1):
@@ -107,14 +163,15 @@ def _read_corpus_file(path: Path) -> list[Document]:
             raise record.error(f"the id {id!r} was already used")
     if not documents:
         raise ParlError(unread[0])
-    _left_out(path, "records without text", unread)
-    return list(documents.values())
+    return list(documents.values()), _left_out(path, "records without text", unread)
 
 
-def _left_out(source: Path, what: str, names: list[str]) -> None:
-    if names:
-        more = f"; and {len(names) - _NAMED} more" if names[_NAMED:] else ""
-        listed = "; ".join(names[:_NAMED]) + more
-        logging.getLogger("parl").warning(
-            "%s: left out %d %s: %s", source, len(names), what, listed
-        )
+def _left_out(source: Path, what: str, names: list[str], is_whole: bool = False) -> list[str]:
+    """A notice, if there are any. A whole one names them all, as each needs its own remedy."""
+    listed = "".join(f"\n  {name}" for name in names) if is_whole else f" {_listed(names, '; ')}"
+    return [f"{source}: left out {len(names)} {what}:{listed}"] if names else []
+
+
+def _listed(names: list[str], mark: str) -> str:
+    more = [f"and {len(names) - _NAMED} more"] if names[_NAMED:] else []
+    return mark.join([*names[:_NAMED], *more])

@@ -1,41 +1,40 @@
 """Search that ranks whole pages and shows a snippet of each, for models that were trained on it."""
 
 import re
-
-import bm25s
-import numpy as np
+from collections.abc import Sequence
 
 from parl.corpus.documents import Document
+from parl.corpus.index import Entry, Index, Indexed
 from parl.corpus.words import words_of
-from parl.errors import ParlError
+from parl.episode import Source
+from parl.swarm.tools import Sourced
 
+NO_MATCH = "no document matches"
 _SENTENCE_START = re.compile(r"^|(?<=[.!?。] )|(?<=。)(?! )")
 
 
-def page_heading(document: Document, number: int, of: int) -> str:
-    place = f" (page {number} of {of})" if of > 1 else ""
+def page_heading(document: Indexed, number: int) -> str:
+    place = f" (page {number} of {document.pages})" if document.pages > 1 else ""
     return f"[{document.id}] {document.title}".rstrip() + place
 
 
+def source_of(document: Indexed, page: int, passage: str, headings: Sequence[str] = ()) -> Source:
+    heading = " > ".join(filter(None, dict.fromkeys([document.heading, *headings])))
+    return Source(document.id, page if document.is_printed else None, heading, passage)
+
+
 class PageSearch:
-    def __init__(self, pages: dict[Document, list[str]], results: int, snippet_chars: int) -> None:
+    def __init__(self, index: Index, results: int, snippet_chars: int) -> None:
+        self._index = index
         self._results = results
         self._snippet_chars = snippet_chars
-        self._pages = [
-            (page_heading(document, number, len(texts)), text)
-            for document, texts in pages.items()
-            for number, text in enumerate(texts, start=1)
-        ]
-        # Words are held as numbers: as strings, a large corpus's would take ten times its size.
-        self._vocabulary: dict[str, int] = {}
-        numbered = [
-            [self._vocabulary.setdefault(word, len(self._vocabulary)) for word in words_of(text)]
-            for text in (f"{d.title} {page}" for d, texts in pages.items() for page in texts)
-        ]
-        if not self._vocabulary:
-            raise ParlError("the corpus has no words to search for")
-        self._index = bm25s.BM25()
-        self._index.index((numbered, dict(self._vocabulary)), show_progress=False)
+
+    @staticmethod
+    def cut(
+        document: Document, pages: list[str], chars: int
+    ) -> tuple[str, list[tuple[Entry, list[str]]]]:
+        entries = (Entry(text, number) for number, text in enumerate(pages, start=1))
+        return document.title, [(it, words_of(f"{document.title} {it.text}")) for it in entries]
 
     # Async, so that it runs without a thread and the order of results never depends on timing.
     async def search(self, query: str) -> str:
@@ -43,14 +42,13 @@ class PageSearch:
         return self.hits(query)
 
     def hits(self, query: str) -> str:
-        words = {word for word in words_of(query) if word in self._vocabulary}
-        if not words:
-            return "no document matches"
-        scores = self._index.get_scores(sorted(words))
-        matching = np.flatnonzero(scores)
-        best = matching[np.argsort(-scores[matching], kind="stable")[: self._results]]
-        pages = (self._pages[index] for index in best)
-        return "\n".join(f"{heading}: {self._snippet(text, words)}" for heading, text in pages)
+        words = set(words_of(query))
+        lines, sources = [], []
+        for document, entry in map(self._index.entry, self._index.best(words, self._results)):
+            snippet = self._snippet(entry.text, words)
+            lines.append(f"{page_heading(document, entry.page)}: {snippet}")
+            sources.append(source_of(document, entry.page, snippet))
+        return Sourced("\n".join(lines), sources) if lines else Sourced(NO_MATCH)
 
     def _snippet(self, text: str, words: set[str]) -> str:
         """From the first sentence at which the most of the query's words are in view."""

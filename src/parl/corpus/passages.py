@@ -2,18 +2,19 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from parl.corpus.documents import pages_of
+from parl.corpus.documents import Document, pages_of
 
 # Blocks only, and without the rules that would hide text or take indented prose for code.
 _MARKDOWN = MarkdownIt().enable("table").disable(["inline", "code", "html_block", "reference"])
 _LABEL = re.compile(r"(?P<label>(?:(?!\. )[^:\n]){1,100}):[*_]{0,2}(?: |$)")
+_TITLE = re.compile(r"(?s)(?:---\n.{0,2000}?\n---\s+)?(?:# |[^\n]{1,200}\n=)")
 _NAME_CHARS = 40
 _LEAD = re.compile(rf"[^:.]{{1,{_NAME_CHARS}}}:[*_]*|(\*\*|__)[^*_.]{{1,{_NAME_CHARS}}}\1")
 _SENTENCE_END = re.compile(
@@ -28,11 +29,12 @@ class Passage:
     text: str
     headings: tuple[str, ...] = ()
     line: int = field(default=0, compare=False)  # where its paragraph or row starts, from 0
+    cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # a row's, by column
 
     @property
     def label(self) -> str:
         """What stands before the colon, in a line such as `Population: 12,000`."""
-        return _label(self.text)
+        return label_of(self.text)
 
 
 def passages_of(text: str, size: int) -> Iterator[Passage]:
@@ -52,6 +54,12 @@ def passages_of(text: str, size: int) -> Iterator[Passage]:
             yield from (replace(line, text=piece) for piece in _pieces(line.text, size))
 
 
+def heading_of(document: Document, passages: Sequence[Passage]) -> str:
+    """The heading over the whole document, or else its title."""
+    tops = {passage.headings[0] for passage in passages if passage.headings}
+    return tops.pop() if len(tops) == 1 and _TITLE.match(document.text) else document.title
+
+
 class _Block(NamedTuple):
     lines: list[Passage]
     depth: int  # of the lists that it lies in
@@ -68,7 +76,7 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
         if token.type == "heading_open":
             level, name = int(token.tag[1]), next(tokens).content
             # Front matter, or fields above a rule, only look like an underlined heading.
-            if len(name) > size or (token.markup in "-=" and _label(name)):
+            if len(name) > size or (token.markup in "-=" and label_of(name)):
                 lines = _unwrapped(name)
             elif name:
                 if bare_level >= level:
@@ -137,7 +145,11 @@ def _rows(tokens: Iterator[Token], headings: tuple[str, ...]) -> list[Passage]:
         pairs = zip(header, cells, strict=False)
         return "; ".join(f"{name}: {cell}".lstrip(": ") for name, cell in pairs if cell)
 
-    passages = [Passage(named(cells), headings, line) for line, cells in rows if any(cells)]
+    passages = [
+        Passage(named(cells), headings, line, tuple(zip(header, cells, strict=False)))
+        for line, cells in rows
+        if any(cells)
+    ]
     return passages or [Passage("; ".join(header), headings, start)]
 
 
@@ -145,7 +157,7 @@ def _is_fields(lines: list[Passage]) -> bool:
     return len(lines) > 1 and all(line.label for line in lines)
 
 
-def _label(text: str) -> str:
+def label_of(text: str) -> str:
     found = _LABEL.match(text)
     return found["label"] if found else ""
 

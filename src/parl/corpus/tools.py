@@ -1,27 +1,34 @@
 """Search and read tools over documents."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
-from parl.corpus.documents import Document, pages_of
-from parl.corpus.page_search import PageSearch, page_heading
+from parl.corpus.documents import Document
+from parl.corpus.index import Index
+from parl.corpus.page_search import PageSearch, page_heading, source_of
 from parl.corpus.passage_search import PassageSearch
-from parl.swarm.tools import Tool, ToolError
+from parl.swarm.tools import Sourced, Tool, ToolError
 
 
 class Corpus:
     def __init__(
         self,
-        documents: Sequence[Document],
+        documents: Sequence[Document] | Path,
         results: int,
         snippet_chars: int,
         page_chars: int,
         unit: Literal["passages", "pages"] = "passages",
     ) -> None:
-        self._pages = {document: pages_of(document.text, page_chars) for document in documents}
-        self._by_id = {document.id: document for document in documents}
+        """The index of a file or a folder is kept on disk."""
         search = PassageSearch if unit == "passages" else PageSearch
-        self._search = search(self._pages, results, snippet_chars)
+        cut = partial(search.cut, chars=snippet_chars)
+        if isinstance(documents, Path):
+            self._index = Index.open(documents, f"{unit}-{snippet_chars}", cut, page_chars)
+        else:
+            self._index = Index.of(documents, cut, page_chars)
+        self._search = search(self._index, results, snippet_chars)
         self.hits = self._search.hits
 
     @property
@@ -30,10 +37,11 @@ class Corpus:
 
     async def read(self, id: str, page: int = 1) -> str:
         """Read one page of a document."""
-        document = self._by_id.get(id) or self._by_id.get(id.strip("[] "))
+        name = id.encode(errors="replace").decode()
+        document = self._index.document(name) or self._index.document(name.strip("[] "))
         if document is None:
             raise ToolError(f"no document has the id {id!r}; use search first")
-        pages = self._pages[document]
-        if not 1 <= page <= len(pages):
-            raise ToolError(f"{id} has pages 1 to {len(pages)}")
-        return f"{page_heading(document, page, len(pages))}: {pages[page - 1]}"
+        if not 1 <= page <= document.pages:
+            raise ToolError(f"{id} has pages 1 to {document.pages}")
+        text = self._index.page(document, page)
+        return Sourced(f"{page_heading(document, page)}: {text}", [source_of(document, page, text)])

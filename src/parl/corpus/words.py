@@ -1,9 +1,13 @@
 """Text in any script as the words that searches and scores compare."""
 
 import re
+import threading
 import unicodedata
+from functools import cache
+from typing import Any
 
 import regex
+import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 from icu4py.breakers import WordBreaker
 
@@ -33,6 +37,21 @@ def words_of(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", spaced(folded(text), _UNSPACED_ALPHABET)).casefold()
     words = [_unaccented(word) for word in _WORD.findall(plain) if word not in _STOPWORDS]
     return [*filter(None, words), *SYLLABLE_PAIR.findall(plain, overlapped=True)]
+
+
+def stems_of(text: str) -> list[str]:
+    return stemmed(words_of(text))
+
+
+def stemmed(words: list[str]) -> list[str]:
+    stems: list[str] = _stemmer(threading.get_ident()).stemWords(words)
+    return stems
+
+
+@cache
+def _stemmer(thread: int) -> Any:
+    """One may not be used by two threads."""
+    return Stemmer.Stemmer("english")
 
 
 def folded(text: str) -> str:

@@ -31,6 +31,7 @@ _WORK = {
     "tokens\nwritten": ("total_tokens", 0),
     "input\ntokens": ("input_tokens", 0),
     "cost": ("cost", 4),
+    "sup-\nported": ("supported", 2),
 }
 
 

@@ -49,4 +49,5 @@ def show_trial(summary: Mapping[str, Any]) -> None:
     if (spent := summary["usage"]["cost"]) or training["cost"]:
         console.print(f"Without a cache they would cost {training['cost']:,.2f}.")
         console.print(f"This trial cost {spent:,.2f}.")
+    console.print(printable(f"To read the episodes: parl report {trial['traces']}"))
     console.print(printable(f"\nBefore any training: {summary['verdict']}"), style="bold")

@@ -24,6 +24,7 @@ from parl.rollout.metrics import (
     part_means,
     scored_by_kind,
     stop_shares,
+    supported_mean,
 )
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import RolloutRunner, check_not_down
@@ -160,6 +161,7 @@ def _summarise(episodes: Sequence[Episode], costs_of_solved: bool) -> dict[str, 
         summary["ci95"][name] = interval(values) if values else None
     best = [episode.best_critical_steps for episode in episodes if episode.best_critical_steps]
     summary["best_critical_steps"] = fmean(best) if best else None
+    summary["supported"] = supported_mean(episodes)
     summary["parts"] = part_means(episodes)
     summary["stop_reasons"] = stop_shares(episodes)
     for label, group in by_splittability(episodes).items():

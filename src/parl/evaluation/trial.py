@@ -1,8 +1,11 @@
 """Trying a swarm and a single agent on the user's tasks, before anything is trained."""
 
+import time
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -19,6 +22,7 @@ from parl.errors import ParlError
 from parl.evaluation.advice import Groups, advise, project
 from parl.evaluation.held_out import Evaluation, run_policies
 from parl.evaluation.policies import chosen, policies_of
+from parl.files import atomic
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.metrics import MEASURES, USAGE
@@ -52,8 +56,11 @@ def try_out(
         episode_seed, report = derive_seed("trial episodes", seed), partial(observe, "trying")
         report(0, len(policies) * len(repeated), {})
         episodes = run_policies(runner, policies, repeated, episode_seed, report)
+    traces = Path("runs", "trials", f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
+    for policy, own in episodes.items():
+        atomic.write_text(traces / f"{policy}.jsonl", "".join(f"{it.to_json()}\n" for it in own))
     swarm, single = (_scored_groups(episodes[policy], size) for policy in ("start", "single"))
-    trial = {"tasks": len(tasks), "group_size": size}
+    trial = {"tasks": len(tasks), "group_size": size, "traces": str(traces)}
     summary = Evaluation(run, seed, tasks, episodes).summary() | {"temperature": temperature}
     return summary | {
         "trial": trial

@@ -12,11 +12,11 @@ PARQUET = b"PAR1"
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as plain xlsx",
     b"\x1f\x8b": "is compressed; unpack it first",
-    b"%PDF-": "is a PDF; save its text as plain text",
+    b"%PDF-": "is a PDF, not a table",
 }
 _ARCHIVES = {
-    "word": "is a Word document; save it as plain text",
-    "ppt": "is a PowerPoint file; save its text as plain text",
+    "word": "is a Word document, not a table",
+    "ppt": "is a PowerPoint file, not a table",
     "content.xml": "is an OpenDocument file; save it as xlsx, CSV or plain text",
 }
 

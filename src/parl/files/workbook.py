@@ -58,6 +58,16 @@ def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
                 yield ["" if c.data_type == "e" else _currency(c) + _plain(c) for c in cells]
 
 
+def shown_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """The rows of each sheet that has any, with every cell as the sheet shows it."""
+    with path.open("rb") as file, _visible_sheets(file, path) as sheets:
+        found = {}
+        for title, sheet in sheets.items():
+            rows = (list(map(_spelled, cells)) for cells in sheet.iter_rows())
+            found[title] = [[getattr(it, "shown", it) for it in row] for row in rows if any(row)]
+        return {title: rows for title, rows in found.items() if rows}
+
+
 @contextmanager
 def _visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
     from openpyxl import load_workbook

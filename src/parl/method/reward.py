@@ -28,7 +28,7 @@ Number = TypeVar("Number", float, "Tensor")
 Term = Callable[[Episode], float]
 
 # The terms that mean the same at every update, beside the user's own.
-_LASTING = ("steps", "seconds", "needless")
+_LASTING = ("steps", "seconds", "needless", "supported")
 # Logged whatever their weight, since they show collapse and spurious parallelism.
 _ALWAYS_MEASURED = ("parallel", "finish", "steps", "needless")
 
@@ -49,6 +49,7 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     seconds_weight: NonNegativeFloat = 0.0
     seconds_scale: PositiveFloat = 120.0
     needless_weight: NonNegativeFloat = 0.3
+    supported_weight: NonNegativeFloat = 0.0
     success_weight: NonNegativeFloat = 0.0
     format_weight: NonNegativeFloat = 0.0
     structure_weight: NonNegativeFloat = 0.0
@@ -145,6 +146,7 @@ class Rewarder:
             "steps": lambda _: terms.r_steps(top, score, episode.step_budget or top.critical_steps),
             "seconds": lambda _: terms.r_seconds(top, score, settings.seconds_scale),
             "needless": lambda _: terms.r_needless(top, score, self._out_of_reach),
+            "supported": lambda _: terms.r_supported(episode.supported, score),
             "success": lambda _: float(correct),
             "format": lambda _: related.r_format(top),
             "structure": lambda _: related.r_structure(top),

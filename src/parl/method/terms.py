@@ -30,6 +30,12 @@ def r_seconds(orchestrator: Transcript, score: float, scale: float) -> float:
     return score * max(1 - math.log1p(orchestrator.modelled_seconds) / math.log1p(scale), 0.0)
 
 
+def r_supported(share: float | None, score: float) -> float:
+    """The share of values that were read, scaled by the score so that copying anything earns
+    nothing. An answer that rightly gives no value has made none up."""
+    return score * (1.0 if share is None else share)
+
+
 def r_needless(orchestrator: Transcript, score: float, out_of_reach: Container[str] = ()) -> float:
     """Minus the score if a turn delegated work that one agent would have done in as few steps.
 

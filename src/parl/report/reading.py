@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -23,9 +23,11 @@ _MOST_TASKS = 24
 
 
 def read_source(path: Path) -> dict[str, Any]:
-    if path.is_dir():
+    """A folder that is no run holds traces, of which the newest come first."""
+    files = sorted(path.glob("*.jsonl"), reverse=True) if path.is_dir() else [path]
+    if path.is_dir() and (RunFolder(path).exists or not files):
         return _read_run(RunFolder(path))
-    episodes = list(islice(_episodes(path), _MOST_TASKS + 1))
+    episodes = list(islice(chain.from_iterable(map(_episodes, files)), _MOST_TASKS + 1))
     if not episodes:
         raise ParlError(f"{path} has no episode")
     shown = [_task(episode, [timeline(episode, "Episode")]) for episode in episodes[:_MOST_TASKS]]

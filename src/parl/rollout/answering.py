@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,10 @@ from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.event_loop import run_to_end
+from parl.swarm.loop import AgentLoop
 from parl.swarm.unfinished import finished_rows, missing_items
+from parl.tasks.scoring.markdown import WrittenTable, written_table
+from parl.tasks.support import Cell, cells_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class Answer:
         modelled_seconds: The time of the critical path under the `latency.*` settings.
         finished: If the episode was stopped, the rows that were done by then.
         missing: The items that a budget or a failure left without a reply.
+        table: The answer's table, with `columns` and `rows`, if it has one.
+        cells: Its values, each with its `row`, `column`, `support` and `source`.
+        failed_subagents: How many sub-agents gave no reply.
 
     Example:
         >>> from parl.episode import StopReason, Transcript, Turn
@@ -53,6 +59,9 @@ class Answer:
     modelled_seconds: float = 0.0
     finished: str = ""
     missing: tuple[str, ...] = ()
+    table: WrittenTable | None = None
+    cells: tuple[Cell, ...] = ()
+    failed_subagents: int = 0
 
     @classmethod
     def of(cls, top: Transcript, trace: Path | None = None) -> Self:
@@ -60,7 +69,15 @@ class Answer:
         counts = top.critical_steps, top.total_steps, len(top.descendants)
         finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
         more = top.modelled_seconds, finished, tuple(missing_items(top))
-        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more)
+        failed = sum(call.failed for it in top.walk() for call in it.parts if call.subagent)
+        sourced = written_table(top.answer or ""), tuple(cells_of(top)), failed
+        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more, *sourced)
+
+    def fields(self) -> dict[str, Any]:
+        """All but the transcript, as plain values."""
+        fields = {name: value for name, value in vars(self).items() if name != "transcript"}
+        table = asdict(self.table) if self.table else None
+        return fields | {"table": table, "cells": list(map(asdict, self.cells))}
 
     @property
     def text(self) -> str:
@@ -69,8 +86,18 @@ class Answer:
 
     @property
     def notice(self) -> str:
-        """A line that names the missing items, or empty text if there are none."""
-        return f"Missing: {'; '.join(self.missing)}" if self.missing else ""
+        """Lines that name the missing items and, in a table from a corpus, unsupported cells."""
+        calls = (call for agent in self.transcript.walk() for call in agent.parts)
+        # Other tools' results are often summed or converted, which is no fault.
+        is_checked = self.table and any(call.sources is not None for call in calls)
+        marked = [f"{it.row} ({it.column})" for it in self.cells if is_checked and it.is_marked]
+        lists = {"Missing": self.missing, "Unsupported": marked}
+        return "\n".join(f"{name}: {'; '.join(own)}" for name, own in lists.items() if own)
+
+    @property
+    def text_with_notice(self) -> str:
+        """For a reader who is shown nothing else."""
+        return "\n\n".join(filter(None, [self.text, self.notice]))
 
 
 class Answerer:
@@ -84,6 +111,12 @@ class Answerer:
         self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
         self._gate = engines.gate(run)
         self._traces = (run.home.path if run.home else Path("runs")) / "answers"
+        self.seed = settings.seed
+
+    def new_swarm(self) -> AgentLoop:
+        temperature = self._runner.settings.eval.temperature
+        swarm = self._runner.swarm(self._factory, temperature, gate=self._gate)
+        return replace(swarm, survives_outages=True)
 
     def answer(
         self,
@@ -97,9 +130,6 @@ class Answerer:
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         trace = trace or self._traces / f"{name}.jsonl"
         trace.parent.mkdir(parents=True, exist_ok=True)
-        settings = self._runner.settings
-        swarm = self._runner.swarm(self._factory, settings.eval.temperature, gate=self._gate)
-        swarm = replace(swarm, survives_outages=True)
         started: list[Transcript] = []
 
         def keep(transcript: Transcript) -> None:
@@ -107,7 +137,7 @@ class Answerer:
             watch(transcript)
 
         try:
-            top = run_to_end(swarm.run(question, settings.seed, keep, context))
+            top = run_to_end(self.new_swarm().run(question, self.seed, keep, context))
         finally:
             for transcript in started:
                 atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")

@@ -89,6 +89,8 @@ class EnginePool:
         return self.frozen(AgentSettings(thinking=self._settings.model.thinking))
 
     def trained(self, checkpoint: Path) -> EngineFactory:
+        if str(checkpoint) == self._settings.model.name and not self._folder:  # an export
+            return self.start()
         model = self.new_policy()
         model.load_checkpoint(checkpoint)
         return local_factory(model, self._settings)

@@ -25,6 +25,7 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     family = load_family(
         settings.task_family, tasks, settings.tools, run.given, is_judged, settings.single.wave
     )
+    family = run.as_exported(family) if run.as_exported else family
     tools, delegated = with_paid_tools(
         [family.tools, family.subagent_tools], settings.tool, run.accounts
     )

@@ -48,6 +48,12 @@ def part_means(episodes: Sequence[Episode]) -> dict[str, float]:
     return {name: fmean(e.parts[name] for e in episodes if name in e.parts) for name in names}
 
 
+def supported_mean(episodes: Sequence[Episode]) -> float | None:
+    """Over the answers that give any value."""
+    shares = [episode.supported for episode in episodes if episode.supported is not None]
+    return fmean(shares) if shares else None
+
+
 def scored_by_kind(episodes: Sequence[Episode]) -> dict[str, list[Episode]]:
     kinds: dict[str, list[Episode]] = {}
     for episode in episodes:
@@ -79,6 +85,8 @@ def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
     for name, group in by_splittability(scored).items():
         if group:
             metrics[f"delegation_rate_{name}"] = fmean(map(MEASURES["delegation_rate"], group))
+    if (supported := supported_mean(scored)) is not None:
+        metrics["supported"] = supported
     metrics |= {f"part/{name}": value for name, value in part_means(scored).items()}
     metrics |= {f"total/{name}": sum(map(measure, episodes)) for name, measure in USAGE.items()}
     metrics["unscored"] = 1 - len(scored) / len(episodes)

@@ -18,6 +18,7 @@ from parl.swarm.memory import MemoryGate
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.grading import grade_episode
+from parl.tasks.support import cells_of, supported_share
 
 _MOST_UNSCORED = 0.1
 _NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
@@ -113,6 +114,7 @@ def _episode(task: Task, orchestrator: Transcript, step_budget: int) -> Episode:
         width=task.width,
         splittable=task.splittable,
         splits_late=task.splits_late,
+        supported=supported_share(cells_of(orchestrator)),
     )
 
 

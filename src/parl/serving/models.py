@@ -14,7 +14,6 @@ from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
-from parl.runs.shipped import is_shipped
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
@@ -43,9 +42,7 @@ class ExportedModel:
         if not folder:
             return
         if not agent.endpoint:
-            if not any(map(is_shipped, folder.parents)):
-                _check_plain(folder)
-            model = engines.loader.frozen(str(folder.resolve()), agent.thinking)
+            model = engines.loader.frozen(str(folder), agent.thinking)
             self._local = _OffTheLoop(local_factory(model, settings)())
             self._codec, self._context_length = model.codec, model.context_length
         elif self._api != "chat":
@@ -66,7 +63,7 @@ class ExportedModel:
         return is_plausible and self._codec.count(text) < self._context_length
 
 
-def _check_plain(folder: Path) -> None:
+def check_plain(folder: Path) -> None:
     """An adapter names a base to download, and a quantised model may fetch kernels."""
     try:
         is_quantised = "quantization_config" in json.loads(read_text(folder / "config.json", 16))

@@ -31,7 +31,7 @@ class _StreamOptions(BaseModel):
 
 
 class _Format(BaseModel):
-    type: Literal["text"]
+    type: Literal["text", "json_object"]
 
 
 class ChatRequest(BaseModel, allow_inf_nan=False):
@@ -43,6 +43,7 @@ class ChatRequest(BaseModel, allow_inf_nan=False):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     seed: int | None = None
     metadata: dict[str, Any] | None = None
+    store: bool | None = None
     n: Literal[1] | None = None
     tools: Annotated[list[Any], Field(max_length=0)] | None = None
     response_format: _Format | None = None
@@ -67,27 +68,37 @@ class Reply:
     model: str
     id: str = field(default_factory=lambda: f"chatcmpl-{uuid.uuid4().hex}")
     created: int = field(default_factory=lambda: int(time.time()))
+    is_json: bool = False
 
     def whole(self, answer: Answer) -> dict[str, Any]:
-        message = {"role": "assistant", "content": _content(answer)}
+        message = {"role": "assistant", "content": self._content(answer)}
         choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
         return self._with("chat.completion", [choice]) | _totals(answer)
 
     def first_chunk(self) -> dict[str, Any]:
         return self._chunk({"role": "assistant", "content": ""})
 
+    def progress_chunk(self, progress: dict[str, int]) -> dict[str, Any]:
+        return self._chunk({"content": ""}) | {"progress": progress}
+
     def last_chunks(self, answer: Answer, with_usage: bool) -> list[dict[str, Any]]:
-        lines = _content(answer).splitlines(keepends=True)
+        lines = self._content(answer).splitlines(keepends=True)
         chunks = [self._chunk({"content": line}) for line in lines]
-        chunks.append(self._chunk({}, _finish_reason(answer)))
+        chunks.append(self._chunk({}, _finish_reason(answer)) | {"swarm": _figures(answer)})
         return chunks + [self._with("chat.completion.chunk", []) | _totals(answer)] * with_usage
+
+    def _content(self, answer: Answer) -> str:
+        if self.is_json:
+            return json.dumps(as_json(answer), ensure_ascii=False)
+        return answer.text_with_notice
 
     def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return self._with("chat.completion.chunk", [choice])
 
     def _with(self, kind: str, choices: list[Any]) -> dict[str, Any]:
-        return vars(self) | {"object": kind, "choices": choices}
+        head = {"id": self.id, "created": self.created, "model": self.model}
+        return head | {"object": kind, "choices": choices}
 
 
 def error_body(status: int, message: str, code: str) -> dict[str, Any]:
@@ -95,9 +106,8 @@ def error_body(status: int, message: str, code: str) -> dict[str, Any]:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-def _content(answer: Answer) -> str:
-    """A chat client shows nothing else, so it also says what is missing."""
-    return "\n\n".join(filter(None, [answer.text, answer.notice]))
+def as_json(answer: Answer) -> dict[str, Any]:
+    return {"answer": answer.text} | _figures(answer)
 
 
 def _finish_reason(answer: Answer) -> str:
@@ -108,8 +118,10 @@ def _totals(answer: Answer) -> dict[str, Any]:
     top = answer.transcript
     read = sum(turn.input_tokens for agent in top.walk() for turn in agent.turns)
     usage = {"prompt_tokens": read, "completion_tokens": top.total_tokens}
-    names = "critical_steps", "subagents", "stop_reason", "modelled_seconds", "missing"
-    return {
-        "usage": usage | {"total_tokens": sum(usage.values())},
-        "swarm": {name: getattr(answer, name) for name in names},
-    }
+    return {"usage": usage | {"total_tokens": sum(usage.values())}, "swarm": _figures(answer)}
+
+
+def _figures(answer: Answer) -> dict[str, Any]:
+    names = "critical_steps", "subagents", "failed_subagents", "stop_reason", "modelled_seconds"
+    fields = answer.fields()
+    return {name: fields[name] for name in (*names, "missing", "table", "cells")}

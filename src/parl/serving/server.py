@@ -2,57 +2,82 @@
 
 import asyncio
 import json
-import logging
 import socket
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from parl.episode import StopReason
 from parl.errors import ParlError
-from parl.rollout.answering import Answer
 from parl.serving.guards import Refusal, check_caller, read_body
 from parl.serving.protocol import ChatRequest, Reply, error_body
+from parl.serving.service import Asking, Service
 from parl.serving.swarm import Swarm
-from parl.swarm.engine import Halt, Outage, OutOfMemory
 from parl.swarm.threads import new_loop
 
+_PROGRESS_SECONDS = 0.5
 _KEEP_ALIVE_SECONDS = 5
 _DRAIN_SECONDS = 10
 _FAREWELL_SECONDS = 5  # for telling the clients that are left
-Asking = asyncio.Task[Answer]
 
 
-def new_server(swarm: Swarm, name: str, key: str, most_questions: int) -> uvicorn.Server:
-    """Questions are never logged."""
-    service = _Service(swarm, name, key, most_questions)
+def new_server(
+    swarm: Swarm, name: str, key: str, most_questions: int, traces: Path | None = None
+) -> uvicorn.Server:
+    """With the MCP library installed, it offers the swarm as a tool too."""
+    service, tool = Service(swarm, most_questions, traces), None
+    chat = _Chat(service, name, key)
+    routes = [
+        Route("/v1/chat/completions", chat.complete, methods=["POST"]),
+        Route("/v1/models", chat.list_models),
+        Route("/metrics", chat.metrics),
+        Route("/health", lambda request: JSONResponse({"status": "ok"})),
+    ]
+    if find_spec("mcp"):
+        from parl.serving.mcp_server import ROUTE, mcp_app
+
+        routes.append(Route(ROUTE, _Guarded(tool := mcp_app(service, name), key), methods=["POST"]))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        async with swarm:
+        async with swarm, AsyncExitStack() as stack:
+            if tool:
+                await stack.enter_async_context(tool.router.lifespan_context(tool))
             yield
 
-    routes = [
-        Route("/v1/chat/completions", service.complete, methods=["POST"]),
-        Route("/v1/models", service.list_models),
-        Route("/health", lambda request: JSONResponse({"status": "ok"})),
-    ]
     app = Starlette(routes=routes, exception_handlers={Refusal: _refused}, lifespan=lifespan)
+    watched = service.monitor.watching(app, {route.path for route in routes})
     patience = _DRAIN_SECONDS + _FAREWELL_SECONDS
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=patience, ws="none")
+    config = uvicorn.Config(
+        watched, log_level="warning", timeout_graceful_shutdown=patience, ws="none"
+    )
     return _Server(config, service)
 
 
+@dataclass(frozen=True)
+class _Guarded:
+    app: ASGIApp
+    key: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        check_caller(Request(scope), self.key)
+        await self.app(scope, receive, send)
+
+
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: "_Service") -> None:
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
         self._service = service
 
@@ -75,16 +100,14 @@ def listen(host: str, port: int) -> socket.socket:
         raise ParlError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
-class _Service:
-    def __init__(self, swarm: Swarm, name: str, key: str, most_questions: int) -> None:
-        self._swarm, self._name, self._key = swarm, name, key
-        self._most_questions = most_questions
-        self._under_way: set[Asking] = set()
-        self.is_stopping = False
+class _Chat:
+    def __init__(self, service: Service, name: str, key: str) -> None:
+        self._service, self._name, self._key = service, name, key
 
-    def give_up(self) -> None:
-        for asking in self._under_way:
-            asking.cancel()
+    async def metrics(self, request: Request) -> Response:
+        check_caller(request, self._key)
+        figures = generate_latest(self._service.monitor.registry)
+        return Response(figures, headers={"content-type": CONTENT_TYPE_LATEST})
 
     async def list_models(self, request: Request) -> Response:
         check_caller(request, self._key)
@@ -94,29 +117,22 @@ class _Service:
     async def complete(self, request: Request) -> Response:
         check_caller(request, self._key)
         chat, question = self._understood(await read_body(request))
-        if not await asyncio.to_thread(self._swarm.has_room_for, question):
-            raise _too_long()
-        if self.is_stopping:
-            raise _stopping()
-        if len(self._under_way) >= self._most_questions:
-            message = f"{self._most_questions} questions are under way; try again shortly"
-            raise Refusal(429, message, "rate_limit_exceeded")
-        asking = asyncio.create_task(
-            self._swarm.ask(question, chat.metadata, temperature=chat.temperature, seed=chat.seed)
-        )
-        self._under_way.add(asking)
-        asking.add_done_callback(self._under_way.discard)
-        return _WhileConnected(asking, Reply(self._name), chat)
+        form = chat.response_format
+        reply = Reply(self._name, is_json=bool(form and form.type == "json_object"))
+        options = {"temperature": chat.temperature, "seed": chat.seed}
+        is_stored = chat.store is not False
+        asking = await self._service.start(reply.id, question, chat.metadata, is_stored, **options)
+        return _WhileConnected(asking, reply, chat)
 
     def _understood(self, body: bytes) -> tuple[ChatRequest, str]:
         try:
             chat = ChatRequest.model_validate_json(body)
-            self._swarm.check(question := chat.question(), chat.metadata)
+            question = chat.question()
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"][:3])) or "the request"
             raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None
-        except (ValueError, ParlError) as error:
+        except ValueError as error:
             raise Refusal(400, str(error), "invalid_request") from None
         return chat, question
 
@@ -135,7 +151,7 @@ class _WhileConnected(Response):
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            for task in (*tasks, self._asking):
+            for task in (*tasks, self._asking.task):
                 task.cancel()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -145,7 +161,7 @@ class _WhileConnected(Response):
             await stream.stream_response(send)
             return
         try:
-            response: Response = JSONResponse(self._reply.whole(await self._result()))
+            response: Response = JSONResponse(self._reply.whole(await self._asking.result()))
         except Refusal as refusal:
             response = await _refused(None, refusal)
         await response(scope, receive, send)
@@ -153,42 +169,20 @@ class _WhileConnected(Response):
     async def _events(self) -> AsyncIterator[str]:
         """A turn is known to be the answer only once it has ended without a call."""
         yield _event(self._reply.first_chunk())
-        while (await asyncio.wait([self._asking], timeout=_KEEP_ALIVE_SECONDS))[1]:
-            yield ": working\n\n"
+        sent, sent_at = None, time.monotonic()
+        while (await asyncio.wait([self._asking.task], timeout=_PROGRESS_SECONDS))[1]:
+            progress = self._asking.progress
+            if progress != sent or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                sent, sent_at = progress, time.monotonic()
+                yield _event(self._reply.progress_chunk(progress))
         options = self._chat.stream_options
         try:
-            answer = await self._result()
+            answer = await self._asking.result()
             for chunk in self._reply.last_chunks(answer, bool(options and options.include_usage)):
                 yield _event(chunk)
         except Refusal as refusal:
             yield _event(error_body(refusal.status, str(refusal), refusal.code))
         yield "data: [DONE]\n\n"
-
-    async def _result(self) -> Answer:
-        """The causes name the operator's addresses and tools, so only the log has them."""
-        try:
-            answer = await self._asking
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise _stopping() from None
-        except (Outage, ParlError) as error:
-            logging.getLogger("parl").error("a question failed: %r", str(error))
-            if isinstance(error, Halt) and not isinstance(error, OutOfMemory):
-                raise Refusal(503, "the swarm has stopped spending", "insufficient_quota") from None
-            raise Refusal(502, "a model or a tool failed", "upstream_error") from None
-        if answer.stop_reason == StopReason.CONTEXT_FULL and not answer.transcript.turns:
-            raise _too_long()
-        return answer
-
-
-def _too_long() -> Refusal:
-    message = "the question is longer than the model's context length"
-    return Refusal(400, message, "context_length_exceeded")
-
-
-def _stopping() -> Refusal:
-    return Refusal(503, "the server is shutting down; try again shortly", "shutting_down")
 
 
 async def _disconnect(receive: Receive) -> None:

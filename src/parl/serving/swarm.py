@@ -1,4 +1,4 @@
-"""Answering questions from an export."""
+"""Answering questions from an export or a run."""
 
 import asyncio
 import os
@@ -8,26 +8,24 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 from parl.config.context import RunContext, find_run
-from parl.config.recipes import load_settings
 from parl.config.settings import AgentSettings
-from parl.config.start import start_model
+from parl.config.start import own_copy, start_model
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.answering import Answer, check_question
 from parl.rollout.engine_pool import EnginePool
-from parl.rollout.family import outline_of
+from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
+from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
-from parl.runs.shipped import PREFIX
+from parl.runs.shipped import folder_of
+from parl.serving.finding import exported_run
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
-from parl.serving.models import Api, ExportedModel
-from parl.serving.toolbox import bind_tools
+from parl.serving.models import Api, ExportedModel, check_plain
 from parl.swarm.engine import Outage
 from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
-
-_KEY = "subagent.api_key_env"
 
 
 class Swarm:
@@ -47,19 +45,17 @@ class Swarm:
         asyncio.run(main())
     """
 
-    def __init__(
-        self, folder: Path, subagents: Path, manifest: Manifest, run: RunContext, api: Api
-    ) -> None:
-        """Use `load`. The two folders hold the orchestrator's and the sub-agents' weights."""
-        self._run, self._family = run, bind_tools(manifest, run)
+    def __init__(self, run: RunContext, subagents: Path | None, api: Api) -> None:
+        """Use `load`. `subagents` has their weights, unless only an endpoint does."""
+        self._run, self._family = run, family_of(run, with_tasks=False)
         settings, engines = run.settings, EnginePool.of(run)
         shared = settings.model.model_dump(include=set(AgentSettings.model_fields))
         top = AgentSettings(model=settings.model.name, **shared)
-        self._orchestrator = self._subagent = ExportedModel(folder, top, api, settings, engines)
+        self._orchestrator = ExportedModel(run.checkpoint, top, api, settings, engines)
+        self._subagent = self._orchestrator
         if not settings.subagent.shares_policy:
-            weights = None if manifest.subagent_model else subagents
-            self._subagent = ExportedModel(weights, settings.subagent, api, settings, engines)
-        self._gate = engines.gate(replace(run, checkpoint=folder))
+            self._subagent = ExportedModel(subagents, run.subagent, api, settings, engines)
+        self._gate = engines.gate(run)
         self._connected: tuple[asyncio.AbstractEventLoop, EnginePool, AgentLoop] | None = None
 
     @classmethod
@@ -76,12 +72,13 @@ class Swarm:
         api: Api = "vllm",
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Load an exported swarm. A model without an endpoint runs in this process.
+        """Load a trained swarm. A model without an endpoint runs in this process.
 
-        The only code that runs, and the only addresses that are called, are those given here.
+        For an export, the only code that runs and the only addresses that are called are those
+        given here. A run folder brings the tools, documents and endpoints that its settings name.
 
         Args:
-            export: A folder that `parl export` wrote, or `builtin:NAME`.
+            export: A folder that `parl export` wrote, a run folder, or `builtin:NAME`.
             tools: The tools that it was trained with: functions, `file.py:function` or `mcp:…`.
             corpus: The documents that it searches and reads.
             endpoint: The address of a server that has the orchestrator's weights.
@@ -93,35 +90,34 @@ class Swarm:
         """
         if api not in get_args(Api):
             raise ParlError(f"api must be one of {', '.join(get_args(Api))}, not {api!r}")
-        if os.fspath(export).startswith(PREFIX):
-            if endpoint or subagent_endpoint:
-                raise ParlError(f"a server needs whole weights: parl export {export} --out DIR")
-            folder, subagents, manifest = _shipped(os.fspath(export))
-        else:
-            folder, manifest = Path(export), Manifest.read(Path(export))
-            subagents = folder / SUBAGENT_FOLDER
         given = {f"{IN_MEMORY}{n}": tool for n, tool in enumerate(tools) if callable(tool)}
         names = [f"{IN_MEMORY}{n}" if callable(tool) else tool for n, tool in enumerate(tools)]
+        arguments = {"tools.shared": names, "tools.corpus": corpus and os.fspath(corpus)}
+        changes = flatten(settings or {}) | {key: it for key, it in arguments.items() if it}
+        if RunFolder(folder := folder_of(os.fspath(export))).exists:
+            if endpoint or subagent_endpoint:
+                raise ParlError(f"a server needs whole weights: parl export {export} --out DIR")
+            run = find_run(os.fspath(export), None, changes)
+            if not run.checkpoint:
+                raise ParlError("only a run of `parl train` can be served")
+            return cls(replace(run, given=given), _subagents_of(run), api)
+        manifest, subagents = Manifest.read(folder), folder / SUBAGENT_FOLDER
         subagent_endpoint = subagent_endpoint or (endpoint if subagent_model else None)
         served_as = manifest.subagent_model or str(subagents)
-        arguments = {
-            "tools.shared": names,
-            "tools.corpus": corpus and os.fspath(corpus),
+        servers = {
             "model.endpoint": endpoint,
             "model.name": endpoint and (model or str(folder)),
             "subagent.endpoint": subagent_endpoint,
             "subagent.model": subagent_endpoint and (subagent_model or served_as),
         }
-        values = manifest.settings | {"task_family": ""} | flatten(settings or {})
-        chosen = load_settings(None, values | {key: it for key, it in arguments.items() if it})
-        if manifest.subagent_model and not chosen.subagent.endpoint:
-            raise ParlError(
-                f"the sub-agents were {manifest.subagent_model!r} at an endpoint; name its "
-                "address with --subagent-endpoint"
-            )
-        if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
-            raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
-        return cls(folder, subagents, manifest, RunContext(chosen, given=given), api)
+        changes |= {key: it for key, it in servers.items() if it}
+        run = exported_run(manifest, changes, folder.resolve())
+        if not run.settings.model.endpoint:
+            check_plain(folder)
+        if not (run.subagent.endpoint or run.settings.subagent.shares_policy):
+            check_plain(subagents)
+        weights = None if manifest.subagent_model else subagents.resolve()
+        return cls(replace(run, given=given), weights, api)
 
     async def ask(
         self,
@@ -183,7 +179,10 @@ class Swarm:
         if not self._connected or self._connected[0] is not running:
             engines = EnginePool.of(self._run)
             runner = RolloutRunner.of(
-                settings, self._family, settings.subagent, lambda _: self._subagent.factory(engines)
+                settings,
+                self._family,
+                self._run.subagent,
+                lambda _: self._subagent.factory(engines),
             )
             top = self._orchestrator.factory(engines)
             swarm = runner.swarm(top, settings.eval.temperature, gate=self._gate)
@@ -191,9 +190,6 @@ class Swarm:
         return self._connected[2]
 
 
-def _shipped(name: str) -> tuple[Path, Path, Manifest]:
-    """A shipped swarm's adapters, and the manifest that its export would have."""
-    run = find_run(name)
-    assert run.checkpoint
-    start = Path(start_model(run.settings, run.folder))
-    return run.checkpoint, start, Manifest.of(run, outline_of(run), "parl")
+def _subagents_of(run: RunContext) -> Path | None:
+    name = own_copy(run.subagent.model, run.folder) or start_model(run.settings, run.folder)
+    return None if run.subagent.endpoint else Path(name)

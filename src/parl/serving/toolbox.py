@@ -5,52 +5,36 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parl.config.builtin import built_in_families
-from parl.config.context import RunContext
 from parl.errors import ParlError
 from parl.serving.manifest import Manifest, ToolDescription
-from parl.spending.tools import with_paid_tools
 from parl.swarm.tools import Tool
-from parl.tasks.assembly import load_family
 from parl.tasks.family import TaskFamily
-from parl.tasks.settings import TaskSettings
 
 
-def bind_tools(manifest: Manifest, run: RunContext) -> TaskFamily:
-    """The exported prompt and tools. Only `run` says where the tools' code is."""
-    settings = run.settings
-    built_in = built_in_families().get(manifest.built_in, "")
-    family = load_family(
-        settings.task_family or built_in, TaskSettings(), settings.tools, run.given
-    )
+def as_trained(manifest: Manifest, family: TaskFamily) -> TaskFamily:
+    """With the exported prompt, and the family's tools under their exported descriptions."""
     roles = [(manifest.tools, family.tools), (manifest.subagent_tools, family.subagent_tools)]
     wanted = {tool.name for described, _ in roles for tool in described}
     missing = {it.name for described, given in roles for it in described if not _named(it, given)}
     if missing:
         raise ParlError(
             f"the swarm was trained with tools that are not given: {', '.join(sorted(missing))}. "
-            "Name each with --tool, or its documents with --corpus"
+            "Name each with --tool or --set tools.shared, or its documents with --corpus"
         )
     for name in {tool.name for _, given in roles for tool in given} - wanted:
         logging.getLogger("parl").warning("%s is left out: the swarm was not trained with it", name)
-    bound = [
-        [_as_trained(it, *_named(it, given)) for it in described] for described, given in roles
-    ]
-    own, delegated = with_paid_tools(bound, settings.tool, run.accounts)
-    return replace(
-        family,
-        system_prompt=manifest.system_prompt,
-        tools=own,
-        subagent_tools=delegated,
-        calls_per_turn=settings.tools.calls_per_turn or None,
+    own, delegated = (
+        [_described(it, *_named(it, given)) for it in described] for described, given in roles
     )
+    prompt = manifest.system_prompt
+    return replace(family, system_prompt=prompt, tools=own, subagent_tools=delegated)
 
 
 def _named(described: ToolDescription, tools: Sequence[Tool]) -> list[Tool]:
     return [tool for tool in tools if tool.name == described.name]
 
 
-def _as_trained(described: ToolDescription, tool: Tool) -> Tool:
+def _described(described: ToolDescription, tool: Tool) -> Tool:
     """A docstring may have changed since, and a parameter with a default may have come."""
     then, now = (
         set(schema.get("properties", ())) for schema in (described.parameters, tool.schema)

@@ -25,7 +25,7 @@ from parl.swarm.memory import MemoryGate, SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
 from parl.swarm.references import References, rows
 from parl.swarm.seeds import derive_seed
-from parl.swarm.tools import Tool, ToolContext, ToolError, check_context
+from parl.swarm.tools import Sourced, Tool, ToolContext, ToolError, check_context
 
 MAX_ERROR_LENGTH = 200
 _MOST_REPEATS = 20  # turns in a row without a new call or result
@@ -326,6 +326,8 @@ class _Agent:
         try:
             result = await self._tools_by_name[call.name].answer(call, self._state.tool_context)
             call.result = _fitted(result, self._budget.result_chars)
+            if isinstance(result, Sourced):
+                call.sources = result.sources_within(self._budget.result_chars)
         except ToolError as error:
             call.fail(_describe(error))
 

@@ -6,13 +6,13 @@ import inspect
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from parl.episode import Call
+from parl.episode import Call, Source
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread, within_a_tool
@@ -32,6 +32,22 @@ class ToolContext:
     hidden: Mapping[str, Any]  # values for the parameters that the model is not told of
     seconds: float
     was_starved: bool = False  # a deadline passed while a call waited for its rate limit
+
+
+class Sourced(str):
+    """A tool's result that says which passages it shows."""
+
+    sources: Sequence[Source]
+
+    def __new__(cls, text: str, sources: Sequence[Source] = ()) -> "Sourced":
+        result = super().__new__(cls, text)
+        result.sources = sources
+        return result
+
+    def sources_within(self, chars: int) -> list[Source]:
+        """Its passages, as far as they are shown if it is cut after so many characters."""
+        rooms = ((it, chars - self.find(it.passage)) for it in self.sources)
+        return [replace(it, passage=it.passage[:room]) for it, room in rooms if room > 0]
 
 
 class Tool:

@@ -47,7 +47,7 @@ def load_family(
         _with_tasks(replace(family, context=tools.context), tasks, given, is_judged), tools, given
     )
     if tasks.demonstration == FROM_GOLD:
-        family = _with_reading(family, tools, wave)
+        family = _with_reading(family, tasks, tools, wave)
     elif tasks.demonstration:
         family = _with_demonstrations(family, tasks, given)
     return _with_single(family, tasks, given) if tasks.single_demonstration else family
@@ -126,11 +126,10 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
         for role in ("shared", "orchestrator", "subagent")
     }
     if settings.corpus:
-        from parl.corpus.documents import read_documents
         from parl.corpus.tools import Corpus
 
         sizes = settings.search_results, settings.snippet_chars, settings.page_chars
-        corpus = Corpus(read_documents(Path(settings.corpus)), *sizes, settings.search)
+        corpus = Corpus(Path(settings.corpus), *sizes, settings.search)
         roles["shared" if settings.corpus_for == "both" else settings.corpus_for] += corpus.tools
 
         def after_one_search(task: Task) -> Task:
@@ -169,13 +168,15 @@ def _distinct(tools: list[Tool]) -> list[Tool]:
     return tools
 
 
-def _with_reading(family: TaskFamily, tools: ToolSettings, wave: int) -> TaskFamily:
+def _with_reading(
+    family: TaskFamily, tasks: TaskSettings, tools: ToolSettings, wave: int
+) -> TaskFamily:
     if not (family.search and tools.corpus_for == "both" and tools.search == "passages"):
         raise ParlError(
             "demonstrations from the gold answers need documents that every agent searches by "
             "passages: name them with --set tools.corpus=PATH"
         )
-    shown = reading_demonstration(family.training_task, family.search, wave)
+    shown = reading_demonstration(family.training_task, family.search, wave, tasks.delegating)
     return replace(family, demonstration=shown)
 
 

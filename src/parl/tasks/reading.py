@@ -1,7 +1,8 @@
 """Demonstrations of reading a corpus, built from the gold answers, for every role.
 
-They show how to delegate and how to work alone, each as often as the other, whatever the task.
-When to do which is left to RL. A cell is only ever copied from what the search has shown.
+They show how to delegate and how to work alone, by default each as often as the other, whatever
+the task. When to do which is then left to RL. A cell is only ever copied from what the search
+has shown.
 
 What is copied keeps the space before it. " Timor" and "Timor" are different tokens, and a small
 model that has to respell a name often writes another.
@@ -43,7 +44,10 @@ _LATE_FROM = 0.41
 
 
 def reading_demonstration(
-    draw: Callable[[Random, float], Task], hits: Callable[[str], str], wave: int
+    draw: Callable[[Random, float], Task],
+    hits: Callable[[str], str],
+    wave: int,
+    delegating: str = "random",
 ) -> Callable[[Random, float], Demonstration]:
     """`hits` is the corpus's search, and `wave` the items whose results one agent sees at once."""
 
@@ -58,10 +62,11 @@ def reading_demonstration(
             is_wanted = rng.random() < (len(plan.cells) + stage.head_start) / 20
             if not (is_wanted and _can_be_shown(task, plan, hits)):
                 continue
+            share = _DELEGATING_SHARE if delegating == "random" else len(plan.cells) > 1
             if stage is not _DRILL:
-                return _demonstration(task, plan, wave, stage, rng)
+                return _demonstration(task, plan, wave, stage, share, rng)
             task, plan = drill().with_absent_rows(task, plan, rng)
-            shown = _demonstration(task, plan, wave, stage, rng)
+            shown = _demonstration(task, plan, wave, stage, share, rng)
             return replace(shown, disguise=drill().disguise(task, plan, rng))
         raise ParlError(
             f"no demonstration can be built: in {_DRAWS} training tasks, such as {task.id}, the "
@@ -85,10 +90,10 @@ def _can_be_shown(task: Task, plan: Lookups, hits: Callable[[str], str]) -> bool
 
 
 def _demonstration(
-    task: Task, plan: Lookups, wave: int, stage: _Stage, rng: Random
+    task: Task, plan: Lookups, wave: int, stage: _Stage, delegating_share: float, rng: Random
 ) -> Demonstration:
     is_single = rng.random() < _SINGLE_SHARE
-    delegates = not is_single and rng.random() < _DELEGATING_SHARE
+    delegates = not is_single and rng.random() < delegating_share
     opening, taught = 1 + bool(plan.first_query), None
     if plan.header:
         later = 1 if delegates else -(-len(plan.cells) // wave)

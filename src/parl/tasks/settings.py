@@ -21,6 +21,7 @@ class TaskSettings(BaseModel, frozen=True, extra="forbid"):
     system_prompt: str = ""
     score: Annotated[str, Trait.FUNCTION] = ""
     demonstration: Annotated[str, Trait.FUNCTION] = ""
+    delegating: Literal["random", "splittable"] = "random"
     subagent_demonstration: Annotated[str, Trait.FUNCTION] = ""
     single_demonstration: Annotated[str, Trait.FUNCTION] = ""
 

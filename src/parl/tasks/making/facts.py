@@ -14,6 +14,7 @@ from parl.corpus.words import words_of
 from parl.errors import ParlError
 from parl.files.record import Record, column_key
 from parl.files.records import read_records
+from parl.tasks.making.harvest import harvest
 from parl.tasks.scoring.cells import canonical, normalise, stands_in
 
 SPLITS = ("train", "validation", "test")
@@ -66,12 +67,21 @@ def read_facts(path: Path, documents: Sequence[Document]) -> Facts:
     entity_splits = _filled({e: split_of(e) for e, known in values.items() if known} | chosen)
     # Fields such as `Area > land` and `Area > water` are held out together.
     groups = _filled({group: split_of(group) for group in map(_group, fields)})
+    if len(groups) < len(SPLITS):
+        logging.getLogger("parl").warning("there are under three fields, so none is held out")
     return Facts(
         _one_line(noun).lower(),
         values,
         {entity: entity_splits.get(entity) or split_of(entity) for entity in values},
         {field: groups[_group(field)] for field in fields},
     )
+
+
+def harvested_facts(documents: Sequence[Document]) -> Facts:
+    """No field is held out, since the swarm will be asked about these very fields."""
+    values = harvest(documents)
+    fields = {field: "train" for known in values.values() for field in known}
+    return Facts("item", values, _filled({entity: split_of(entity) for entity in values}), fields)
 
 
 def _group(field: str) -> str:

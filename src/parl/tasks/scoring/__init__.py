@@ -3,7 +3,7 @@
 from parl.files.text import Spelled, as_text
 from parl.tasks.family import Task
 from parl.tasks.scoring.all_of import AllOf, all_of_measures, all_of_score
-from parl.tasks.scoring.cells import NUMBER_IN_TEXT
+from parl.tasks.scoring.cells import NUMBER_IN_TEXT, uncited
 from parl.tasks.scoring.final import FinalAnswer, final_score
 from parl.tasks.scoring.short import exact_match, short_score, token_f1
 from parl.tasks.scoring.tables import Table, table_measures, table_score
@@ -21,11 +21,15 @@ __all__ = [
 
 
 def default_score(task: Task, response: str) -> float:
-    """What training rewards unless it is given a score function."""
+    """What training rewards unless it is given a score function. Citations cost nothing."""
     response = _respelled(response, task)
+    if isinstance(task.answer, Table):
+        return table_score(response, task.answer, task.question)
+    return max(_score(task, form) for form in uncited(response))
+
+
+def _score(task: Task, response: str) -> float:
     match task.answer:
-        case Table():
-            return table_score(response, task.answer, task.question)
         case AllOf():
             whole = short_score(response, task.aliases) if task.aliases else 0.0
             return max(all_of_score(response, task.answer, task.question), whole)

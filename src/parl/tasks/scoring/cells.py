@@ -23,6 +23,15 @@ _INSIDE_A_WORD = regex.compile(
     rf"(?V1)(?<={_LETTER}\p{{M}}*){_LETTER}|\p{{M}}|(?<=\d)[.,]\d|(?<=\d[.,])\d"
 )
 _BEFORE_A_UNIT = regex.compile(r"(?<=\d) (?=[\p{L}\p{Sc}%°])|(?<=[\p{Sc}<>≤≥]) (?=\d)")
+_CITATION = re.compile(
+    r"""(?ix) (?:
+        \(? \[ [^\[\]]* \] (?: \([^()\s]*\) )? \)? | 【[^【】]*】  # brackets, or a link
+        | \( (?: (?:sources?|see|from|pp?\.|page) [:\s]  # a remark that names a source
+            | [^()]* (?: https?:// | \.(?:pdf|html?|docx|pptx|xlsx|csv|md|txt|rst)\b ) ) [^()]* \)
+        | (?: \n | [.;,]\s | \s[-–—]\s ) [*_\#\ ]* (?:sources?|references?) [*_]* : (?s:.*)
+    ) [.,;\ ]* \Z"""
+)
+_MOST_CITATIONS, _CITATION_CHARS = 8, 1000
 NUMBER_IN_TEXT = re.compile(r"\d+(?:[.,]\d+)*")
 _MAX_DATE_LENGTH = 64
 _WHOLE_DATE = re.compile(
@@ -38,6 +47,9 @@ class Rule:
     tolerance: float = 0.0  # relative for a number; in days for a date
 
     def accepts(self, cell: str, gold: str) -> bool:
+        return any(self._accepts(form, gold) for form in uncited(cell))
+
+    def _accepts(self, cell: str, gold: str) -> bool:
         if canonical(cell) == canonical(gold):
             return True
         cell, gold = normalise(cell), normalise(gold)
@@ -76,6 +88,17 @@ def normalise(text: str) -> str:
     text = " ".join(text.replace("**", "").split())
     emphasised = _EMPHASIS.fullmatch(text)
     return emphasised[2].strip() if emphasised else text
+
+
+def uncited(text: str) -> list[str]:
+    """The text, and what is left as each citation at its end is taken off."""
+    forms = [text]
+    while len(forms) <= _MOST_CITATIONS:
+        found = _CITATION.search(last := forms[-1], max(len(last) - _CITATION_CHARS, 0))
+        if not (found and (rest := last[: found.start()].rstrip(" ,\n"))):
+            break
+        forms.append(rest)
+    return forms
 
 
 def canonical(text: str) -> str:

@@ -2,12 +2,46 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import groupby
 
 from parl.files.record import column_key
 from parl.tasks.scoring.cells import normalise
 
 _PIPE = re.compile(r"(?<!\\)\|")
+_MOST_COLUMNS = 200
 _RULE = re.compile(r"[\s|:-]*")
+
+
+@dataclass(frozen=True)
+class WrittenTable:
+    """Every row has a cell for each column. Cells beyond the header get columns without names."""
+
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def written_table(text: str) -> WrittenTable | None:
+    """The last table in a text, whatever its columns."""
+    lines = [line.strip() for line in text.split("\n") if not is_rule(line)]
+    runs = [
+        list(run) for is_row, run in groupby(lines, lambda it: bool(_PIPE.search(it))) if is_row
+    ]
+    if not (run := next((run for run in reversed(runs) if len(run) > 1), None)):
+        return None
+    if again := [at for at, line in enumerate(run) if line == run[0]][1:]:  # it was begun again
+        run = run[again[-1] :]
+    has_outer_pipes, rows = run[0].startswith("|"), list[list[str]]()
+    for line in run:
+        cells = cells_of(line)
+        rows.append(
+            cells[line.startswith("|") and (has_outer_pipes or len(cells) > len(rows[0])) :]
+        )
+        while rows[-1] and not rows[-1][-1]:
+            rows[-1].pop()
+    width = min(max(map(len, rows)), _MOST_COLUMNS)
+    columns, *body = [row[:width] + [""] * (width - len(row)) for row in rows]
+    return WrittenTable(columns, body) if width > 1 else None
 
 
 def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:

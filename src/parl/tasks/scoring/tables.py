@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from parl.tasks.scoring.cells import Rule, canonical, normalise
+from parl.tasks.scoring.cells import Rule, canonical, normalise, uncited
 from parl.tasks.scoring.markdown import heading_key, read_table
 
 Row = Mapping[str, str]
@@ -64,6 +64,8 @@ def _join(response: str, gold: Table) -> tuple[int, list[tuple[Row, set[str]]]]:
     joined = []
     for row in predicted:
         cells = [row.get(keys[column], "") for column in gold.key]
+        if tuple(map(canonical, cells)) not in exact and by_rules(cells) not in spellings:
+            cells = [uncited(cell)[-1] for cell in cells]
         key = tuple(map(canonical, cells))
         if true := unmatched.pop(key if key in exact else spellings.get(by_rules(cells), ()), None):
             written = {column: row[name] for column, name in keys.items() if name in row}

@@ -1,0 +1,1 @@
+"""PDF, HTML and office files as Markdown, with their titles, headings, tables and pages."""

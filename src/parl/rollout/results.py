@@ -1,0 +1,82 @@
+"""An answer's table and its sources as a file: CSV, xlsx or JSON."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from parl.errors import ParlError
+from parl.files import atomic
+from parl.files.spreadsheets import csv_bytes, xlsx_bytes
+from parl.rollout.answering import Answer
+from parl.tasks.scoring.markdown import WrittenTable
+from parl.tasks.support import Cell, Support
+
+SUFFIXES = (".csv", ".xlsx", ".json")
+_SOURCE_COLUMNS = ["row", "column", "value", "support", "document", "page", "heading", "passage"]
+
+
+@dataclass(frozen=True)
+class Result:
+    table: WrittenTable
+    cells: Sequence[Cell]
+
+    @classmethod
+    def of(cls, answer: Answer) -> Self:
+        """An answer that is no table is a row beside its question."""
+        return cls(answer.table, answer.cells) if answer.table else cls.of_questions([answer])
+
+    @classmethod
+    def of_questions(cls, answers: Sequence[Answer], ids: Sequence[str] = ()) -> Self:
+        """A row for each question. Its cells are named after its id, or else after itself."""
+        rows, cells = [], []
+        for number, answer in enumerate(answers):
+            question = answer.transcript.prompt
+            rows.append([*ids[number : number + 1], question, answer.text_with_notice])
+            for cell in answer.cells:
+                row = " / ".join(filter(None, [rows[-1][0], cell.row]))
+                cells.append(replace(cell, row=row, column=cell.column or "answer"))
+        return cls(WrittenTable(["id"] * bool(ids) + ["question", "answer"], rows), cells)
+
+    def write(self, path: Path) -> None:
+        with atomic.writing(path), atomic.new_file(path) as file:
+            file.write(self._encoded(path.suffix.lower()))
+
+    def _encoded(self, suffix: str) -> bytes:
+        if suffix == ".csv":
+            return csv_bytes(self._with_source_columns())
+        if suffix == ".xlsx":
+            sources = [_SOURCE_COLUMNS, *map(_source_row, self.cells)]
+            return xlsx_bytes({"Answer": self._with_source_columns(), "Sources": sources})
+        return json.dumps(asdict(self), indent=2).encode()
+
+    def _with_source_columns(self) -> list[list[str]]:
+        """After the table's own columns, one for the source of each that has any."""
+        notes = {(cell.row, cell.column, cell.value): _note(cell) for cell in self.cells}
+        columns, rows = self.table.columns, self.table.rows
+        noted = [
+            [notes.get((row[0], *it), "") for it in zip(columns, row, strict=True)] for row in rows
+        ]
+        kept = [at for at in range(len(columns)) if any(row[at] for row in noted)]
+        header = [*columns, *(f"{columns[at]} source" for at in kept)]
+        pairs = zip(rows, noted, strict=True)
+        return [header, *([*row, *(own[at] for at in kept)] for row, own in pairs)]
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise ParlError(f"--out must end in {', '.join(SUFFIXES)}, and {path.name} does not")
+    if path.is_dir():
+        raise ParlError(f"{path} is a folder; choose another --out")
+
+
+def _note(cell: Cell) -> str:
+    if cell.source and cell.is_marked:
+        return f"unsupported: {cell.source.place} may be about something else"
+    return cell.source.place if cell.source else "unsupported" * (cell.support is not Support.EMPTY)
+
+
+def _source_row(cell: Cell) -> list[str]:
+    source = vars(cell.source).values() if cell.source else ()
+    return [cell.row, cell.column, cell.value, cell.support, *(str(it or "") for it in source)]

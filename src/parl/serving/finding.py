@@ -1,0 +1,48 @@
+"""What a command is pointed at, exports included."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from parl.config.builtin import built_in_families
+from parl.config.context import RunContext, find_run
+from parl.config.recipes import load_settings
+from parl.errors import ParlError
+from parl.serving.manifest import FILE, SUBAGENT_FOLDER, Manifest
+from parl.serving.models import check_plain
+from parl.serving.toolbox import as_trained
+
+_KEY = "subagent.api_key_env"
+
+
+def find_swarm(source: str, checkpoint: str | None, changes: Mapping[str, Any]) -> RunContext:
+    """As `find_run`, or else an export whose orchestrator runs in this process."""
+    if not (folder := Path(source)).joinpath(FILE).is_file():
+        return find_run(source, checkpoint, changes)
+    if checkpoint or changes.get("model.endpoint"):
+        raise ParlError(f"{source} is an export, with one model of its own")
+    manifest, folder = Manifest.read(folder), folder.resolve()
+    own: dict[str, Any] = {"model.name": str(folder), "eval.policies": ["trained", "single"]}
+    check_plain(folder)
+    if changes.get("subagent.endpoint"):
+        own["subagent.model"] = manifest.subagent_model or str(folder / SUBAGENT_FOLDER)
+    elif (folder / SUBAGENT_FOLDER).exists():
+        check_plain(folder / SUBAGENT_FOLDER)
+        own["subagent.model"] = str(folder / SUBAGENT_FOLDER)
+    return exported_run(manifest, own | dict(changes), folder)
+
+
+def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -> RunContext:
+    """The export's settings and prompts. Only `changes` say where code and servers are."""
+    values = manifest.settings | {"task_family": ""} | dict(changes)
+    values["task_family"] = values["task_family"] or built_in_families().get(manifest.built_in, "")
+    settings = load_settings(None, values)
+    if manifest.subagent_model and not settings.subagent.endpoint:
+        raise ParlError(
+            f"the sub-agents were {manifest.subagent_model!r} at an endpoint; name its "
+            "address with --subagent-endpoint, or --set subagent.endpoint=URL"
+        )
+    if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
+        raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
+    return RunContext(settings, checkpoint=folder, as_exported=partial(as_trained, manifest))

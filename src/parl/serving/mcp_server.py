@@ -1,0 +1,60 @@
+"""The swarm as an MCP tool, over standard streams or HTTP."""
+
+import asyncio
+import uuid
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.applications import Starlette
+
+from parl.serving.guards import MAX_REQUEST_BYTES, Refusal
+from parl.serving.protocol import as_json
+from parl.serving.service import Service
+
+ROUTE = "/mcp"
+_PROGRESS_SECONDS = 1
+
+
+def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
+    server: MCPServer[Any] = MCPServer(name, log_level="WARNING")
+
+    @server.tool()
+    async def ask(
+        question: str, request: Context[Any, Any], context: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Look up facts about many things at once. Name every thing and the facts that you want,
+        as in "Make a table of the city for each supplier: Acme, Borealis, Corvo." The reply has a
+        table, and each cell's source. Do not rely on a cell whose support is `unsupported` or
+        `other_subject`. Leave `context` out unless an error asks for it."""
+        try:
+            asking = await service.start(f"mcp-{uuid.uuid4().hex}", question, context)
+            try:
+                reported = 0
+                while (await asyncio.wait([asking.task], timeout=_PROGRESS_SECONDS))[1]:
+                    if (steps := asking.progress["steps"]) > reported:  # progress must rise
+                        await request.report_progress(reported := steps)
+                return as_json(await asking.result())
+            finally:
+                asking.task.cancel()
+        except Refusal as refusal:
+            raise ToolError(str(refusal)) from None
+
+    return server
+
+
+def mcp_app(service: Service, name: str) -> Starlette:
+    """It checks no caller: the server that mounts it does."""
+    return new_mcp_server(service, name).streamable_http_app(
+        streamable_http_path=ROUTE,
+        stateless_http=True,
+        max_request_body_size=MAX_REQUEST_BYTES,
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+    )
+
+
+async def serve_streams(service: Service, name: str) -> None:
+    async with service.swarm:
+        await new_mcp_server(service, name).run_stdio_async()

@@ -1,0 +1,116 @@
+"""The questions under way, however they arrive: their admission, and what is recorded of them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from parl.episode import Episode, StopReason, Transcript
+from parl.errors import ParlError
+from parl.files import atomic
+from parl.rollout.answering import Answer
+from parl.serving.guards import Refusal
+from parl.serving.monitoring import Monitor
+from parl.serving.swarm import Swarm
+from parl.swarm.engine import Halt, Outage, OutOfMemory
+
+
+@dataclass(eq=False)
+class Asking:
+    id: str
+    task: asyncio.Task[Answer] = field(init=False)
+    transcript: Transcript | None = None
+    started: float = field(default_factory=time.monotonic)
+
+    def watch(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+
+    @property
+    def progress(self) -> dict[str, int]:
+        agents = list(self.transcript.walk()) if self.transcript else []
+        return {
+            "steps": sum(len(agent.turns) for agent in agents),
+            "subagents": len(agents[1:]),
+            "finished_subagents": sum(bool(agent.stop_reason) for agent in agents[1:]),
+        }
+
+    async def result(self) -> Answer:
+        """The causes name the operator's addresses and tools, so only the log has them."""
+        try:
+            answer = await self.task
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _stopping() from None
+        except (Outage, ParlError) as error:
+            logging.getLogger("parl").error("%s failed: %r", self.id, str(error))
+            if isinstance(error, Halt) and not isinstance(error, OutOfMemory):
+                raise Refusal(503, "the swarm has stopped spending", "insufficient_quota") from None
+            raise Refusal(502, "a model or a tool failed", "upstream_error") from None
+        if answer.stop_reason == StopReason.CONTEXT_FULL and not answer.transcript.turns:
+            raise _too_long()
+        return answer
+
+
+class Service:
+    def __init__(self, swarm: Swarm, most_questions: int, traces: Path | None = None) -> None:
+        self.swarm, self._most_questions, self._traces = swarm, most_questions, traces
+        self._under_way: set[Asking] = set()
+        self.monitor = Monitor(lambda: len(self._under_way))
+        self.is_stopping = False
+
+    async def start(
+        self,
+        id: str,
+        question: str,
+        context: Mapping[str, Any] | None,
+        store: bool = True,
+        **options: Any,
+    ) -> Asking:
+        """`options` are those of `Swarm.ask`. Without `store`, no trace is kept."""
+        try:
+            self.swarm.check(question, context)
+        except ParlError as error:
+            raise Refusal(400, str(error), "invalid_request") from None
+        if not await asyncio.to_thread(self.swarm.has_room_for, question):
+            raise _too_long()
+        if self.is_stopping:
+            raise _stopping()
+        if len(self._under_way) >= self._most_questions:
+            message = f"{self._most_questions} questions are under way; try again shortly"
+            raise Refusal(429, message, "rate_limit_exceeded")
+        self._under_way.add(asking := Asking(id))
+        answering = self.swarm.ask(question, context, watch=asking.watch, **options)
+        asking.task = asyncio.create_task(answering)
+        asking.task.add_done_callback(lambda _: self._ended(asking, store))
+        return asking
+
+    def give_up(self) -> None:
+        for asking in self._under_way:
+            asking.task.cancel()
+
+    def _ended(self, asking: Asking, store: bool) -> None:
+        self._under_way.discard(asking)
+        task, top = asking.task, asking.transcript
+        answer = None if task.cancelled() or task.exception() else task.result()
+        outcome = answer.stop_reason if answer else "cancelled" if task.cancelled() else "failed"
+        self.monitor.question(asking.id, outcome, time.monotonic() - asking.started, top, answer)
+        if self._traces and store and top:
+            path = self._traces / f"{time.strftime('%Y%m%d-%H%M%S')}-{asking.id}.jsonl"
+            try:
+                with atomic.new_file(path, durable=False) as file:
+                    file.write(Episode(asking.id, "question", top).to_json().encode() + b"\n")
+            except OSError as error:  # the client still gets its answer
+                logging.getLogger("parl").error("cannot write %s: %s", path, error.strerror)
+
+
+def _too_long() -> Refusal:
+    message = "the question is longer than the model's context length"
+    return Refusal(400, message, "context_length_exceeded")
+
+
+def _stopping() -> Refusal:
+    return Refusal(503, "the server is shutting down; try again shortly", "shutting_down")

@@ -1,0 +1,151 @@
+"""Where each value of an answer came from, found in what its agents read.
+
+The model is never asked for a source, so it cannot make one up.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from parl.corpus.words import stems_of
+from parl.episode import Call, Source, Transcript
+from parl.swarm.notebook import KEEP_NOTE
+from parl.swarm.references import MISSING
+from parl.tasks.lookups import NOT_FOUND
+from parl.tasks.scoring.cells import NUMBER_IN_TEXT, normalise, plain_number, stands_in, uncited
+from parl.tasks.scoring.markdown import WrittenTable, written_table
+
+_NO_VALUE = {"", "-", "n/a", "unknown", NOT_FOUND, MISSING}
+_LONGEST_VALUE = 200  # of an answer that is no table; a longer one is prose
+_PASSAGE_CHARS = 1000
+
+
+class Support(StrEnum):
+    SUPPORTED = "supported"
+    OTHER_SUBJECT = "other_subject"  # it was read, but in a passage that does not name its row
+    UNSUPPORTED = "unsupported"
+    EMPTY = "empty"  # it gives no value, as `not found` does
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A value of an answer. One that is not in a table has an empty row and column."""
+
+    row: str
+    column: str
+    value: str
+    support: Support
+    source: Source | None = None
+
+    @property
+    def is_marked(self) -> bool:
+        return self.support in (Support.OTHER_SUBJECT, Support.UNSUPPORTED)
+
+
+@dataclass
+class _Read:
+    """A passage that an agent was shown, and what else says whom it is about."""
+
+    source: Source
+    about: str
+
+    @cached_property
+    def text(self) -> str:
+        return normalise(self.source.passage)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return set(stems_of(f"{self.about} {self.source.passage}"))
+
+    def names(self, subject: set[str]) -> bool:
+        """A document called "Acme" is about "Acme GmbH" too."""
+        title = set(stems_of(self.source.heading.partition(" > ")[0]))
+        return subject <= self.stems or (bool(title) and title <= subject)
+
+
+def cells_of(top: Transcript) -> list[Cell]:
+    """A table's cells outside its first column, row by row; or a short answer as one cell."""
+    answer, evidence = (top.answer or "").strip(), _Evidence(top)
+    if table := written_table(answer):
+        return list(_table_cells(table, evidence))
+    if not answer or len(answer) > _LONGEST_VALUE or "\n" in answer:
+        return []
+    return [_cell("", "", answer, evidence.everything, top.prompt)]
+
+
+def supported_share(cells: Sequence[Cell]) -> float | None:
+    """Of the cells that give a value."""
+    given = [cell.support for cell in cells if cell.support is not Support.EMPTY]
+    return given.count(Support.SUPPORTED) / len(given) if given else None
+
+
+def passages_read(top: Transcript) -> list[Source]:
+    """By any of the agents, each once."""
+    return list(dict.fromkeys(read.source for read in _Evidence(top).everything))
+
+
+class _Evidence:
+    def __init__(self, top: Transcript) -> None:
+        self._by_item: dict[str, list[_Read]] = {}
+        self._general: list[_Read] = []
+        for part in top.parts:
+            own = self._by_item.setdefault(normalise(part.item), []) if part.item else self._general
+            own += _shown_by(part)
+        self.everything = [*self._general, *(it for own in self._by_item.values() for it in own)]
+
+    def of_row(self, key: str) -> list[_Read]:
+        """What was read for that item, or outside any fan-out; all, if it was no item."""
+        own = self._by_item.get(normalise(key))
+        return self.everything if own is None else own + self._general
+
+
+def _shown_by(call: Call) -> Iterator[_Read]:
+    """A sub-agent's reply is no evidence, and neither is an agent's own note."""
+    if call.subagent:
+        yield from (read for part in call.subagent.parts for read in _shown_by(part))
+    elif call.sources is not None:
+        yield from (_Read(it, f"{it.document} {it.heading}") for it in call.sources)
+    elif call.result and not (call.failed or call.is_delegation or call.name == KEEP_NOTE.name):
+        # Unlike a search, a tool is taken to answer about what it was asked.
+        asked = " ".join(map(str, call.arguments.values()))
+        yield _Read(Source(f"{call.name}({asked})", None, "", call.result), asked)
+
+
+def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
+    for key, *values in table.rows:
+        reads = evidence.of_row(uncited(key)[-1])
+        for column, value in zip(table.columns[1:], values, strict=True):
+            yield _cell(key, column, value, reads, column)
+
+
+def _cell(row: str, column: str, value: str, reads: list[_Read], asked: str) -> Cell:
+    forms = [normalise(form).removesuffix(".") for form in uncited(value)]
+    if forms[-1] in _NO_VALUE:
+        return Cell(row, column, value, Support.EMPTY)
+    wanted, subject = set(stems_of(asked)), set(stems_of(uncited(row)[-1]))
+    for form in forms:
+        if holding := [read for read in reads if _holds(read.text, form)]:
+            best = max(holding, key=lambda read: (read.names(subject), len(wanted & read.stems)))
+            support = Support.SUPPORTED if best.names(subject) else Support.OTHER_SUBJECT
+            return Cell(row, column, value, support, _narrowed(best.source, form))
+    return Cell(row, column, value, Support.UNSUPPORTED)
+
+
+def _holds(text: str, value: str) -> bool:
+    """Both are normalised. A number may have other thousands' commas."""
+    if stands_in(value, text):
+        return True
+    number = plain_number(value)
+    return number is not None and number in map(plain_number, NUMBER_IN_TEXT.findall(text))
+
+
+def _narrowed(source: Source, value: str) -> Source:
+    """Of a whole page or result, the paragraph or the line with the value."""
+    passage = source.passage
+    for mark in (r"\n\s*\n", r"\n", r"(?<=[.!?]) "):
+        if "\n" in passage or len(passage) > _PASSAGE_CHARS:
+            parts = (it for it in re.split(mark, passage) if _holds(normalise(it), value))
+            passage = next(parts, passage)
+    return Source(source.document, source.page, source.heading, passage.strip())
