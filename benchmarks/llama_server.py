@@ -54,6 +54,10 @@ def write_gguf(adapter: Path, path: Path) -> None:
     writer.add_token_list(tokenizer.convert_ids_to_tokens(range(config.vocab_size)))
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     writer.add_token_merges([" ".join(pair) for pair in merges])
+    kinds, special = gguf.TokenType, set(tokenizer.all_special_ids)
+    ids = range(config.vocab_size)
+    writer.add_token_types([kinds.CONTROL if id in special else kinds.NORMAL for id in ids])
+    writer.add_chat_template(tokenizer.chat_template)
     writer.add_eos_token_id(tokenizer.eos_token_id)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in network.named_parameters():

@@ -24,6 +24,7 @@ ELSEWHERE = {
     "builtin:reader": "test_shipped.py, on a stand-in for its base model",
     "data/reader": "test_shipped.py and test_make_tasks.py",
     "python benchmarks/": "they are benchmarks",
+    "--questions 300": "test_harvest.py",
     "xparl ": "test_cluster.py",
     "cluster.": "test_distributed.py and benchmarks/two_nodes.sh",
     "--cluster ": "test_rl.py",
@@ -31,6 +32,7 @@ ELSEWHERE = {
     "sglang": "the same",
     "runs/8b": "test_distributed.py, with a tiny model",
 }
+TUTORIALS = ("guide.md", "own-tools.md")  # which have tests of their own
 _SWARM = ["train.updates=1", "train.tasks=1", "train.group_size=2", "train.validation_tasks=1"]
 _SWARM += ["eval.tasks=1", "budget.turn_tokens=2", "budget.critical_steps=2", "budget.subagents=1"]
 _SWARM += ["warm_start.before_rl=false", "warm_start.updates=1", "warm_start.episodes=1"]
@@ -40,7 +42,7 @@ _ROUTER += ["input.size=16", "model.head_size=4"]
 
 
 def blocks(kind, pages=PAGES):
-    texts = (page.read_text(encoding="utf-8") for page in pages if page.name != "guide.md")
+    texts = (page.read_text(encoding="utf-8") for page in pages if page.name not in TUTORIALS)
     return [b for text in texts for b in re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)]
 
 
@@ -52,7 +54,7 @@ def commands_of(page):
 def shrunk(words, tiny_folder):
     settings, more = [], []
     if words[0] in ("train", "warm-start", "ablate"):
-        needs_a_download = words[1] in ("geo-smollm2", "multihop", "qwen3-4b", "reader")
+        needs_a_download = words[1] in ("geo-smollm2", "multihop", "qwen3-4b", "tasks/train.toml")
         settings = _SWARM + [f"model.name={tiny_folder}"] * needs_a_download
     if words[0] == "ablate" and "--arm" not in words:
         more = ["--arm", load_study(words[1]).runs[0].arm]

@@ -1,4 +1,4 @@
-"""docs/start/guide.md, as it is written."""
+"""docs/start/guide.md, as it is written, with a tiny model in the reader's place."""
 
 import json
 import re
@@ -7,43 +7,56 @@ import subprocess
 import sys
 from pathlib import Path
 
-from own_work import QUICK, untied
-from servers import completion, delegating_model, serving
+import openpyxl
+from office_files import SUPPLIERS, write_suppliers
+from own_work import QUICK
+
+from parl.tasks.task_files import read_tasks
 
 GUIDE = (Path(__file__).parents[2] / "docs/start/guide.md").read_text(encoding="utf-8")
 
 
-def model_and_judge(route, body):
-    if "tools" in body:
-        return delegating_model("orders", "part")(route, body)
-    return completion(json.dumps({"met": [untied(None, json.dumps(body)) > 0.5, False]}))
+def block(kind):
+    return re.findall(rf"```{kind}\n(.*?)```", GUIDE, re.DOTALL)[0]
 
 
-def test_the_guide_leads_from_questions_to_a_served_swarm(parl, tiny_folder, monkeypatch):
-    with serving(model_and_judge) as chat, serving(lambda route, body: "3 open") as orders:
-        monkeypatch.setenv("ORDERS_URL", orders.url)
-        guide = GUIDE.replace("http://127.0.0.1:8080/v1", chat.url)
-        guide = guide.replace("Qwen/Qwen3-4B-Instruct-2507", str(tiny_folder))
-        for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", guide, re.DOTALL):
-            Path(name).write_text(text)
-        Path("questions.csv").write_text(re.findall(r"```csv\n(.*?)```", guide, re.DOTALL)[0])
-        Path("documents").mkdir()
-        Path("documents/warranty.md").write_text("D4 has two years.")
-        quick = [f"--set={key}={value}" for key, value in QUICK.items()]
-        *commands, serve = map(shlex.split, re.findall(r"^parl (.*)", guide, re.MULTILINE))
-        outputs = [parl(*words, *quick * (words[0] == "train")) for words in commands]
-    assert [code for code, _, _ in outputs] == [0] * 4, outputs
-    assert "Training would run" in outputs[0][1]
-    assert {body["tenant"] for _, _, body in orders.seen} in ({"acme"}, {"globex"})
+def test_three_commands_lead_from_documents_to_a_served_swarm(parl, tiny_folder):
+    write_suppliers(Path("documents"))
+    Path("wanted.csv").write_text(block("csv"))
+    make, train, serve, fill = map(shlex.split, re.findall(r"^parl (.*)", GUIDE, re.MULTILINE)[:4])
+    assert parl(*make)[0] == 0
+    facts = {
+        (task.fields["item"], task.answer)
+        for split in ("train", "validation", "test")
+        for task in read_tasks(Path(f"tasks/{split}.jsonl"))
+        if task.kind == "narrow" and task.answer != "not found"
+    }
+    assert facts == {(name, value) for name, own in SUPPLIERS.items() for value in own}
 
+    quick = QUICK | {"model.name": tiny_folder, "train.updates": 1, "eval.tasks": 1}
+    code, out, err = parl(*train, *(f"--set={key}={value}" for key, value in quick.items()))
+    assert code == 0, err
+    assert "single" in out
     command = [sys.executable, "-m", "parl", *serve[:-1], "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
-            program = Path("ask.py").read_text().replace("http://127.0.0.1:8000/v1", url)
+            program = block("py").replace("http://127.0.0.1:8000/v1", url) + "print(reply.swarm)"
             asked = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
         finally:
             server.terminate()
     assert "'critical_steps': 1" in asked.stdout, asked.stderr
-    embedded = subprocess.run([sys.executable, "embed.py"], capture_output=True, text=True)
-    assert "critical_steps=1" in embedded.stdout, embedded.stderr
+    assert parl(*fill)[0] == 0
+    rows = list(openpyxl.load_workbook("filled.xlsx")["Answer"].values)
+    assert (rows[0][:3], rows[2][:2]) == (("supplier", "city", "lead time"), ("Corvo", "Porto"))
+
+    assert parl("export", "runs/mine", "--out=swarm")[0] == 0
+    answers, scores = [], []
+    for source in (["runs/mine"], ["swarm", "--corpus=documents"]):
+        answers.append(json.loads(parl("run", "Acme?", "--json", "--from", *source)[1])["answer"])
+        options = ["--tasks=tasks/test.jsonl", "--set=eval.tasks=1", "--policy=trained", "--json"]
+        scores.append(
+            json.loads(parl("eval", *source, *options)[1])["policies"]["trained"]["narrow"]
+        )
+    assert answers[0] == answers[1]
+    assert scores[0]["input_tokens"] == scores[1]["input_tokens"] > 0

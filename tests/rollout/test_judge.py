@@ -8,7 +8,9 @@ from own_work import tiny_experiment
 from servers import completion, in_turn, serving
 
 from parl import Episode, Outage, ParlError, Task
-from parl.rollout.judge import read_verdict
+from parl.config.settings import JudgeSettings
+from parl.episode import Turn
+from parl.rollout.judge import Judge, read_verdict
 from parl.tasks.grading import grade_episode
 
 
@@ -138,3 +140,20 @@ def test_training_does_not_start_on_a_judge_that_fails_nothing(tmp_path, verdict
         settings = {"judge.endpoint": judge.url, "judge.model": "j"}
         with pytest.raises(ParlError, match=message):
             tiny_experiment(tmp_path / "run", "starter", settings, score=None).train()
+
+
+def test_the_judge_sees_what_was_read_and_no_sub_agents_own_words():
+    def asked(chars):
+        top = delegating_to(finished_agent("a", "Rain in May", "Graz is the city", answer="Linz"))
+        top.answer, prompts = "Graz", []
+
+        class Engine:
+            async def next_turn(self, transcript, tools, sampling):
+                prompts.append(json.loads(transcript.prompt))
+                return Turn('{"met": [true]}')
+
+        judge = Judge(JudgeSettings(evidence_chars=chars, cache="off"), Engine(), None)
+        asyncio.run(judge(Task("t", "Where?", "Graz"), "Graz", Episode("t", "all", top)))
+        return [it["passage"] for it in prompts[0].get("evidence", ())]
+
+    assert (asked(0), asked(20)) == ([], ["Graz is the city", "Rain"])
