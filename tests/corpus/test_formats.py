@@ -137,6 +137,13 @@ def test_spanned_cells_and_tables_that_only_lay_a_page_out(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("tags", ["<p>", "<div>", "<ul><li>", "<dl><dt>", "<div><table><tr><td>"])
+def test_a_pages_text_never_becomes_a_heading(tmp_path, tags):
+    (tmp_path / "a.html").write_text(f"<h1>Top</h1>{tags}<code>#</code> of users")
+    ((headings, text),) = passages(read_html(tmp_path / "a.html"))
+    assert (headings, text.rstrip(":")) == (("Top",), "# of users")
+
+
 def test_word_is_read_with_its_tracked_changes_accepted(tmp_path):
     document = docx.Document()
     paragraph = document.add_paragraph("Price: ")._p

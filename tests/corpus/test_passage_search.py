@@ -181,3 +181,10 @@ def test_the_xml_style_tells_a_list_of_queries_from_one(corpus, written, query):
         f"<tool_call><function=search><parameter=query>{written}</parameter></function></tool_call>"
     )
     assert read_native_calls(text, corpus.tools)[0].arguments == {"query": query}
+
+
+def test_a_section_that_the_query_names_is_its_subject():
+    section = "## {0} Directive\nStatus: {1}\n\nThe {0} directive is short.\n\nUse {0} so.\n"
+    text = "# Manual\n" + "".join(section.format(f"Opt{n}", f"S{n}") for n in range(9))
+    corpus = Corpus([Document("m.md", "m", text)], 1, 400, 2000)
+    assert corpus.hits("Opt3 Directive status") == "[m.md] Manual\nOpt3 Directive > Status: S3"

@@ -102,9 +102,11 @@ class PassageSearch:
 
 
 def _boost(document: Indexed, entry: Entry, asked: set[str]) -> float:
-    """Up to double for the document that the query names, and again for the line."""
+    """Up to double for the document or section that the query names, and again for the line."""
     titles = (set(stems_of(name)) for name in {document.heading, document.title})
     title = max(titles, key=lambda own: (len(own & asked) / max(len(own), 1), sorted(own)))
+    sections = [own for name in entry.headings if (own := set(stems_of(name))) <= asked]
+    title = max([title, *sections], key=lambda own: len(own) * (own <= asked))
     label = set(stems_of(label_of(entry.text) or " ".join(entry.headings[-1:])))
     rest, label = asked - title, label - title
     overlap = len(label & rest) / max(len(label | rest), 1)

@@ -126,7 +126,8 @@ def _cell(row: str, column: str, value: str, reads: list[_Read], asked: str) -> 
         return Cell(row, column, value, Support.EMPTY)
     wanted, subject = set(stems_of(asked)), set(stems_of(uncited(row)[-1]))
     for form in forms:
-        if holding := [read for read in reads if _holds(read.text, form)]:
+        holding = [read for read in reads if _holds(read.text, form)]
+        if holding := holding or [it for it in reads if _holds(normalise(it.source.heading), form)]:
             best = max(holding, key=lambda read: (read.names(subject), len(wanted & read.stems)))
             support = Support.SUPPORTED if best.names(subject) else Support.OTHER_SUBJECT
             return Cell(row, column, value, support, _narrowed(best.source, form))

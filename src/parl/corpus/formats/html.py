@@ -12,6 +12,8 @@ from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, one_l
 _UNSEEN = "head, script, style, noscript, template, svg, nav, [hidden], [role=navigation]"
 _INLINE = re.compile("^(a|b|i|em|strong|u|s|del|code|kbd|samp|tt|var|sub|sup|q|span|img|hr|video)$")
 _HEADING = re.compile("\0([1-6])(.*?)\0")  # no parsed page holds this character
+# In place of the no-break space that keeps text plain, which markdownify would strip.
+_GUARD = "\1"
 _WIDEST_SPAN = 50
 
 
@@ -23,7 +25,7 @@ def read_html(path: Path) -> Converted:
     for element in page.find_all(_INLINE):
         element.unwrap()
     page.smooth()  # so that a text starts only where a line does
-    before, *parts = _HEADING.split(_Converter().convert_soup(page))
+    before, *parts = _HEADING.split(_Converter().convert_soup(page).replace(_GUARD, "\xa0"))
     writer = Writer()
     writer.markdown(before.strip("\n"))
     for level, name, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
@@ -36,7 +38,7 @@ class _Converter(MarkdownConverter):
     """Each method is given an element and the Markdown of its contents."""
 
     def escape(self, text: str, parent_tags: Any) -> str:
-        return as_plain_text(text.replace("\n", " "))
+        return as_plain_text(text.replace("\n", " ").replace("\xa0", " "), _GUARD)
 
     def convert_hN(self, n: int, el: Any, text: str, parent_tags: Any) -> str:
         return f"\n\n\0{min(n, 6)}{one_line(el.get_text()).rstrip('¶')}\0\n\n"
@@ -54,7 +56,7 @@ class _Converter(MarkdownConverter):
         rows = [row.find_all(["td", "th"]) for row in el.find_all("tr")]
         has_header = bool(rows) and all(cell.name == "th" for cell in rows[0])
         caption = as_plain_text(one_line(el.caption.get_text())) if el.caption else ""
-        return f"\n\n{caption}\n\n{table(_grid(rows), has_header)}\n\n"
+        return f"\n\n{caption}\n\n{table(_grid(rows), has_header)}\n\n".replace("\xa0", _GUARD)
 
     def convert_td(self, el: Any, text: str, parent_tags: Any) -> str:
         return f"\n\n{text}\n\n"

@@ -81,8 +81,8 @@ def table(rows: Sequence[Sequence[str | None]], has_header: bool) -> str:
     return "\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in cells)
 
 
-def as_plain_text(text: str) -> str:
-    return _MARKUP.sub("\xa0", text)
+def as_plain_text(text: str, guard: str = "\xa0") -> str:
+    return _MARKUP.sub(guard, text)
 
 
 def one_line(text: str) -> str:
