@@ -43,6 +43,7 @@ def parl(capsys, monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def xparl(tmp_path_factory):
     """The command, with a token and records of its own, so that it stops no node of yours."""
+    pytest.importorskip("ray")
     os.environ["PARL_HOME"] = str(tmp_path_factory.mktemp("parl-home"))
     for name in ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"):
         os.environ.pop(name, None)

@@ -125,9 +125,7 @@ def _linear_layers(layer: Any) -> list[list[nn.Module]]:
 
 def _fused(layer: Any, rounds: bool) -> _Layer:
     qkv, out, gate_up, down = (Projection(own, rounds) for own in _linear_layers(layer))
-    norms, own = (
-        (layer.input_layernorm.weight, layer.post_attention_layernorm.weight),
-        layer.self_attn,
-    )
+    norms = layer.input_layernorm.weight, layer.post_attention_layernorm.weight
+    own = layer.self_attn
     head_norms = (own.q_norm.weight, own.k_norm.weight) if hasattr(own, "q_norm") else None
     return _Layer(qkv, out, gate_up, down, norms, head_norms)

@@ -48,9 +48,8 @@ class AttentionGroup:
     queries: NDArray[np.int64]  # (bundles, width): places in the forward pass
     blocks: NDArray[np.int64]  # (bundles, length)
     positions: NDArray[np.int64]  # of the queries
-    block_starts: NDArray[
-        np.int64
-    ]  # (bundles, 1 or width, length): positions, as a query sees them
+    # (bundles, 1 or width, length): positions, as a query sees them
+    block_starts: NDArray[np.int64]
     is_decoding: bool
     is_in_place: bool  # the blocks follow each other in the cache
 

@@ -29,8 +29,6 @@ class CausalModel(Protocol):
 
     def sampling_pass(self) -> SamplingPass: ...
 
-    def sampling_network(self) -> Any: ...
-
 
 @dataclass(eq=False)
 class Request:

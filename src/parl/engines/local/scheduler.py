@@ -92,9 +92,8 @@ class Scheduler:
         if len(self._running) >= self._max_sequences:
             return None
         ids = request.prompt_ids + request.token_ids
-        keys = block_keys(
-            ids[:-1], self._block
-        )  # the last token is always computed, for its logits
+        # The last token is always computed, for its logits.
+        keys = block_keys(ids[:-1], self._block)
         shared = self.blocks.share(keys)
         by_words = (
             None if self._tokenizer is None else WordLookup(self._tokenizer, request.prompt_ids)
