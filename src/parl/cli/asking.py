@@ -143,10 +143,8 @@ def _answer_many(
     traces = _traces_of(out)
     if any(traces.glob("*.jsonl")) and not resume:
         raise ParlError(f"{traces} has earlier answers; add --resume, or choose another --out")
-    sheet, tasks = (
-        fill and Sheet.read(fill),
-        read_tasks(questions, scored=False) if questions else [],
-    )
+    sheet = Sheet.read(fill) if fill else None
+    tasks = read_tasks(questions, scored=False) if questions else []
     asked: list[Question] = [(text, hidden) for text in sheet.questions] if sheet else []
     for task in tasks:  # a column of the file may give a hidden parameter
         own = {name: Record(task.id, task.fields).get(name) for name in run.settings.tools.context}
@@ -161,11 +159,9 @@ def _answer_many(
     result = sheet.filled(answers) if sheet else Result.of_questions(answers, [t.id for t in tasks])
     result.write(out)
     marked = sum(cell.is_marked for cell in result.cells)
-    stopped = sum(answer.stop_reason != "answered" for answer in answers)
     typer.echo(f"{out} has {len(result.cells)} values, of which {marked} are unsupported.")
-    typer.echo(
-        f"A budget stopped {stopped} of the {len(answers)} questions. " * bool(stopped), nl=False
-    )
+    if stopped := sum(answer.stop_reason != "answered" for answer in answers):
+        typer.echo(f"A budget stopped {stopped} of the {len(answers)} questions.")
     typer.echo(f"The traces are in {traces}")
 
 

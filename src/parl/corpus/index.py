@@ -82,11 +82,10 @@ class Index:
                 with atomic.new_directory(folder) as new, closing(_connect(new / _DATABASE)) as it:
                     earlier = folder / _DATABASE if is_usable else None
                     try:
-                        _build(it, documents, cut, page_chars, earlier).save(
-                            new, show_progress=False
-                        )
+                        scores = _build(it, documents, cut, page_chars, earlier)
                     except sqlite3.Error as error:
                         raise ParlError(f"cannot write the index in {folder}: {error}") from None
+                    scores.save(new, show_progress=False)
                     (new / _ABOUT).write_text(json.dumps(about))
                     if folder.exists():  # a process that has it open goes on reading it
                         atomic.remove_directory(folder.rename(home / "earlier"))

@@ -130,13 +130,10 @@ class Sheet:
     def _parts(self) -> list[_Part]:
         by_columns: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
         for key, *values in self.table.rows:
-            blank = [
-                it for it, value in zip(self.table.columns[1:], values, strict=True) if not value
-            ]
+            pairs = zip(self.table.columns[1:], values, strict=True)
+            name, blank = " ".join(key.split()), [column for column, value in pairs if not value]
             for start in range(0, len(blank), _MOST_COLUMNS):
-                by_columns[tuple(blank[start : start + _MOST_COLUMNS])][" ".join(key.split())] = (
-                    None
-                )
+                by_columns[tuple(blank[start : start + _MOST_COLUMNS])][name] = None
         parts = []
         for columns, named in by_columns.items():
             keys, count = list(named), -(-len(named) // _MOST_ROWS)
