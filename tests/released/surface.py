@@ -118,8 +118,10 @@ def served():
         async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             for route in server.config.app.routes:
                 method = "POST" if "POST" in route.methods else "GET"
-                reply = await client.request(method, route.path, json=body)
-                replies[f"{method} {route.path}"] = reply.raise_for_status().json()
+                replies[f"{method} {route.path}"] = {}
+                if route.path not in ("/mcp", "/metrics"):  # these have protocols of their own
+                    reply = await client.request(method, route.path, json=body)
+                    replies[f"{method} {route.path}"] = reply.raise_for_status().json()
 
     with patch.object(uvicorn.Server, "serve", ask):
         run("serve", "export", "--port=0")

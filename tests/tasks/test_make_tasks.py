@@ -118,7 +118,7 @@ def test_the_command_writes_three_files_and_overwrites_nothing(parl, data):
         task["question"] for task in made["test"]
     ]
     assert "is not empty" in parl(*command, "--out", "tasks")[2]
-    assert "give --facts" in parl("make-tasks", "--out", "other")[2]
+    assert "with --corpus PATH" in parl("make-tasks", "--out", "other")[2]
 
 
 DOCUMENTS = [Document("1", "Acme", "Staff: 2012 people. Seat: Graz"), Document("2", "Bolt", "Lyon")]

@@ -77,6 +77,9 @@ class Monitor:
 
             try:
                 await app(scope, receive, noting)
+            except Exception:
+                status = 500
+                raise
             finally:
                 if scope["type"] == "http":
                     route = scope["path"] if scope["path"] in routes else "other"

@@ -15,6 +15,7 @@ import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -57,12 +58,15 @@ def new_server(
                 await stack.enter_async_context(tool.router.lifespan_context(tool))
             yield
 
-    app = Starlette(routes=routes, exception_handlers={Refusal: _refused}, lifespan=lifespan)
-    watched = service.monitor.watching(app, {route.path for route in routes})
-    patience = _DRAIN_SECONDS + _FAREWELL_SECONDS
-    config = uvicorn.Config(
-        watched, log_level="warning", timeout_graceful_shutdown=patience, ws="none"
+    watching = Middleware(service.monitor.watching, routes={route.path for route in routes})
+    app = Starlette(
+        routes=routes,
+        middleware=[watching],
+        exception_handlers={Refusal: _refused},
+        lifespan=lifespan,
     )
+    patience = _DRAIN_SECONDS + _FAREWELL_SECONDS
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=patience, ws="none")
     return _Server(config, service)
 
 
