@@ -2,6 +2,7 @@ import pytest
 
 from parl.tasks.scoring import Table, table_score
 from parl.tasks.scoring.cells import Rule
+from parl.tasks.scoring.markdown import written_table
 from parl.tasks.scoring.short import exact_match, token_f1
 from parl.tasks.scoring.tables import table_measures
 
@@ -126,3 +127,13 @@ def test_cell_rules(rule, gold, right, wrong):
 )
 def test_short_answers_by_hand(response, golds, exact, f1):
     assert (exact_match(response, golds), token_f1(response, golds)) == pytest.approx((exact, f1))
+
+
+@pytest.mark.parametrize("edge", ["", "|"])
+def test_a_value_with_a_pipe_of_its_own_stays_in_its_cell(edge):
+    lines = ["name | syntax | since", "Cache | Cache on|off | 2.4", "Log|Log x|2.2"]
+    answer = "\n".join(f"{edge} {line} {edge}" for line in lines)
+    rows = [["Cache", "Cache on|off", "2.4"], ["Log", "Log x", "2.2"]]
+    assert written_table(answer).rows == rows
+    gold = [dict(zip(["name", "syntax", "since"], row, strict=True)) for row in rows]
+    assert table_score(answer, Table(["name"], gold)) == 1

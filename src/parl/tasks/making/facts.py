@@ -81,7 +81,8 @@ def harvested_facts(documents: Sequence[Document]) -> Facts:
     """No field is held out, since the swarm will be asked about these very fields."""
     values = harvest(documents)
     fields = {field: "train" for known in values.values() for field in known}
-    return Facts("item", values, _filled({entity: split_of(entity) for entity in values}), fields)
+    # "name" is also how the reader heads a first column when it is in doubt.
+    return Facts("name", values, _filled({entity: split_of(entity) for entity in values}), fields)
 
 
 def _group(field: str) -> str:

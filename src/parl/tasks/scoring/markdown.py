@@ -9,6 +9,7 @@ from parl.files.record import column_key
 from parl.tasks.scoring.cells import normalise
 
 _PIPE = re.compile(r"(?<!\\)\|")
+_SPACED_PIPE = re.compile(r"(?<!\S)\|(?!\S)")
 _MOST_COLUMNS = 200
 _RULE = re.compile(r"[\s|:-]*")
 
@@ -32,8 +33,9 @@ def written_table(text: str) -> WrittenTable | None:
     if again := [at for at, line in enumerate(run) if line == run[0]][1:]:  # it was begun again
         run = run[again[-1] :]
     has_outer_pipes, rows = run[0].startswith("|"), list[list[str]]()
+    expected = len(cells_of(run[0]))
     for line in run:
-        cells = cells_of(line)
+        cells = cells_of(line, expected)
         rows.append(
             cells[line.startswith("|") and (has_outer_pipes or len(cells) > len(rows[0])) :]
         )
@@ -55,7 +57,7 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
     for line in map(str.strip, text.split("\n")):
         if is_rule(line):
             continue
-        cells = cells_of(line)
+        cells = cells_of(line, len(header) + has_outer_pipes)
         if len(cells) == 1:
             header = []
         elif _is_header(set(map(heading_key, cells)) - {""}, key, header):
@@ -68,8 +70,11 @@ def read_table(text: str, key: Collection[str]) -> list[dict[str, str]]:
     return rows
 
 
-def cells_of(line: str) -> list[str]:
-    return [cell.strip().replace("\\|", "|") for cell in _PIPE.split(line)]
+def cells_of(line: str, expected: int = 0) -> list[str]:
+    """A value such as `on|off` stays whole, if that gives the row its `expected` cells."""
+    spaced = _SPACED_PIPE.split(line)
+    cells = spaced if len(spaced) == expected > 1 else _PIPE.split(line)
+    return [cell.strip().replace("\\|", "|") for cell in cells]
 
 
 def is_rule(line: str) -> bool:
