@@ -25,7 +25,7 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
         other = rivals[rival]
         speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
         is_sooner = own["score"] >= best - _AS_GOOD and (speed_up or 0) >= _SOONER
-        is_better = own["ci95"]["score"][0] > best
+        is_better = own["ci95"]["score"][0] > best + _AS_GOOD
         is_timed = rival != "scripted_multi_call"  # a script takes no time to write
         kinds[kind] = {
             "swarm": swarm,
