@@ -104,6 +104,7 @@ def figures(score, modelled, clock, subagents=0):
         ),
         (figures(0.9, 4, 19, 9), "The swarm is worth it on wide tasks, but only with a server"),
         (figures(0.9, 19, 19, 9), "The swarm is not worth it"),
+        (figures(1.02, 19, 19, 9), "The swarm is not worth it"),
         (figures(0.8, 4, 6, 9), "The swarm is not worth it"),
         (figures(0.9, 4, 6, 0), "The swarm is not worth it"),
     ],
