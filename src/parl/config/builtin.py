@@ -6,7 +6,10 @@ from pathlib import Path
 from parl.runs.settings import read_settings
 
 RECIPES = Path(__file__).parent.parent / "recipes"
-STARTER_PATH = RECIPES / "starter"
+STARTER = "starter"
+STARTER_PATH = RECIPES / STARTER
+# The tiny models in the package, by their names.
+STARTERS = {path.name: path for path in RECIPES.glob(f"*{STARTER}")}
 # What `parl train` runs when it is given neither a recipe nor tasks or tools.
 DEFAULT_RECIPE = (RECIPES / "DEFAULT").read_text(encoding="utf-8").strip()
 

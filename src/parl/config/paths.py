@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from parl.config.settings import STARTER, Settings, check_url
+from parl.config.builtin import STARTERS
+from parl.config.settings import Settings, check_url
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import traits_of
@@ -49,7 +50,7 @@ def with_checkpoints(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_local_model(key: str, values: Mapping[str, Any]) -> bool:
     name, is_model = values[key], Trait.MODEL in traits_of(Settings, key)
-    is_named = is_model and isinstance(name, str) and name not in ("", STARTER)
+    is_named = is_model and isinstance(name, str) and name not in ("", *STARTERS)
     return is_named and not values.get(key.partition(".")[0] + ".endpoint")
 
 

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from parl.config.builtin import DEFAULT_RECIPE, task_family_of
+from parl.config.builtin import DEFAULT_RECIPE, STARTER, STARTERS, task_family_of
 from parl.method.loss import LossSettings
 from parl.method.reward import RewardSettings
 from parl.runs.settings import Section
@@ -28,8 +28,6 @@ from parl.swarm.thinking import Thinking
 from parl.tasks.naming import PYTHON
 from parl.tasks.settings import FROM_GOLD, Names, TaskSettings, ToolSettings
 from parl.traits import Trait
-
-STARTER = "starter"
 
 
 def check_url(url: str) -> str:
@@ -223,6 +221,7 @@ class WarmStartSettings(Section, frozen=True):
 
 class StarterSettings(Section, frozen=True):
     from_scratch: bool = True
+    pieces: Literal["phrases", "words"] = "phrases"
     layers: PositiveInt = 4
     width: PositiveInt = 128
     heads: PositiveInt = 4
@@ -351,6 +350,6 @@ class Settings(Section, frozen=True):
             raise ValueError(
                 "these sub-agents have no model to load: set cluster.subagent_workers=0"
             )
-        if self.model.endpoint and self.model.name == STARTER:
+        if self.model.endpoint and self.model.name in STARTERS:
             raise ValueError("with model.endpoint, set model.name to the name that it serves")
         return self

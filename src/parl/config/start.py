@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from parl.config.builtin import STARTER_PATH
-from parl.config.settings import STARTER, Settings
+from parl.config.builtin import STARTERS
+from parl.config.settings import Settings
 from parl.files import atomic
 from parl.runs.folder import RunFolder
 
@@ -25,18 +25,14 @@ def start_model(settings: Settings, folder: RunFolder | None) -> str:
 
 def keep_starter(settings: Settings, folder: RunFolder) -> None:
     """Copy the starter into a run that uses it, because a later release may ship another."""
-    is_start = settings.model.name == STARTER and not settings.warm_start.before_rl
-    is_subagent = STARTER in (settings.subagent.model, settings.late_subagent.model)
-    if (is_start or is_subagent) and not _copy_in(folder).exists():
-        with atomic.new_directory(_copy_in(folder)) as directory:
-            for file in STARTER_PATH.iterdir():
-                shutil.copyfile(file, directory / file.name)
+    start = "" if settings.warm_start.before_rl else settings.model.name
+    for name in STARTERS.keys() & {start, settings.subagent.model, settings.late_subagent.model}:
+        if not (folder.path / name).exists():
+            with atomic.new_directory(folder.path / name) as directory:
+                for file in STARTERS[name].iterdir():
+                    shutil.copyfile(file, directory / file.name)
 
 
 def own_copy(name: str, folder: RunFolder | None) -> str:
-    has_copy = name == STARTER and folder and _copy_in(folder).exists()
-    return str(_copy_in(folder).resolve()) if has_copy and folder else name
-
-
-def _copy_in(folder: RunFolder) -> Path:
-    return folder.path / STARTER
+    has_copy = name in STARTERS and folder and (folder.path / name).exists()
+    return str((folder.path / name).resolve()) if has_copy and folder else name

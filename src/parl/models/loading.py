@@ -13,8 +13,8 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 from transformers.utils.logging import disable_progress_bar
 
-from parl.config.builtin import STARTER_PATH
-from parl.config.settings import STARTER, ModelSettings
+from parl.config.builtin import STARTERS
+from parl.config.settings import ModelSettings
 from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
@@ -130,7 +130,7 @@ def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, A
 
 
 def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
-    source = base = str(STARTER_PATH) if name == STARTER else name
+    source = base = str(STARTERS.get(name, name))
     try:
         if is_adapter := _is_adapter(source):
             base = json.loads((Path(source) / _ADAPTER_CONFIG).read_bytes())[

@@ -19,22 +19,32 @@ _CHAT_TEMPLATE = (
     "{% if message.role == 'assistant' %}<|end|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
-# A piece runs from a capital or a digit to the next punctuation, so a name has the same tokens
-# in a question, a call and a table. That is what lets so small a model copy names it never saw.
-# A number before an operator is a piece of its own, so that arithmetic can be learned.
-_PIECE = r'\d+(?=[-+*/=])|[\p{Lu}\d](?:[^,;:|"<>?\n]*[^,;:|"<>?\s])?'
-_WHOLE_PIECES = 160
+# No token spans two pieces, so a name has the same tokens in a question, a call and a table. That
+# is what lets so small a model copy names it never saw.
+# A phrase runs from a capital or a digit to the next punctuation. A number before an operator is
+# one of its own, so that arithmetic can be learned.
+_PHRASES = r'\d+(?=[-+*/=])|[\p{Lu}\d](?:[^,;:|"<>?\n]*[^,;:|"<>?\s])?'
+# For questions in free wording. Only the tools' lines, a line before a call, tags and the keys of
+# arguments are longer than a word.
+_WORDS = (
+    r"^(?:\w+\(\w+: |Call a tool as ).*|^[^\n<]+\n(?=<call>)|<call>\w+|</?\w+>"
+    r'|"?[\]}, {]*"\w+": [\[{"]*'
+    r"|\p{Lu}[\p{L}\p{M}]*| ?\p{Ll}[\p{Ll}\p{M}]*|\d{1,2}"
+)
+# With how many of the commonest pieces become one token each.
+_PIECES = {"phrases": (_PHRASES, 160), "words": (_WORDS, 320)}
 _CONTEXT_LENGTH = 8192
 # Leaves half of each head nearly free of position, so that it can match names far apart.
 _ROPE_THETA = 1e6
 
 
-def new_tokenizer(texts: Sequence[str], vocabulary: int) -> Any:
+def new_tokenizer(texts: Sequence[str], vocabulary: int, pieces: str = "phrases") -> Any:
     """Byte-level BPE in which long recurring pieces, such as a call's fixed parts, stay whole."""
+    pattern, whole_pieces = _PIECES[pieces]
     tokenizer = Tokenizer(models.BPE(ignore_merges=True))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(_PIECE), behavior="isolated"),
+            pre_tokenizers.Split(Regex(pattern), behavior="isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
@@ -42,9 +52,9 @@ def new_tokenizer(texts: Sequence[str], vocabulary: int) -> Any:
     counts = Counter(
         piece for text in texts for piece, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text)
     )
-    whole = sorted(counts, key=lambda piece: (1 - counts[piece]) * len(piece))[:_WHOLE_PIECES]
+    whole = sorted(counts, key=lambda piece: (1 - counts[piece]) * len(piece))[:whole_pieces]
     trainer = trainers.BpeTrainer(
-        vocab_size=vocabulary - _WHOLE_PIECES,
+        vocab_size=vocabulary - whole_pieces,
         special_tokens=_SPECIAL_TOKENS,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,

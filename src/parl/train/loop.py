@@ -13,9 +13,9 @@ from statistics import fmean
 
 import torch
 
-from parl.config.builtin import DEFAULT_RECIPE
+from parl.config.builtin import STARTERS
 from parl.config.context import RunContext
-from parl.config.settings import STARTER, Settings
+from parl.config.settings import Settings
 from parl.config.start import is_warmed_up, keep_starter, start_model, warm_start_folder
 from parl.episode import Episode
 from parl.method.reward import Rewarder
@@ -54,11 +54,11 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
     rewarder = Rewarder(
         settings.reward, load_reward_terms(settings.reward, run.given), out_of_reach
     )
-    if settings.model.name == STARTER and not (
+    if settings.model.name in STARTERS and not (
         settings.task_family or settings.warm_start.before_rl
     ):
-        message = "the starter model knows only %s: set model.name"
-        logging.getLogger("parl").warning(message, DEFAULT_RECIPE)
+        message = "the starter model knows only questions about cities: set model.name"
+        logging.getLogger("parl").warning(message)
     with (
         closing(Trackers(run)) as trackers,
         connection(settings),

@@ -25,6 +25,8 @@ _PUNCTUATION = re.compile(r'[,;:|"<>?\\]')
 class Atlas:
     facts: dict[tuple[str, str], str]  # by name and field
     cities: dict[str, list[str]]  # by split
+    # Countries' populations, and the facts of the largest city of each shared name.
+    further_facts: dict[tuple[str, str], str]
 
     def neighbours(self, country: str) -> list[str]:
         listed = self.facts.get((country, NEIGHBOURS))
@@ -50,20 +52,24 @@ def load_atlas() -> Atlas:
     records = sorted(source.get_cities().values(), key=itemgetter("name", "population"))
     uses = Counter(city["name"].casefold() for city in records)
     cities: dict[str, list[str]] = {"train": [], "validation": [], "test": []}
+    further = {}
     for city in records:
         name = city["name"]
         country = countries[city["countrycode"]]
+        values = country["name"].strip(), str(city["population"]), city["timezone"]
+        own = {(name, field): value for field, value in zip(CITY_FIELDS, values, strict=True)}
         # A capital's name means the capital. Any other shared name has no one answer.
         is_capital = name == country["capital"].strip() and capitals[name] == 1
         is_unique = uses[name.casefold()] == 1 and name not in capitals
         if not (is_capital or is_unique) or not _is_plain(name):
+            further |= own
             continue
-        facts[name, "country"] = country["name"].strip()
-        facts[name, "population"] = str(city["population"])
-        facts[name, "timezone"] = city["timezone"]
+        facts |= own
         if is_unique:  # capitals are answers in every split, so no question starts from one
             cities[_split_of(name)].append(name)
-    return Atlas(facts, cities)
+    for country in countries.values():
+        further[country["name"].strip(), "population"] = str(country["population"])
+    return Atlas(facts, cities, further)
 
 
 def _country_facts(

@@ -71,7 +71,7 @@ def _draw_request(rng: Random, kind: str) -> tuple[Form, tuple[str, ...]]:
 
 def _draw_region(rng: Random, split: str, path: tuple[str, ...], width: int) -> list[list[str]]:
     """The cities of a country and of each of its neighbours."""
-    atlas, cities = load_atlas(), _cities_by_country(split)
+    atlas, cities = load_atlas(), cities_by_country(split)
     while True:
         centre = rng.choice(list(cities))
         countries = [name for name in (centre, *atlas.neighbours(centre)) if name in cities]
@@ -81,7 +81,7 @@ def _draw_region(rng: Random, split: str, path: tuple[str, ...], width: int) -> 
 
 
 @cache
-def _cities_by_country(split: str) -> dict[str, list[str]]:
+def cities_by_country(split: str) -> dict[str, list[str]]:
     atlas = load_atlas()
     by_country: dict[str, list[str]] = {}
     for city in atlas.cities[split]:
@@ -94,7 +94,7 @@ def _cities_by_neighbours(split: str) -> dict[int, list[list[str]]]:
     """For each number of neighbours, the cities of each country whose table can be filled."""
     atlas = load_atlas()
     by_width: dict[int, list[list[str]]] = {}
-    for country, cities in _cities_by_country(split).items():
+    for country, cities in cities_by_country(split).items():
         neighbours = atlas.neighbours(country)
         if all(atlas.follow(each, ("capital", "timezone")) for each in neighbours):
             by_width.setdefault(len(neighbours), []).append(cities)

@@ -48,7 +48,7 @@ def geo(
         subagent_tools=tools,
         training_task=lambda rng, progress: _training_task(kinds, rng),
         held_out_tasks=partial(_held_out_tasks, kinds),
-        score=_score,
+        score=exact_score,
         calls_per_turn=1,
         demonstration=partial(_demonstration, kinds, delegating_share, counting),
         multi_call_script=scripts.multi_call,
@@ -93,7 +93,7 @@ def _demonstration(
     return Demonstration(task, delegating if rng.random() < delegating_share else serial, serial)
 
 
-def _score(task: Task, answer: str) -> float:
+def exact_score(task: Task, answer: str) -> float:
     if isinstance(task.answer, Table):
         return table_score(answer, task.answer)
     return float(any(Rule().accepts(answer, gold) for gold in (task.answer, *task.aliases)))

@@ -7,8 +7,9 @@ from math import ceil
 from pathlib import Path
 from random import Random
 
+from parl.config.builtin import STARTERS
 from parl.config.context import RunContext
-from parl.config.settings import STARTER, Settings, WarmStartSettings
+from parl.config.settings import Settings, WarmStartSettings
 from parl.engines.chat.token_chat import encoded
 from parl.errors import ParlError
 from parl.models import starter
@@ -34,13 +35,13 @@ _OPENING_TOKENS = 8  # enough for a call's mark and the tool's name
 def warm_start(
     run: RunContext, observe: Observer = unobserved, family: TaskFamily | None = None
 ) -> Path:
-    """Train `model.name`, or a new starter if that is `starter`. Returns the last checkpoint."""
+    """Train `model.name`, or a new starter if it names one. Returns the last checkpoint."""
     settings, schedule = run.settings, run.settings.warm_start
     family, keep = family or family_of(run), settings.train.keep_checkpoints
     loader = Loader(settings.model, run.folder)
     # Whatever can be wrong is found before a teacher is paid or the folder is made.
     scripts = None if settings.teacher.endpoint else scripted_dataset(family, settings)
-    is_new = settings.model.name == STARTER and settings.starter.from_scratch
+    is_new = settings.model.name in STARTERS and settings.starter.from_scratch
     if is_new and settings.model.lora_rank:
         raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
     existing = None if is_new else loader.policy(settings.model.name, settings.seed)
@@ -123,10 +124,10 @@ def _new_learner(
 ) -> SFTLearner:
     if model is None:
         texts = texts_of(dataset, Random(derive_seed(settings.seed, "tokenizer")))
-        tokenizer = starter.new_tokenizer(texts, settings.starter.vocabulary)
+        tokenizer = starter.new_tokenizer(texts, settings.starter.vocabulary, settings.starter.pieces)
         network = starter.new_network(tokenizer, settings.starter, settings.seed)
         model = loader.place(network, tokenizer)
-    if settings.model.name == STARTER and not settings.model.lora_rank:
+    if settings.model.name in STARTERS and not settings.model.lora_rank:
         optimizers = starter.new_optimizers(model.network, settings.starter.learning_rate)
     else:
         optimizers = adamw(model, settings.warm_start.learning_rate)
