@@ -20,7 +20,7 @@ from parl.config.recipes import (
 )
 from parl.config.settings import AgentSettings, Settings
 from parl.errors import ParlError
-from parl.runs.checkpoints import step_name
+from parl.runs.checkpoints import TRAINED_SUBAGENT, step_name
 from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten, read_settings
 from parl.runs.shipped import folder_of, is_shipped
@@ -91,6 +91,9 @@ class RunContext:
         """The sub-agents that the checkpoint was trained with."""
         if self.as_exported or not self.checkpoint:
             return self.settings.subagent
+        if self.settings.signal.subagent_rounds:
+            trained = str((self.checkpoint / TRAINED_SUBAGENT).resolve())
+            return self.settings.subagent.model_copy(update={"model": trained})
         return self.settings.subagent_at(int(self.checkpoint.name.removeprefix("step-")))
 
 

@@ -262,6 +262,28 @@ class TrainSettings(Section, frozen=True):
         return self
 
 
+class SignalSettings(Section, frozen=True):
+    credit: NonNegativeFloat = 0.0
+    average: Literal["tokens", "agents"] = "tokens"
+    distill: NonNegativeFloat = 0.0
+    teacher: Annotated[str, Trait.MODEL] = ""
+    subagent_rounds: NonNegativeInt = 0
+    fork: Literal["off", "decision", "exits"] = "off"
+    labels: Literal["gold", "majority"] = "gold"
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.teacher and not self.distill:
+            raise ValueError("a teacher needs a weight: set distill")
+        if self.labels == "majority" and (self.credit or (self.distill and not self.teacher)):
+            raise ValueError("credit, and distill without a teacher, read the gold answers")
+        return self
+
+    def trains_subagents(self, update: int) -> bool:
+        """The orchestrator has the first round."""
+        return bool(self.subagent_rounds and (update - 1) // self.subagent_rounds % 2)
+
+
 class EvalSettings(Section, frozen=True):
     tasks: Annotated[PositiveInt, Trait.RESUMABLE] = 140
     kinds: Annotated[Names, Trait.RESUMABLE] = Field(default_factory=list)
@@ -294,6 +316,7 @@ class Settings(Section, frozen=True):
     budget: Annotated[Budget, Trait.EXPORTED] = Budget()
     reward: RewardSettings = RewardSettings()
     loss: LossSettings = LossSettings()
+    signal: SignalSettings = SignalSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     track: Annotated[TrackSettings, Trait.HOUSEKEEPING] = TrackSettings()
@@ -353,4 +376,19 @@ class Settings(Section, frozen=True):
             )
         if self.model.endpoint and self.model.name == STARTER:
             raise ValueError("with model.endpoint, set model.name to the name that it serves")
+        return self
+
+    @model_validator(mode="after")
+    def _signal_can_run(self) -> Self:
+        signal, own = self.signal, self.subagent
+        if self.cluster.workers and (signal.credit or signal.distill or signal.subagent_rounds):
+            raise ValueError(
+                "signal.credit, distill and subagent_rounds need one process: set cluster.workers=0"
+            )
+        has_others = own.model or own.shares_policy or self.late_subagent.from_update
+        if signal.subagent_rounds and (has_others or self.train.policy == "single"):
+            raise ValueError(
+                "signal.subagent_rounds trains a copy of the starting model as the sub-agents, "
+                "so it needs a swarm that names no others"
+            )
         return self

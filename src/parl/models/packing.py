@@ -19,6 +19,7 @@ class Target(NamedTuple):
     token: int
     sampler_logprob: float
     advantage: float
+    weight: float
 
 
 @dataclass
@@ -60,9 +61,11 @@ def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool
         tree.ids += ids[shared:]
         tree.depths += range(shared, len(ids))
         logprobs = sequence.sampler_logprobs or [0.0] * len(sequence.targets)
+        bonuses = sequence.bonuses or [0.0] * len(sequence.targets)
+        advantage, weight = sequence.advantage, sequence.weight
         tree.targets += (
-            Target(path[target - 1], sequence.ids[target], logprob, sequence.advantage)
-            for target, logprob in zip(sequence.targets, logprobs, strict=True)
+            Target(path[target - 1], sequence.ids[target], logprob, advantage + bonus, weight)
+            for target, logprob, bonus in zip(sequence.targets, logprobs, bonuses, strict=True)
         )
         previous = ids
         trunk = len(tree.ids) if tree.is_chain else trunk

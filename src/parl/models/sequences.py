@@ -1,8 +1,12 @@
 """Transcripts as flat token sequences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from parl.episode import Transcript, Turn
+
+# By a turn's `id`, what is added to the advantage of each of its sampled tokens.
+Bonuses = dict[int, list[float]]
 
 
 @dataclass(frozen=True)
@@ -13,24 +17,31 @@ class TokenSequence:
     targets: list[int]
     sampler_logprobs: list[float]
     advantage: float = 0.0
+    bonuses: Sequence[float] = ()  # none, or one for each target
+    weight: float = 1.0  # of each target in the mean loss
 
 
-def to_sequences(transcript: Transcript, advantage: float = 0.0) -> list[TokenSequence]:
+def to_sequences(
+    transcript: Transcript, advantage: float = 0.0, bonuses: Sequence[Bonuses] = ()
+) -> list[TokenSequence]:
     """One for each context that the agent had, so that a turn is learned where it was sampled.
 
     Every trainable turn is a target and gets the episode's whole advantage.
     """
-    return [_to_sequence(turns, advantage) for turns in transcript.stretches]
+    return [_to_sequence(turns, advantage, bonuses) for turns in transcript.stretches]
 
 
-def _to_sequence(turns: list[Turn], advantage: float) -> TokenSequence:
+def _to_sequence(turns: list[Turn], advantage: float, bonuses: Sequence[Bonuses]) -> TokenSequence:
     ids: list[int] = []
     targets: list[int] = []
     logprobs: list[float] = []
+    added: list[float] = []
     for turn in turns:
         ids += turn.context_ids
         if turn.trainable:
             targets += range(len(ids), len(ids) + len(turn.sampled_ids))
             logprobs += turn.logprobs or ()
+            given = (it[id(turn)] for it in bonuses if id(turn) in it)
+            added += map(sum, zip([0.0] * len(turn.sampled_ids), *given, strict=True))
         ids += turn.sampled_ids
-    return TokenSequence(ids, targets, logprobs, advantage)
+    return TokenSequence(ids, targets, logprobs, advantage, added if any(added) else ())

@@ -22,9 +22,8 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     tasks = (
         settings.tasks if with_tasks else TaskSettings(system_prompt=settings.tasks.system_prompt)
     )
-    family = load_family(
-        settings.task_family, tasks, settings.tools, run.given, is_judged, settings.single.wave
-    )
+    options = is_judged, settings.single.wave, settings.signal.labels == "gold"
+    family = load_family(settings.task_family, tasks, settings.tools, run.given, *options)
     family = run.as_exported(family) if run.as_exported else family
     tools, delegated = with_paid_tools(
         [family.tools, family.subagent_tools], settings.tool, run.accounts

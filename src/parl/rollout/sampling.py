@@ -8,6 +8,7 @@ from typing import Protocol
 from parl.config.settings import AgentSettings, Settings
 from parl.episode import Episode
 from parl.models.heap import release_freed_memory
+from parl.rollout import forking
 from parl.rollout.engine_pool import EngineFactory
 from parl.rollout.runner import RolloutRunner, check_not_down
 from parl.swarm.event_loop import gather, run_to_end
@@ -18,6 +19,7 @@ from parl.tasks.family import Task, TaskFamily
 Group = list[Episode]
 # Finished groups, by the numbers of their requests.
 Completed = dict[int, Group]
+_FORKS = {"decision": forking.at_the_decision, "exits": forking.early_exits}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class RolloutRequest:
     def swarm(self, runner: RolloutRunner, factory: EngineFactory) -> AgentLoop:
         section = runner.settings.train if self.trains else runner.settings.eval
         swarm = runner.swarm(factory, section.temperature, self.trains, self.gate)
+        if self.trains and runner.settings.signal.trains_subagents(self.update):
+            swarm = _with_subagents_learning(swarm)
         limit = runner.settings.train.modelled_seconds or swarm.budget.modelled_seconds
         return replace(swarm, budget=swarm.budget.model_copy(update={"modelled_seconds": limit}))
 
@@ -41,7 +45,23 @@ class RolloutRequest:
         if self.step_budget:
             budget = swarm.budget.model_copy(update={"critical_steps": self.step_budget})
             swarm = replace(swarm, budget=budget)
-        return await gather(runner.run_episode(swarm, self.task, seed, room) for seed in self.seeds)
+        group, swarms = Group(), [swarm] * len(self.seeds)
+        if self.trains and (fork := _FORKS.get(runner.settings.signal.fork)):
+            group.append(await runner.run_episode(swarm, self.task, self.seeds[0], room))
+            swarms = fork(swarm, group[0].orchestrator, len(self.seeds) - 1)
+        pairs = zip(swarms, self.seeds[len(group) :], strict=True)
+        group += await gather(runner.run_episode(it, self.task, seed, room) for it, seed in pairs)
+        for episode in group:  # an early exit is rewarded against the same budget
+            episode.step_budget = swarm.budget.critical_steps
+        return group
+
+
+def _with_subagents_learning(swarm: AgentLoop) -> AgentLoop:
+    """The orchestrator is frozen meanwhile. It still samples, or it might never delegate."""
+    top, subagent = swarm.orchestrator, swarm.subagent
+    assert subagent
+    learning = replace(subagent, temperature=top.temperature, trainable=True)
+    return replace(swarm, orchestrator=replace(top, trainable=False), subagent=learning)
 
 
 class Sampler(Protocol):

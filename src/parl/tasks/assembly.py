@@ -1,6 +1,6 @@
 """A task family from settings: a built-in one, a user's files and functions, or a mix."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -29,6 +29,8 @@ PROSE_PROMPT = "Answer the question, with the help of your tools. Be complete an
 _ONE_SEARCH_SHARE = 0.2
 _SINGLE_SHARE = 0.5  # where the single agent has a script of its own
 
+_SPLITS = ("train", "validation", "test")
+
 
 def load_family(
     name: str,
@@ -37,15 +39,16 @@ def load_family(
     given: Given,
     is_judged: bool = False,
     wave: int = 1,
+    trains_on_gold: bool = True,
 ) -> TaskFamily:
     """The family called `name`, if any, with all that the settings add or replace."""
     empty = replace(_EMPTY, system_prompt=PROSE_PROMPT) if is_judged else _EMPTY
     family = resolve_function("task_family", name, given)() if name else empty
     if not isinstance(family, TaskFamily):
         raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
-    family = _with_tools(
-        _with_tasks(replace(family, context=tools.context), tasks, given, is_judged), tools, given
-    )
+    with_gold = () if tasks.score or is_judged else _SPLITS[not trains_on_gold :]
+    family = _with_tasks(replace(family, context=tools.context), tasks, given, with_gold)
+    family = _with_tools(family, tools, given)
     if tasks.demonstration == FROM_GOLD:
         family = _with_reading(family, tasks, tools, wave)
     elif tasks.demonstration:
@@ -81,12 +84,12 @@ _EMPTY = TaskFamily(
 
 
 def _with_tasks(
-    family: TaskFamily, settings: TaskSettings, given: Given, is_judged: bool
+    family: TaskFamily, settings: TaskSettings, given: Given, with_gold: Container[str]
 ) -> TaskFamily:
-    sources = {name: getattr(settings, name) for name in ("train", "validation", "test")}
+    sources = {name: getattr(settings, name) for name in _SPLITS}
     splits = complete_splits(
         {
-            name: load_tasks(f"tasks.{name}", source, not (settings.score or is_judged), given)
+            name: load_tasks(f"tasks.{name}", source, name in with_gold, given)
             for name, source in sources.items()
             if source
         }

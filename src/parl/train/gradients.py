@@ -22,11 +22,12 @@ _CPU_BATCH_TOKENS = 1024
 
 @dataclass(frozen=True)
 class ScoredTokens:
-    """Some of the targets. Only `logprobs` and `divergences` carry a gradient."""
+    """Some of the targets. Only `logprobs` and `kl` carry a gradient."""
 
     logprobs: Tensor
     sampler_logprobs: Tensor
     advantages: Tensor
+    weights: Tensor
     entropies: Tensor
     kl: Tensor | None  # KL(reference ‖ model) where each was drawn
 
@@ -89,7 +90,7 @@ def _backpropagate_stage(
 ) -> None:
     """The head runs forward and backward a chunk at a time, and the layers then once."""
     device = all_states.device
-    nodes, tokens, sampler_logprobs, advantages = (
+    nodes, tokens, sampler_logprobs, advantages, weights = (
         torch.tensor(column, device=device) for column in zip(*targets, strict=True)
     )
     # Episodes that have not parted yet share the logits as well.
@@ -109,7 +110,7 @@ def _backpropagate_stage(
         kl = None
         if expected:
             kl = _kl(expected(distinct[first : first + size]), distributions)[rows]
-        given = sampler_logprobs[own], advantages[own].float()
+        given = sampler_logprobs[own], advantages[own].float(), weights[own]
         loss = loss_of(ScoredTokens(logprobs, *given, entropies[rows], kl))
         if states.requires_grad:
             loss.backward()

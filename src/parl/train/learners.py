@@ -113,8 +113,8 @@ class PolicyLearner(Algorithm, ABC):
         """Add the gradient of the loss, summed over these sequences' targets."""
 
     @abstractmethod
-    def step(self, tokens: int) -> float:
-        """Apply the mean gradient over so many targets, and return its norm."""
+    def step(self, tokens: float) -> float:
+        """Apply the mean gradient over targets of this total weight, and return its norm."""
 
     @abstractmethod
     def logprob_gap(self, sequence: TokenSequence) -> float:
@@ -134,16 +134,18 @@ class PolicyLearner(Algorithm, ABC):
 
     def learn_streaming(self, batches: Iterable[Sequence[TokenSequence]]) -> dict[str, float]:
         """One optimiser step, or none if no token is a target."""
-        tokens, parts = 0, []
+        tokens, weight, parts = 0, 0.0, []
         for sequences in batches:
             if count := sum(len(sequence.targets) for sequence in sequences):
                 tokens += count
+                weight += sum(len(sequence.targets) * sequence.weight for sequence in sequences)
                 parts += self.accumulate(sequences)
         if not tokens:
             return {"trained_tokens": 0}
         metrics = {name: sum(part[name] for part in parts) / tokens for name in parts[0]}
         metrics["logprob_gap"] = max(part["logprob_gap"] for part in parts)
-        return metrics | {"gradient_norm": self.step(tokens), "trained_tokens": tokens}
+        metrics["loss"] *= tokens / weight
+        return metrics | {"gradient_norm": self.step(weight), "trained_tokens": tokens}
 
 
 class ClippedPolicyGradient(Learner, PolicyLearner):
@@ -191,7 +193,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
             if scored.kl is not None:
                 losses = losses + self._loss.anchor * scored.kl
                 sums["divergence"] = scored.kl.sum()
-            sums["loss"] = losses.sum()
+            sums["loss"] = (losses * scored.weights).sum()
             sums["logprob_gap"] = (scored.logprobs - scored.sampler_logprobs).abs().max()
             parts.append({name: value.item() for name, value in sums.items()})
             return sums["loss"]
@@ -201,7 +203,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
         )
         return parts
 
-    def step(self, tokens: int) -> float:
+    def step(self, tokens: float) -> float:
         for parameter in self.model.parameters():
             if parameter.grad is not None:
                 parameter.grad /= tokens

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from random import Random
 from statistics import fmean
 
@@ -15,18 +14,18 @@ import torch
 
 from parl.config.builtin import DEFAULT_RECIPE
 from parl.config.context import RunContext
-from parl.config.settings import STARTER, Settings
+from parl.config.settings import STARTER, AgentSettings, Settings
 from parl.config.start import is_warmed_up, keep_starter, start_model, warm_start_folder
 from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.report.page import write_report
-from parl.rollout.engine_pool import EnginePool
+from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
 from parl.rollout.family import family_of
 from parl.rollout.judge import Judge, check_judge
 from parl.rollout.metrics import episode_metrics
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import warn_of_unscored
-from parl.rollout.sampling import LocalSampler, RolloutBatch, Sampler, runners_by_update
+from parl.rollout.sampling import LocalSampler, RolloutBatch, runners_by_update
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
@@ -34,10 +33,11 @@ from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.splits import in_epochs, of_kinds
 from parl.train.cluster.launch import connection, on_cluster
-from parl.train.learners import ClippedPolicyGradient, PolicyLearner
+from parl.train.learners import ClippedPolicyGradient
 from parl.train.resuming import claimed, pick_up
 from parl.train.reward_terms import load_reward_terms
 from parl.train.sft.warm_start import warm_start
+from parl.train.signal.choice import token_signals
 from parl.train.tracking import Trackers
 from parl.train.trainer import Trainer
 
@@ -75,12 +75,11 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
             warm_start(inner, observe, whole)
             gc.collect()
             torch.cuda.empty_cache()  # on a cluster, other processes need that GPU next
-        with _learner_and_sampler(run, family, engines) as (learner, sampler):
-            agent = Trainer(learner, sampler, settings, rewarder)
+        with _trainer(run, family, engines, rewarder) as agent:
             _reinforce(agent, family, run, observe, trackers)
         write_report([folder.path], folder.report)
         if settings.train.policy == "both":
-            del agent, learner, sampler
+            del agent
             gc.collect()
             train(rival_run(run), lambda phase, *rest: observe(f"{phase} single", *rest), whole)
 
@@ -90,6 +89,7 @@ def rival_run(run: RunContext) -> RunContext:
     settings = run.settings
     changes = {
         "train": {"policy": "single"},
+        "signal": {"subagent_rounds": 0},
         "warm_start": {"before_rl": False},
         "model": {"name": start_model(settings, run.out)},
     }
@@ -128,7 +128,7 @@ def _reinforce(
         batch = under_way.popleft()
 
         done = (step - 1) / schedule.updates
-        agent.alg.scale_learning_rate(min(step / _WARM_UP_UPDATES, 1.0) * (1 - done))
+        agent.learner_at(step).scale_learning_rate(min(step / _WARM_UP_UPDATES, 1.0) * (1 - done))
         annealed = (step - 1) / max(schedule.updates - 1, 1)
         metrics = agent.learn_streaming(batch.completed(), annealed, step)
         groups = batch.groups()
@@ -179,17 +179,27 @@ def _draw_tasks(settings: Settings, family: TaskFamily, step: int) -> list[Task]
 
 
 @contextmanager
-def _learner_and_sampler(
-    run: RunContext, family: TaskFamily, engines: EnginePool
-) -> Iterator[tuple[PolicyLearner, Sampler]]:
-    if run.settings.cluster.workers:
-        with on_cluster(run, engines) as parts:
-            yield parts
-    else:
-        frozen = partial(engines.frozen, reuses=run.settings.subagent.reuse_replies)
-        runner_at = runners_by_update(run.settings, family, frozen)
-        learner = ClippedPolicyGradient.of_run(run.settings, engines)
-        yield learner, LocalSampler(runner_at, engines.learning(learner.model))
+def _trainer(
+    run: RunContext, family: TaskFamily, engines: EnginePool, rewarder: Rewarder
+) -> Iterator[Trainer]:
+    settings = run.settings
+    if settings.cluster.workers:
+        with on_cluster(run, engines) as (learners, workers):
+            yield Trainer(learners, workers, settings, rewarder)
+        return
+    has_rounds = settings.signal.subagent_rounds
+    theirs = ClippedPolicyGradient.of_run(settings, engines) if has_rounds else None
+
+    def subagents(agent: AgentSettings) -> EngineFactory:
+        if theirs:
+            return local_factory(theirs.model, settings)
+        return engines.frozen(agent, settings.subagent.reuse_replies)
+
+    runner_at = runners_by_update(settings, family, subagents)
+    learner = ClippedPolicyGradient.of_run(settings, engines)
+    sampler = LocalSampler(runner_at, engines.learning(learner.model))
+    signals = token_signals(settings, family, learner.model, engines.loader)
+    yield Trainer(learner, sampler, settings, rewarder, signals, theirs)
 
 
 def _validate(

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
 
 from parl.engines.chat.template import MARKER, ChatTemplate, declare, marker
 from parl.episode import Transcript, Turn
@@ -93,6 +94,11 @@ class ChatCodec:
     def count(self, text: str) -> int:
         """Unlike `encode`, `encode_batch` lets other threads run."""
         return len(self._backend.encode_batch([text], add_special_tokens=False)[0])
+
+    def token_texts(self, ids: Sequence[int]) -> list[str]:
+        """A character that takes several tokens belongs to the last."""
+        stream = DecodeStream(skip_special_tokens=False)
+        return [stream.step(self._backend, id) or "" for id in ids]
 
     def _after(self, last: Turn) -> list[int]:
         if self.style:

@@ -32,7 +32,7 @@ class DDPLearner(ClippedPolicyGradient):
     def describe(self) -> tuple[ChatCodec, int]:
         return self.model.codec, self.model.context_length
 
-    def step(self, tokens: int) -> float:
+    def step(self, tokens: float) -> float:
         for weight in self._replicated():
             if weight.grad is None:  # this learner's share was empty
                 weight.grad = torch.zeros_like(weight)

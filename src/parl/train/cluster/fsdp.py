@@ -57,7 +57,7 @@ class FSDPLearner(DDPLearner):
             backpropagate(self.model, _IDLE, lambda scored: 0 * scored.logprobs.sum(), 2)
         return sums
 
-    def step(self, tokens: int) -> float:
+    def step(self, tokens: float) -> float:
         for weight in self.model.parameters():
             if isinstance(weight.grad, DTensor):  # FSDP took the mean, and we need the sum
                 weight.grad.mul_(dist.get_world_size())

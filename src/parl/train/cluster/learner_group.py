@@ -31,7 +31,7 @@ class LearnerGroup(PolicyLearner):
         shares = even_shares(sequences, len(self._learners))
         return [sums for own in self._each("accumulate", [(s,) for s in shares]) for sums in own]
 
-    def step(self, tokens: int) -> float:
+    def step(self, tokens: float) -> float:
         self._version += 1
         return float(self.ask("step", tokens))
 
