@@ -52,7 +52,7 @@ def test_a_cell_is_supported_only_by_what_its_own_agent_read_about_its_row():
         ("Xi", "empty", None),
     ]
     assert supported_share(cells_of(top)) == 0.5
-    answer = Answer.of(Episode.from_json(Episode("t", "all", top).to_json()).orchestrator)
+    answer = Answer.of(Episode.from_json(Episode("t", "all", top).to_json()).orchestrator, None, True)
     assert answer.notice == "Missing: Xi\nUnsupported: Borealis (city); Zed (city)"
     assert answer.failed_subagents == 1
 
@@ -73,6 +73,11 @@ def test_what_was_cut_from_a_result_or_only_echoes_the_query_is_no_evidence():
     echoed = run(says(write_call("search", query="Atlantis city"), "Atlantis"), tools=[SEARCH])
     assert "atlantis" in echoed.calls[0].result
     assert [cells_of(top)[0].support for top in (cut, echoed)] == ["unsupported"] * 2
+
+
+def test_a_table_that_was_written_without_a_search_is_all_unsupported():
+    answer = Answer.of(run(says("name | city\nAcme | Graz"), tools=[SEARCH]), has_corpus=True)
+    assert answer.notice == "Unsupported: Acme (city)"
 
 
 def test_another_tool_is_its_own_source_and_adds_no_notice():

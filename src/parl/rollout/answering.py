@@ -20,6 +20,8 @@ from parl.swarm.unfinished import finished_rows, missing_items
 from parl.tasks.scoring.markdown import WrittenTable, written_table
 from parl.tasks.support import Cell, cells_of
 
+_NOT_SHOWN = ("transcript", "has_corpus")
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -39,6 +41,7 @@ class Answer:
         table: The answer's table, with `columns` and `rows`, if it has one.
         cells: Its values, each with its `row`, `column`, `support` and `source`.
         failed_subagents: How many sub-agents gave no reply.
+        has_corpus: Whether the agents could search a corpus.
 
     Example:
         >>> from parl.episode import StopReason, Transcript, Turn
@@ -62,20 +65,21 @@ class Answer:
     table: WrittenTable | None = None
     cells: tuple[Cell, ...] = ()
     failed_subagents: int = 0
+    has_corpus: bool = False
 
     @classmethod
-    def of(cls, top: Transcript, trace: Path | None = None) -> Self:
+    def of(cls, top: Transcript, trace: Path | None = None, has_corpus: bool = False) -> Self:
         """Sum up an ended episode, from its orchestrator's transcript `top`."""
         counts = top.critical_steps, top.total_steps, len(top.descendants)
         finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
         more = top.modelled_seconds, finished, tuple(missing_items(top))
         failed = sum(call.failed for it in top.walk() for call in it.parts if call.subagent)
-        sourced = written_table(top.answer or ""), tuple(cells_of(top)), failed
+        sourced = written_table(top.answer or ""), tuple(cells_of(top)), failed, has_corpus
         return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more, *sourced)
 
     def fields(self) -> dict[str, Any]:
         """All but the transcript, as plain values."""
-        fields = {name: value for name, value in vars(self).items() if name != "transcript"}
+        fields = {name: value for name, value in vars(self).items() if name not in _NOT_SHOWN}
         table = asdict(self.table) if self.table else None
         return fields | {"table": table, "cells": list(map(asdict, self.cells))}
 
@@ -87,9 +91,8 @@ class Answer:
     @property
     def notice(self) -> str:
         """Lines that name the missing items and, in a table from a corpus, unsupported cells."""
-        calls = (call for agent in self.transcript.walk() for call in agent.parts)
         # Other tools' results are often summed or converted, which is no fault.
-        is_checked = self.table and any(call.sources is not None for call in calls)
+        is_checked = self.table and self.has_corpus
         marked = [f"{it.row} ({it.column})" for it in self.cells if is_checked and it.is_marked]
         lists = {"Missing": self.missing, "Unsupported": marked}
         return "\n".join(f"{name}: {'; '.join(own)}" for name, own in lists.items() if own)
@@ -111,7 +114,7 @@ class Answerer:
         self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
         self._gate = engines.gate(run)
         self._traces = (run.home.path if run.home else Path("runs")) / "answers"
-        self.seed = settings.seed
+        self.seed, self.has_corpus = settings.seed, bool(settings.tools.corpus)
 
     def new_swarm(self) -> AgentLoop:
         temperature = self._runner.settings.eval.temperature
@@ -143,7 +146,7 @@ class Answerer:
                 atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")
         if top.error:
             raise ParlError(f"{top.error}; the trace is in {trace}")
-        return Answer.of(top, trace)
+        return Answer.of(top, trace, self.has_corpus)
 
 
 def check_question(question: str) -> None:

@@ -54,7 +54,7 @@ def answer_all(
             f"{len(errors)} of {total} questions failed, such as with {errors[0]!r}; "
             "the others are kept, so add --resume to ask only those again"
         )
-    return [Answer.of(_read_episode(path).orchestrator, path) for path in paths]
+    return [Answer.of(_read_episode(it).orchestrator, it, answerer.has_corpus) for it in paths]
 
 
 def _read_episode(path: Path) -> Episode:

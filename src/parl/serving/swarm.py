@@ -151,7 +151,7 @@ class Swarm:
         top = await swarm.run(question, seed, watch, context)
         if top.error:
             raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
-        return Answer.of(top)
+        return Answer.of(top, has_corpus=bool(self._run.settings.tools.corpus))
 
     def check(self, question: str, context: Mapping[str, Any] | None = None) -> None:
         """Raise what `ask` would for a bad question or context, without asking."""
