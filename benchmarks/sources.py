@@ -2,7 +2,7 @@
 
     python benchmarks/sources.py DATA --out DIR [--json]
 
-DATA is what examples/prepare_reader.py wrote. A citation is checked against the document's file.
+DATA is what examples/prepare_reader.py wrote. A citation is checked against the document's text.
 Under a misnamed heading, cells are taken in the gold columns' order. `not found` cites nothing.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from reader import Bench, first, saved
 from report import show
 
+from parl.corpus.documents import read_documents
 from parl.episode import Episode
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table, default_score
@@ -48,6 +49,7 @@ def main() -> None:
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     bench, counts = Bench(given.data, "builtin:reader", given.out, None), Counter[str]()
+    texts = {it.id: normalise(it.text) for it in read_documents(given.data / "corpus")}
     for kind, count in COUNTS.items():
         tasks = {task.id: task for task in first(bench.test, kind, count)}
         bench.run(f"{kind}-sources", bench.policies["trained"], list(tasks.values()))
@@ -56,9 +58,8 @@ def main() -> None:
                 groups = ["right"] if is_right else ["wrong", *["absent"] * is_absent]
                 counts.update(groups + [f"{it}_marked" for it in groups if cell.is_marked])
                 if is_right and (source := cell.source):
-                    text = (given.data / "corpus" / source.document).read_text(encoding="utf-8")
                     value, passage = normalise(cell.value), normalise(source.passage)
-                    counts["right_cited"] += value in passage and value in normalise(text)
+                    counts["right_cited"] += value in passage and value in texts[source.document]
     show(dict(sorted(counts.items())), given.json)
 
 

@@ -161,3 +161,10 @@ def test_a_paragraph_never_becomes_a_heading_or_swallows_the_next(texts):
     for text in [*texts, "last"]:
         writer.paragraph(text)
     assert passages(writer.finish())[-1] == (("Top",), "last")
+
+
+def test_a_csv_keeps_its_title_and_the_cells_of_columns_without_a_name(tmp_path):
+    (tmp_path / "prices.csv").write_text("Prices;;\nsupplier;;price\nAcme;Graz;12\n")
+    (document,) = read_documents(tmp_path)
+    assert document.text.startswith("Prices\n")
+    assert "| Acme | Graz | 12 |" in document.text

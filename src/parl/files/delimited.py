@@ -31,6 +31,15 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
     return [replace(it, separator=separator, line=written[it.place]) for it in records]
 
 
+def read_rows(text: str, path: Path) -> list[list[str]]:
+    """Every cell, whether or not its column has a name. A title above the table is one cell."""
+    with cells_up_to(len(text)):
+        skipped, separator = _find_header(text, path, [])
+        *titles, table = text.split("\n", skipped)
+        rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
+        return [[title.strip().strip(separator)] for title in titles] + [it for _, it in rows]
+
+
 def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], needed: Needed) -> None:
     """A stray separator pushes cells on, and only a blank last one past the header shows it.
 

@@ -12,8 +12,8 @@ from docx.table import Table
 
 from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, check_pages, table
 from parl.errors import ParlError
-from parl.files.records import read_records
-from parl.files.text import MAX_FILE_MIB, as_text
+from parl.files.delimited import read_rows
+from parl.files.text import MAX_FILE_MIB, read_text
 from parl.files.workbook import shown_sheets
 
 _HEADING = re.compile(r"Heading (\d)|Title")
@@ -69,17 +69,20 @@ def read_xlsx(path: Path) -> Converted:
     sheets = shown_sheets(path)
     for name, rows in sheets.items():
         writer.heading(1, name if len(sheets) > 1 else "")
-        start = next((n for n, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
-        for row in rows[:start]:
-            writer.paragraph("".join(row))
-        writer.markdown(table(rows[start:], _is_header(rows[start:])))
+        _write_sheet(writer, rows)
     return writer.finish()
 
 
 def read_delimited(path: Path) -> Converted:
-    records = read_records(path, [])
-    rows = [list(records[0].values), *(list(map(as_text, it.values.values())) for it in records)]
-    return Converted(table(rows, _is_header(rows)))
+    _write_sheet(writer := Writer(), read_rows(read_text(path), path))
+    return writer.finish()
+
+
+def _write_sheet(writer: Writer, rows: list[list[str]]) -> None:
+    start = next((n for n, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
+    for row in rows[:start]:
+        writer.paragraph("".join(row))
+    writer.markdown(table(rows[start:], _is_header(rows[start:])))
 
 
 def _is_header(rows: list[list[str]]) -> bool:
