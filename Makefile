@@ -7,7 +7,7 @@ INSTALLED := .venv/installed
 
 # A second run continues an interrupted demo, or shows a finished one again.
 demo: $(INSTALLED)
-	$(BIN)/parl train geo --out runs/demo-$(SEED) --set seed=$(SEED) --resume
+	$(BIN)/parl train demo --out runs/demo-$(SEED) --set seed=$(SEED) --resume
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """What to run first on a GPU, offline and within 8 minutes: python benchmarks/gpu.py --out DIR
 
-It runs the GPU tests, the demo's training, and the reference work on random weights of Qwen3-4B's
+It runs the GPU tests, geo's training, and the reference work on random weights of Qwen3-4B's
 shape: a profile, transformers' `generate`, and TRL if it is installed. Each stage writes a log to
 DIR, and one that fails or runs out of time does not stop the others. --shrunk is for a CPU.
 """

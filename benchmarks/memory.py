@@ -40,7 +40,7 @@ def flat(updates: int) -> dict[str, Any]:
             resident.append(psutil.Process().memory_info().rss / 1e9)
 
     small = ["train.tasks=2", "train.group_size=4", "train.validation_tasks=1"]
-    # At the demo's rate, updates this small wreck the policy, and episodes change their length.
+    # At geo's rate, updates this small wreck the policy, and episodes change their length.
     small.append("train.learning_rate=1e-5")
     with tempfile.TemporaryDirectory() as out:
         train(

@@ -1,4 +1,4 @@
-"""Train the demo on a running vLLM or SGLang: python benchmarks/token_server.py KIND URL --out DIR
+"""Train geo on a running vLLM or SGLang: python benchmarks/token_server.py KIND URL --out DIR
 
 The server must serve the package's starter model, src/parl/recipes/starter. A long request is
 cancelled before each update's weights are sent. Restart the server meanwhile to try that too.

@@ -2,9 +2,12 @@
 
 import asyncio
 from functools import partial
+from pathlib import Path
 from random import Random
 
 import pytest
+from safetensors.torch import load_file
+from transformers import AutoTokenizer
 
 from parl.config.builtin import STARTERS
 from parl.config.recipes import load_settings
@@ -99,3 +102,19 @@ TABLE = "city | country | capital\nLyon | France | Paris\nGraz | Austria | Vienn
 )
 def test_the_starter_copes_with_everyday_questions(ask, question, answer):
     assert ask(question) == answer
+
+
+def test_rl_changes_the_plan_lines_alone_and_trains_the_rival_too(parl):
+    quick = ["train.updates=1", "train.tasks=4", "train.validation_tasks=1", "train.kinds=narrow"]
+    quick += ["model.device=cpu"]
+    assert not parl("train", "demo", "--out=run", "--no-eval", *(f"--set={it}" for it in quick))[0]
+    assert Path("run/single/checkpoints/step-000001").is_dir()
+    before, after = (
+        load_file(Path(folder, "model.safetensors"))
+        for folder in ("run/demo-starter", "run/checkpoints/step-000001")
+    )
+    (name,) = (name for name in before if not before[name].equal(after[name]))
+    changed = (before[name] != after[name]).any(dim=1).nonzero()
+    texts = AutoTokenizer.from_pretrained("run/demo-starter").batch_decode(changed)
+    assert "One row, in one step: alone\n" in texts
+    assert all(text.endswith((": alone\n", ": delegated\n")) for text in texts)

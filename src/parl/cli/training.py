@@ -30,7 +30,7 @@ Recipe = Annotated[
     str | None,
     typer.Argument(
         metavar="[RECIPE|FILE.toml]",
-        help="A built-in recipe or a settings file. Default: the demo's, or a resumed run's.",
+        help="A built-in recipe or a settings file. Default: geo, or a resumed run's.",
         show_default=False,
     ),
 ]

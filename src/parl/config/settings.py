@@ -243,6 +243,7 @@ class TrainSettings(Section, frozen=True):
     group_size: Annotated[int, Field(ge=2)] = 8
     temperature: PositiveFloat = 1.0
     learning_rate: LearningRate = 1e-5
+    only_tokens: Names = Field(default_factory=list)
     adam_epsilon: PositiveFloat = 1e-8
     minibatches: PositiveInt = 1
     validate_every: PositiveInt = 10
@@ -366,6 +367,8 @@ class Settings(Section, frozen=True):
             raise ValueError("with subagent.shares_policy, no other sub-agents may be named")
         if self.cluster.sharded and self.model.lora_rank:
             raise ValueError("cluster.sharded is for training all weights: set model.lora_rank=0")
+        if self.train.only_tokens and (self.model.lora_rank or self.cluster.sharded):
+            raise ValueError("train.only_tokens takes no LoRA and no cluster.sharded")
         if self.cluster.staleness and self.sampler.server != "local":
             raise ValueError("a server has one version of the weights: set cluster.staleness=0")
         has_no_model = self.subagent.shares_policy or all(a.endpoint for a in self.subagents)

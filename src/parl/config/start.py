@@ -1,7 +1,6 @@
 """The model that a run starts from, which is also its default sub-agent."""
 
 import shutil
-from pathlib import Path
 
 from parl.config.builtin import STARTERS
 from parl.config.settings import Settings

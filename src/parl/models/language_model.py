@@ -17,6 +17,7 @@ from parl.device import free_memory
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.local.architecture import Attend, own_attention, probe_attention, without_wrapper
 from parl.engines.local.decoding import SamplingPass
+from parl.errors import ParlError
 from parl.models.fused_llama import FusedLlama
 from parl.models.heap import release_freed_memory
 from parl.models.packing import Tree
@@ -67,6 +68,17 @@ class LanguageModel(Model):
         """Dropout stays off: with it, learning would score tokens differently from sampling."""
         self.training = mode
         return self
+
+    def train_only_tokens(self, parts: Sequence[str]) -> None:
+        """Freeze all but the embeddings of the tokens whose text holds one of these."""
+        embedding = self.network.requires_grad_(False).get_input_embeddings().weight
+        texts = self.tokenizer.batch_decode([[id] for id in range(len(self.tokenizer))])
+        chosen = [id for id, text in enumerate(texts) if any(part in text for part in parts)]
+        if not chosen:
+            raise ParlError("train.only_tokens matches no token of the model")
+        mask = embedding.new_zeros(len(embedding), 1)
+        mask[chosen] = 1
+        embedding.requires_grad_(True).register_hook(mask.mul)
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.compute_dtype != self.network.dtype

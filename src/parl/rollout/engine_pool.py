@@ -124,7 +124,10 @@ class EnginePool:
         return self.loader.frozen(start_model(self._settings, self._folder))
 
     def new_policy(self) -> "LanguageModel":
-        return self.loader.policy(start_model(self._settings, self._folder), self._settings.seed)
+        policy = self.loader.policy(start_model(self._settings, self._folder), self._settings.seed)
+        if parts := self._settings.train.only_tokens:
+            policy.train_only_tokens(parts)
+        return policy
 
     def learning(self, model: "LanguageModel") -> EngineFactory:
         """The policy during training, which may sample on a server."""

@@ -21,6 +21,8 @@ KINDS = {
     "outside": Kind(0.13),
     "reworded": Kind(0, range(1, 7)),
 }
+# Wider tables ask for the same choice, and take several times as long to sample.
+_WIDEST_IN_RL = 8
 _SINGLE_SHARE = 0.3
 # Of the others, on every kind of task: demonstrations show how to delegate, and RL finds when.
 _DELEGATING_SHARE = 0.25
@@ -34,7 +36,7 @@ def demo() -> TaskFamily:
         system_prompt="Answer from looked-up facts.",
         tools=tools,
         subagent_tools=tools,
-        training_task=lambda rng, progress: _training_task(rng)[0],
+        training_task=lambda rng, progress: _training_task(rng, _WIDEST_IN_RL)[0],
         held_out_tasks=_held_out_tasks,
         score=exact_score,
         demonstration=_demonstration,

@@ -15,7 +15,7 @@ Rows = dict[str, dict[str, str]]
 
 def alone(request: Request, prompt: str) -> Turns:
     """The quickest way without sub-agents: one turn for each step, and nothing typed twice."""
-    rows = yield from _rows(request, _plan(request))
+    rows = yield from _rows(request, _plan(request, "alone"))
     if len(rows) > 1 and not request.of_country:
         yield f"{_header(request)}\n{{{{results}}}}"
     elif request.is_one_fact:
@@ -29,7 +29,7 @@ def delegating(request: Request, prompt: str) -> Turns:
     """A sub-agent for each row, whether or not that is quicker."""
     task = f"Report the {', '.join(request.fields)} of the {request.noun} {{item}}"
     call = write_call("assign_each", agent="scout", prompt=task, items=list(request.names))
-    (result,) = yield _plan(request) + call
+    (result,) = yield _plan(request, "delegated") + call
     yield result.rpartition(" | ")[2] if request.is_one_fact else f"{_header(request)}\n{{{{1}}}}"
 
 
@@ -45,12 +45,12 @@ def declining(prompt: str) -> Turns:
     yield DECLINED
 
 
-def _plan(request: Request) -> str:
-    """Written however the work is then done. RL's few rewards cannot teach so small a model to
-    count, but they can teach it what to do about a count."""
+def _plan(request: Request, way: str) -> str:
+    """One token for each kind of work and each way to do it. RL's few rewards cannot teach so
+    small a model to count rows, but they can move the odds between two tokens."""
     count = len(request.names)
     rows = "One row" if count == 1 else "A few rows" if count <= FEW else "Many rows"
-    return f"{rows}, in {'two steps' if request.of_country else 'one step'}\n"
+    return f"{rows}, in {'two steps' if request.of_country else 'one step'}: {way}\n"
 
 
 def _rows(request: Request, plan: str) -> Generator[str, list[str], Rows]:

@@ -124,7 +124,9 @@ def _new_learner(
 ) -> SFTLearner:
     if model is None:
         texts = texts_of(dataset, Random(derive_seed(settings.seed, "tokenizer")))
-        tokenizer = starter.new_tokenizer(texts, settings.starter.vocabulary, settings.starter.pieces)
+        tokenizer = starter.new_tokenizer(
+            texts, settings.starter.vocabulary, settings.starter.pieces
+        )
         network = starter.new_network(tokenizer, settings.starter, settings.seed)
         model = loader.place(network, tokenizer)
     if settings.model.name in STARTERS and not settings.model.lora_rank:
