@@ -75,7 +75,8 @@ class Answer:
         more = top.modelled_seconds, finished, tuple(missing_items(top))
         failed = sum(call.failed for it in top.walk() for call in it.parts if call.subagent)
         sourced = written_table(top.answer or ""), tuple(cells_of(top)), failed, has_corpus
-        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *more, *sourced)
+        rest = *more, *sourced
+        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *rest)
 
     def fields(self) -> dict[str, Any]:
         """All but the transcript, as plain values."""

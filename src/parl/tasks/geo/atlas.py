@@ -52,7 +52,7 @@ def load_atlas() -> Atlas:
     records = sorted(source.get_cities().values(), key=itemgetter("name", "population"))
     uses = Counter(city["name"].casefold() for city in records)
     cities: dict[str, list[str]] = {"train": [], "validation": [], "test": []}
-    further = {}
+    further: dict[tuple[str, str], str] = {}
     for city in records:
         name = city["name"]
         country = countries[city["countrycode"]]
