@@ -70,13 +70,22 @@ class Answer:
     @classmethod
     def of(cls, top: Transcript, trace: Path | None = None, has_corpus: bool = False) -> Self:
         """Sum up an ended episode, from its orchestrator's transcript `top`."""
-        counts = top.critical_steps, top.total_steps, len(top.descendants)
-        finished = "" if top.stop_reason is StopReason.ANSWERED else finished_rows(top)
-        more = top.modelled_seconds, finished, tuple(missing_items(top))
-        failed = sum(call.failed for it in top.walk() for call in it.parts if call.subagent)
-        sourced = written_table(top.answer or ""), tuple(cells_of(top)), failed, has_corpus
-        rest = *more, *sourced
-        return cls(top.answer, *counts, str(top.stop_reason), trace, top, *rest)
+        return cls(
+            answer=top.answer,
+            critical_steps=top.critical_steps,
+            total_steps=top.total_steps,
+            subagents=len(top.descendants),
+            stop_reason=str(top.stop_reason),
+            trace=trace,
+            transcript=top,
+            modelled_seconds=top.modelled_seconds,
+            finished="" if top.stop_reason is StopReason.ANSWERED else finished_rows(top),
+            missing=tuple(missing_items(top)),
+            table=written_table(top.answer or ""),
+            cells=tuple(cells_of(top)),
+            failed_subagents=sum(c.failed for it in top.walk() for c in it.parts if c.subagent),
+            has_corpus=has_corpus,
+        )
 
     def fields(self) -> dict[str, Any]:
         """All but the transcript, as plain values."""
