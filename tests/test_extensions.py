@@ -151,6 +151,6 @@ def test_the_policy_that_learns_needs_token_ids():
         load_settings(None, ["sampler.server=vllm", "sampler.endpoint=python:engine.py:complete"])
 
 
-def test_no_source_outside_geo_names_it():
-    files = (path for path in ROOT.glob("src/**/*.py") if "geo" not in path.parts[-2:])
+def test_no_source_names_geo_but_the_families_that_use_its_cities():
+    files = (path for path in ROOT.glob("src/**/*.py") if path.parent.name not in ("geo", "demo"))
     assert [path.name for path in files if re.search(r"\bgeo(\b|_)", path.read_text())] == []

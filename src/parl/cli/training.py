@@ -19,6 +19,7 @@ from parl.cli.app import (
     app,
     echo_json,
 )
+from parl.config.builtin import DEFAULT_RECIPE
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ Recipe = Annotated[
     str | None,
     typer.Argument(
         metavar="[RECIPE|FILE.toml]",
-        help="A built-in recipe or a settings file. Default: geo, or a resumed run's.",
+        help=f"A recipe or a settings file. Default: {DEFAULT_RECIPE}, or a resumed run's.",
         show_default=False,
     ),
 ]
