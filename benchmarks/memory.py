@@ -20,7 +20,7 @@ import work
 from report import gigabytes, show
 from transformers import AutoTokenizer
 
-from parl.config.builtin import STARTER_PATH
+from parl.config.builtin import STARTERS
 from parl.config.context import plan_run
 from parl.config.settings import Settings
 from parl.models.loading import Loader
@@ -61,7 +61,7 @@ def long() -> dict[str, Any]:
             "starter": {"layers": 2, "width": 64, "heads": 2},
         }
     )
-    tokenizer = AutoTokenizer.from_pretrained(STARTER_PATH)
+    tokenizer = AutoTokenizer.from_pretrained(STARTERS["starter"])
     network = new_network(tokenizer, settings.starter, seed=0)
     network.config.max_position_embeddings = settings.model.context_length
 

@@ -1,10 +1,12 @@
 """Studies: their files, their runs and their tables."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from parl.ablation.contrasts import contrasts
 from parl.ablation.results import Outcome, by_kind, overview
 from parl.ablation.study import STUDIES, load_study
 from parl.config.recipes import load_settings
@@ -61,6 +63,8 @@ def test_a_study_runs_its_arms_resumes_and_writes_a_table_and_curves(parl):
         ("seeds = 2", "arms is missing"),
         ("seed = 2\n[arms.a]", "seed is not a known key"),
         ('[arms."../a"]', "with a-z, 0-9, - and _ only"),
+        ("[arms.a]\nagainst = 'a'", "against 'a', which is no other arm"),
+        ("recipe = 'countdown'\n[arms.a]\nuntrained = true", "set shares_warm_start"),
         ("[arms.a]\nseeds = 0", "arms.a.seeds = 0"),
         ("[arms.a]\n[arms.b]\nreward.from = 'staged'", "the arm b: .*did you mean 'reward.form'"),
         ("[arms.a]\nscript = 'nope:nope'", "cannot load 'nope:nope'"),
@@ -114,10 +118,44 @@ def test_the_built_in_studies_have_no_two_runs_alike(path):
     assert len(distinct) == len(runs) > 1
 
 
-def test_the_default_arm_is_the_demo_and_geo_full_has_its_reward():
+def test_the_studys_default_arm_and_geo_full_have_geos_reward():
     run = next(run for run in load_study("rewards").runs if run.arm == "default")
-    assert load_settings(run.recipe, run.overrides) == load_settings("geo")
-    assert load_settings("geo-full").reward == load_settings("geo").reward
+    for settings in (load_settings(run.recipe, run.overrides), load_settings("geo-full")):
+        geo = load_settings("geo")
+        assert (settings.reward, settings.loss) == (geo.reward, geo.loss)
+
+
+SHARING = """
+recipe = "geo-fallible"
+shares_warm_start = true
+
+[set]
+warm_start = { updates = 1, episodes = 1 }
+train = { updates = 1, tasks = 1, group_size = 2, validation_tasks = 1 }
+eval.tasks = 1
+
+[arms.start]
+untrained = true
+
+[arms.plain]
+seeds = 2
+against = "start"
+
+[arms.longer]
+warm_start.updates = 2
+"""
+
+
+def test_arms_share_one_warm_start_unless_they_change_it(parl):
+    Path("study.toml").write_text(SHARING)
+    status, out, _ = parl("ablate", "study.toml", "--out", "out")
+    assert (status, "| start | 1 |" in out, "| plain | start | " in out) == (0, True, True)
+    starts = sorted(str(it.parent) for it in Path("out").glob("**/*warm-start/checkpoints"))
+    assert starts == ["out/_warm-start", "out/longer/seed-0/warm-start"]
+    assert not Path("out/start/seed-0/checkpoints").exists()
+    assert parl("ablate", "study.toml", "--out", "out", "--resume")[:2] == (0, out)
+    longer = ("--resume", "--arm=start", "--set=warm_start.episodes=2")
+    assert "warm_start.episodes" in parl("ablate", "study.toml", "--out", "out", *longer)[2]
 
 
 def outcome(score, useful, needless):
@@ -141,6 +179,23 @@ def test_the_table_by_hand():
         "| serial collapse (1 of 2), spurious parallelism (1 of 2) |"
     )
     assert by_kind(arms).splitlines()[3] == r"| a | a\|\<b\> | 1.000 | 2.00 | 25% (0%–50%) |"
+
+
+def test_an_arm_against_its_control_by_hand():
+    def run(useful, *rewards):  # 64 episodes an update
+        lines = [{"step": n, "validation/reward": it} for n, it in enumerate(rewards, 1)]
+        return replace(outcome(1, useful, 0), updates=lines)
+
+    quick = [run(30, 0.9, 1), run(24, 0.7, 1), run(27, 0.8, 1)]
+    slow = [run(3, 0.1, 0.7)] * 3
+    arms = {"quick": quick, "slow": slow, "start": [outcome(1, 0, 0)]}
+    controls = {"quick": "slow", "slow": "start", "start": "unfinished"}
+    same = "+0.00 (+0.00 to +0.00)"
+    # 0.8 ± 4.303 · 0.1 / √3
+    assert contrasts(arms, controls, []).splitlines()[2:] == [
+        f"| quick | slow | {same} | +0.80 (+0.55 to +1.05) | {same} | 64 (control: 128) |",
+        f"| slow | start | {same} | +0.10 (+0.10 to +0.10) | {same} | – |",
+    ]
 
 
 def test_a_study_goes_on_with_a_run_of_format_1(parl):

@@ -7,7 +7,7 @@ import sys
 from servers import TokenServerStandIn, serving
 from test_docs import ROOT
 
-from parl.config.builtin import STARTER_PATH
+from parl.config.builtin import STARTERS
 
 
 def benchmark(name, *arguments):
@@ -25,7 +25,7 @@ def test_the_gpu_script_runs_on_a_cpu(tmp_path):
 
 
 def test_the_demo_trains_on_a_server_through_cancelled_requests(tmp_path):
-    stand_in, cancelled = TokenServerStandIn(STARTER_PATH), []
+    stand_in, cancelled = TokenServerStandIn(STARTERS["starter"]), []
 
     def answer(route, body):
         if body.get("input_ids") == [1]:

@@ -214,3 +214,12 @@ def test_every_turn_of_every_agent_and_episode_has_its_own_seed():
 
     assert len({*seeds_of(1), *seeds_of(2)}) == 2 * (3 + 3 * 2)
     assert seeds_of(1) == seeds_of(1)
+
+
+def test_an_agent_is_warned_before_its_last_step_and_only_then():
+    turns = write_call("echo", text="a"), CREATE + assign("b c"), "done"
+    warning = "\nThere is no time for more calls. Answer now."
+    episode = run(says(*turns), critical_steps=6, subagent_steps=3, warns=True)
+    assert results(episode) == ["a", "created", f"did b c{warning}"]
+    assert results(episode.subagents[0]) == ["b", f"c{warning}"]
+    assert results(run(says(*turns), critical_steps=6))[-1] == "did b c"

@@ -52,9 +52,7 @@ def test_a_cell_is_supported_only_by_what_its_own_agent_read_about_its_row():
         ("Xi", "empty", None),
     ]
     assert supported_share(cells_of(top)) == 0.5
-    answer = Answer.of(
-        Episode.from_json(Episode("t", "all", top).to_json()).orchestrator, None, True
-    )
+    answer = Answer.of(Episode.from_json(Episode("t", "all", top).to_json()).orchestrator)
     assert answer.notice == "Missing: Xi\nUnsupported: Borealis (city); Zed (city)"
     assert answer.failed_subagents == 1
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from tiny_models import tiny_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from parl.config.builtin import STARTER_PATH
+from parl.config.builtin import STARTERS
 from parl.config.context import find_run, plan_run
 from parl.episode import Episode
 from parl.errors import ParlError
@@ -88,7 +88,7 @@ def test_it_learns_to_work_in_parallel(tmp_path):
 
 
 def test_the_starter_is_small_and_seldom_delegates():
-    assert sum(file.stat().st_size for file in STARTER_PATH.iterdir()) <= 3_000_000
+    assert sum(file.stat().st_size for file in STARTERS["starter"].iterdir()) <= 3_000_000
     run_context = find_run("geo", overrides=["eval.temperature=1", "eval.tasks=28"])
     policies = evaluate(run_context).summary()["policies"]
     assert "trained" not in policies

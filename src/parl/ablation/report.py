@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from parl.ablation import plots, results
+from parl.ablation.contrasts import contrasts
 from parl.ablation.study import Study
 from parl.files import atomic
 
@@ -16,6 +17,9 @@ def write_report(study: Study, out: Path) -> tuple[str, Path]:
         "Last checkpoints on held-out tasks: the mean of the seeds (range).",
         table,
     ]
+    if differences := contrasts(arms, study.controls, study.measures):
+        parts += ["Each arm less its control: the mean of the seeds (95% interval).", differences]
+        table += f"\n\n{parts[-2]}\n\n{differences}"
     if missing := list(dict.fromkeys(run.arm for run in study.runs if run.arm not in arms)):
         parts.append(f"No run has finished with these arms' settings: {', '.join(missing)}.")
     images = {

@@ -1,14 +1,16 @@
 """A study's finished runs, boiled down to figures and written as Markdown tables."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from parl.ablation.running import result_of
 from parl.ablation.study import Study
+from parl.config.recipes import load_settings
+from parl.config.settings import Settings
 from parl.runs.folder import RunFolder
 
 # Delegating on fewer of the tasks that gain is collapse, and on more of the others is spurious.
@@ -22,10 +24,11 @@ class Outcome:
     kinds: dict[str, Any]
     updates: list[dict[str, float]]
     unscored: float = 0.0
+    settings: Settings = field(default_factory=Settings)
 
     def mean(self, name: str, kind: str | None = None) -> float | None:
         rows = [row for key, row in self.kinds.items() if kind in (None, key)]
-        if not rows or any(row[name] is None for row in rows):
+        if not rows or any(row.get(name) is None for row in rows):
             return None
         return fmean([row[name] for row in rows], [row["tasks"] for row in rows])
 
@@ -55,7 +58,8 @@ def finished_arms(study: Study, out: Path) -> Arms:
         if result := result_of(run, out):
             metrics = RunFolder(run.folder(out)).metrics
             lines = metrics.read_bytes().splitlines() if metrics.exists() else []
-            outcome = Outcome(result.kinds, list(map(json.loads, lines)), result.unscored)
+            settings = load_settings(run.recipe, run.overrides)
+            outcome = Outcome(result.kinds, list(map(json.loads, lines)), result.unscored, settings)
             arms.setdefault(run.arm, []).append(outcome)
     return arms
 
@@ -70,13 +74,22 @@ def overview(arms: Arms, measures: Sequence[str]) -> str:
         "Where it cannot": lambda runs: _delegation(runs, "unsplittable"),
     }
     for name in measures:
-        columns.setdefault(name.replace("_", " ").capitalize(), _measure(name))
+        columns.setdefault(title_of(name), _measure(name))
     if any(run.unscored for runs in arms.values() for run in runs):
         columns["Unscored"] = lambda runs: _cell((run.unscored for run in runs), ".1%")
     columns["Fault"] = _faults
     cells = {title: list(map(cell, arms.values())) for title, cell in columns.items()}
-    shown = {title: column for title, column in cells.items() if set(column) != {"–"}}
-    return _table(["Arm", *shown], zip(arms, *shown.values(), strict=True))
+    return markdown_table({"Arm": list(arms)} | cells)
+
+
+def title_of(measure: str) -> str:
+    return measure.replace("_", " ").capitalize()
+
+
+def markdown_table(columns: Mapping[str, Sequence[str]]) -> str:
+    """Without the columns that have no figure."""
+    shown = {title: column for title, column in columns.items() if set(column) != {"–"}}
+    return _table(list(shown), zip(*shown.values(), strict=True))
 
 
 def by_kind(arms: Arms) -> str:

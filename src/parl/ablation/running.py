@@ -12,13 +12,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from parl.ablation.study import Run
+from parl.ablation.study import Run, SharedStart
 from parl.config.context import RunContext, find_run, plan_run
 from parl.config.moved import task_digests
 from parl.config.recipes import FORMAT_1, load_settings
 from parl.config.settings import Settings
 from parl.errors import ParlError
-from parl.evaluation.held_out import SCRIPTED, evaluate
+from parl.evaluation.held_out import evaluate
 from parl.files import atomic
 from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
@@ -51,6 +51,8 @@ def run_all(
     for run in {run.arm: run for run in waiting}.values():
         _check_loads(run)
     atomic.write_text(out / _MARKER, json.dumps({"format": 1}) + "\n")
+    if start := next((run.start for run in waiting if run.start), None):
+        _warm_start(start, out, observe)
     done = len(runs) - len(waiting)
     observe("runs", done, len(runs), {})
     finished = _in_processes(waiting, out, jobs) if jobs > 1 else map(_run, waiting, repeat(out))
@@ -80,15 +82,16 @@ def _check_usable(out: Path, resume: bool) -> None:
 
 
 def _check_can_run(run: Run, out: Path, jobs: int) -> None:
-    if run.script:
+    if run.script or run.untrained:
         return
-    wanted = load_settings(run.recipe, run.overrides)
+    overrides = run.overrides_in(out)
+    wanted = load_settings(run.recipe, overrides)
     if jobs > 1 and wanted.sampler.server != "local":
         raise ParlError("runs would overwrite each other's weights on the server; use --jobs 1")
     if jobs > 1 and wanted.cluster.gpus and not wanted.cluster.address:
         raise ParlError("each run's own cluster would take the same GPUs; use --jobs 1")
     # A run keeps the settings that it was started with, also those that its arm has since lost.
-    kept = plan_run("train", run.recipe, run.overrides, run.folder(out), resume=True).settings
+    kept = plan_run("train", run.recipe, overrides, run.folder(out), resume=True).settings
     before, folder = flatten(kept.model_dump()), RunFolder(run.folder(out))
     if folder.config.exists():  # a stretched run has annealed twice, and compares with no other
         before["train.updates"] = load_settings(str(folder.config)).train.updates
@@ -115,6 +118,7 @@ def _decisive(identity: dict[str, Any]) -> dict[str, Any]:
     # Validated, so that a setting which is newer than the result has its default.
     settings = Settings.model_validate(identity["settings"])
     values = {"script": identity["script"]} | flatten(settings.model_dump())
+    values |= {name: identity.get(name, False) for name in ("untrained", "shares_warm_start")}
     return {k: v for k, v in values.items() if Trait.HOUSEKEEPING not in traits_of(Settings, k)}
 
 
@@ -122,26 +126,35 @@ def _identity(run: Run) -> dict[str, Any]:
     settings = load_settings(run.recipe, run.overrides)
     return {
         "script": run.script,
+        "untrained": run.untrained,
+        "shares_warm_start": bool(run.start),
         "settings": settings.model_dump(),
         "tasks": task_digests(settings),
     }
 
 
+def _warm_start(start: SharedStart, out: Path, observe: Observer) -> None:
+    from parl.train.sft.warm_start import warm_start
+
+    folder = start.folder(out)
+    warm_start(plan_run("warm-start", start.recipe, start.overrides, folder, resume=True), observe)
+
+
 def _run(run: Run, out: Path) -> None:
     from parl.train.loop import train
 
-    folder = run.folder(out)
+    folder, overrides = run.folder(out), run.overrides_in(out)
     try:
-        if run.script:
-            run_context = RunContext(load_settings(run.recipe, run.overrides))
-            evaluation = evaluate(run_context, only=resolve_function("script", run.script, {}))
+        if run.script or run.untrained:
+            only = resolve_function("script", run.script, {}) if run.script else "start"
+            evaluation = evaluate(RunContext(load_settings(run.recipe, overrides)), only=only)
         else:
-            train(plan_run("train", run.recipe, run.overrides, folder, resume=True))
+            train(plan_run("train", run.recipe, overrides, folder, resume=True))
             # The best checkpoint would hide a policy that slides back as its rewards anneal.
             evaluation = evaluate(find_run(str(folder), "last"), only="trained")
     except ParlError as error:
         raise ParlError(f"{run.arm}, seed {run.seed}: {error}") from error
-    policy = SCRIPTED if run.script else "trained"
+    (policy,) = evaluation.episodes
     result = {
         "of": _identity(run),
         "kinds": evaluation.summary()["policies"][policy],

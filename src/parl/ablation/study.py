@@ -19,6 +19,9 @@ from parl.tasks.naming import resolve_taking
 STUDIES = RECIPES / "studies"
 _ARM_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # it names a folder, on any file system
 _MEASURES = (*MEASURES, "best_critical_steps")
+_SHARED_START = "_warm-start"  # a name that no arm can have
+# An arm that changes any of these needs a warm start of its own.
+_OF_THE_START = ("task_family", "model.name", "model.lora_rank", "warm_start.", "starter.")
 Seeds = Annotated[int, Field(ge=1, le=100)]
 
 
@@ -28,14 +31,28 @@ class _ArmTable(BaseModel, extra="allow"):
     recipe: str = ""
     seeds: Seeds | None = None
     script: str = ""
+    untrained: bool = False
+    against: str = ""
 
 
 class _StudyFile(BaseModel, extra="forbid"):
     recipe: str = ""
     seeds: Seeds = 1
     measures: list[str] = ["subagents"]
+    shares_warm_start: bool = False
     set: dict[str, Any] = {}
     arms: Annotated[dict[str, _ArmTable], Field(min_length=1, max_length=100)]
+
+
+@dataclass(frozen=True)
+class SharedStart:
+    """One warm start for many runs, with the settings that the study gives all its arms."""
+
+    recipe: str | None
+    overrides: dict[str, Any]
+
+    def folder(self, out: Path) -> Path:
+        return (out / _SHARED_START).absolute()
 
 
 @dataclass(frozen=True)
@@ -47,15 +64,24 @@ class Run:
     recipe: str | None
     overrides: dict[str, Any]
     script: str
+    untrained: bool = False
+    start: SharedStart | None = None
 
     def folder(self, out: Path) -> Path:
         return out / self.arm / f"seed-{self.seed}"
+
+    def overrides_in(self, out: Path) -> dict[str, Any]:
+        if not self.start:
+            return self.overrides
+        start = {"model.name": str(self.start.folder(out)), "warm_start.before_rl": False}
+        return self.overrides | start
 
 
 @dataclass(frozen=True)
 class Study:
     runs: list[Run]
     measures: list[str]
+    controls: dict[str, str]  # by arm
 
     def of_arms(self, names: Sequence[str]) -> list[Run]:
         """All arms' runs if none is named."""
@@ -76,24 +102,39 @@ def load_study(source: str, overrides: Overrides = ()) -> Study:
     for name in file.measures:
         if name not in _MEASURES:
             raise ParlError(f"{path}: measures has {name!r}; choose from {', '.join(_MEASURES)}")
+    controls = {name: arm.against for name, arm in file.arms.items() if arm.against}
+    for name, control in controls.items():
+        if control not in file.arms.keys() - {name}:
+            raise ParlError(f"{path}: the arm {name} is against {control!r}, which is no other arm")
     changes, runs = typed_overrides(overrides), []
-    for name, arm in file.arms.items():
+    for name in file.arms:
         if not _ARM_NAME.fullmatch(name):
             raise ParlError(f"{path}: name the arm {name!r} with a-z, 0-9, - and _ only")
-        own = locate(flatten(file.set) | flatten(arm.model_extra or {}), [path.parent]) | changes
-        recipe = arm.recipe or file.recipe or default_recipe(own)
-        if recipe and recipe.lower().endswith(".toml"):
-            recipe = str((path.parent / recipe).absolute())
-        script = locate_function(arm.script, [path.parent, Path()]) if arm.script else ""
         try:
-            first = load_settings(recipe, own).seed
-            if script:
-                resolve_taking("script", script, {}, "prompt")
+            runs += _runs_of(name, file, path.parent, changes)
         except ParlError as error:
             raise ParlError(f"the arm {name}: {error}") from None
-        seeds = range(first, first + (arm.seeds or file.seeds))
-        runs += [Run(name, seed, recipe, own | {"seed": seed}, script) for seed in seeds]
-    return Study(runs, file.measures)
+    return Study(runs, file.measures, controls)
+
+
+def _runs_of(name: str, file: _StudyFile, home: Path, changes: dict[str, Any]) -> list[Run]:
+    arm, common = file.arms[name], locate(flatten(file.set), [home])
+    particular = locate(flatten(arm.model_extra or {}), [home])
+    own = common | particular | changes
+    recipe = arm.recipe or file.recipe or default_recipe(own)
+    if recipe and recipe.lower().endswith(".toml"):
+        recipe = str((home / recipe).absolute())
+    settings = load_settings(recipe, own)
+    if script := arm.script and locate_function(arm.script, [home, Path()]):
+        resolve_taking("script", script, {}, "prompt")
+    has_own_start = arm.recipe or any(key.startswith(_OF_THE_START) for key in particular)
+    shares = file.shares_warm_start and settings.warm_start.before_rl and not has_own_start
+    if arm.untrained and settings.warm_start.before_rl and not shares:
+        raise ParlError("an untrained arm has no warm start of its own: set shares_warm_start")
+    start = SharedStart(recipe, common | changes) if shares else None
+    count = arm.seeds or (1 if arm.untrained else file.seeds)
+    seeds = range(settings.seed, settings.seed + count)
+    return [Run(name, n, recipe, own | {"seed": n}, script, arm.untrained, start) for n in seeds]
 
 
 def _find(source: str) -> Path:

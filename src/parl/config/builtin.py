@@ -7,7 +7,6 @@ from parl.runs.settings import read_settings
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 STARTER = "starter"
-STARTER_PATH = RECIPES / STARTER
 # The tiny models in the package, by their names.
 STARTERS = {path.name: path for path in RECIPES.glob(f"*{STARTER}")}
 # What `parl train` runs when it is given neither a recipe nor tasks or tools.

@@ -17,6 +17,11 @@ def r_finish(orchestrator: Transcript) -> float:
     return sum(1 for _ in _with_real_work(orchestrator)) / max(len(orchestrator.descendants), 1)
 
 
+def idle_subagents(orchestrator: Transcript) -> int:
+    """Those that `r_finish` does not count."""
+    return len(orchestrator.descendants) - sum(1 for _ in _with_real_work(orchestrator))
+
+
 def r_steps(orchestrator: Transcript, score: float, budget: int) -> float:
     """The unused share of the step budget, scaled by the score so that giving up earns nothing."""
     return score * max(1 - orchestrator.critical_steps / max(budget, 1), 0.0)

@@ -84,11 +84,12 @@ class Answer:
             table=written_table(top.answer or ""),
             cells=tuple(cells_of(top)),
             failed_subagents=sum(c.failed for it in top.walk() for c in it.parts if c.subagent),
-            has_corpus=has_corpus,
+            # A task family may bring a corpus that no setting names.
+            has_corpus=has_corpus or any(it.sources for a in top.walk() for it in a.parts),
         )
 
     def fields(self) -> dict[str, Any]:
-        """All but the transcript, as plain values."""
+        """What `parl run --json` prints, as plain values."""
         fields = {name: value for name, value in vars(self).items() if name not in _NOT_SHOWN}
         table = asdict(self.table) if self.table else None
         return fields | {"table": table, "cells": list(map(asdict, self.cells))}

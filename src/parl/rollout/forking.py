@@ -9,8 +9,6 @@ from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import Tool
 
-ANSWER_NOW = "\nThere is no time for more calls. Answer now."
-
 
 def at_the_decision(swarm: AgentLoop, trunk: Transcript, count: int) -> list[AgentLoop]:
     """At the first turn that delegated; without one, at the turn with the least likely token."""
@@ -29,14 +27,14 @@ def early_exits(swarm: AgentLoop, trunk: Transcript, count: int) -> list[AgentLo
     exits = []
     for at in (waves[number * len(waves) // kept] for number in range(kept)):
         steps = sum(turn.critical_steps for turn in trunk.turns[:at]) + 1
-        budget = swarm.budget.model_copy(update={"critical_steps": steps})
-        exits.append(replace(_branch(swarm, trunk.turns[:at], ANSWER_NOW), budget=budget))
+        budget = swarm.budget.model_copy(update={"critical_steps": steps, "warns": True})
+        exits.append(replace(_branch(swarm, trunk.turns[:at]), budget=budget))
     return exits + [swarm] * (count - kept)
 
 
-def _branch(swarm: AgentLoop, shared: Sequence[Turn], notice: str = "") -> AgentLoop:
+def _branch(swarm: AgentLoop, shared: Sequence[Turn]) -> AgentLoop:
     top = swarm.orchestrator
-    return replace(swarm, orchestrator=replace(top, engine=_Replaying(top.engine, shared, notice)))
+    return replace(swarm, orchestrator=replace(top, engine=_Replaying(top.engine, shared)))
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,6 @@ class _Replaying:
 
     engine: ChatEngine
     shared: Sequence[Turn]
-    notice: str
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
@@ -54,9 +51,6 @@ class _Replaying:
         if done < len(self.shared):
             turn = self.shared[done]
             return replace(turn, calls=list(map(_not_yet_run, turn.calls)), kept_turns=None)
-        if self.notice and done == len(self.shared):
-            last = transcript.turns[-1].calls[-1]
-            last.result = (last.result or "").removesuffix(self.notice) + self.notice
         return await self.engine.next_turn(transcript, tools, sampling)
 
 

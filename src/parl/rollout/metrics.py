@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from parl.episode import Call, Episode, StopReason
+from parl.method.terms import idle_subagents
 
 # What is measured of each episode, in training and in evaluation alike.
 MEASURES: dict[str, Callable[[Episode], float]] = {
@@ -15,6 +16,7 @@ MEASURES: dict[str, Callable[[Episode], float]] = {
     "total_tokens": lambda episode: episode.orchestrator.total_tokens,
     "context_tokens": lambda episode: len(episode.orchestrator.token_ids),
     "subagents": lambda episode: len(episode.orchestrator.descendants),
+    "idle_subagents": lambda episode: idle_subagents(episode.orchestrator),
     "delegation_rate": lambda episode: bool(episode.orchestrator.subagents),
     "failed_calls": lambda episode: sum(call.failed for call in episode.orchestrator.parts),
     "tool_calls": lambda episode: sum(not call.is_delegation for call in episode.calls),

@@ -51,8 +51,8 @@ class RolloutRequest:
             swarms = fork(swarm, group[0].orchestrator, len(self.seeds) - 1)
         pairs = zip(swarms, self.seeds[len(group) :], strict=True)
         group += await gather(runner.run_episode(it, self.task, seed, room) for it, seed in pairs)
-        for episode in group:  # an early exit is rewarded against the same budget
-            episode.step_budget = swarm.budget.critical_steps
+        for episode in group[1:]:  # an early exit is rewarded against its trunk's budget
+            episode.step_budget = group[0].step_budget
         return group
 
 

@@ -25,7 +25,8 @@ from parl.spending.cache import Cache
 from parl.spending.ledger import Ledger
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.event_loop import run_to_end
-from parl.tasks.making.facts import SPLITS, Facts, harvested_facts, read_facts
+from parl.tasks.family import SPLITS
+from parl.tasks.making.facts import Facts, harvested_facts, read_facts
 from parl.tasks.making.harvest import LEAST_SUBJECTS
 from parl.tasks.making.splits import Tasks, draw_tasks
 

@@ -4,6 +4,8 @@ import sys
 
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+ANSWER_NOW = "\nThere is no time for more calls. Answer now."
+
 
 class Budget(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     critical_steps: PositiveInt = 12
@@ -17,6 +19,7 @@ class Budget(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     subagent_seconds: PositiveFloat = 1800.0
     tool_seconds: PositiveFloat = 300.0
     result_chars: PositiveInt = 8000
+    warns: bool = False  # an agent with one step left is told to answer
 
     def lifted(self) -> "Budget":
         """With no limit on an episode's steps, sub-agents, tokens or modelled seconds."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from parl.episode import Call, StopReason, Transcript, Turn
-from parl.swarm.budget import Budget
+from parl.swarm.budget import ANSWER_NOW, Budget
 from parl.swarm.delegation import (
     ASSIGN_EACH,
     ASSIGN_TASK,
@@ -215,6 +215,8 @@ class _Agent:
                     seed = derive_seed(self._seed, "memory", len(self._transcript.turns))
                     self._memory.exchange(self._transcript, seed)
             left = left.after(turn)
+            if self._budget.warns and left.steps == 1 and not left.spent:
+                turn.calls[-1].result = f"{turn.calls[-1].result}{ANSWER_NOW}"
             if looping := self._looping(turn):
                 return left.spent or looping
         return reason

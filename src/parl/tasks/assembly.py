@@ -12,7 +12,7 @@ from parl.errors import ParlError
 from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.scripted import Turns
 from parl.swarm.tools import Tool
-from parl.tasks.family import Demonstration, HeldOutSplit, Task, TaskFamily
+from parl.tasks.family import SPLITS, Demonstration, HeldOutSplit, Task, TaskFamily
 from parl.tasks.naming import MCP, Given, resolve, resolve_function, resolve_taking
 from parl.tasks.reading import reading_demonstration
 from parl.tasks.scoring import default_score
@@ -29,8 +29,6 @@ PROSE_PROMPT = "Answer the question, with the help of your tools. Be complete an
 _ONE_SEARCH_SHARE = 0.2
 _SINGLE_SHARE = 0.5  # where the single agent has a script of its own
 
-_SPLITS = ("train", "validation", "test")
-
 
 def load_family(
     name: str,
@@ -46,7 +44,7 @@ def load_family(
     family = resolve_function("task_family", name, given)() if name else empty
     if not isinstance(family, TaskFamily):
         raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
-    with_gold = () if tasks.score or is_judged else _SPLITS[not trains_on_gold :]
+    with_gold = () if tasks.score or is_judged else SPLITS[not trains_on_gold :]
     family = _with_tasks(replace(family, context=tools.context), tasks, given, with_gold)
     family = _with_tools(family, tools, given)
     if tasks.demonstration == FROM_GOLD:
@@ -86,7 +84,7 @@ _EMPTY = TaskFamily(
 def _with_tasks(
     family: TaskFamily, settings: TaskSettings, given: Given, with_gold: Container[str]
 ) -> TaskFamily:
-    sources = {name: getattr(settings, name) for name in _SPLITS}
+    sources = {name: getattr(settings, name) for name in SPLITS}
     splits = complete_splits(
         {
             name: load_tasks(f"tasks.{name}", source, name in with_gold, given)

@@ -10,6 +10,7 @@ from parl.swarm.memory import MemoryGate
 from parl.swarm.scripted import Script
 from parl.swarm.tools import Tool
 
+SPLITS = ("train", "validation", "test")
 HeldOutSplit = Literal["validation", "test"]
 
 
@@ -62,6 +63,7 @@ class Demonstration:
     is_single: bool = False  # the rival's, who has the sub-agents' tools as well
     turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
     disguise: Callable[[str], str] | None = None  # rewrites every text once the episode has run
+    steps: int | None = None  # a budget of critical steps, to show what to do when it ends
 
 
 @dataclass(frozen=True)

@@ -93,13 +93,15 @@ class Trainer(Agent):
 
         def sequences_of(done: Iterable[Group]) -> GroupSequences:
             scored = [[episode for episode in group if episode.score is not None] for group in done]
-            earned = [self.rewarder(self._labelled(group), progress, update) for group in scored]
+            labelled = list(map(self._labelled, scored))
+            earned = [self.rewarder(group, progress, update) for group in labelled]
             episodes.extend(episode for group in scored for episode in group)
             rewards.extend(reward for group in earned for reward in group)
             by_group = advantages(earned, settings.reward.advantage)
             kept = []
-            for group, values in zip(scored, by_group, strict=True):
-                own = self._sequences(group, values)
+            for group, values in zip(labelled, by_group, strict=True):
+                can_teach = group and (any(values) or self._signals or settings.loss.anchor)
+                own = self._sequences(group, values) if can_teach else []
                 has_signal.append(any(values) or any(it.bonuses for it in own))
                 kept += [own] if has_signal[-1] or (group and settings.loss.anchor) else []
             return kept
@@ -149,8 +151,7 @@ class Trainer(Agent):
 
     def _sequences(self, group: Group, values: Sequence[float]) -> list[TokenSequence]:
         """Sub-agents that learn get their episode's advantage too."""
-        signals = self._signals if group else ()
-        bonuses = [it(self._tasks[group[0].task_id], self._labelled(group)) for it in signals]
+        bonuses = [it(self._tasks[group[0].task_id], group) for it in self._signals]
         sequences: list[TokenSequence] = []
         for episode, advantage in zip(group, values, strict=True):
             agents = [a for a in episode.orchestrator.walk() if any(t.trainable for t in a.turns)]

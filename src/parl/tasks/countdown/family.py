@@ -1,18 +1,23 @@
 """Countdown's tasks, split by puzzle, and the solver's traces as demonstrations."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from random import Random
 
 from parl.swarm.seeds import derive_seed
 from parl.swarm.thinking import split_thinking
 from parl.tasks.countdown import solver
-from parl.tasks.countdown.puzzle import is_solvable, solves
+from parl.tasks.countdown.puzzle import is_solvable, moves, solves
 from parl.tasks.family import Demonstration, Task, TaskFamily
 
 _NUMBERS = range(1, 14)
 _TARGETS = range(10, 41)
 # The lines of search that fit the recipes' context window beside a question and an answer.
-_MOST_LINES = 22
+_MOST_LINES = 24
+# Demonstrations show how to go on when the first children fail, and RL finds that it pays.
+_PERSISTING_SHARE = 1 / 3
+_HARD_SHARE = 0.25  # or too few would get so far
 
 
 def countdown() -> TaskFamily:
@@ -24,15 +29,25 @@ def countdown() -> TaskFamily:
         training_task=lambda rng, progress: _draw(rng, "train"),
         held_out_tasks=lambda split, rng, count: [_draw(rng, split) for _ in range(count)],
         score=lambda task, answer: float(solves(answer, *task.answer)),
-        demonstration=lambda rng, progress: Demonstration(
-            _draw(rng, "train"), solver.parallel, solver.serial
-        ),
+        demonstration=_parallel_demonstration,
     )
 
 
 def countdown_serial() -> TaskFamily:
     """Demonstrations search alone, on the puzzles whose search fits the window."""
     return replace(countdown(), demonstration=_serial_demonstration)
+
+
+def _parallel_demonstration(rng: Random, progress: float) -> Demonstration:
+    task, wants_hard = _draw(rng, "train"), rng.random() < _HARD_SHARE
+    while wants_hard and _yields_to_first_moves(*task.answer):
+        task = _draw(rng, "train")
+    parent = partial(solver.parallel, persists=rng.random() < _PERSISTING_SHARE)
+    return Demonstration(task, parent, solver.serial)
+
+
+def _yields_to_first_moves(numbers: tuple[int, ...], target: int) -> bool:
+    return any(is_solvable(it.left, target) for it in islice(moves(numbers), solver.CHILDREN))
 
 
 def _serial_demonstration(rng: Random, progress: float) -> Demonstration:

@@ -9,7 +9,7 @@ from parl.swarm.scripted import Turns
 from parl.swarm.thinking import thinking_block
 from parl.tasks.countdown.puzzle import Move, moves
 
-CHILDREN = 8
+CHILDREN, FURTHER_CHILDREN = 8, 3
 NOT_FOUND = "No way found"
 _CHILD = "solver"
 _PROMPT = re.compile(r"Reach the target: (\d+); (?:(\S+):)?([\d,]+)")
@@ -35,14 +35,22 @@ def serial(prompt: str) -> Turns:
     yield thinking_block("\n".join(lines)) + (";".join(made + steps) if steps else NOT_FOUND)
 
 
-def parallel(prompt: str) -> Turns:
+def parallel(prompt: str, persists: bool = False) -> Turns:
+    """A child for each of the first moves. If it `persists`, for some more when those all fail."""
     numbers, target, _ = parse(prompt)
     calls = [write_call("create_subagent", name=_CHILD, system_prompt="Finish the puzzle.")]
-    for move in islice(moves(numbers), CHILDREN):
-        part = f"Reach the target: {target}; {_written(move)}"
-        calls.append(write_call("assign_task", agent=_CHILD, prompt=part))
-    _, *replies = yield "\n".join(calls)
-    yield next((reply for reply in replies if reply != NOT_FOUND), NOT_FOUND)
+    untried = moves(numbers)
+    for count in (CHILDREN, FURTHER_CHILDREN * persists):
+        if not (wave := list(islice(untried, count))):
+            break
+        for move in wave:
+            part = f"Reach the target: {target}; {_written(move)}"
+            calls.append(write_call("assign_task", agent=_CHILD, prompt=part))
+        replies = (yield "\n".join(calls))[-len(wave) :]
+        if found := [reply for reply in replies if reply != NOT_FOUND]:
+            yield found[0]
+        calls = []
+    yield NOT_FOUND
 
 
 def _search(numbers: tuple[int, ...], target: int, lines: list[str]) -> list[str]:

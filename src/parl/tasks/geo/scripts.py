@@ -1,8 +1,9 @@
 """Scripted ways to answer a geo question. Like a model, they see only the prompt and results."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from itertools import cycle, islice
 
+from parl.swarm.budget import ANSWER_NOW
 from parl.swarm.call_format import write_call
 from parl.swarm.memory import SHARED
 from parl.swarm.scripted import Turns
@@ -16,32 +17,43 @@ _MOST_SUBAGENTS = 16
 
 
 def serial(prompt: str, counting: bool = True) -> Turns:
-    """One look-up a turn, row after row. A fact that another agent shared is quoted instead."""
+    """One look-up a turn, row after row. A fact that another agent shared is quoted instead.
+
+    Told to answer, it gives the rows that are whole.
+    """
     query = Query.parse(prompt)
     rows = [[place] for place in (yield from _places(query))]
     note = _count(query, len(rows)) if counting else ""
     shared: list[str] = []
-    for row in rows:
+    result = ""
+    for done, row in enumerate(rows):
         for field in query.path:
+            if result.endswith(ANSWER_NOW):
+                yield _answer(query, rows[:done] if query.form in KEYS else rows)
             if fact := next((f for f in shared if f.startswith(f"{row[-1]}, {field}: ")), None):
                 note += f"{fact}\n"
             else:
                 (result,) = yield note + write_call("lookup", name=row[-1], field=field)
-                fact, *new = result.split(SHARED)
+                fact, *new = result.removesuffix(ANSWER_NOW).split(SHARED)
                 note, shared = "", shared + new
             row.append(_value(fact))
     yield note + _answer(query, rows)
 
 
-def delegating(prompt: str, counting: bool = True, at_least: int = 0) -> Turns:
+def delegating(
+    prompt: str,
+    counting: bool = True,
+    at_least: int = 0,
+    reword: Callable[[list[str]], list[str]] = list,
+) -> Turns:
     """One sub-agent for each row, whether or not that saves a step; then repeats, to `at_least`."""
     query = Query.parse(prompt)
     form = Form.ROW if query.form in KEYS else query.form
     calls = [write_call("create_subagent", name=_SUBAGENT, system_prompt=_SUBAGENT_PROMPT)]
     places = yield from _places(query)
-    for place in islice(cycle(places), max(len(places), at_least)):
-        part = Query(form, query.path, (place,))
-        calls.append(write_call("assign_task", agent=_SUBAGENT, prompt=str(part)))
+    assigned = islice(cycle(places), max(len(places), at_least))
+    for part in reword([str(Query(form, query.path, (place,))) for place in assigned]):
+        calls.append(write_call("assign_task", agent=_SUBAGENT, prompt=part))
     note = _count(query, len(places)) if counting else ""
     _, *replies = yield note + "\n".join(calls)
     replies = replies[: len(places)]

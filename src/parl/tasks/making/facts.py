@@ -14,10 +14,10 @@ from parl.corpus.words import words_of
 from parl.errors import ParlError
 from parl.files.record import Record, column_key
 from parl.files.records import read_records
+from parl.tasks.family import SPLITS
 from parl.tasks.making.harvest import harvest
 from parl.tasks.scoring.cells import canonical, normalise, stands_in
 
-SPLITS = ("train", "validation", "test")
 _SPLIT_NAMES = {name: name for name in SPLITS} | {"val": "validation", "dev": "validation"}
 _FIELD, _VALUE = ("field", "attribute", "property"), "value"
 _PASSAGE_CHARS = 2000

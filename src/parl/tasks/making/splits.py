@@ -8,7 +8,8 @@ from typing import Any
 from parl.corpus.documents import Document
 from parl.corpus.words import words_of
 from parl.swarm.seeds import derive_seed
-from parl.tasks.making.facts import SPLITS, Facts
+from parl.tasks.family import SPLITS
+from parl.tasks.making.facts import Facts
 from parl.tasks.making.questions import WIDE_ROWS, Questions
 
 Tasks = dict[str, list[dict[str, Any]]]  # by split, the records of a task file

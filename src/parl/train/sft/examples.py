@@ -37,8 +37,7 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
     if demonstration is None:
         raise ParlError("a warm start needs tasks.demonstration, or teacher.endpoint")
     # A script may take more steps than an episode, but one that never ends must be noticed.
-    steps = dict.fromkeys(("critical_steps", "subagent_steps"), _MAX_SCRIPT_STEPS)
-    lifted = settings.budget.lifted().model_copy(update=steps)
+    lifted = settings.budget.lifted().model_copy(update={"subagent_steps": _MAX_SCRIPT_STEPS})
 
     async def perform(shown: Demonstration) -> list[SFTExample]:
         scripts = shown.orchestrator, shown.subagent or shown.orchestrator
@@ -48,7 +47,8 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
             swarm = single_of(settings, swarm)
         elif not shown.subagent:
             swarm = replace(swarm, subagent=None)
-        swarm = replace(swarm, budget=lifted, gate=shown.gate)
+        budget = lifted.model_copy(update={"critical_steps": shown.steps or _MAX_SCRIPT_STEPS})
+        swarm = replace(swarm, budget=budget, gate=shown.gate)
         top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
         own = SFTExample(top, swarm.tools, shown.turns_taught)
         taught = top.descendants[: shown.subagents_taught]
