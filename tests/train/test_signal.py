@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from dataclasses import replace
+from random import Random
 
 import pytest
 import torch
@@ -18,8 +19,10 @@ from parl.episode import Call, Episode, Transcript, Turn
 from parl.errors import ParlError
 from parl.models.sequences import to_sequences
 from parl.rollout import forking
+from parl.rollout.engine_pool import local_factory
 from parl.serving.export import export
 from parl.swarm.call_format import write_call
+from parl.swarm.engine import Sampling
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table
 from parl.train.signal.credit import AssignmentCredit, credit_of
@@ -168,12 +171,31 @@ def test_branches_share_the_turns_before_the_first_that_delegates():
     assert tops[0].calls[0] is not trunk.calls[0]
 
 
-def test_without_delegation_branches_part_where_the_policy_was_least_sure():
-    trunk = asyncio.run(swarm(says(echoing("a"), echoing("b"), "B")).run("Go."))
-    for turn, least in zip(trunk.turns, (-0.5, -0.1, -2.0), strict=True):
-        turn.logprobs = [0.0, least]
-    texts, _ = texts_of(forking.at_the_decision(swarm(says(*[echoing("x")] * 2, "X")), trunk, 1))
-    assert texts == [[echoing("a"), echoing("b"), "X"]]
+class SeldomDelegating:
+    async def next_turn(self, transcript, tools, sampling):
+        first = CREATE + assign("b") if Random(sampling.seed).random() < 0.25 else echoing("a")
+        return await says(first, "done").next_turn(transcript, tools, sampling)
+
+
+@pytest.mark.parametrize("first", [echoing("a"), CREATE + assign("b")])
+def test_half_of_a_group_decides_otherwise_than_its_trunk(first):
+    trunk = asyncio.run(swarm(says(first, "done")).run("Go."))
+    _, tops = texts_of(forking.at_the_decision(swarm(SeldomDelegating()), trunk, 5))
+    agrees = [bool(top.subagents) == bool(trunk.subagents) for top in tops]
+    assert agrees == [False] * 3 + [True] * 2
+
+
+def test_a_turn_begins_as_its_opening_with_the_same_seed_did(starter):
+    engine = local_factory(starter, load_settings("geo"))()
+    top = Transcript("orchestrator", "", "Anything")
+
+    async def draw():
+        turns = (engine.next_turn(top, (), Sampling(n, 3.0, s)) for n in (4, 12) for s in range(8))
+        return [tuple(it.sampled_ids[:4]) for it in await asyncio.gather(*turns)]
+
+    openings = asyncio.run(draw())
+    assert openings[:8] == openings[8:]
+    assert len(set(openings)) > 1
 
 
 def test_early_exits_must_answer_after_each_wave():

@@ -17,7 +17,10 @@ _TARGETS = range(10, 41)
 _MOST_LINES = 24
 # Demonstrations show how to go on when the first children fail, and RL finds that it pays.
 _PERSISTING_SHARE = 1 / 3
-_HARD_SHARE = 0.25  # or too few would get so far
+_HARD_DEMONSTRATIONS, _HARD_IN_RL = 0.15, 0.6
+# At first the parent has most of the tokens. Otherwise it may learn to work a child's solution out
+# again, often wrongly, and never to copy it.
+_EARLY, _EARLY_CHILDREN = 0.4, 1
 
 
 def countdown() -> TaskFamily:
@@ -26,7 +29,7 @@ def countdown() -> TaskFamily:
         system_prompt="Use each number once. Answer with the steps.",
         tools=[],
         subagent_tools=[],
-        training_task=lambda rng, progress: _draw(rng, "train"),
+        training_task=lambda rng, progress: _training_task(rng, _HARD_IN_RL),
         held_out_tasks=lambda split, rng, count: [_draw(rng, split) for _ in range(count)],
         score=lambda task, answer: float(solves(answer, *task.answer)),
         demonstration=_parallel_demonstration,
@@ -35,15 +38,26 @@ def countdown() -> TaskFamily:
 
 def countdown_serial() -> TaskFamily:
     """Demonstrations search alone, on the puzzles whose search fits the window."""
-    return replace(countdown(), demonstration=_serial_demonstration)
+    return replace(
+        countdown(),
+        training_task=lambda rng, progress: _draw(rng, "train"),
+        demonstration=_serial_demonstration,
+    )
 
 
 def _parallel_demonstration(rng: Random, progress: float) -> Demonstration:
-    task, wants_hard = _draw(rng, "train"), rng.random() < _HARD_SHARE
+    task = _training_task(rng, _HARD_DEMONSTRATIONS)
+    parent = partial(solver.parallel, persists=rng.random() < _PERSISTING_SHARE)
+    taught = _EARLY_CHILDREN if progress < _EARLY else None
+    return Demonstration(task, parent, solver.serial, subagents_taught=taught)
+
+
+def _training_task(rng: Random, hard_share: float) -> Task:
+    """A hard puzzle is one that the first children cannot solve. A tenth are, by chance."""
+    task, wants_hard = _draw(rng, "train"), rng.random() < hard_share
     while wants_hard and _yields_to_first_moves(*task.answer):
         task = _draw(rng, "train")
-    parent = partial(solver.parallel, persists=rng.random() < _PERSISTING_SHARE)
-    return Demonstration(task, parent, solver.serial)
+    return task
 
 
 def _yields_to_first_moves(numbers: tuple[int, ...], target: int) -> bool:
