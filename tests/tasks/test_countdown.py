@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from itertools import permutations, product
 from random import Random
 
@@ -56,6 +57,19 @@ def test_the_solver_is_right_alone_and_with_children_whose_search_stays_their_ow
         assert parent.answer == solver.NOT_FOUND or family.score(task, parent.answer) == 1
         assert all("\n" not in call.result for call in parent.calls)
     assert sum(parent.answer != solver.NOT_FOUND for parent in parents) >= 15
+
+
+def test_a_parent_that_persists_tries_three_more_moves_only_when_eight_have_failed():
+    def play(question, persists):
+        parent = ScriptedEngine(partial(solver.parallel, persists=persists))
+        roles = Role(parent), Role(ScriptedEngine(solver.serial))
+        top = asyncio.run(AgentLoop(*roles, Budget()).run(question))
+        return [len(turn.subagents) for turn in top.turns], top.answer
+
+    hard = solver.question((12, 11, 5, 2), 24)
+    assert play(hard, False) == ([8, 0], solver.NOT_FOUND)
+    assert play(hard, True) == ([8, 3, 0], "11-5=6;6*2=12;12+12=24")
+    assert play(solver.question((10, 5, 4, 2), 23), True)[0] == [8, 0]
 
 
 def test_no_puzzle_is_in_two_splits():

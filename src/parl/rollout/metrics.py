@@ -77,16 +77,22 @@ def stop_shares(episodes: Sequence[Episode]) -> dict[str, float]:
     }
 
 
+def delegation_rates(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Of all, by kind, and by whether the task can gain."""
+    groups = {"delegation_rate": episodes}
+    groups |= {f"{kind}/delegation_rate": it for kind, it in scored_by_kind(episodes).items()}
+    groups |= {f"delegation_rate_{name}": it for name, it in by_splittability(episodes).items()}
+    return {name: fmean(map(MEASURES["delegation_rate"], it)) for name, it in groups.items() if it}
+
+
 def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
     """Means over the scored episodes, the main ones also by kind, and how all episodes stopped."""
     scored = [episode for episode in episodes if episode.score is not None]
     metrics = {name: fmean(map(measure, scored)) for name, measure in MEASURES.items()}
     for kind, group in scored_by_kind(episodes).items():
-        for name in ("score", "critical_steps", "modelled_seconds", "delegation_rate"):
+        for name in ("score", "critical_steps", "modelled_seconds"):
             metrics[f"{kind}/{name}"] = fmean(map(MEASURES[name], group))
-    for name, group in by_splittability(scored).items():
-        if group:
-            metrics[f"delegation_rate_{name}"] = fmean(map(MEASURES["delegation_rate"], group))
+    metrics |= delegation_rates(scored)
     if (supported := supported_mean(scored)) is not None:
         metrics["supported"] = supported
     metrics |= {f"part/{name}": value for name, value in part_means(scored).items()}

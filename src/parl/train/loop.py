@@ -22,7 +22,7 @@ from parl.report.page import write_report
 from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
 from parl.rollout.family import family_of
 from parl.rollout.judge import Judge, check_judge
-from parl.rollout.metrics import episode_metrics
+from parl.rollout.metrics import delegation_rates, episode_metrics
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import warn_of_unscored
 from parl.rollout.sampling import LocalSampler, RolloutBatch, runners_by_update
@@ -133,6 +133,8 @@ def _reinforce(
         metrics = agent.learn_streaming(batch.completed(), annealed, step)
         groups = batch.groups()
         metrics |= episode_metrics([episode for group in groups for episode in group])
+        if settings.signal.fork == "decision":
+            metrics |= delegation_rates([group[0] for group in groups])  # the others had no choice
         metrics["seconds"] = time.monotonic() - started
         warn_of_unscored([episode for group in groups for episode in group], f"update {step}")
 
