@@ -4,6 +4,7 @@ Their countries have neighbours in common. Nobody knows which before looking, an
 comes to them at another step.
 """
 
+import asyncio
 from dataclasses import replace
 from functools import cache
 from random import Random
@@ -23,6 +24,7 @@ from parl.tasks.scoring import Table
 _WIDTHS = range(7, 12)
 _MOST_NEIGHBOURS = 9
 _BORDERS_CROSSED = 3
+_MOST_DELAY = 10
 _COLUMNS = ("city", "capitals")
 _QUESTION = "Tabulate the capitals of the neighbours for each city: "
 _ASSIGNMENT = "Report the capitals of the neighbours for this place: "
@@ -44,6 +46,9 @@ def geo_borders() -> TaskFamily:
 async def lookup(name: str, field: str) -> str:
     """One fact, once per turn. A city has country, population and timezone. A country has
     capital, currency, continent, neighbours, largest neighbour and smallest neighbour."""
+    # As with a model, whose turns differ in length, scripted sub-agents then fall out of step.
+    for _ in range(derive_seed(name, field) % _MOST_DELAY):
+        await asyncio.sleep(0)
     if field == NEIGHBOURS and (neighbours := _neighbours(name)):
         return f"{name}, {field}: {SEPARATOR.join(neighbours)}"
     return await family.lookup(name, field)
@@ -51,10 +56,8 @@ async def lookup(name: str, field: str) -> str:
 
 def delegating(prompt: str) -> Turns:
     cities = prompt.removeprefix(_QUESTION).split(SEPARATOR)
-    calls = [write_call("create_subagent", name="scout", system_prompt="You look up facts.")]
-    calls += [write_call("assign_task", agent="scout", prompt=_ASSIGNMENT + it) for it in cities]
-    _, *replies = yield "\n".join(calls)
-    yield "\n".join([" | ".join(_COLUMNS), *(reply.splitlines()[-1] for reply in replies)])
+    yield write_call("assign_each", agent="scout", prompt=_ASSIGNMENT + "{item}", items=cities)
+    yield " | ".join(_COLUMNS) + "\n{{1}}"
 
 
 def subagent(prompt: str) -> Turns:
@@ -79,18 +82,18 @@ def subagent(prompt: str) -> Turns:
         else:
             written += f"{neighbour}\n"
             yield from value_of(neighbour, "capital")
-    yield f"{written}{city} | {SEPARATOR.join(known[it] for it in labels.values())}"
+    yield SEPARATOR.join(f"{label}: {known[label]}" for label in labels.values())
 
 
 def _demonstration(rng: Random, progress: float) -> Demonstration:
-    share = rng.choice([0.0, 0.5, 1.0, 1.0])  # so that no way of admitting is strange to the model
-    salt, others = rng.getrandbits(32), rng.choice([0.0, share])
+    share = rng.choice([0.0, 0.7, 1.0, 1.0, 1.0])  # so that no way of admitting is strange to the model
+    salt, others = rng.getrandbits(32), rng.choice([0.0, 0.0, share])
 
     def gate(call: Call, turn: int, seed: int) -> bool:
         is_capital = call.arguments["field"] == "capital"
         return Random(seed + salt).random() < (share if is_capital else others)
 
-    return Demonstration(_draw(rng, "train"), delegating, subagent, subagents_taught=5, gate=gate)
+    return Demonstration(_draw(rng, "train"), delegating, subagent, gate=gate)
 
 
 def _draw(rng: Random, split: str) -> Task:
@@ -127,5 +130,6 @@ def _neighbours(country: str) -> list[str]:
 
 def _capitals_around(country: str) -> list[str]:
     """None if there are too many, or one is unknown."""
-    capitals = [load_atlas().facts.get((it, "capital"), "") for it in _neighbours(country)]
-    return capitals if all(capitals) and len(capitals) <= _MOST_NEIGHBOURS else []
+    capitals = {it: load_atlas().facts.get((it, "capital")) for it in _neighbours(country)}
+    is_askable = all(capitals.values()) and len(capitals) <= _MOST_NEIGHBOURS
+    return [f"{name}, capital: {capital}" for name, capital in capitals.items() if is_askable]
