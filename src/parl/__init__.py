@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from parl.serving.swarm import Swarm
     from parl.swarm.call_format import write_call
     from parl.swarm.engine import Outage
-    from parl.swarm.tools import Tool
+    from parl.swarm.tools import Environment, Tool
     from parl.tasks.family import Task, TaskFamily
 
 __version__ = "0.1.0"
@@ -29,6 +29,7 @@ __all__ = [
     "Agent",
     "Algorithm",
     "CriticalStepsMetric",
+    "Environment",
     "Episode",
     "Experiment",
     "Model",
@@ -50,6 +51,7 @@ _HOMES = {
     "Model": "parl.core",
     "CriticalStepsMetric": "parl.method.modules",
     "PARLReward": "parl.method.modules",
+    "Environment": "parl.swarm.tools",
     "Episode": "parl.episode",
     "Experiment": "parl.experiment",
     "Outage": "parl.swarm.engine",

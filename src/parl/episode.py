@@ -24,6 +24,7 @@ class StopReason(StrEnum):
     LATENCY_BUDGET = "latency_budget"  # in modelled seconds
     TURN_TOO_LONG = "turn_too_long"
     CONTEXT_FULL = "context_full"
+    CANCELLED = "cancelled"  # by the agent that started it
     ERROR = "error"
     OUTAGE = "outage"
 
@@ -83,6 +84,10 @@ class Call:
         each: The calls that a fan-out (`assign_each` or `call_each`) stands for.
         item: What one of those calls was filled in with.
         sources: The passages of a corpus that its result shows. None for other tools.
+        item_is_row: Whether the item is a row of an earlier result, and so may have several cells.
+        awaited: The numbers of the started tasks whose replies a `wait_for` got.
+        waited_steps: The critical steps by which the last of those ended after this turn.
+        waited_tokens: The same in critical tokens.
 
     Example:
         >>> from parl.episode import Call
@@ -106,6 +111,10 @@ class Call:
     each: list[Call] = field(default_factory=list)
     item: str | None = None
     sources: list[Source] | None = None
+    item_is_row: bool = False
+    awaited: list[int] = field(default_factory=list)
+    waited_steps: int = 0
+    waited_tokens: int = 0
 
     @property
     def parts(self) -> list[Call]:
@@ -114,8 +123,14 @@ class Call:
 
     @property
     def is_delegation(self) -> bool:
-        """Whether it defines a sub-agent or assigns work to sub-agents."""
-        return self.name in ("create_subagent", "assign_task", "assign_each")
+        """Whether it defines a sub-agent, assigns work to sub-agents or waits for them."""
+        is_assigning = self.name in ("create_subagent", "assign_task", "assign_each")
+        return is_assigning or self.is_background or bool(self.awaited)
+
+    @property
+    def is_background(self) -> bool:
+        """Whether it started a sub-agent and did not wait for it."""
+        return self.name == "start_task" and self.subagent is not None
 
     def fail(self, reason: str) -> None:
         """Mark the call as failed, with the reason as its result."""
@@ -191,25 +206,31 @@ class Turn:
         return [call.subagent for call in self.parts if call.subagent]
 
     @property
+    def waited_for(self) -> list[Transcript]:
+        """Those of its sub-agents that had to end before the next turn."""
+        return [call.subagent for call in self.parts if call.subagent and not call.is_background]
+
+    @property
     def tokens(self) -> int:
         """How many tokens the model wrote."""
         return len(self.sampled_ids) or self.reported_tokens
 
     @property
     def critical_steps(self) -> int:
-        """One, plus the most critical steps that any of its sub-agents took."""
-        return 1 + max((agent.critical_steps for agent in self.subagents), default=0)
+        """One, plus the most critical steps that it waited for any sub-agent."""
+        waits = [agent.critical_steps for agent in self.waited_for]
+        return 1 + max([0, *waits, *(call.waited_steps for call in self.calls)])
 
     @property
     def critical_tokens(self) -> int:
-        """Its tokens, plus the most critical tokens that any of its sub-agents wrote."""
-        slowest = max((agent.critical_tokens for agent in self.subagents), default=0)
-        return self.tokens + slowest
+        """Its tokens, plus the most critical tokens that it waited for any sub-agent."""
+        waits = [agent.critical_tokens for agent in self.waited_for]
+        return self.tokens + max([0, *waits, *(call.waited_tokens for call in self.calls)])
 
     @property
     def latency(self) -> float:
         """Measured seconds of writing it and of its slowest call, without our own queues."""
-        waits = (call.subagent.latency if call.subagent else call.seconds for call in self.parts)
+        waits = [it.latency for it in self.waited_for] + [call.seconds for call in self.parts]
         return self.ended - self.started - self.queued + max(waits, default=0.0)
 
     @property
@@ -421,11 +442,16 @@ def lanes_of(orchestrator: Transcript) -> Iterator[Lane]:
     starts = {id(orchestrator): (0, True)}
     for agent in orchestrator.walk():
         (step, is_critical), steps = starts[id(agent)], []
+        tasks = [call.subagent for call in agent.calls if call.subagent and call.is_background]
         for turn in agent.turns:
             steps.append(step)
-            slowest = max(turn.subagents, key=lambda it: it.critical_steps, default=None)
-            starts |= {id(it): (step + 1, is_critical and it is slowest) for it in turn.subagents}
+            starts |= {id(it): (step + 1, False) for it in turn.subagents}
             step += turn.critical_steps
+            got = [tasks[n - 1] for call in turn.calls if call.waited_steps for n in call.awaited]
+            for it in (*turn.waited_for, *got):
+                if (first := starts[id(it)][0]) + it.critical_steps == step:
+                    starts[id(it)] = first, is_critical
+                    break
         yield Lane(agent, steps, is_critical)
 
 

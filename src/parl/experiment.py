@@ -36,6 +36,7 @@ class Experiment:
         tools: Functions that every agent may call.
         orchestrator_tools: Functions for the orchestrator alone.
         subagent_tools: Functions for the sub-agents alone.
+        environment: `(task)` gives a context manager that is open for one episode and its score.
         score: `(task, response)` gives a number from 0 to 1, or a dict of named parts.
         reward_terms: Functions of an `Episode`, whose values are added to the reward.
         demonstration: `(task, rng)` yields the orchestrator's turns, for the warm start.
@@ -70,6 +71,7 @@ class Experiment:
         tools: Sequence[Function] = (),
         orchestrator_tools: Sequence[Function] = (),
         subagent_tools: Sequence[Function] = (),
+        environment: Function | None = None,
         score: Function | None = None,
         reward_terms: Sequence[Function] = (),
         demonstration: Function | None = None,
@@ -86,6 +88,7 @@ class Experiment:
             "tasks.train": tasks,
             "tasks.validation": validation_tasks,
             "tasks.test": test_tasks,
+            "tools.environment": environment,
             "tasks.score": score,
             "tasks.demonstration": demonstration,
             "tasks.subagent_demonstration": subagent_demonstration,

@@ -13,7 +13,7 @@ from parl import Episode
 from parl.config.recipes import load_settings
 from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
-from parl.swarm.delegation import DELEGATION_TOOLS
+from parl.swarm.delegation import BLOCKING
 from parl.swarm.fan_out import for_each
 from parl.swarm.loop import Role
 from parl.swarm.scripted import ScriptedEngine
@@ -26,7 +26,7 @@ def each(*items, prompt="{item}", agent="w"):
 
 def run(*turns, subagent=None, **budget):
     plain = swarm(says(*turns), subagent, **budget)
-    return asyncio.run(replace(plain, delegation=list(DELEGATION_TOOLS.values())).run("Go."))
+    return asyncio.run(replace(plain, delegation=BLOCKING).run("Go."))
 
 
 def test_each_item_gets_a_sub_agent_and_the_answer_includes_their_rows():
@@ -91,7 +91,7 @@ def test_a_users_own_tool_keeps_its_name():
         return "mine"
 
     plain = swarm(says(write_call("assign_each", text=""), "{{1}}"), tools=[assign_each])
-    top = asyncio.run(replace(plain, delegation=list(DELEGATION_TOOLS.values())).run("Go."))
+    top = asyncio.run(replace(plain, delegation=BLOCKING).run("Go."))
     assert results(top) == ["mine"]
 
 
@@ -133,7 +133,7 @@ def test_a_deadline_keeps_the_rows_that_came_in_time():
 
     plain = swarm(says(each("quick", "slow"), "{{1}}"), seconds=0.5)
     role = Role(ScriptedEngine(waiting), [Tool(wait)])
-    fanning = replace(plain, subagent=role, delegation=list(DELEGATION_TOOLS.values()))
+    fanning = replace(plain, subagent=role, delegation=BLOCKING)
     answer = Answer.of(asyncio.run(fanning.run("Go.")))
     assert (answer.stop_reason, answer.text) == ("time_budget", "quick | QUICK")
     assert answer.missing == ("slow",)

@@ -11,7 +11,7 @@ from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import traits_of
 from parl.runs.shipped import folder_of
-from parl.tasks.naming import IN_MEMORY, MCP, PYTHON
+from parl.tasks.naming import IN_MEMORY, MCP, OPENENV, PYTHON
 from parl.traits import Trait
 
 
@@ -31,6 +31,8 @@ def locate(values: Mapping[str, Any], folders: Sequence[Path] = ()) -> dict[str,
             return str(_find(value, folders) or locate_function(value, folders))
         if Trait.FUNCTION in traits and value.startswith(MCP):
             return _mcp(key, value, folders)
+        if Trait.FUNCTION in traits and value.startswith(OPENENV):
+            return _openenv(key, value)
         if Trait.FUNCTION in traits:
             return locate_function(value, folders)
         if Trait.ENDPOINT in traits and value.startswith(PYTHON):
@@ -51,7 +53,7 @@ def with_checkpoints(values: Mapping[str, Any]) -> dict[str, Any]:
 def _is_local_model(key: str, values: Mapping[str, Any]) -> bool:
     name, is_model = values[key], Trait.MODEL in traits_of(Settings, key)
     is_named = is_model and isinstance(name, str) and name not in ("", *STARTERS)
-    return is_named and not values.get(key.partition(".")[0] + ".endpoint")
+    return is_named and not values.get(key.rpartition(".")[0] + ".endpoint")
 
 
 def _model(key: str, name: str) -> str:
@@ -80,6 +82,13 @@ def locate_function(name: str, folders: Sequence[Path]) -> str:
     files = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
     found = next(filter(None, (_find(file, folders) for file in files)), None) if module else None
     return f"{found}:{attribute}" if found else name
+
+
+def _openenv(key: str, name: str) -> str:
+    try:
+        return OPENENV + check_url(name.removeprefix(OPENENV).strip() or "no address")
+    except ValueError as error:
+        raise ParlError(f"{key}: {error}") from None
 
 
 def _mcp(key: str, name: str, folders: Sequence[Path]) -> str:

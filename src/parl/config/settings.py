@@ -21,7 +21,7 @@ from parl.method.reward import RewardSettings
 from parl.runs.settings import Section
 from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
-from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, ONE_BY_ONE
+from parl.swarm.delegation import ASSIGN_EACH, BLOCKING, ONE_BY_ONE
 from parl.swarm.latency import Latency
 from parl.swarm.settings import DelegationSettings, SingleSettings
 from parl.swarm.thinking import Thinking
@@ -74,6 +74,7 @@ KeyVariable = Annotated[str, AfterValidator(_check_variable), Trait.MOVABLE]
 Price = Annotated[NonNegativeFloat, Trait.RESUMABLE]
 # Adam moves a weight by about this much, so finite gradients can never make one overflow.
 LearningRate = Annotated[float, Field(gt=0, le=100)]
+WorkerName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]  # it names a folder
 _USUAL_KEY = "OPENAI_API_KEY"
 _MOST_PROCESSES = 1024
 
@@ -124,6 +125,26 @@ class SubagentSettings(AgentSettings, frozen=True):
     output_price: Annotated[Price, Trait.EXPORTED] = 0.0
     shares_policy: Annotated[bool, Trait.EXPORTED] = False
     reuse_replies: bool = False
+
+
+class WorkerSettings(AgentSettings, frozen=True):
+    """One of several kinds of sub-agent, among which the orchestrator chooses."""
+
+    model: Annotated[str, Trait.MODEL] = ""
+    thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
+    call_format: Annotated[CallFormat, Trait.EXPORTED] = "native"
+    temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
+    input_price: Annotated[Price, Trait.EXPORTED] = 0.0
+    output_price: Annotated[Price, Trait.EXPORTED] = 0.0
+    description: Annotated[str, Trait.EXPORTED] = ""
+    system_prompt: Annotated[str, Trait.EXPORTED] = ""
+    tools: Annotated[Names, Trait.EXPORTED] = Field(default_factory=list)
+    speed: Annotated[PositiveFloat, Trait.EXPORTED] = 1.0
+
+    @property
+    def agent(self) -> AgentSettings:
+        """What its engine depends on."""
+        return AgentSettings(**self.model_dump(include=set(AgentSettings.model_fields)))
 
 
 class MemorySettings(Section, frozen=True):
@@ -308,6 +329,7 @@ class Settings(Section, frozen=True):
     model: ModelSettings = ModelSettings()
     subagent: SubagentSettings = SubagentSettings()
     late_subagent: LateSubagentSettings = LateSubagentSettings()
+    worker: dict[WorkerName, WorkerSettings] = Field(default_factory=dict)
     memory: MemorySettings = MemorySettings()
     endpoints: Annotated[EndpointSettings, Trait.HOUSEKEEPING] = EndpointSettings()
     delegation: Annotated[DelegationSettings, Trait.EXPORTED] = DelegationSettings()
@@ -335,14 +357,21 @@ class Settings(Section, frozen=True):
         return {self.subagent_at(update) for update in (0, self.late_subagent.from_update)}
 
     @property
+    def frozen_agents(self) -> set[AgentSettings]:
+        """All that may be given a task."""
+        return {worker.agent for worker in self.worker.values()} or self.subagents
+
+    @property
     def delegation_tools(self) -> list[str]:
         """A local model may have been trained without `assign_each`, so it must be asked for."""
-        usual = DELEGATION_TOOLS.values() if self.model.endpoint else ONE_BY_ONE
+        usual = BLOCKING if self.model.endpoint else ONE_BY_ONE
         return list(dict.fromkeys(self.delegation.tools)) or [tool.name for tool in usual]
 
     @property
     def has_prices(self) -> bool:
+        agents: tuple[ModelSettings | AgentSettings, ...]
         agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
+        agents = (*agents, *self.worker.values())
         is_metered = any(agent.input_price or agent.output_price for agent in agents)
         return is_metered or any(paid.price for paid in self.tool.values())
 
@@ -371,7 +400,7 @@ class Settings(Section, frozen=True):
             raise ValueError("train.only_tokens takes no LoRA and no cluster.sharded")
         if self.cluster.staleness and self.sampler.server != "local":
             raise ValueError("a server has one version of the weights: set cluster.staleness=0")
-        has_no_model = self.subagent.shares_policy or all(a.endpoint for a in self.subagents)
+        has_no_model = self.subagent.shares_policy or all(a.endpoint for a in self.frozen_agents)
         if self.cluster.subagent_workers and has_no_model:
             raise ValueError(
                 "these sub-agents have no model to load: set cluster.subagent_workers=0"
@@ -388,6 +417,8 @@ class Settings(Section, frozen=True):
                 "signal.credit, distill and subagent_rounds need one process: set cluster.workers=0"
             )
         has_others = own.model or own.shares_policy or self.late_subagent.from_update
+        if self.worker and (has_others or signal.subagent_rounds):
+            raise ValueError("with [worker.NAME] tables, no other sub-agents may be named")
         if signal.subagent_rounds and (has_others or self.train.policy == "single"):
             raise ValueError(
                 "signal.subagent_rounds trains a copy of the starting model as the sub-agents, "

@@ -25,7 +25,7 @@ def start_model(settings: Settings, folder: RunFolder | None) -> str:
 def keep_starter(settings: Settings, folder: RunFolder) -> None:
     """Copy the starter into a run that uses it, because a later release may ship another."""
     start = "" if settings.warm_start.before_rl else settings.model.name
-    for name in STARTERS.keys() & {start, settings.subagent.model, settings.late_subagent.model}:
+    for name in STARTERS.keys() & {start, *(agent.model for agent in settings.frozen_agents)}:
         if not (folder.path / name).exists():
             with atomic.new_directory(folder.path / name) as directory:
                 for file in STARTERS[name].iterdir():

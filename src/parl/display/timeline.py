@@ -7,18 +7,21 @@ from parl.display.text import printable
 from parl.episode import Transcript, Turn, lanes_of
 
 _LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
+_LABELS |= {"start_task": "start", "wait_for": "wait"}
 _MAX_LABEL = 8
 _MAX_PROMPT = 22
 
 
 def timeline(orchestrator: Transcript) -> Table:
     """Steps on the critical path are starred."""
-    steps = orchestrator.critical_steps
+    lanes = list(lanes_of(orchestrator))
+    # A task that nobody waited for may have got further than the orchestrator.
+    steps = max([orchestrator.critical_steps, *(step + 1 for it in lanes for step in it.steps)])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("critical step", no_wrap=True)
     for number in range(1, steps + 1):
         table.add_column(str(number), overflow="crop")
-    for agent, own_steps, is_critical in lanes_of(orchestrator):
+    for agent, own_steps, is_critical in lanes:
         is_top = agent is orchestrator
         cells = [Text("·", style="dim") if is_top else Text()] * steps
         for step, turn in zip(own_steps, agent.turns, strict=True):

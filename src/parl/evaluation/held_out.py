@@ -41,7 +41,6 @@ _COSTS = ("critical_steps", "total_steps", "critical_tokens", "total_tokens", "c
 _EVALUATED = MEASURES | {
     "seconds": measured_seconds,
     "input_tokens": USAGE["input_tokens"],
-    "cost": USAGE["cost"],
 }
 
 

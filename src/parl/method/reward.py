@@ -28,7 +28,7 @@ Number = TypeVar("Number", float, "Tensor")
 Term = Callable[[Episode], float]
 
 # The terms that mean the same at every update, beside the user's own.
-_LASTING = ("steps", "seconds", "needless", "supported")
+_LASTING = ("steps", "seconds", "cost", "needless", "supported")
 # Logged whatever their weight, since they show collapse and spurious parallelism.
 _ALWAYS_MEASURED = ("parallel", "finish", "steps", "needless")
 
@@ -48,6 +48,8 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     steps_weight: NonNegativeFloat = 0.3
     seconds_weight: NonNegativeFloat = 0.0
     seconds_scale: PositiveFloat = 120.0
+    cost_weight: NonNegativeFloat = 0.0
+    cost_scale: PositiveFloat = 1.0
     needless_weight: NonNegativeFloat = 0.3
     supported_weight: NonNegativeFloat = 0.0
     success_weight: NonNegativeFloat = 0.0
@@ -145,6 +147,7 @@ class Rewarder:
             "finish": lambda _: terms.r_finish(top),
             "steps": lambda _: terms.r_steps(top, score, episode.step_budget or top.critical_steps),
             "seconds": lambda _: terms.r_seconds(top, score, settings.seconds_scale),
+            "cost": lambda _: terms.r_cost(episode.cost, score, settings.cost_scale),
             "needless": lambda _: terms.r_needless(top, score, self._out_of_reach),
             "supported": lambda _: terms.r_supported(episode.supported, score),
             "success": lambda _: float(correct),

@@ -35,6 +35,11 @@ def r_seconds(orchestrator: Transcript, score: float, scale: float) -> float:
     return score * max(1 - math.log1p(orchestrator.modelled_seconds) / math.log1p(scale), 0.0)
 
 
+def r_cost(cost: float, score: float, scale: float) -> float:
+    """The score, less the more the episode cost: nothing is left at `scale`."""
+    return score * max(1 - cost / scale, 0.0)
+
+
 def r_supported(share: float | None, score: float) -> float:
     """The share of values that were read, scaled by the score so that copying anything earns
     nothing. An answer that rightly gives no value has made none up."""

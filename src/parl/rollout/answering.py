@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from parl.config.context import RunContext
-from parl.episode import Episode, StopReason, Transcript
+from parl.episode import Call, Episode, StopReason, Transcript
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
+from parl.rollout.task_episode import asked
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.unfinished import finished_rows, missing_items
@@ -83,7 +84,7 @@ class Answer:
             missing=tuple(missing_items(top)),
             table=written_table(top.answer or ""),
             cells=tuple(cells_of(top)),
-            failed_subagents=sum(c.failed for it in top.walk() for c in it.parts if c.subagent),
+            failed_subagents=sum(map(_has_failed, (c for it in top.walk() for c in it.parts))),
             # A task family may bring a corpus that no setting names.
             has_corpus=has_corpus or any(it.sources for a in top.walk() for it in a.parts),
         )
@@ -120,7 +121,7 @@ class Answerer:
     def __init__(self, run: RunContext, engines: EnginePool) -> None:
         settings = run.settings
         family = family_of(run, with_tasks=False)
-        checkpoint = run.checkpoint
+        self.family, checkpoint = family, run.checkpoint
         self._runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
         self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
         self._gate = engines.gate(run)
@@ -130,7 +131,7 @@ class Answerer:
     def new_swarm(self) -> AgentLoop:
         temperature = self._runner.settings.eval.temperature
         swarm = self._runner.swarm(self._factory, temperature, gate=self._gate)
-        return replace(swarm, survives_outages=True)
+        return replace(swarm, serves_users=True)
 
     def answer(
         self,
@@ -151,13 +152,21 @@ class Answerer:
             watch(transcript)
 
         try:
-            top = run_to_end(self.new_swarm().run(question, self.seed, keep, context))
+            top = run_to_end(
+                asked(self.new_swarm(), self.family, question, self.seed, keep, context)
+            )
         finally:
             for transcript in started:
                 atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")
         if top.error:
-            raise ParlError(f"{top.error}; the trace is in {trace}")
+            raise ParlError(f"{top.error}; the trace is in {trace}" if started else top.error)
         return Answer.of(top, trace, self.has_corpus)
+
+
+def _has_failed(call: Call) -> bool:
+    if call.subagent and call.is_background:
+        return call.subagent.stop_reason not in (StopReason.ANSWERED, StopReason.CANCELLED)
+    return bool(call.subagent) and call.failed
 
 
 def check_question(question: str) -> None:

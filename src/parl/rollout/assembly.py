@@ -1,9 +1,12 @@
 """The one place where settings become a swarm, or the single agent that it is compared with."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
 from parl.config.settings import Settings
+from parl.errors import ParlError
+from parl.spending.accounts import PricedChat
 from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, SUBAGENT_PROMPT
 from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import AgentLoop, Role
@@ -23,10 +26,12 @@ def assemble(
     subagent_temperature: float = 0.0,
     trainable: bool = False,
     gate: MemoryGate | None = None,
+    workers: Mapping[str, ChatEngine] | None = None,
 ) -> AgentLoop:
     """An orchestrator with its sub-agents, which without their own engine share its policy.
 
-    `gate` is a learned one. A shared memory without it admits everything.
+    `gate` is a learned one. A shared memory without it admits everything. A worker that has no
+    engine in `workers` has the sub-agents'.
     """
     limit = family.calls_per_turn
     top = Role(engine, family.tools, temperature, limit, trainable)
@@ -45,12 +50,43 @@ def assemble(
         offered,
         settings.delegation.subagent_prompt or SUBAGENT_PROMPT,
         settings.latency,
+        depth=settings.delegation.depth,
+        row_references=settings.delegation.row_references,
+        workers={
+            name: _worker(name, settings, subagent, (workers or {}).get(name, subagent.engine))
+            for name in settings.worker
+        },
     )
 
 
+def _worker(name: str, settings: Settings, usual: Role, engine: ChatEngine) -> Role:
+    worker, latency = settings.worker[name], settings.latency
+    known = [tool.name for tool in usual.tools]
+    for unknown in set(worker.tools) - set(known):
+        listed = ", ".join(known) or "none"
+        raise ParlError(f"worker.{name}.tools names {unknown!r}; the sub-agents' are: {listed}")
+    if not (worker.endpoint or (settings.model.endpoint and not worker.model)):
+        engine = PricedChat(engine, worker.input_price, worker.output_price)
+    rates = {it: getattr(latency, it) * worker.speed for it in ("input_rate", "output_rate")}
+    return replace(
+        usual,
+        engine=engine,
+        tools=[tool for tool in usual.tools if tool.name in (worker.tools or known)],
+        temperature=worker.temperature,
+        latency=latency.model_copy(update=rates),
+        system_prompt=worker.system_prompt,
+        description=worker.description,
+    )
+
+
+def outline(settings: Settings, family: TaskFamily) -> AgentLoop:
+    """The policy under training, without engines: for what its agents are offered."""
+    return trained_policy(settings, assemble(settings, family, cast(ChatEngine, None)))
+
+
 def orchestrator_tools(settings: Settings, family: TaskFamily) -> list[Tool]:
-    """All that the policy under training is offered, the built-in ones too."""
-    return trained_policy(settings, assemble(settings, family, cast(ChatEngine, None))).tools
+    """The built-in ones too."""
+    return outline(settings, family).tools
 
 
 def trained_policy(settings: Settings, swarm: AgentLoop) -> AgentLoop:
@@ -76,12 +112,13 @@ def serial_of(swarm: AgentLoop) -> AgentLoop:
     """
     budget, top = swarm.budget, swarm.orchestrator
     steps = budget.critical_steps + budget.subagents * budget.subagent_steps
-    theirs = swarm.subagent.tools if swarm.subagent else ()
+    theirs = [tool for role in swarm.subagent_roles for tool in role.tools]
     tools = list({tool.name: tool for tool in (*top.tools, *theirs)}.values())
     return replace(
         swarm,
         orchestrator=replace(top, tools=tools, waves=None, drops_results=False),
         subagent=None,
+        workers={},
         budget=budget.lifted().model_copy(update={"critical_steps": steps}),
         gate=None,
         stops_repeating=True,

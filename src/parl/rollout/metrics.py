@@ -16,6 +16,7 @@ MEASURES: dict[str, Callable[[Episode], float]] = {
     "total_tokens": lambda episode: episode.orchestrator.total_tokens,
     "context_tokens": lambda episode: len(episode.orchestrator.token_ids),
     "subagents": lambda episode: len(episode.orchestrator.descendants),
+    "cost": lambda episode: episode.cost,
     "idle_subagents": lambda episode: idle_subagents(episode.orchestrator),
     "delegation_rate": lambda episode: bool(episode.orchestrator.subagents),
     "failed_calls": lambda episode: sum(call.failed for call in episode.orchestrator.parts),
@@ -36,7 +37,7 @@ USAGE: dict[str, Callable[[Episode], float]] = {
 
 def made_calls(episode: Episode) -> list[Call]:
     """Those that reached a tool."""
-    return [call for call in episode.calls if call.seconds]
+    return [call for call in episode.calls if call.seconds and not call.is_delegation]
 
 
 def measured_seconds(episode: Episode) -> float:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from typing import Self
 
 from parl.config.settings import AgentSettings, Settings
@@ -12,6 +13,7 @@ from parl.errors import ParlError
 from parl.models.heap import release_freed_memory
 from parl.rollout.assembly import assemble, trained_policy
 from parl.rollout.engine_pool import EngineFactory
+from parl.rollout.task_episode import played
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import MemoryGate
@@ -32,6 +34,7 @@ class RolloutRunner:
     subagent: EngineFactory
     settings: Settings
     subagent_temperature: float = 0.0
+    workers: Mapping[str, EngineFactory] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -41,7 +44,9 @@ class RolloutRunner:
         subagent: AgentSettings,
         load: Callable[[AgentSettings], EngineFactory],
     ) -> Self:
-        return cls(family, load(subagent), settings, subagent.temperature)
+        workers = {name: load(worker.agent) for name, worker in settings.worker.items()}
+        factory = next(iter(workers.values()), None) or load(subagent)
+        return cls(family, factory, settings, subagent.temperature, workers)
 
     def swarm(
         self,
@@ -69,6 +74,7 @@ class RolloutRunner:
             subagent_temperature=self.subagent_temperature,
             trainable=trainable,
             gate=gate,
+            workers={name: factory() for name, factory in self.workers.items()},
         )
 
     def roll_out(
@@ -94,13 +100,15 @@ class RolloutRunner:
     async def run_episode(
         self, swarm: AgentLoop, task: Task, seed: int, room: asyncio.Semaphore
     ) -> Episode:
-        async with room:  # an episode's clock starts only once the sampler has room for it
-            orchestrator = await swarm.run(task.question, seed, None, self.family.context_of(task))
-        episode = _episode(task, orchestrator, swarm.budget.critical_steps)
-        if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
-            await grade_episode(self.family.score, task, episode)
-        else:
-            episode.unscored_because = orchestrator.error
+        async with AsyncExitStack() as stack:
+            async with room:  # an episode's clock starts only once the sampler has room for it
+                playing = played(swarm, self.family, task, seed)
+                orchestrator, environment = await stack.enter_async_context(playing)
+            episode = _episode(task, orchestrator, swarm.budget.critical_steps)
+            if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
+                await grade_episode(self.family.score, task, episode, environment)
+            else:
+                episode.unscored_because = orchestrator.error
         return episode
 
 

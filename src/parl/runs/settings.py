@@ -102,11 +102,11 @@ def check_resumable(folder: Path, before: SettingsT, now: SettingsT, given_by: s
     earlier = flatten(before.model_dump())
     for key, value in flatten(now.model_dump()).items():
         traits = traits_of(type(now), key)
-        if traits & {Trait.RESUMABLE, Trait.HOUSEKEEPING} or value == earlier[key]:
+        if traits & {Trait.RESUMABLE, Trait.HOUSEKEEPING} or value == earlier.get(key):
             continue
-        if not (Trait.MOVABLE in traits and value and earlier[key]):
+        if not (Trait.MOVABLE in traits and value and earlier.get(key)):
             raise ParlError(
-                f"{folder} was started with {key} = {earlier[key]!r} and cannot go on with "
+                f"{folder} was started with {key} = {earlier.get(key)!r} and cannot go on with "
                 f"{value!r}; resume without {given_by}, or choose another --out"
             )
 

@@ -14,7 +14,7 @@ from parl.files import atomic
 from parl.models.loading import merged
 from parl.models.memory_gate import GATE_FILE
 from parl.rollout.family import outline_of
-from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
+from parl.serving.manifest import SUBAGENT_FOLDER, WORKERS, Manifest
 
 
 def export(run: RunContext, out: Path) -> None:
@@ -34,9 +34,11 @@ def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
     with atomic.new_directory(out) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
         tokenizer = _write(str(checkpoint), folder, torch.float32, start)
-        if not (subagent.endpoint or settings.subagent.shares_policy):
-            name = own_copy(subagent.model, run.folder) or start
-            _write(name, folder / SUBAGENT_FOLDER, "auto")
+        if not (subagent.endpoint or settings.subagent.shares_policy or settings.worker):
+            _write(own_copy(subagent.model, run.folder) or start, folder / SUBAGENT_FOLDER, "auto")
+        for name, worker in settings.worker.items():
+            if not worker.endpoint:
+                _write(own_copy(worker.model, run.folder) or start, folder / WORKERS / name, "auto")
         if settings.memory.admit == "learned":
             shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
         call_format = ChatCodec(tokenizer, settings.model.thinking).style or "parl"

@@ -9,7 +9,7 @@ from parl.config.builtin import built_in_families
 from parl.config.context import RunContext, find_run
 from parl.config.recipes import load_settings
 from parl.errors import ParlError
-from parl.serving.manifest import FILE, SUBAGENT_FOLDER, Manifest
+from parl.serving.manifest import FILE, SUBAGENT_FOLDER, WORKERS, Manifest
 from parl.serving.models import check_plain
 from parl.serving.toolbox import as_trained
 
@@ -36,6 +36,7 @@ def find_swarm(source: str, checkpoint: str | None, changes: Mapping[str, Any]) 
 def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -> RunContext:
     """The export's settings and prompts. Only `changes` say where code and servers are."""
     values = manifest.settings | {"task_family": ""} | dict(changes)
+    values = _worker_models(manifest, values, folder) | values
     values["task_family"] = values["task_family"] or built_in_families().get(manifest.built_in, "")
     settings = load_settings(None, values)
     if manifest.subagent_model and not settings.subagent.endpoint:
@@ -46,3 +47,20 @@ def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -
     if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
         raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
     return RunContext(settings, checkpoint=folder, as_exported=partial(as_trained, manifest))
+
+
+def _worker_models(manifest: Manifest, values: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    models = {}
+    for name, served_as in manifest.worker_models.items():
+        key, weights = f"worker.{name}", (folder / WORKERS / name).resolve()
+        if not values.get(f"{key}.endpoint"):
+            if served_as:
+                raise ParlError(
+                    f"the worker {name} was {served_as!r} at an endpoint; name its address with "
+                    f"--set {key}.endpoint=URL"
+                )
+            check_plain(weights)
+        elif name in manifest.workers_with_own_key and f"{key}.api_key_env" not in values:
+            raise ParlError(f"{name} had a key of its own; name its variable in {key}.api_key_env")
+        models[f"{key}.model"] = served_as or str(weights)
+    return models

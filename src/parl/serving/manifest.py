@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from parl.config.builtin import built_in_families
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, Settings
+from parl.config.settings import AgentSettings, Settings, WorkerName
 from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.runs.settings import describe_mistake, flatten, traits_of
@@ -17,8 +17,9 @@ from parl.tasks.family import TaskFamily
 from parl.traits import Trait
 
 FILE = "swarm.json"
-FORMAT = 2
+FORMAT = 3
 SUBAGENT_FOLDER = "subagent"
+WORKERS = "workers"  # a folder, with one for each worker that is not at an endpoint
 CallFormat = Literal["parl", "json", "xml"]
 # What an export of format 1 was trained with, and does not say.
 _FORMAT_1 = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
@@ -43,6 +44,9 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     built_in: str = ""  # a recipe's task family, whose tools need not be named again
     subagent_model: str = ""  # its name at an endpoint, where the export has no weights for it
     subagent_has_own_key: bool = False
+    # By worker, its name at an endpoint, or else nothing.
+    worker_models: dict[WorkerName, str] = {}
+    workers_with_own_key: list[str] = []
     settings: dict[str, Any]
 
     def write(self, folder: Path) -> None:
@@ -76,6 +80,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         # The checkpoint's sub-agents may be the late ones.
         kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
         built_in = {family: name for name, family in built_in_families().items()}
+        workers, usual_key = settings.worker.items(), AgentSettings().api_key_env
         return cls(
             system_prompt=family.system_prompt,
             call_format=call_format,
@@ -83,7 +88,9 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             subagent_tools=list(map(ToolDescription.of, family.subagent_tools)),
             built_in=built_in.get(settings.task_family, ""),
             subagent_model=subagent.model if subagent.endpoint else "",
-            subagent_has_own_key=subagent.api_key_env != AgentSettings().api_key_env,
+            subagent_has_own_key=subagent.api_key_env != usual_key,
+            worker_models={name: it.model * bool(it.endpoint) for name, it in workers},
+            workers_with_own_key=[name for name, it in workers if it.api_key_env != usual_key],
             settings=kept,
         )
 

@@ -16,6 +16,7 @@ from parl.rollout.answering import Answer, check_question
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
+from parl.rollout.task_episode import asked
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
 from parl.runs.shipped import folder_of
@@ -53,8 +54,12 @@ class Swarm:
         top = AgentSettings(model=settings.model.name, **shared)
         self._orchestrator = ExportedModel(run.checkpoint, top, api, settings, engines)
         self._subagent = self._orchestrator
-        if not settings.subagent.shares_policy:
+        if not (settings.subagent.shares_policy or settings.worker):
             self._subagent = ExportedModel(subagents, run.subagent, api, settings, engines)
+        self._workers = {
+            agent: ExportedModel(_weights_of(agent, run), agent, api, settings, engines)
+            for agent in (worker.agent for worker in settings.worker.values())
+        }
         self._gate = engines.gate(run)
         self._connected: tuple[asyncio.AbstractEventLoop, EnginePool, AgentLoop] | None = None
 
@@ -65,6 +70,7 @@ class Swarm:
         *,
         tools: Sequence[Callable[..., Any] | str] = (),
         corpus: str | os.PathLike[str] | None = None,
+        environment: Callable[..., Any] | str | None = None,
         endpoint: str | None = None,
         model: str | None = None,
         subagent_endpoint: str | None = None,
@@ -81,6 +87,7 @@ class Swarm:
             export: A folder that `parl export` wrote, a run folder, or `builtin:NAME`.
             tools: The tools that it was trained with: functions, `file.py:function` or `mcp:…`.
             corpus: The documents that it searches and reads.
+            environment: What opens one for each question, as the setting `tools.environment`.
             endpoint: The address of a server that has the orchestrator's weights.
             model: Their name on that server. By default, the export's path.
             subagent_endpoint: The address of the sub-agents' server.
@@ -93,6 +100,9 @@ class Swarm:
         given = {f"{IN_MEMORY}{n}": tool for n, tool in enumerate(tools) if callable(tool)}
         names = [f"{IN_MEMORY}{n}" if callable(tool) else tool for n, tool in enumerate(tools)]
         arguments = {"tools.shared": names, "tools.corpus": corpus and os.fspath(corpus)}
+        if callable(environment):
+            given[IN_MEMORY], environment = environment, IN_MEMORY
+        arguments["tools.environment"] = environment
         changes = flatten(settings or {}) | {key: it for key, it in arguments.items() if it}
         if RunFolder(folder := folder_of(os.fspath(export))).exists:
             if endpoint or subagent_endpoint:
@@ -100,7 +110,7 @@ class Swarm:
             run = find_run(os.fspath(export), None, changes)
             if not run.checkpoint:
                 raise ParlError("only a run of `parl train` can be served")
-            return cls(replace(run, given=given), _subagents_of(run), api)
+            return cls(replace(run, given=given), _weights_of(run.subagent, run), api)
         manifest, subagents = Manifest.read(folder), folder / SUBAGENT_FOLDER
         subagent_endpoint = subagent_endpoint or (endpoint if subagent_model else None)
         served_as = manifest.subagent_model or str(subagents)
@@ -114,7 +124,9 @@ class Swarm:
         run = exported_run(manifest, changes, folder.resolve())
         if not run.settings.model.endpoint:
             check_plain(folder)
-        if not (run.subagent.endpoint or run.settings.subagent.shares_policy):
+        if not (
+            run.subagent.endpoint or run.settings.subagent.shares_policy or run.settings.worker
+        ):
             check_plain(subagents)
         weights = None if manifest.subagent_model else subagents.resolve()
         return cls(replace(run, given=given), weights, api)
@@ -148,7 +160,7 @@ class Swarm:
                 swarm, orchestrator=replace(swarm.orchestrator, temperature=temperature)
             )
         seed = self._run.settings.seed if seed is None else seed
-        top = await swarm.run(question, seed, watch, context)
+        top = await asked(swarm, self._family, question, seed, watch, context)
         if top.error:
             raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
         return Answer.of(top, has_corpus=bool(self._run.settings.tools.corpus))
@@ -182,14 +194,14 @@ class Swarm:
                 settings,
                 self._family,
                 self._run.subagent,
-                lambda _: self._subagent.factory(engines),
+                lambda agent: self._workers.get(agent, self._subagent).factory(engines),
             )
             top = self._orchestrator.factory(engines)
             swarm = runner.swarm(top, settings.eval.temperature, gate=self._gate)
-            self._connected = running, engines, replace(swarm, survives_outages=True)
+            self._connected = running, engines, replace(swarm, serves_users=True)
         return self._connected[2]
 
 
-def _subagents_of(run: RunContext) -> Path | None:
-    name = own_copy(run.subagent.model, run.folder) or start_model(run.settings, run.folder)
-    return None if run.subagent.endpoint else Path(name)
+def _weights_of(agent: AgentSettings, run: RunContext) -> Path | None:
+    name = own_copy(agent.model, run.folder) or start_model(run.settings, run.folder)
+    return None if agent.endpoint else Path(name)

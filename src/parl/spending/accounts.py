@@ -42,7 +42,7 @@ class TokenMeter:
         await self.ledger.check()
 
     async def charge(self, input_tokens: int, output_tokens: int) -> float:
-        cost = (input_tokens * self.input_price + output_tokens * self.output_price) / _MILLION
+        cost = _cost(input_tokens, self.input_price) + _cost(output_tokens, self.output_price)
         await self.ledger.charge(self.name, cost)
         return cost
 
@@ -61,3 +61,25 @@ class MeteredChat:
         turn = await self.engine.next_turn(transcript, tools, sampling)
         turn.cost = await self.meter.charge(turn.input_tokens, turn.tokens)
         return turn
+
+
+@dataclass(frozen=True)
+class PricedChat:
+    """A local model's turns have a cost for the reward, but nobody is paid."""
+
+    engine: ChatEngine
+    input_price: float
+    output_price: float
+
+    async def next_turn(
+        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
+    ) -> Turn:
+        turn = await self.engine.next_turn(transcript, tools, sampling)
+        turn.cost = _cost(turn.input_tokens, self.input_price) + _cost(
+            turn.tokens, self.output_price
+        )
+        return turn
+
+
+def _cost(tokens: int, price: float) -> float:
+    return tokens * price / _MILLION

@@ -23,8 +23,10 @@ _SLACK_SECONDS = 60.0
 
 class PaidTool(Tool):
     def __init__(self, tool: Tool, settings: PaidToolSettings, accounts: Accounts) -> None:
+        if tool.of_environment and settings.cache != "off":
+            raise ParlError(f"{tool.name} uses the task's environment, so it cannot have a cache")
         self.name, self.description, self.schema = tool.name, tool.description, tool.schema
-        self.hidden = tool.hidden
+        self.hidden, self.of_environment = tool.hidden, tool.of_environment
         self._tool, self._settings, self._accounts = tool, settings, accounts
         self._under_way: SingleFlight[str] = SingleFlight(remember=0)
         self._queued: Counter[str] = Counter()  # by key, the calls that wait for the rate limit
@@ -33,12 +35,14 @@ class PaidTool(Tool):
     def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
         return self._tool.mistakes(arguments)
 
-    async def answer(self, call: Call, tool_context: ToolContext) -> str:
+    async def answer(
+        self, call: Call, tool_context: ToolContext, environment: object = None
+    ) -> str:
         arguments = self.with_context(call.arguments, tool_context.hidden)
         self._tool.check(arguments)  # so that a wrong call costs nothing
         key = key_of("tool", self.name, arguments)
         if self._settings.cache == "off":
-            return await self._paid(key, call, tool_context)
+            return await self._paid(key, call, tool_context, environment)
         entry, call.cached = self._accounts.cache.get(key), True
         if isinstance(result := entry.get("result"), str):
             return result
@@ -64,7 +68,9 @@ class PaidTool(Tool):
         self._accounts.cache.put(key, {"result": result})
         return result
 
-    async def _paid(self, key: str, call: Call, tool_context: ToolContext) -> str:
+    async def _paid(
+        self, key: str, call: Call, tool_context: ToolContext, environment: object = None
+    ) -> str:
         ledger, lease = self._accounts.ledger, tool_context.seconds + _SLACK_SECONDS
         self._queued[key] += 1
         try:
@@ -80,7 +86,7 @@ class PaidTool(Tool):
         threads: list[Future[Any]] = []
         started_threads.set(threads)
         try:
-            return await self._tool.answer(call, tool_context)
+            return await self._tool.answer(call, tool_context, environment)
         finally:
             if ticket:
                 ending = asyncio.create_task(self._end(ticket, threads))

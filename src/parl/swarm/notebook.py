@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from parl.episode import Call, Transcript
-from parl.swarm.fan_out import for_each
+from parl.swarm.fan_out import Items, for_each
 from parl.swarm.tools import Tool, ToolError
 
 
@@ -38,13 +38,16 @@ class Notebook:
         self._wave: list[Call] = []  # the latest, and the call that it answered
         self._shown_by: Call | None = None
 
-    def spread(self, call: Call, tools: list[str]) -> list[Call]:
+    def spread(self, call: Call, tools: list[str], resolve: Items) -> list[Call]:
         """Give a `call_each` its calls, ready to be run."""
         given = CALL_EACH.check(call.arguments)
         if given["tool"] not in tools:
             raise ToolError(f"tool must be one of: {', '.join(tools)}")
-        filled = for_each(given["arguments"], given["items"])
-        call.each = [Call(given["tool"], own, item=item) for item, own in filled.items()]
+        items = resolve(given["items"])
+        call.each = [
+            Call(given["tool"], own, item=item, item_is_row=items[item])
+            for item, own in for_each(given["arguments"], list(items)).items()
+        ]
         return call.each
 
     def show(self, call: Call) -> None:

@@ -3,24 +3,40 @@
 {{1}}                      the first `assign_each` call's replies: a row `item | reply` for each
 {{1: Chad}}                one item's reply alone
 {{1 except Chad | Mali}}   all rows but those
+{{1 joined}}               the replies alone, with their lines as they are
 {{notes}}                  the agent's notes, in order
 {{results}}                the results of its latest tool calls; those of `call_each` as such rows
+
+With `delegation.row_references`, any of these can also be an item of a fan-out, and then stands
+for its lines.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from parl.episode import Call
+from parl.swarm.tools import ToolError
 
 MISSING = "(missing)"
 
-_REFERENCE = re.compile(r"\{\{ ?(\d{1,6}|notes|results)(?:(:| except )([^{}]*))? ?\}\}")
+ROWS_AS_ITEMS = (
+    "The item {{results}} stands for every row of your latest tool results, also those that were "
+    "cut, and {{1}} for that reference's rows. {{1 joined}} is its replies alone, line by line."
+)
+
+_REFERENCE = re.compile(r"\{\{ ?(\d{1,6}|notes|results)(?:(:| except | joined)([^{}]*))? ?\}\}")
+_LIST = TypeAdapter(list[str], config=ConfigDict(coerce_numbers_to_str=True))
 
 
 class References:
     """What one agent can refer to."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_items: bool = False) -> None:
+        self._as_items = as_items
+        self._whole: dict[int, str] = {}  # by a call's `id`, its result before it was cut
         self.notes: list[str] = []
         self.results: list[Call] = []
         self._calls: dict[str, Call] = {}
@@ -35,6 +51,29 @@ class References:
         """In one pass, so that a reply is never read as a reference. Unknown ones stay as text."""
         return _REFERENCE.sub(self._text_of, answer)
 
+    def keep_whole(self, call: Call, result: str) -> None:
+        if self._as_items:
+            self._whole[id(call)] = result.encode(errors="replace").decode()
+
+    def items(self, written: list[str]) -> dict[str, bool]:
+        """Each distinct item, and whether a reference stood for it."""
+        items: dict[str, bool] = {}
+        for item in map(str.strip, written):
+            if not (self._as_items and (found := _REFERENCE.fullmatch(item))):
+                items.setdefault(item, False)
+            elif own := [row for line in self._lines_of(found) if (row := line.strip("| \t"))]:
+                items |= dict.fromkeys(own, True)
+            else:
+                raise ToolError(f"{item} has no rows")
+        return items
+
+    def _lines_of(self, found: re.Match[str]) -> Iterator[str]:
+        if found[1] != "results":
+            yield from self._text_of(found).replace(found[0], "").splitlines()
+            return
+        for part in (part for call in self.results for part in call.parts if not part.failed):
+            yield from _listed(self._whole[id(part)])
+
     def _text_of(self, found: re.Match[str]) -> str:
         name, selector, selected = found.groups()
         if name == "notes":
@@ -46,16 +85,27 @@ class References:
         if selector == ":":
             replies = {_key(part.item): _cells(part) for part in call.each}
             return replies.get(_key(selected), found[0])
+        if selector == " joined":
+            return "\n".join(rows([it]) if it.failed else it.result or "" for it in call.each)
         left_out = set(map(_key, (selected or "").split("|")))
         return rows([part for part in call.each if _key(part.item) not in left_out])
 
 
 def rows(parts: Sequence[Call], with_errors: bool = False) -> str:
     """A Markdown table's rows: each item, then its reply."""
-    return "\n".join(
-        " | ".join([_one_line(part.item).replace("|", "\\|"), _cells(part, with_errors)])
-        for part in parts
-    )
+    return "\n".join(f"{_item(part)} | {_cells(part, with_errors)}" for part in parts)
+
+
+def _item(part: Call) -> str:
+    """A row keeps its cells, so that a second fan-out adds columns to the first one's table."""
+    return _one_line(part.item) if part.item_is_row else _one_line(part.item).replace("|", "\\|")
+
+
+def _listed(result: str) -> list[str]:
+    """A tool that returns a list shows it as JSON."""
+    with suppress(ValidationError):
+        return _LIST.validate_json(result)
+    return result.splitlines()
 
 
 def _cells(part: Call, with_errors: bool = False) -> str:

@@ -1,14 +1,24 @@
 """The settings for how an orchestrator delegates, and for how one agent works alone."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
+
+DelegationTool = Literal["create_subagent", "assign_task", "assign_each", "start_task", "wait_for"]
 
 
 class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
-    # With none named, an orchestrator at an endpoint has all three, and any other the first two.
-    tools: list[Literal["create_subagent", "assign_task", "assign_each"]] = []
+    # With none named, an orchestrator has the first two, and at an endpoint the first three.
+    tools: list[DelegationTool] = []
     subagent_prompt: str = ""
+    depth: Annotated[int, Field(ge=1, le=8)] = 1
+    row_references: bool = False
+
+    @model_validator(mode="after")
+    def _tasks_can_be_collected(self) -> Self:
+        if ("start_task" in self.tools) != ("wait_for" in self.tools):
+            raise ValueError("tools needs start_task and wait_for together")
+        return self
 
 
 class SingleSettings(BaseModel, frozen=True, extra="forbid"):

@@ -7,7 +7,8 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from functools import partial
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -19,6 +20,11 @@ from parl.swarm.threads import in_thread, within_a_tool
 from parl.swarm.tool_values import as_result
 
 NAME = r"[\w.-]{1,64}"
+
+_Kind = TypeVar("_Kind")
+_FROM_THE_TASK = "the task's environment"
+# `def count(db: parl.Environment[Connection])`: the model is not told of such a parameter.
+Environment = Annotated[_Kind, _FROM_THE_TASK]
 
 
 class ToolError(Exception):
@@ -70,6 +76,7 @@ class Tool:
     """
 
     hidden: tuple[str, ...] = ()  # parameters that the episode's context fills
+    of_environment: tuple[str, ...] = ()  # those that get the task's environment
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = name_of(function)
@@ -77,7 +84,7 @@ class Tool:
         self.description = " ".join((inspect.getdoc(documented) or "").split())
         self._function = function
         try:
-            self._names, fields = _fields(function)
+            self._names, fields, self.of_environment = _fields(function)
             config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
             self._arguments = create_model(self.name, __config__=config, **fields)
             self.schema: dict[str, Any] = _for_the_model(self._arguments.model_json_schema())
@@ -104,6 +111,12 @@ class Tool:
         required = [name for name in self.schema.get("required", ()) if name in shown]
         tool.schema = self.schema | {"properties": shown, "required": required}
         return tool if tool.hidden else self
+
+    def adding(self, sentence: str) -> Self:
+        """Give the same tool with one more sentence in its description."""
+        tool = copy.copy(self)
+        tool.description = f"{self.description} {sentence}"
+        return tool
 
     def mistakes(self, arguments: dict[str, Any]) -> dict[Any, str]:
         """Say what is wrong with each bad or missing argument, by parameter."""
@@ -132,7 +145,9 @@ class Tool:
             raise ToolError(f"argument {first['loc'][0]!r}: {first['msg']}") from None
         return {self._names[field]: value for field, value in checked}
 
-    async def answer(self, call: Call, tool_context: ToolContext) -> str:
+    async def answer(
+        self, call: Call, tool_context: ToolContext, environment: object = None
+    ) -> str:
         """Run a model's call within the time limit, and record how long it took.
 
         Any failure of the function's own becomes a ToolError. An Outage passes through.
@@ -141,7 +156,8 @@ class Tool:
         outer = within_a_tool.set(True)
         try:
             async with deadline:
-                return await self.run(self.with_context(call.arguments, tool_context.hidden))
+                arguments = self.with_context(call.arguments, tool_context.hidden)
+                return await self._given(environment).run(arguments)
         except (Outage, Halt, ToolError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # `sys.exit` too, and a task of its own that was cancelled
@@ -165,6 +181,13 @@ class Tool:
             value = await value if inspect.isawaitable(value) else value
         return as_result(value)
 
+    def _given(self, environment: object) -> Self:
+        if not self.of_environment:
+            return self
+        tool = copy.copy(self)
+        tool._function = partial(self._function, **dict.fromkeys(self.of_environment, environment))
+        return tool
+
 
 def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
     for tool in tools:
@@ -180,15 +203,18 @@ def name_of(function: Callable[..., Any]) -> str:
     return str(getattr(named, "__name__", type(named).__name__))
 
 
-def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any]]:
+def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any], tuple[str, ...]]:
     """Fields go by aliases, because a parameter may be called `schema`, `json` or `_id`."""
     names: dict[str, str] = {}
     fields: dict[str, Any] = {}
+    of_environment: list[str] = []
     bound = getattr(function, "keywords", {})  # a partial's, which may well hold a key
     for name, slot in inspect.signature(function, eval_str=True).parameters.items():
         if slot.kind is slot.POSITIONAL_ONLY:
             raise ValueError(f"its parameter {name!r} cannot be given by name")
-        if slot.kind not in (slot.VAR_POSITIONAL, slot.VAR_KEYWORD) and name not in bound:
+        if get_origin(slot.annotation) is Annotated and _FROM_THE_TASK in get_args(slot.annotation):
+            of_environment.append(name)
+        elif slot.kind not in (slot.VAR_POSITIONAL, slot.VAR_KEYWORD) and name not in bound:
             field = f"field{len(names)}"
             names[field] = name
             kind = Any if slot.annotation is slot.empty else slot.annotation
@@ -198,7 +224,7 @@ def _fields(function: Callable[..., Any]) -> tuple[dict[str, str], dict[str, Any
                 fields[field] = (kind, Field(alias=name))
             else:
                 fields[field] = (kind, Field(slot.default, alias=name))
-    return names, fields
+    return names, fields, tuple(of_environment)
 
 
 def _for_the_model(schema: dict[str, Any]) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from pathlib import Path
 from random import Random
 from typing import Any, NoReturn
 
-from parl.errors import ParlError
+from parl.errors import ParlError, require
 from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.scripted import Turns
 from parl.swarm.tools import Tool
 from parl.tasks.family import SPLITS, Demonstration, HeldOutSplit, Task, TaskFamily
-from parl.tasks.naming import MCP, Given, resolve, resolve_function, resolve_taking
+from parl.tasks.naming import MCP, OPENENV, Given, resolve, resolve_function, resolve_taking
 from parl.tasks.reading import reading_demonstration
 from parl.tasks.scoring import default_score
 from parl.tasks.settings import FROM_GOLD, TaskSettings, ToolSettings
@@ -44,9 +44,11 @@ def load_family(
     family = resolve_function("task_family", name, given)() if name else empty
     if not isinstance(family, TaskFamily):
         raise ParlError(f"task_family: {name!r} is not a function that returns a TaskFamily")
-    with_gold = () if tasks.score or is_judged else SPLITS[not trains_on_gold :]
+    has_own_score = tasks.score or is_judged or tools.environment.startswith(OPENENV)
+    with_gold = () if has_own_score else SPLITS[not trains_on_gold :]
     family = _with_tasks(replace(family, context=tools.context), tasks, given, with_gold)
-    family = _with_tools(family, tools, given)
+    family = _with_tools(_with_environment(family, tools, given, tasks), tools, given)
+    _check_environment(family)
     if tasks.demonstration == FROM_GOLD:
         family = _with_reading(family, tasks, tools, wave)
     elif tasks.demonstration:
@@ -118,7 +120,34 @@ def _with_tasks(
 
 
 def load_score(name: str, given: Given) -> Callable[..., Any]:
-    return resolve_taking("tasks.score", name, given, "task", "response", optional=["episode"])
+    return resolve_taking(
+        "tasks.score", name, given, "task", "response", optional=["episode", "environment"]
+    )
+
+
+def _with_environment(
+    family: TaskFamily, settings: ToolSettings, given: Given, tasks: TaskSettings
+) -> TaskFamily:
+    if settings.subagent_environment != "auto":
+        family = replace(family, subagent_environment=settings.subagent_environment)
+    if settings.environment.startswith(OPENENV):
+        require("websockets", "openenv")
+        from parl.tasks.openenv import OpenEnvServer, total_reward
+
+        server = OpenEnvServer(settings.environment.removeprefix(OPENENV))
+        tools = server.tools()
+        family = replace(family, score=family.score if tasks.score else total_reward)
+        own, theirs = [*family.tools, *tools], [*family.subagent_tools, *tools]
+        return replace(family, environment=server.session, tools=own, subagent_tools=theirs)
+    if name := settings.environment:
+        return replace(family, environment=resolve_taking("tools.environment", name, given, "task"))
+    return family
+
+
+def _check_environment(family: TaskFamily) -> None:
+    for tool in () if family.environment else (*family.tools, *family.subagent_tools):
+        if tool.of_environment:
+            raise ParlError(f"{tool.name} needs an environment: name it in tools.environment")
 
 
 def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> TaskFamily:

@@ -81,7 +81,8 @@ class TaskFamily:
         held_out_tasks: `(split, rng, count)` gives up to `count` tasks of each kind, none of
             which training can draw. `split` is "validation" or "test".
         score: `(task, response)` gives a number from 0 to 1, a dict of named parts, or None to
-            leave the episode out. It also gets `episode`, if it has such a parameter.
+            leave the episode out. It also gets `episode` and `environment`, if it has such
+            parameters.
         calls_per_turn: The most tool calls in one turn, not counting delegation.
         demonstration: `(rng, progress)` draws a scripted episode for the warm start, of which
             `progress` is the share that is done.
@@ -93,6 +94,10 @@ class TaskFamily:
         search: The corpus's search, from which demonstrations are built.
         task_sets: The training tasks, if they can be listed. RL then takes from each set in turn,
             in shuffled epochs, instead of calling `training_task`.
+        environment: `(task)` gives a context manager, plain or async, that is open for one episode
+            and its score. Tools get its value through a parameter of type `parl.Environment[…]`.
+        subagent_environment: "shared", or "own" to open another for each of the orchestrator's
+            sub-agents.
 
     Example:
         >>> import parl, random
@@ -127,6 +132,8 @@ class TaskFamily:
     context: Sequence[str] = ()
     search: Callable[[str], str] | None = None
     task_sets: Sequence[Sequence[Task]] = ()
+    environment: Callable[[Task], Any] | None = None
+    subagent_environment: Literal["shared", "own"] = "shared"
 
     def context_of(self, task: Task) -> dict[str, Any]:
         """Read the values of the tools' hidden parameters from a task, which must have them all."""

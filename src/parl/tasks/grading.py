@@ -19,17 +19,23 @@ _AT_ONCE = 64
 _LEFT_OUT = "the score function gave None"
 
 
-async def grade_episode(score: Score, task: Task, episode: Episode) -> None:
+async def grade_episode(
+    score: Score, task: Task, episode: Episode, environment: object = None
+) -> None:
     """Give the episode its score from 0 to 1, or the reason why it has none. No answer earns 0.
 
-    The function takes the task and the answer, and `episode` if it has such a parameter.
+    The function takes the task and the answer, and `episode` or `environment` if it has such a
+    parameter. With the latter it is asked also without an answer, since the state may be right.
     """
-    if (answer := episode.orchestrator.answer) is None:
-        episode.score = 0.0
-        return
+    offered = {"episode": episode} | ({} if environment is None else {"environment": environment})
     try:
-        more = {"episode": episode} if "episode" in inspect.signature(score).parameters else {}
-        value = score(task, answer, **more)
+        more = {
+            name: it for name, it in offered.items() if name in inspect.signature(score).parameters
+        }
+        if (answer := episode.orchestrator.answer) is None and "environment" not in more:
+            episode.score = 0.0
+            return
+        value = score(task, answer or "", **more)
         value = await value if inspect.isawaitable(value) else value
     except Halt:
         raise

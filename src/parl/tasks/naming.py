@@ -20,6 +20,7 @@ from parl.swarm.tools import name_of
 Given = Mapping[str, Any]
 IN_MEMORY = "<python>:"
 MCP = "mcp:"
+OPENENV = "openenv:"  # before the address of an OpenEnv server
 PYTHON = "python:"  # before a function that stands for a chat endpoint
 
 _MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)

@@ -30,6 +30,8 @@ class ToolSettings(BaseModel, frozen=True, extra="forbid"):
     shared: Annotated[Names, Trait.FUNCTION] = []
     orchestrator: Annotated[Names, Trait.FUNCTION] = []
     subagent: Annotated[Names, Trait.FUNCTION] = []
+    environment: Annotated[str, Trait.FUNCTION] = ""
+    subagent_environment: Annotated[Literal["auto", "shared", "own"], Trait.EXPORTED] = "auto"
     context: Annotated[Names, Trait.EXPORTED] = []
     calls_per_turn: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
     corpus: Annotated[str, Trait.FILE] = ""

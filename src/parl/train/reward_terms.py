@@ -21,7 +21,9 @@ def load_reward_terms(settings: RewardSettings, given: Given) -> dict[str, Term]
     for source in settings.own_terms:
         function = resolve_taking(_KEY, source, given, "episode")
         name = name_of(function)
-        if name in terms or name in settings.weights(0):
+        # `cost` was free before it became a term of ours.
+        is_ours = name in settings.weights(0) and (name != "cost" or settings.cost_weight)
+        if name in terms or is_ours:
             raise ParlError(f"{_KEY}: there is already a term named {name!r}; rename {source!r}")
         terms[name] = partial(_checked, name, function)
     return terms

@@ -156,7 +156,7 @@ def _for_actors(run: RunContext, stack: ExitStack) -> RunContext:
 
 def _workers_hold_a_model(settings: Settings) -> bool:
     has_frozen = not (settings.subagent.shares_policy or settings.cluster.subagent_workers)
-    is_local = not all(agent.endpoint for agent in settings.subagents)
+    is_local = not all(agent.endpoint for agent in settings.frozen_agents)
     return settings.sampler.server == "local" or (has_frozen and is_local)
 
 

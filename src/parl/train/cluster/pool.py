@@ -21,22 +21,27 @@ from parl.train.cluster.actors import Died, RayActor
 class FrozenEngines:
     """An engine lasts until another agent takes over and its own turns are done, cache and all."""
 
-    def __init__(self, engines: EnginePool, agents: Iterable[AgentSettings]) -> None:
+    def __init__(
+        self, engines: EnginePool, agents: Iterable[AgentSettings], keeps_all: bool = False
+    ) -> None:
         self._factories = {agent: engines.frozen(agent) for agent in agents}
         self._in_use: WeakValueDictionary[AgentSettings, Any] = WeakValueDictionary()
-        self._latest: Any = None
+        # A choice of workers uses them all at once.
+        self._latest: dict[AgentSettings | None, Any] = {}
+        self._keeps_all = keeps_all
 
     def of(self, agent: AgentSettings) -> Any:
-        self._latest = self._in_use[agent] = self._in_use.get(agent) or self._factories[agent]()
-        return self._latest
+        engine = self._in_use[agent] = self._in_use.get(agent) or self._factories[agent]()
+        self._latest[agent if self._keeps_all else None] = engine
+        return engine
 
 
 class PoolMember:
     """Takes ids and gives ids. The sub-agents' tools run in the rollout workers."""
 
     def __init__(self, run: RunContext) -> None:
-        self._agents = [agent for agent in run.settings.subagents if not agent.endpoint]
-        self._engines = FrozenEngines(EnginePool.of(run), self._agents)
+        self._agents = [agent for agent in run.settings.frozen_agents if not agent.endpoint]
+        self._engines = FrozenEngines(EnginePool.of(run), self._agents, bool(run.settings.worker))
 
     def describe(self) -> list[tuple[AgentSettings, ChatCodec, int]]:
         chats = {agent: self._engines.of(agent) for agent in self._agents}

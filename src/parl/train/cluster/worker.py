@@ -36,8 +36,8 @@ class Worker:
             self._factory = cache(local_factory(self._model, settings))
 
         pooled = {pool.agent: pool for pool in pools}
-        own = set() if settings.subagent.shares_policy else settings.subagents - set(pooled)
-        frozen = FrozenEngines(engines, own)
+        own = set() if settings.subagent.shares_policy else settings.frozen_agents - set(pooled)
+        frozen = FrozenEngines(engines, own, bool(settings.worker))
 
         def load(agent: AgentSettings) -> EngineFactory:
             if settings.subagent.shares_policy:

@@ -8,6 +8,7 @@ from parl.config.settings import Settings
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.assembly import assemble, single_of
+from parl.rollout.task_episode import played
 from parl.swarm.call_format import with_tools, write_results
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.scripted import ScriptedEngine
@@ -49,13 +50,14 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
             swarm = replace(swarm, subagent=None)
         budget = lifted.model_copy(update={"critical_steps": shown.steps or _MAX_SCRIPT_STEPS})
         swarm = replace(swarm, budget=budget, gate=shown.gate)
-        top = await swarm.run(shown.task.question, context=family.context_of(shown.task))
-        own = SFTExample(top, swarm.tools, shown.turns_taught)
-        taught = top.descendants[: shown.subagents_taught]
+        async with played(swarm, family, shown.task) as (top, _):
+            own = SFTExample(top, swarm.tools, shown.turns_taught)
+        ended = [it for it in swarm.offered(top) if it[0].stop_reason is not StopReason.CANCELLED]
+        taught = [SFTExample(*it) for it in ended[1:][: shown.subagents_taught]]
         if shown.disguise:
-            for agent in (top, *taught):
-                _rewrite(agent, shown.disguise)
-        return [own, *(SFTExample(agent, family.subagent_tools) for agent in taught)]
+            for example in (own, *taught):
+                _rewrite(example.transcript, shown.disguise)
+        return [own, *taught]
 
     async def perform_all(demonstrations: list[Demonstration]) -> list[SFTExample]:
         return [example for shown in demonstrations for example in await perform(shown)]

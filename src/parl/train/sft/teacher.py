@@ -10,7 +10,7 @@ from parl.config.context import RunContext
 from parl.config.settings import Settings
 from parl.episode import Episode, StopReason, Transcript
 from parl.errors import ParlError
-from parl.rollout.assembly import orchestrator_tools
+from parl.rollout.assembly import outline
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.call_format import before_calls, write_call
@@ -44,7 +44,7 @@ def collect(
                 tasks = in_epochs(family.task_sets, derive_seed(settings.seed, "teacher"), numbers)
             else:
                 tasks = [family.training_task(rng, 1.0) for rng in rngs]
-            swarm = runner.swarm(runner.subagent, teacher.temperature)
+            swarm = runner.swarm(engines.frozen(teacher), teacher.temperature)
             runner.roll_out(
                 swarm, tasks, derive_seed(settings.seed, "teacher episodes", done), keep
             )
@@ -55,14 +55,11 @@ def successful_examples(
     episodes: list[Episode], family: TaskFamily, settings: Settings
 ) -> list[list[SFTExample]]:
     """For each episode that scored enough, the conversations of its agents that finished."""
-    min_score, tools_offered = settings.teacher.min_score, orchestrator_tools(settings, family)
+    min_score, swarm = settings.teacher.min_score, outline(settings, family)
     examples = [
         [
             SFTExample(_in_own_format(agent), tools)
-            for agent, tools in [
-                (episode.orchestrator, tools_offered),
-                *((agent, family.subagent_tools) for agent in episode.orchestrator.descendants),
-            ]
+            for agent, tools in swarm.offered(episode.orchestrator)
             if agent.stop_reason is StopReason.ANSWERED
         ]
         for episode in episodes

@@ -22,7 +22,8 @@ def credit_of(assignment: Call, gold: Table) -> float:
         row for row in gold.rows if all(stands_in(row[key], prompt) for key in gold.key)
     ]
     cells = [cell for row in rows for name, cell in row.items() if cell and name not in gold.key]
-    reply = "" if assignment.failed else normalise(assignment.result or "")
+    given = assignment.subagent.answer if assignment.is_background else assignment.result
+    reply = "" if assignment.failed else normalise(given or "")
     return fmean(stands_in(cell, reply) for cell in cells) if cells else 0.0
 
 
