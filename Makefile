@@ -3,7 +3,7 @@ SEED ?= 0
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test install
+.PHONY: demo test install openenv
 
 # A second run continues an interrupted demo, or shows a finished one again.
 demo: $(INSTALLED)
@@ -17,6 +17,11 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 install: $(INSTALLED)
+
+# OpenEnv needs an older `mcp` than parl, so the tests run its server from a separate environment.
+openenv: $(INSTALLED)
+	$(PYTHON) -m venv .venv/openenv
+	.venv/openenv/bin/pip install --quiet --no-compile openenv==0.10.0
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -76,7 +76,10 @@ def test_the_first_is_the_first_in_modelled_seconds_but_for_users_by_the_clock()
 
 
 def test_the_first_reply_can_cancel_the_rest_and_a_failure_is_no_reply():
-    turns = start("a b c d", "a b c", "a b c d stuck") + wait(until="first", cancel_rest=True), "done"
+    turns = (
+        start("a b c d", "a b c", "a b c d stuck") + wait(until="first", cancel_rest=True),
+        "done",
+    )
     top = run(*turns, subagent_steps=7)
     assert results(top)[-1] == "task 2: did a b c\ncancelled: 1, 3"
     assert top.subagents[2].stop_reason == "cancelled"

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, get_args, get_origin
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -21,10 +21,28 @@ from parl.swarm.tool_values import as_result
 
 NAME = r"[\w.-]{1,64}"
 
-_Kind = TypeVar("_Kind")
 _FROM_THE_TASK = "the task's environment"
-# `def count(db: parl.Environment[Connection])`: the model is not told of such a parameter.
-Environment = Annotated[_Kind, _FROM_THE_TASK]
+
+if TYPE_CHECKING:
+    _Kind = TypeVar("_Kind")
+    Environment = Annotated[_Kind, _FROM_THE_TASK]
+else:
+
+    class Environment:
+        """The type of a tool's parameter that gets the task's open environment.
+
+        The model is not told of it. To a type checker, `Environment[T]` is `T`.
+
+        Example:
+            >>> import parl
+            >>> def stock(part: str, shelf: parl.Environment[dict]) -> int:
+            ...     return shelf[part]
+            >>> list(parl.Tool(stock).schema["properties"])
+            ['part']
+        """
+
+        def __class_getitem__(cls, kind: type) -> object:
+            return Annotated[kind, _FROM_THE_TASK]
 
 
 class ToolError(Exception):
