@@ -68,6 +68,19 @@ def test_format_2_has_a_rival_and_fan_outs(parl, stored, monkeypatch):
     assert parl("report", "run", "trace.jsonl")[0] == 0
 
 
+def test_format_3_has_workers_and_started_tasks(parl, stored, monkeypatch):
+    monkeypatch.chdir("format-3")
+    answer = asyncio.run(library.Swarm.load("export").ask(stored["question"]))
+    assert answer.transcript.token_ids == json.loads(Path("expected.json").read_text())["token_ids"]
+    assert parl("run", "Where is Lyon?", "--from", "export", "--json")[0] == 0
+    assert parl("train", "--out", "run", "--resume", "--no-eval", "--set=train.updates=3")[0] == 0
+    assert find_run("run").settings.worker["scout"].speed == 2
+    top = Episode.from_json(Path("trace.jsonl").read_text()).orchestrator
+    assert (top.critical_steps, top.subagents[0].answer) == (6, "a | did a\nb | did b")
+    assert top.subagents[1].stop_reason == "cancelled"
+    assert parl("report", "run", "trace.jsonl")[0] == 0
+
+
 def test_a_router_annotates_as_it_did(stored):
     annotations = library.router.Annotator.load("router").annotate(stored["table"])
     assert [a.type for a in annotations] == stored["types"]

@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 from doubles import echo, results, says, swarm
 
+from parl.display.timeline import timeline
 from parl.episode import Episode, lanes_of
+from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
 from parl.swarm.engine import Halt, Outage
@@ -117,6 +119,17 @@ def test_no_task_outlives_its_episode(turns, budget, reason):
 def test_a_wrong_wait_gets_an_error(turn, cause):
     top = run(turn, "done")
     assert (cause in results(top)[-1], top.answer) == (True, "done")
+
+
+def test_a_stopped_episode_shows_the_replies_that_it_never_collected():
+    answer = Answer.of(run(start("a", "stuck"), wait(), seconds=0.2))
+    assert (answer.finished, answer.missing) == ("a | did a", ("stuck",))
+    assert Answer.of(run(start("stuck"), "done")).missing == ()
+
+
+def test_a_timeline_has_room_for_a_task_that_got_further_than_the_orchestrator():
+    top = run(start("a b c"), write_call("echo", text="own", wait=0.05), "done")
+    assert (top.critical_steps, len(timeline(top).columns)) == (3, 1 + 5)
 
 
 def test_an_outage_counts_once_it_is_waited_for_and_a_halt_at_once():

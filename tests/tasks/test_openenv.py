@@ -61,8 +61,8 @@ def test_episodes_queue_for_its_one_session_and_score_its_rewards(runner):
     episodes = play(runner, [write_call("observe"), add(2), add(3), "done"], 5, 4, 2, 9)
     assert [it.score for it in episodes] == [1, 0, 1, 0]
     assert results(episodes[2].orchestrator) == [
-        '{"observation": {"total": 0, "target": 2}, "done": false}',
-        '{"observation": {"total": 2, "target": 2}, "done": true}',
+        '{"observation": {"metadata": {}, "total": 0, "target": 2}, "done": false}',
+        '{"observation": {"metadata": {}, "total": 2, "target": 2}, "done": true}',
         "error: the environment has ended; give your answer",
     ]
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -161,3 +162,23 @@ def test_a_mistake_in_a_worker_is_a_message_and_frees_the_cluster(tmp_path, tiny
         tiny_experiment(tmp_path, tiny_folder, {"cluster.workers": 6}, score=broken).train()
     with pytest.raises(ParlError, match="ZeroDivisionError"):
         tiny_experiment(tmp_path, tiny_folder, {"cluster.workers": 1}, score=broken).train(True)
+
+
+def geo_with_state():
+    def score(task, response, environment):
+        return geo().score(task, response) * (environment == task.id)
+
+    return replace(geo(), score=score, environment=lambda task: nullcontext(task.id))
+
+
+def test_workers_and_environments_learn_on_a_cluster_as_in_one_process(tmp_path):
+    shape = [*SHORT_GEO, "task_family=test_distributed:geo_with_state", "train.updates=1"]
+    shape += ["worker.scout.output_price=100", "worker.idle.temperature=1", "reward.cost_weight=1"]
+    # The starter knows its tools by their exact words, which a choice of workers changes.
+    shape += ["budget.turn_tokens=48", "budget.critical_steps=4"]
+    train(plan_run("train", "geo", shape, tmp_path / "alone", resume=False))
+    spread = [*shape, "cluster.workers=1", "cluster.subagent_workers=1"]
+    train(plan_run("train", "geo", spread, tmp_path / "spread", resume=False))
+    (one,), (other,) = (metrics_of(tmp_path / it) for it in ("alone", "spread"))
+    assert one["unscored"] == other["unscored"] == 0
+    assert (one["score"], one["r_cost"]) == pytest.approx((other["score"], other["r_cost"]))

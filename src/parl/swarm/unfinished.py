@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from parl.episode import Call, StopReason, Transcript
-from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK, SPENT
+from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK, SPENT, report_back
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
 from parl.swarm.references import MISSING, rows
 
@@ -42,6 +42,10 @@ def _assignments(agent: Transcript) -> dict[str, Call]:
             parts = call.each or [Call(call.name, item=item, failed=True) for item in _items(call)]
         elif call.name == ASSIGN_TASK.name and (prompt := call.arguments.get("prompt")):
             parts = [replace(call, item=str(prompt))]
+        elif call.subagent and call.is_background:
+            report_back(part := replace(call, item=call.subagent.prompt), call.subagent)
+            is_unwanted = call.subagent.stop_reason is StopReason.CANCELLED and agent.answer
+            parts = [] if is_unwanted else [part]
         for part in parts:
             if part.item and (part.item not in found or not part.failed):
                 found[part.item] = part
