@@ -75,7 +75,7 @@ def measure(scale: int, blocking: bool) -> dict[str, float]:
 
 
 class TreeEngine:
-    """Ten sub-agents each have nine, and those have ten: 1,000 in all. The last make three calls."""
+    """Ten sub-agents each have nine, and those ten: 1,000 in all. The last make three calls."""
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling

@@ -174,11 +174,10 @@ def geo_with_state():
 def test_workers_and_environments_learn_on_a_cluster_as_in_one_process(tmp_path):
     shape = [*SHORT_GEO, "task_family=test_distributed:geo_with_state", "train.updates=1"]
     shape += ["worker.scout.output_price=100", "worker.idle.temperature=1", "reward.cost_weight=1"]
-    # The starter knows its tools by their exact words, which a choice of workers changes.
-    shape += ["budget.turn_tokens=48", "budget.critical_steps=4"]
     train(plan_run("train", "geo", shape, tmp_path / "alone", resume=False))
     spread = [*shape, "cluster.workers=1", "cluster.subagent_workers=1"]
     train(plan_run("train", "geo", spread, tmp_path / "spread", resume=False))
     (one,), (other,) = (metrics_of(tmp_path / it) for it in ("alone", "spread"))
-    assert one["unscored"] == other["unscored"] == 0
+    assert one["cost"] == pytest.approx(other["cost"])
+    assert min(one["cost"], one["score"]) > 0
     assert (one["score"], one["r_cost"]) == pytest.approx((other["score"], other["r_cost"]))

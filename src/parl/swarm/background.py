@@ -113,7 +113,7 @@ class Background:
         lines = [f"task {number}: {reply_of(task.agent)}" for number, task in ended.items()]
         others = f"{'cancelled' if cancelled else 'still running'}: {', '.join(map(str, rest))}"
         call.result = "\n".join(lines + [others] * bool(rest))
-        return seconds - now.seconds
+        return float(seconds - now.seconds)
 
     def _named(self, numbers: list[int] | None) -> dict[int, _Started]:
         if not self._open:

@@ -86,10 +86,10 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
 
 def rival_run(run: RunContext) -> RunContext:
     """The same training from the same start, for one agent."""
-    settings = run.settings
+    settings, fork = run.settings, run.settings.signal.fork
     changes = {
         "train": {"policy": "single"},
-        "signal": {"subagent_rounds": 0},
+        "signal": {"subagent_rounds": 0, "fork": "off" if fork == "decision" else fork},
         "warm_start": {"before_rl": False},
         "model": {"name": start_model(settings, run.out)},
     }

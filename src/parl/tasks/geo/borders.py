@@ -86,7 +86,9 @@ def subagent(prompt: str) -> Turns:
 
 
 def _demonstration(rng: Random, progress: float) -> Demonstration:
-    share = rng.choice([0.0, 0.7, 1.0, 1.0, 1.0])  # so that no way of admitting is strange to the model
+    share = rng.choice(
+        [0.0, 0.7, 1.0, 1.0, 1.0]
+    )  # so that no way of admitting is strange to the model
     salt, others = rng.getrandbits(32), rng.choice([0.0, 0.0, share])
 
     def gate(call: Call, turn: int, seed: int) -> bool:
