@@ -84,7 +84,8 @@ def _check_usable(out: Path, resume: bool) -> None:
 def _check_can_run(run: Run, out: Path, jobs: int) -> None:
     if run.script or run.untrained:
         return
-    overrides = run.overrides_in(out)
+    # A shared start is not there until the first run begins.
+    overrides = run.overrides_in(out) if RunFolder(run.folder(out)).exists else run.overrides
     wanted = load_settings(run.recipe, overrides)
     if jobs > 1 and wanted.sampler.server != "local":
         raise ParlError("runs would overwrite each other's weights on the server; use --jobs 1")

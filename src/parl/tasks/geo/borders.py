@@ -14,6 +14,7 @@ from parl.swarm.call_format import write_call
 from parl.swarm.memory import SHARED
 from parl.swarm.scripted import Turns
 from parl.swarm.seeds import derive_seed
+from parl.swarm.thinking import thinking_block
 from parl.swarm.tools import Tool
 from parl.tasks.family import Demonstration, Task, TaskFamily
 from parl.tasks.geo import family
@@ -61,13 +62,15 @@ def delegating(prompt: str) -> Turns:
 
 
 def subagent(prompt: str) -> Turns:
-    """It names each neighbour before it chooses to quote a note or to look it up. A tiny model
-    cannot both find the next name and search the notes for it within one token."""
+    """It names each neighbour in its thinking before it quotes a note or looks it up. A tiny
+    model cannot both find the next name and search the notes for it within one token."""
     city, known, written = prompt.removeprefix(_ASSIGNMENT), dict[str, str](), ""
 
     def value_of(name: str, field: str) -> Turns:
         nonlocal written
-        (result,) = yield written + write_call("lookup", name=name, field=field)
+        (result,) = yield (written and thinking_block(written.strip())) + write_call(
+            "lookup", name=name, field=field
+        )
         facts = (fact.partition(": ") for fact in result.split(SHARED))
         known.update((label, value) for label, _, value in facts)
         written = ""
@@ -82,7 +85,8 @@ def subagent(prompt: str) -> Turns:
         else:
             written += f"{neighbour}\n"
             yield from value_of(neighbour, "capital")
-    yield SEPARATOR.join(f"{label}: {known[label]}" for label in labels.values())
+    facts = SEPARATOR.join(f"{label}: {known[label]}" for label in labels.values())
+    yield thinking_block(written + "All found") + facts
 
 
 def _demonstration(rng: Random, progress: float) -> Demonstration:
