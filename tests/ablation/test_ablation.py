@@ -114,7 +114,10 @@ def test_a_folder_with_other_files_is_left_alone(parl):
 @pytest.mark.parametrize("path", sorted(STUDIES.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_built_in_studies_have_no_two_runs_alike(path):
     runs = load_study(path.stem).runs
-    distinct = {(load_settings(r.recipe, r.overrides).model_dump_json(), r.script) for r in runs}
+    distinct = {
+        (load_settings(r.recipe, r.overrides).model_dump_json(), r.script, r.untrained)
+        for r in runs
+    }
     assert len(distinct) == len(runs) > 1
 
 
