@@ -18,6 +18,7 @@ from parl.swarm.background import START_TASK, WAIT_FOR
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.engine import Sampling
+from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.tools import Tool
 
@@ -61,7 +62,7 @@ def measure(scale: int, blocking: bool) -> dict[str, float]:
     role = Role(WaitingEngine(subagents, calls), [Tool(fetch_blocking if blocking else fetch)])
     memory = psutil.Process().memory_info().rss
     cpu, started = time.process_time(), time.perf_counter()
-    episode = asyncio.run(AgentLoop(role, role, Budget().lifted()).run("Read it all."))
+    episode = run_to_end(AgentLoop(role, role, Budget().lifted()).run("Read it all."))
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
     memory = gigabytes() * 1e9 - memory
     made = [sum(not call.failed for call in agent.calls) for agent in episode.subagents]
@@ -96,7 +97,7 @@ def measure_tree() -> dict[str, float]:
     role, shape = Role(TreeEngine(), [Tool(fetch)]), {"delegation": [START_TASK, WAIT_FOR]}
     swarm = AgentLoop(role, role, Budget().lifted(), depth=len(FAN_OUTS), **shape)
     started = time.perf_counter()
-    top = asyncio.run(swarm.run("top"))
+    top = run_to_end(swarm.run("top"))
     seconds = time.perf_counter() - started
     assert [it.answer for it in top.descendants] == ["done"] * 1000
     return {"seconds": seconds, "over_critical_path": seconds / ((top.critical_steps + 3) * WAIT)}

@@ -1,4 +1,5 @@
-from parl.episode import Call, Episode, StopReason, Transcript, Turn, lanes_of
+from parl.episode import Call, Episode, StopReason, Transcript, Turn
+from parl.report.lanes import lanes_of
 
 
 def agent(*turn_lengths):

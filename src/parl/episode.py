@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
@@ -124,8 +124,10 @@ class Call:
     @property
     def is_delegation(self) -> bool:
         """Whether it defines a sub-agent, assigns work to sub-agents or waits for them."""
-        is_assigning = self.name in ("create_subagent", "assign_task", "assign_each")
-        return is_assigning or self.is_background or bool(self.awaited)
+        if self.name in ("start_task", "wait_for"):
+            # A user's own tool may have such a name. Ours take no time when they are refused.
+            return self.is_background or bool(self.awaited) or (self.failed and not self.seconds)
+        return self.name in ("create_subagent", "assign_task", "assign_each")
 
     @property
     def is_background(self) -> bool:
@@ -428,31 +430,6 @@ class Episode:
     def from_json(text: str) -> Episode:
         """Read an episode from one line of a trace."""
         return _adapter().validate_json(text)
-
-
-class Lane(NamedTuple):
-    """An agent's place in a timeline whose columns are critical steps."""
-
-    agent: Transcript
-    steps: list[int]  # of its turns, counted from 0
-    is_critical: bool
-
-
-def lanes_of(orchestrator: Transcript) -> Iterator[Lane]:
-    starts = {id(orchestrator): (0, True)}
-    for agent in orchestrator.walk():
-        (step, is_critical), steps = starts[id(agent)], []
-        tasks = [call.subagent for call in agent.calls if call.subagent and call.is_background]
-        for turn in agent.turns:
-            steps.append(step)
-            starts |= {id(it): (step + 1, False) for it in turn.subagents}
-            step += turn.critical_steps
-            got = [tasks[n - 1] for call in turn.calls if call.waited_steps for n in call.awaited]
-            for it in (*turn.waited_for, *got):
-                if (first := starts[id(it)][0]) + it.critical_steps == step:
-                    starts[id(it)] = first, is_critical
-                    break
-        yield Lane(agent, steps, is_critical)
 
 
 @cache

@@ -7,7 +7,8 @@ import pytest
 from doubles import echo, results, says, swarm
 
 from parl.display.timeline import timeline
-from parl.episode import Episode, lanes_of
+from parl.episode import Episode
+from parl.report.lanes import lanes_of
 from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import DELEGATION_TOOLS

@@ -7,7 +7,8 @@ from random import Random
 
 import pytest
 
-from parl.episode import StopReason, Turn, lanes_of
+from parl.episode import StopReason, Turn
+from parl.report.lanes import lanes_of
 from parl.rollout.task_episode import played
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call

@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field, ValidationError
 from parl.config.builtin import RECIPES
 from parl.config.paths import locate, locate_function
 from parl.config.recipes import Overrides, default_recipe, load_settings, typed_overrides
+from parl.config.settings import FOLDER_NAME
 from parl.errors import ParlError
 from parl.rollout.metrics import MEASURES
 from parl.runs.settings import describe_mistake, flatten, nearest, read_toml
 from parl.tasks.naming import resolve_taking
 
 STUDIES = RECIPES / "studies"
-_ARM_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # it names a folder, on any file system
 _MEASURES = (*MEASURES, "best_critical_steps")
 _SHARED_START = "_warm-start"  # a name that no arm can have
 # An arm that changes any of these needs a warm start of its own.
@@ -108,7 +108,7 @@ def load_study(source: str, overrides: Overrides = ()) -> Study:
             raise ParlError(f"{path}: the arm {name} is against {control!r}, which is no other arm")
     changes, runs = typed_overrides(overrides), []
     for name in file.arms:
-        if not _ARM_NAME.fullmatch(name):
+        if not re.fullmatch(FOLDER_NAME, name):
             raise ParlError(f"{path}: name the arm {name!r} with a-z, 0-9, - and _ only")
         try:
             runs += _runs_of(name, file, path.parent, changes)

@@ -74,7 +74,8 @@ KeyVariable = Annotated[str, AfterValidator(_check_variable), Trait.MOVABLE]
 Price = Annotated[NonNegativeFloat, Trait.RESUMABLE]
 # Adam moves a weight by about this much, so finite gradients can never make one overflow.
 LearningRate = Annotated[float, Field(gt=0, le=100)]
-WorkerName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]  # it names a folder
+FOLDER_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"  # fit for any file system
+WorkerName = Annotated[str, Field(pattern=f"^{FOLDER_NAME}$")]
 _USUAL_KEY = "OPENAI_API_KEY"
 _MOST_PROCESSES = 1024
 
@@ -116,26 +117,23 @@ class AgentSettings(Section, frozen=True):
         return self
 
 
-class SubagentSettings(AgentSettings, frozen=True):
+class _ExportedAgent(AgentSettings, frozen=True):
     model: Annotated[str, Trait.MODEL] = ""
     thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
     call_format: Annotated[CallFormat, Trait.EXPORTED] = "native"
     temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
     input_price: Annotated[Price, Trait.EXPORTED] = 0.0
     output_price: Annotated[Price, Trait.EXPORTED] = 0.0
+
+
+class SubagentSettings(_ExportedAgent, frozen=True):
     shares_policy: Annotated[bool, Trait.EXPORTED] = False
     reuse_replies: bool = False
 
 
-class WorkerSettings(AgentSettings, frozen=True):
+class WorkerSettings(_ExportedAgent, frozen=True):
     """One of several kinds of sub-agent, among which the orchestrator chooses."""
 
-    model: Annotated[str, Trait.MODEL] = ""
-    thinking: Annotated[Thinking, Trait.EXPORTED] = "auto"
-    call_format: Annotated[CallFormat, Trait.EXPORTED] = "native"
-    temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
-    input_price: Annotated[Price, Trait.EXPORTED] = 0.0
-    output_price: Annotated[Price, Trait.EXPORTED] = 0.0
     description: Annotated[str, Trait.EXPORTED] = ""
     system_prompt: Annotated[str, Trait.EXPORTED] = ""
     tools: Annotated[Names, Trait.EXPORTED] = Field(default_factory=list)
@@ -242,6 +240,7 @@ class WarmStartSettings(Section, frozen=True):
 
 class StarterSettings(Section, frozen=True):
     from_scratch: bool = True
+    added_tokens: NonNegativeInt = 0
     pieces: Literal["phrases", "words"] = "phrases"
     layers: PositiveInt = 4
     width: PositiveInt = 128
@@ -253,6 +252,8 @@ class StarterSettings(Section, frozen=True):
     def _heads_fit(self) -> Self:
         if self.width % (2 * self.heads):
             raise ValueError("width must be a multiple of twice the heads")
+        if self.added_tokens and self.from_scratch:
+            raise ValueError("added_tokens is for a packaged starter: set from_scratch=false")
         return self
 
 
@@ -367,11 +368,15 @@ class Settings(Section, frozen=True):
         usual = BLOCKING if self.model.endpoint else ONE_BY_ONE
         return list(dict.fromkeys(self.delegation.tools)) or [tool.name for tool in usual]
 
+    def is_paid(self, worker: WorkerSettings) -> bool:
+        """A local worker's price counts in the reward, but nobody is paid."""
+        return bool(worker.endpoint or (self.model.endpoint and not worker.model))
+
     @property
     def has_prices(self) -> bool:
         agents: tuple[ModelSettings | AgentSettings, ...]
         agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
-        agents = (*agents, *self.worker.values())
+        agents = (*agents, *filter(self.is_paid, self.worker.values()))
         is_metered = any(agent.input_price or agent.output_price for agent in agents)
         return is_metered or any(paid.price for paid in self.tool.values())
 

@@ -19,7 +19,12 @@ def is_warmed_up(settings: Settings, folder: RunFolder) -> bool:
 def start_model(settings: Settings, folder: RunFolder | None) -> str:
     if folder and settings.warm_start.before_rl:
         return str(warm_start_folder(folder).checkpoints.find("last").resolve())
-    return own_copy(settings.model.name, folder)
+    return _own_copy(settings.model.name, folder)
+
+
+def frozen_model(name: str, settings: Settings, folder: RunFolder | None) -> str:
+    """An agent that names no model is the one that RL starts from."""
+    return _own_copy(name, folder) or start_model(settings, folder)
 
 
 def keep_starter(settings: Settings, folder: RunFolder) -> None:
@@ -32,6 +37,6 @@ def keep_starter(settings: Settings, folder: RunFolder) -> None:
                     shutil.copyfile(file, directory / file.name)
 
 
-def own_copy(name: str, folder: RunFolder | None) -> str:
+def _own_copy(name: str, folder: RunFolder | None) -> str:
     has_copy = name in STARTERS and folder and (folder.path / name).exists()
     return str((folder.path / name).resolve()) if has_copy and folder else name

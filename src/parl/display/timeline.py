@@ -4,7 +4,8 @@ from rich.table import Table
 from rich.text import Text
 
 from parl.display.text import printable
-from parl.episode import Transcript, Turn, lanes_of
+from parl.episode import Transcript, Turn
+from parl.report.lanes import lanes_of
 
 _LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
 _LABELS |= {"start_task": "start", "wait_for": "wait"}

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from parl.episode import Call, Episode, Transcript, Turn, lanes_of
+from parl.episode import Call, Episode, Transcript, Turn
+from parl.report.lanes import lanes_of
 
 MOST_CHARACTERS = 8000
 

@@ -121,7 +121,7 @@ class Answerer:
     def __init__(self, run: RunContext, engines: EnginePool) -> None:
         settings = run.settings
         family = family_of(run, with_tasks=False)
-        self.family, checkpoint = family, run.checkpoint
+        checkpoint = run.checkpoint
         self._runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
         self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
         self._gate = engines.gate(run)
@@ -153,7 +153,7 @@ class Answerer:
 
         try:
             top = run_to_end(
-                asked(self.new_swarm(), self.family, question, self.seed, keep, context)
+                asked(self.new_swarm(), self._runner.family, question, self.seed, keep, context)
             )
         finally:
             for transcript in started:

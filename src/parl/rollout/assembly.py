@@ -65,7 +65,7 @@ def _worker(name: str, settings: Settings, usual: Role, engine: ChatEngine) -> R
     for unknown in set(worker.tools) - set(known):
         listed = ", ".join(known) or "none"
         raise ParlError(f"worker.{name}.tools names {unknown!r}; the sub-agents' are: {listed}")
-    if not (worker.endpoint or (settings.model.endpoint and not worker.model)):
+    if not settings.is_paid(worker):
         engine = PricedChat(engine, worker.input_price, worker.output_price)
     rates = {it: getattr(latency, it) * worker.speed for it in ("input_rate", "output_rate")}
     return replace(

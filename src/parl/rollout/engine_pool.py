@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from parl.config.context import RunContext
 from parl.config.settings import AgentSettings, Settings
-from parl.config.start import own_copy, start_model
+from parl.config.start import frozen_model, start_model
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.chat.token_chat import TokenChat
 from parl.engines.function import FunctionClient
@@ -106,7 +106,6 @@ class EnginePool:
         return gate.predict
 
     def frozen(self, agent: AgentSettings, reuses: bool = False) -> EngineFactory:
-        """An agent that names no model is the one that RL starts from."""
         main = self._settings.model
         if agent.endpoint:
             return self._endpoint(agent)
@@ -117,7 +116,7 @@ class EnginePool:
             own = agent.model_dump(include=_OF_THE_REQUEST, exclude_defaults=True)
             shared |= main.model_dump(include=_OF_THE_REQUEST) | own
             return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
-        name = own_copy(agent.model, self._folder) or start_model(self._settings, self._folder)
+        name = frozen_model(agent.model, self._settings, self._folder)
         return local_factory(self.loader.frozen(name, agent.thinking), self._settings, reuses)
 
     def start_model(self) -> "LanguageModel":

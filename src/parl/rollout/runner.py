@@ -65,16 +65,18 @@ class RolloutRunner:
         trainable: bool = False,
         gate: MemoryGate | None = None,
     ) -> AgentLoop:
+        workers = {name: new_engine() for name, new_engine in self.workers.items()}
+        first = next(iter(workers.values()), None)
         return assemble(
             self.settings,
             self.family,
             factory(),
-            None if self.settings.subagent.shares_policy else self.subagent(),
+            None if self.settings.subagent.shares_policy else first or self.subagent(),
             temperature=temperature,
             subagent_temperature=self.subagent_temperature,
             trainable=trainable,
             gate=gate,
-            workers={name: factory() for name, factory in self.workers.items()},
+            workers=workers,
         )
 
     def roll_out(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from parl.config.context import RunContext
-from parl.config.start import own_copy, start_model
+from parl.config.start import frozen_model, start_model
 from parl.engines.chat.codec import ChatCodec
 from parl.errors import ParlError
 from parl.files import atomic
@@ -35,10 +35,16 @@ def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
         # In float32, since bfloat16 would round much of a small adapter away.
         tokenizer = _write(str(checkpoint), folder, torch.float32, start)
         if not (subagent.endpoint or settings.subagent.shares_policy or settings.worker):
-            _write(own_copy(subagent.model, run.folder) or start, folder / SUBAGENT_FOLDER, "auto")
+            _write(
+                frozen_model(subagent.model, settings, run.folder), folder / SUBAGENT_FOLDER, "auto"
+            )
         for name, worker in settings.worker.items():
             if not worker.endpoint:
-                _write(own_copy(worker.model, run.folder) or start, folder / WORKERS / name, "auto")
+                _write(
+                    frozen_model(worker.model, settings, run.folder),
+                    folder / WORKERS / name,
+                    "auto",
+                )
         if settings.memory.admit == "learned":
             shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
         call_format = ChatCodec(tokenizer, settings.model.thinking).style or "parl"

@@ -9,7 +9,7 @@ from typing import Any, Self, get_args
 
 from parl.config.context import RunContext, find_run
 from parl.config.settings import AgentSettings
-from parl.config.start import own_copy, start_model
+from parl.config.start import frozen_model
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.answering import Answer, check_question
@@ -203,5 +203,4 @@ class Swarm:
 
 
 def _weights_of(agent: AgentSettings, run: RunContext) -> Path | None:
-    name = own_copy(agent.model, run.folder) or start_model(run.settings, run.folder)
-    return None if agent.endpoint else Path(name)
+    return None if agent.endpoint else Path(frozen_model(agent.model, run.settings, run.folder))

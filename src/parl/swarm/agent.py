@@ -23,6 +23,7 @@ from parl.swarm.delegation import (
 )
 from parl.swarm.engine import ContextFull, Halt, Outage, Sampling
 from parl.swarm.environment import Opener, opened
+from parl.swarm.event_loop import task_group
 from parl.swarm.memory import SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
 from parl.swarm.references import References, rows
@@ -113,7 +114,7 @@ class Agent:
         if START_TASK.name not in self._built_in:
             yield
             return
-        async with _task_group() as group:
+        async with task_group() as group:
             by_model = not self._state.swarm.serves_users
             self._background = Background(group, self._state.progress, by_model)
             try:
@@ -198,32 +199,41 @@ class Agent:
 
     async def _run_calls(self, turn: Turn, left: Allowance) -> None:
         own_calls, waiting = self._admit(turn.calls)
-        each, waits = left.for_each_subagent(turn, self._budget), [0.0]
+        waits = [0.0]
         now = Moment().after(self._transcript) if self._background else Moment()
+        if own_calls:
+            self._references.forget_whole()
         try:
-            async with _task_group() as group:
+            async with task_group() as group:
                 for call in own_calls:
                     group.create_task(self._run_tool(call))
-                for index, call in enumerate(turn.parts):
-                    if not call.subagent:
-                        continue
-                    seed = derive_seed(self._seed, len(self._transcript.turns), index)
-                    if self._background and call.is_background:
-                        work = self._run_subagent(call.subagent, seed, each)
-                        self._background.start(call, work, now, each.tokens)
-                    else:
-                        group.create_task(self._run_assignment(call, seed, each))
+                if turn.subagents:
+                    self._start_subagents(turn, left, now, group)
                 if waiting:
                     waits.append(await self._wait(waiting, now))
         finally:
             waits += [agent.modelled_seconds for agent in turn.waited_for]
             turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
-        if len(self._transcript.subagents) > 1 and (cause := all_down(self._transcript)):
+        if self._roster.started > 1 and (cause := all_down(self._transcript)):
             raise Outage(cause)
         if ran := set(map(id, own_calls)):
             self._references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
         for call in turn.calls:
             self._collect(call)
+
+    def _start_subagents(
+        self, turn: Turn, left: Allowance, now: Moment, group: asyncio.TaskGroup
+    ) -> None:
+        each = left.for_each_subagent(turn, self._budget)
+        for index, call in enumerate(turn.parts):
+            if not call.subagent:
+                continue
+            seed = derive_seed(self._seed, len(self._transcript.turns), index)
+            if self._background and call.is_background:
+                work = self._run_subagent(call.subagent, seed, each)
+                self._background.start(call, work, now, each.tokens)
+            else:
+                group.create_task(self._run_assignment(call, seed, each))
 
     def _admit(self, calls: Sequence[Call]) -> tuple[list[Call], Call | None]:
         """Carry out or prepare the built-in tools, and refuse what cannot run. Returns the calls of
@@ -315,16 +325,6 @@ class Agent:
                 raise Outage(subagent.error)
             logging.getLogger("parl").warning("a sub-agent failed: %r", subagent.error)
         report_back(call, subagent)
-
-
-@asynccontextmanager
-async def _task_group() -> AsyncIterator[asyncio.TaskGroup]:
-    """One that raises its gravest failure as it is."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            yield group
-    except ExceptionGroup as failures:
-        raise max(failures.exceptions, key=lambda e: isinstance(e, Halt)) from None
 
 
 def all_down(agent: Transcript) -> str | None:

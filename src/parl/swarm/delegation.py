@@ -62,6 +62,7 @@ class Roster:
         self._workers = workers
         self._default_prompt = default_prompt
         self._system_prompts = dict(workers)
+        self.started = 0
 
     def create(self, call: Call) -> None:
         arguments = CREATE_SUBAGENT.check(call.arguments)
@@ -98,6 +99,7 @@ class Roster:
         if self._headcount.exhausted:
             raise ToolError(f"not run: the budget of {self._headcount.limit} {SPENT}")
         self._headcount.started += 1
+        self.started += 1
         return Transcript(name, system_prompt, prompt)
 
 

@@ -8,12 +8,13 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
+from parl.swarm.engine import Halt
 from parl.swarm.threads import new_loop
 
 Result = TypeVar("Result")
@@ -28,16 +29,30 @@ def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
         pass
     else:
         return _in_another_thread(runner.get_loop(), work)
-    return runner.run(work)
+    return runner.run(_boxed(work))()
+
+
+async def _boxed(work: Coroutine[Any, Any, Result]) -> Callable[[], Result]:
+    """On its way out, the runner takes the `repr` of its result, which is slow for episodes."""
+    result = await work
+    return lambda: result
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """The first failure cancels the rest, and is raised as it is. A `Halt` goes before others."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            yield group
+    except ExceptionGroup as failures:
+        gravest = max(failures.exceptions, key=lambda error: isinstance(error, Halt))
+        raise gravest from gravest.__cause__
 
 
 async def gather(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
-    """The results, in order. The first failure cancels the rest, and is raised as it is."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            running = [group.create_task(work) for work in works]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from failures.exceptions[0].__cause__
+    """The results, in order."""
+    async with task_group() as group:
+        running = [group.create_task(work) for work in works]
     return [task.result() for task in running]
 
 

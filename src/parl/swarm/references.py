@@ -55,6 +55,9 @@ class References:
         if self._as_items:
             self._whole[id(call)] = result.encode(errors="replace").decode()
 
+    def forget_whole(self) -> None:
+        self._whole.clear()
+
     def items(self, written: list[str]) -> dict[str, bool]:
         """Each distinct item, and whether a reference stood for it."""
         items: dict[str, bool] = {}
