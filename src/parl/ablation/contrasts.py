@@ -20,7 +20,8 @@ def contrasts(arms: Arms, controls: Mapping[str, str], measures: Sequence[str]) 
     } | {title_of(name): _mean(name) for name in measures}
     columns = {"Arm": [arm for arm, _ in pairs], "Control": [control for _, control in pairs]}
     for title, measure in figures.items():
-        columns[title] = [_difference(arms[arm], arms[other], measure) for arm, other in pairs]
+        spec = "+.2g" if title == title_of("cost") else "+.2f"
+        columns[title] = [_difference(arms[a], arms[other], measure, spec) for a, other in pairs]
     columns["Episodes to the control's last reward"] = [
         _sooner(arms[arm], arms[other]) for arm, other in pairs
     ]
@@ -31,15 +32,15 @@ def _mean(name: str) -> Measure:
     return lambda run: run.mean(name)
 
 
-def _difference(runs: list[Outcome], controls: list[Outcome], measure: Measure) -> str:
+def _difference(runs: list[Outcome], controls: list[Outcome], measure: Measure, spec: str) -> str:
     """Seed by seed, since equal seeds train on the same tasks. What was not trained has one."""
     others = controls if controls[0].updates else cycle(controls)
     pairs = [(measure(run), measure(other)) for run, other in zip(runs, others, strict=False)]
     values = [own - other for own, other in pairs if own is not None and other is not None]
     if len(values) < 2:
-        return f"{values[0]:+.2f}" if values else "–"
+        return f"{values[0]:{spec}}" if values else "–"
     low, high = student(values)
-    return f"{fmean(values):+.2f} ({low:+.2f} to {high:+.2f})"
+    return f"{fmean(values):{spec}} ({low:{spec}} to {high:{spec}})"
 
 
 def _sooner(runs: list[Outcome], controls: list[Outcome]) -> str:

@@ -108,7 +108,7 @@ def by_kind(arms: Arms) -> str:
 
 
 def _measure(name: str) -> Callable[[list[Outcome]], str]:
-    spec = ".0%" if name == "delegation_rate" else ".1f"
+    spec = {"delegation_rate": ".0%", "cost": ".3g"}.get(name, ".1f")
     return lambda runs: _cell((run.mean(name) for run in runs), spec)
 
 

@@ -22,10 +22,10 @@ from parl.evaluation.held_out import evaluate
 from parl.files import atomic
 from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
+from parl.rollout.reward_terms import load_reward_terms
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten, traits_of
 from parl.tasks.naming import resolve_function
-from parl.train.reward_terms import load_reward_terms
 from parl.traits import Trait
 
 _MARKER = "study.json"

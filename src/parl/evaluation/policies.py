@@ -9,7 +9,7 @@ from parl.config.context import RunContext
 from parl.engines.chat.token_chat import EncodedChat
 from parl.errors import ParlError
 from parl.rollout.assembly import serial_of, single_of
-from parl.rollout.engine_pool import EnginePool, codec_of
+from parl.rollout.engine_pool import EngineFactory, EnginePool, codec_of
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import AgentLoop, Role
@@ -49,10 +49,8 @@ def policies_of(
         swarm = runner.delegating(load(rival), temperature) if rival else untrained()
         return single_of(run.settings, swarm)
 
-    def scripted(script: Script) -> AgentLoop:
-        alone = serial_of(untrained())
-        engine: ChatEngine = ScriptedEngine(script)
-        engine = EncodedChat(engine, codec) if (codec := codec_of(start())) else engine
+    def multi_call(script: Script) -> AgentLoop:
+        alone, engine = serial_of(untrained()), scripted(script, start())
         return replace(alone, orchestrator=Role(engine, alone.orchestrator.tools))
 
     def after_one_search() -> AgentLoop:
@@ -63,10 +61,16 @@ def policies_of(
     policies: dict[str, Callable[[], AgentLoop]] = {"trained": trained} if own else {}
     policies |= {"start": untrained, "single": single, "serial": lambda: serial_of(untrained())}
     if script := family.multi_call_script:
-        policies[MULTI_CALL] = lambda: scripted(script)
+        policies[MULTI_CALL] = lambda: multi_call(script)
     if family.after_one_search:
         policies[SINGLE_SEARCH] = after_one_search
     return policies
+
+
+def scripted(script: Script, model: EngineFactory) -> ChatEngine:
+    """Its turns take the tokens and the modelled seconds that they would take a local `model`."""
+    engine = ScriptedEngine(script)
+    return EncodedChat(engine, codec) if (codec := codec_of(model)) else engine
 
 
 def check_names(names: Sequence[str]) -> None:

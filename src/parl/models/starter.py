@@ -49,9 +49,7 @@ def new_tokenizer(texts: Sequence[str], vocabulary: int, pieces: str = "phrases"
         ]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    counts = Counter(
-        piece for text in texts for piece, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text)
-    )
+    counts = _count_pieces(tokenizer, texts)
     whole = sorted(counts, key=lambda piece: (1 - counts[piece]) * len(piece))[:whole_pieces]
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary - whole_pieces,
@@ -61,6 +59,32 @@ def new_tokenizer(texts: Sequence[str], vocabulary: int, pieces: str = "phrases"
     )
     rest = [tokenizer.decoder.decode([piece]) for piece in sorted(counts.keys() - whole)]
     tokenizer.train_from_iterator(rest, trainer)
+    return _with_whole(tokenizer, whole)
+
+
+def add_tokens(network: Any, old: Any, texts: Sequence[str], count: int) -> Any:
+    """Give a starter a token for each of the `count` pieces that save most, such as a new tool's
+    calls, and return its new tokenizer. Each embedding starts as the mean of its parts'."""
+    tokenizer = old.backend_tokenizer
+    counts = _count_pieces(tokenizer, texts)
+    # A name keeps its parts, or the model would unlearn copying it.
+    fixed = (piece for piece in counts if not tokenizer.decoder.decode([piece])[0].isupper())
+    parts = {piece: [token.id for token in tokenizer.model.tokenize(piece)] for piece in fixed}
+    savings = {piece: (counts[piece] - 1) * (len(ids) - 1) for piece, ids in parts.items()}
+    whole = [piece for piece, saved in Counter(savings).most_common(count) if saved]
+    embedding = network.resize_token_embeddings(len(old) + len(whole), mean_resizing=False).weight
+    with torch.no_grad():
+        for number, piece in enumerate(whole, len(old)):
+            embedding[number] = embedding[parts[piece]].mean(0)
+    return _with_whole(tokenizer, whole)
+
+
+def _count_pieces(tokenizer: Tokenizer, texts: Sequence[str]) -> Counter[str]:
+    split = tokenizer.pre_tokenizer.pre_tokenize_str
+    return Counter(piece for text in texts for piece, _ in split(text))
+
+
+def _with_whole(tokenizer: Tokenizer, whole: Sequence[str]) -> Any:
     spec = json.loads(tokenizer.to_str())
     ids = spec["model"]["vocab"]
     for piece in whole:

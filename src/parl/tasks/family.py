@@ -64,6 +64,7 @@ class Demonstration:
     turns_taught: Container[int] | None = None  # the top agent's, counted from 0; None is all
     disguise: Callable[[str], str] | None = None  # rewrites every text once the episode has run
     steps: int | None = None  # a budget of critical steps, to show what to do when it ends
+    workers: Mapping[str, Script] = field(default_factory=dict)  # by name, in place of `subagent`
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class EncodedChat:
     ) -> Turn:
         turn = await self.engine.next_turn(transcript, tools, sampling)
         turn.context_ids = self.codec.next_context(transcript, tools)
-        turn.sampled_ids = self.codec.encode_turn(turn.text, call_by_call=True)
+        ways = (self.codec.encode_turn(turn.text, call_by_call) for call_by_call in (True, False))
+        turn.sampled_ids = min(ways, key=len)
         turn.input_tokens = len(_kept_ids(transcript)) + len(turn.context_ids)
         return turn
 

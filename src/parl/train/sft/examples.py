@@ -16,7 +16,6 @@ from parl.swarm.thinking import thinking_block
 from parl.swarm.tools import Tool
 from parl.tasks.family import Demonstration, TaskFamily
 
-_TOKENIZER_EPISODES = 2000
 _MAX_SCRIPT_STEPS = 1000
 
 
@@ -43,7 +42,10 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
     async def perform(shown: Demonstration) -> list[SFTExample]:
         scripts = shown.orchestrator, shown.subagent or shown.orchestrator
         offered = family if shown.with_tools else replace(family, tools=())
-        swarm = assemble(settings, offered, *map(ScriptedEngine, scripts))
+        for name in shown.workers.keys() - settings.worker.keys():
+            raise ParlError(f"a demonstration has a script for {name!r}: add [worker.{name}]")
+        workers = {name: ScriptedEngine(script) for name, script in shown.workers.items()}
+        swarm = assemble(settings, offered, *map(ScriptedEngine, scripts), workers=workers)
         if shown.is_single:
             swarm = single_of(settings, swarm)
         elif not shown.subagent:
@@ -71,10 +73,10 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
     return draw
 
 
-def texts_of(dataset: SFTDataset, rng: Random) -> list[str]:
+def texts_of(dataset: SFTDataset, rng: Random, episodes: int) -> list[str]:
     """Every message of many demonstrations, to train a tokenizer on."""
     texts: list[str] = []
-    for example in dataset(rng, _TOKENIZER_EPISODES, 1.0):
+    for example in dataset(rng, episodes, 1.0):
         agent = example.transcript
         texts += [with_tools(agent.system_prompt, example.tools), agent.prompt]
         for turn in agent.turns:

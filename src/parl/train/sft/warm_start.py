@@ -14,7 +14,7 @@ from parl.engines.chat.token_chat import encoded
 from parl.errors import ParlError
 from parl.models import starter
 from parl.models.language_model import LanguageModel
-from parl.models.loading import Loader
+from parl.models.loading import Loader, merged
 from parl.models.sequences import TokenSequence, to_sequences
 from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
@@ -25,6 +25,7 @@ from parl.train.resuming import claimed, pick_up
 from parl.train.sft import teacher
 from parl.train.sft.examples import SFTDataset, SFTExample, scripted_dataset, texts_of
 
+_TOKENIZER_EPISODES, _ADDED_TOKENS_EPISODES = 2000, 100
 _WARM_UP_SHARE = 0.02
 _DECAY_SHARE = 0.6
 # An opening update has a third of the usual episodes, and four times as many openings.
@@ -41,7 +42,8 @@ def warm_start(
     loader = Loader(settings.model, run.folder)
     # Whatever can be wrong is found before a teacher is paid or the folder is made.
     scripts = None if settings.teacher.endpoint else scripted_dataset(family, settings)
-    is_new = settings.model.name in STARTERS and settings.starter.from_scratch
+    has_new_tokens = settings.starter.from_scratch or settings.starter.added_tokens
+    is_new = settings.model.name in STARTERS and has_new_tokens
     if is_new and settings.model.lora_rank:
         raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
     existing = None if is_new else loader.policy(settings.model.name, settings.seed)
@@ -122,8 +124,14 @@ def _taught(example: SFTExample, model: LanguageModel) -> list[TokenSequence]:
 def _new_learner(
     settings: Settings, loader: Loader, model: LanguageModel | None, dataset: SFTDataset
 ) -> SFTLearner:
-    if model is None:
-        texts = texts_of(dataset, Random(derive_seed(settings.seed, "tokenizer")))
+    rng = Random(derive_seed(settings.seed, "tokenizer"))
+    if model is None and settings.starter.added_tokens:
+        network, tokenizer = merged(settings.model.name, "float32")
+        texts = texts_of(dataset, rng, _ADDED_TOKENS_EPISODES)
+        tokenizer = starter.add_tokens(network, tokenizer, texts, settings.starter.added_tokens)
+        model = loader.place(network, tokenizer)
+    elif model is None:
+        texts = texts_of(dataset, rng, _TOKENIZER_EPISODES)
         tokenizer = starter.new_tokenizer(
             texts, settings.starter.vocabulary, settings.starter.pieces
         )
