@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -104,3 +105,24 @@ def family():
     from parl.tasks.geo import geo
 
     return geo()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """A real run, evaluated. Its budget is too tight for wide tables, so that some fail."""
+    out = tmp_path_factory.mktemp("demo") / "run"
+    quick = ["train.updates=2", "train.tasks=3", "train.validation_tasks=2", "train.policy=swarm"]
+    quick += ["eval.tasks=3", "budget.modelled_seconds=12", "model.device=cpu"]
+    command = [sys.executable, "-m", "parl", "train", "demo", "--out", str(out)]
+    subprocess.run([*command, *(f"--set={it}" for it in quick)], check=True, capture_output=True)
+    return out

@@ -359,6 +359,25 @@ class Transcript:
         return self.turns
 
 
+@dataclass(frozen=True)
+class Check:
+    """A value of an answer beside the gold's. An answer that is no table has an empty row.
+
+    Attributes:
+        row: The row's key, or the name of a part.
+        column: The column's name.
+        given: What the answer has, or None if it left this out.
+        gold: What it should have, or None in a row that should not be there.
+        is_right: Whether the two agree, by the rules of the built-in score.
+    """
+
+    row: str
+    column: str
+    given: str | None
+    gold: str | None
+    is_right: bool
+
+
 @dataclass
 class Episode:
     """One attempt at one task: the conversations of all its agents, and its score.
@@ -382,6 +401,7 @@ class Episode:
         splits_late: Whether a look-up must first find the branches.
         supported: The share of the answer's values that stand in what their agents read, if the
             answer has any.
+        checks: The answer against the gold, value by value. Only an episode in a trace has them.
 
     Example:
         >>> from parl.episode import Episode, Transcript, Turn
@@ -405,6 +425,7 @@ class Episode:
     verdict: Turn | None = None
     splits_late: bool = False
     supported: float | None = None
+    checks: list[Check] = field(default_factory=list)
 
     @property
     def turns(self) -> list[Turn]:

@@ -11,8 +11,8 @@ from parl.method.references import CostHistory
 from parl.method.related import r_acceleration, r_format, r_structure
 from parl.method.reward import Reward, Rewarder, RewardSettings
 from parl.method.terms import r_needless
+from parl.rollout.reward_terms import load_reward_terms
 from parl.swarm.call_format import write_call
-from parl.train.reward_terms import load_reward_terms
 
 ONLY = dict.fromkeys(("parallel_weight", "finish_weight", "steps_weight", "needless_weight"), 0)
 CALL = write_call("echo", text="a")

@@ -1,102 +1,224 @@
-"""The report's data, and its page in a real browser."""
+"""The report's page in a real browser."""
 
 import json
-import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from doubles import delegating_to, finished_agent, scored
-from own_work import metrics_of, tiny_experiment
+from own_work import tiny_experiment
+from playwright.sync_api import expect
 
+from parl.episode import Check, Episode, StopReason, Turn
+from parl.report import listing
 from parl.report.curves import MOST_POINTS, swarm_charts
 from parl.report.page import write_report
-from parl.report.symptoms import find_symptoms
-from parl.report.timelines import timeline
-from parl.runs.folder import RunFolder
+from parl.report.results import SINGLE, START, TRAINED, Row, headline
+from parl.runs.folder import RunFolder, write_trace
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"><!-- $data &lt; \u2028"
-HEALTHY = {"score": 0.6, "delegation_rate": 0.5, "r_finish": 0.45, "r_needless": 0.0}
-HEALTHY |= {"groups_with_signal": 0.8, "critical_steps": 5, "logprob_gap": 0.0}
+METRICS = {"score": 0.6, "critical_steps": 5, "logprob_gap": 0.0}
+STORED = Path(__file__).parent.parent / "stored"
 
 
-def written_run(path, updates, width, text="a"):
+def written_run(path, updates, width, text="a", tasks=1):
     folder = RunFolder(path)
     with folder.claim("train", False, {}):
-        folder.write_config({"train": {"updates": 10_000}})
-        lines = (HEALTHY | {"step": n, f"part/{text}": 1 / n} for n in range(1, updates + 1))
+        folder.write_config({"train": {"updates": 10_000}, "budget": {"critical_steps": 1}})
+        lines = [METRICS | {"step": n, f"part/{text}": 1 / n} for n in range(1, updates + 1)]
+        lines[-1]["validation/score"] = 1.0
         folder.metrics.write_text("".join(json.dumps(line) + "\n" for line in lines))
         agents = [finished_agent(f"{text} {n}", *[text] * (1 + (n == 1))) for n in range(width)]
         moments = {0: finished_agent(text, text, answer=text), updates: delegating_to(*agents)}
         for step, top in moments.items():
             top.prompt = text
-            folder.write_trace(step, "validation", [scored(top, bool(step), kind=text).to_json()])
+            episode = scored(top, bool(step), kind=text, parts={text: 1.0})
+            episode.checks = [Check(text, text, text, f"{text}!", bool(step))]
+            copies = (replace(episode, task_id=str(n)).to_json() for n in range(tasks))
+            folder.write_trace(step, "validation", copies)
     return path
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+def traced(path, *episodes):
+    write_trace(path, map(Episode.to_json, episodes))
+    return path
 
 
 @pytest.fixture
 def opened(browser, tmp_path):
     """Whatever page is opened must make no request and raise no error."""
-    context, mishaps = browser.new_context(offline=True), []
+    contexts, mishaps = [], []
 
-    def open_report(*sources, width=1200):
+    def open_report(*sources, width=1200, link="", **device):
         write_report(sources, tmp_path / "report.html")
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
+        size = {"width": width, "height": 800}
+        contexts.append(browser.new_context(offline=True, viewport=size, **device))
+        page = contexts[-1].new_page()
         page.on("pageerror", lambda error: mishaps.append(error))
         page.on("console", lambda message: mishaps.append(message.text))
         page.on("request", lambda r: r.is_navigation_request() or mishaps.append(r.url))
-        page.goto((tmp_path / "report.html").as_uri())
+        page.goto((tmp_path / "report.html").as_uri() + link)
         return page
 
     yield open_report
-    context.close()
+    for context in contexts:
+        context.close()
     assert not mishaps
 
 
-def test_the_verdict_comes_first_and_a_click_shows_a_conversation(opened, tmp_path):
-    page = opened(written_run(tmp_path / "run", updates=9, width=3))
-    assert page.locator("section").first.get_attribute("id") == "verdict"
-    assert "unfinished: 9 of 10,000 updates" in page.inner_text("header")
-    rows = [row.split("\t") for row in page.locator("#verdict tr").all_inner_texts()]
-    assert rows[1:] == [
-        ["after update 9", "1.00", "5.0", "–", "3.0"],
-        ["before training", "0.00", "2.0", "–", "0.0"],
-    ]
-    before, after = page.locator(".episode").all()
-    assert before.bounding_box()["y"] == after.bounding_box()["y"]
-    assert after.locator(".critical .name").all_inner_texts() == ["orchestrator", "1"]
-    after.locator(".lane").nth(3).click()
-    assert after.locator(".conversation pre").all_inner_texts() == ["a 2", "a", "done"]
+def column(page, number):
+    return page.locator(f".list tbody td:nth-child({number})").all_text_contents()
+
+
+def chosen_lane(page):
+    return page.locator('.lane[aria-pressed="true"] .name').text_content().strip()
+
+
+def episodes_in(run, pattern):
+    lines = (line for path in run.glob(pattern) for line in path.read_text().split("\n"))
+    return [Episode.from_json(line) for line in lines if line]
+
+
+def test_a_real_runs_lowest_episode_is_there_however_few_fit(opened, demo_run, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_EPISODES", 9)
+    page, everything = opened(demo_run), episodes_in(demo_run, "traces/*")
+    tests = episodes_in(demo_run, "traces/*-test-trained.jsonl")
+    worst = min(tests, key=lambda episode: episode.score)
+    assert len(tests) == 21
+    assert worst.score < 1
+    assert page.text_content("#episode .question") == worst.orchestrator.prompt
+    assert f"score {worst.score:.2f} · reward {worst.reward:.2f}" in page.inner_text(".figures")
+    assert column(page, 1)[0] == f"{min(episode.score for episode in everything):.2f}"
+    assert f"{len(everything) - 9} more are left out" in page.inner_text("#episodes")
+    _, count, short, *_ = page.locator("#failures tr").nth(1).inner_text().split("\t")
+    assert (int(count), int(short)) == (21, sum(episode.score < 1 for episode in tests))
+    for part in ("At checkpoint step-00000", "on 21 test tasks", "Against single, it is"):
+        assert part in page.inner_text(".headline")
+    assert "12 modelled seconds" in page.inner_text("header")
+
+
+def test_the_list_is_sorted_filtered_and_linked_to(opened, demo_run):
+    page = opened(demo_run)
+    page.click("[data-column='modelled s']")
+    page.click("[data-column='modelled s']")
+    seconds = list(map(float, column(page, 6)))
+    assert seconds == sorted(seconds, reverse=True) != sorted(seconds)
+    page.get_by_label("Every policy").select_option("single, test")
+    page.get_by_label("Every kind").select_option("narrow")
+    assert (
+        list(zip(column(page, 4), column(page, 5), strict=True)) == [("single, test", "narrow")] * 3
+    )
+    question = column(page, 2)[2]
+    page.locator(".list a").nth(2).click()
+    expect(page.locator("#episode .question")).to_contain_text(question)
+    again = opened(demo_run, link=page.url[page.url.index("#") :])
+    assert again.inner_text("#episode") == page.inner_text("#episode")
+    assert column(again, 2) == column(page, 2)
+    page.get_by_role("link", name="before training, test:").click()
+    expect(page.locator("#episode h3").first).to_contain_text("before training, test")
+    page.get_by_label("Find in questions").fill("no such words")
+    assert (column(page, 1), page.locator("#episode").count()) == ([], 0)
+    count = page.locator("#failures a").nth(1)
+    count.click()
+    expect(page.locator(".list tbody tr")).to_have_count(int(count.inner_text()))
+    assert len(set(column(page, 3))) == 1
+
+
+def test_a_wrong_cell_leads_to_its_agent_and_passage(opened, tmp_path):
+    agents = [finished_agent(f"Ask about {it}", f"{it} is 7 or 9", answer="9") for it in "AB"]
+    top = delegating_to(*agents)
+    top.answer = "name | size\nA | 9\nB | 9"
+    checks = [Check("A", "size", "9", "9", True), Check("B", "size", "9", "7", False)]
+    episode = scored(top, 0.5, checks=checks, parts={"criterion_1": 0.5}, reward=0.75)
+    page = opened(traced(tmp_path / "t.jsonl", replace(episode, verdict=Turn("B is off"))))
+    for part in ("reward 0.75", "criterion 1 0.50", "B is off", "1 wrong value."):
+        assert part in page.inner_text("#episode")
+    assert page.locator(".cell").all_inner_texts() == ["9", "✗ 9 → 7"]
+    page.click(".cell.wrong")
+    assert chosen_lane(page) == "B"
+    assert "misread" in page.inner_text(".evidence")
+    assert page.locator(".evidence mark").all_inner_texts() == ["7", "9"]
+    assert page.inner_text(".conversation .behind pre") == "B is 7 or 9"
+
+
+def test_the_critical_path_follows_the_axis_and_the_chosen_lane_stays(opened, tmp_path):
+    long, slow = finished_agent("long", "x", "y"), finished_agent("slow", "x")
+    cut = finished_agent("cut", answer="half a rep", stop_reason=StopReason.TURN_TOO_LONG)
+    cut.turns[0].cut_off, slow.turns[1].ended, long.turns[2].ended = cut.stop_reason, 9.0, 2.0
+    long.turns[0].calls[0].fail("no")
+    page = opened(traced(tmp_path / "t.jsonl", scored(delegating_to(long, slow, cut))))
+    critical = page.locator(".critical .name")
+    assert critical.all_inner_texts() == ["orchestrator", "long"]
+    assert page.locator(".turn.faulty").all_text_contents() == ["failed", "cut off"]
+    page.locator(".lane").first.focus()
+    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
     page.get_by_label("Axis").select_option("seconds")
-    assert "seconds" in after.locator(".axis").inner_text()
+    assert critical.all_inner_texts() == ["orchestrator", "slow"]
+    assert chosen_lane(page) == "turn too long: cut"
+    assert "step 2, cut off" in page.inner_text(".conversation")
+
+
+def test_deep_and_wide_trees_fold_but_show_what_matters(opened, tmp_path):
+    agents = [finished_agent(f"part {n}", "x") for n in range(1000)]
+    agents[700].stop_reason = StopReason.STEP_BUDGET
+    agents[900] = replace(delegating_to(finished_agent("leaf", "x")), name="w", prompt="part 900")
+    page = opened(traced(tmp_path / "t.jsonl", scored(delegating_to(*agents))))
+    names = page.locator(".lane .name")
+    assert names.all_inner_texts()[-3:] == ["27", "out of steps: 700", "▸ 1 900"]
+    names.last.locator("..").click()
+    page.keyboard.press("ArrowRight")
+    assert (chosen_lane(page), names.count()) == ("leaf", 32)
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowLeft")
+    assert names.count() == 31
+    page.get_by_role("button", name="970 more sub-agents").click()
+    assert names.count() == 231
+
+
+def test_overlaid_runs_have_letters_and_their_own_counts(opened, tmp_path):
+    page = opened(
+        written_run(tmp_path / "a", 10_000, 300), written_run(tmp_path / "b", 9, 1, tasks=2)
+    )
+    assert (
+        "unfinished: 9 of 10,000 updates · an episode may use 1 critical step\n"
+        in page.inner_text("header")
+    )
+    rows = [row.split("\t")[:2] for row in page.locator("#results tr").all_inner_texts()]
+    assert rows[1:] == [
+        ["A, after training", "1 validation"],
+        ["A, before training", "1 validation"],
+        ["B, after training", "2 validation"],
+        ["B, before training", "2 validation"],
+    ]
+    assert "B, validation: 1 at 9" in page.locator(".legend").first.inner_text()
+    assert (tmp_path / "report.html").stat().st_size < 400_000
+
+
+def test_a_tap_on_a_curve_shows_the_validation_before_training(opened, tmp_path):
+    page = opened(written_run(tmp_path / "run", 9, 1), width=390, has_touch=True)
+    chart = page.locator(".chart").first
+    assert "validation: 1 at 9" in chart.inner_text()
+    chart.locator(".plot").tap(position={"x": 50, "y": 60})
+    assert "validation: 0 before training" in chart.inner_text()
 
 
 @pytest.mark.parametrize("width", [360, 1400])
 def test_text_stays_text_and_the_page_fits_its_window(opened, tmp_path, width):
-    page = opened(written_run(tmp_path / "run", 9, 3, HOSTILE + "x" * 500), width=width)
-    page.locator(".lane").last.click()
-    assert page.locator(".conversation pre").last.text_content() == "done"
+    run = written_run(tmp_path / "run", 9, 3, HOSTILE + "x" * 500)
+    page = opened(run, width=width, link="#episode=validation-0-1&sort=constructor&lane=9&axis=x")
+    page.click(".cell.wrong")
+    assert page.text_content(".cell del").startswith(HOSTILE)
     assert page.locator(".conversation pre").first.text_content().startswith(HOSTILE)
     assert (page.title(), page.locator("img").count()) == ("parl report", 0)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_long_wide_runs_are_overlaid_in_a_small_file(opened, tmp_path):
-    page = opened(written_run(tmp_path / "a", 10_000, 300), written_run(tmp_path / "b", 50, 1))
-    assert page.locator(".episode").last.locator(".lane").count() == 301
-    lines = page.locator(".chart").first.locator("polyline").all()
-    assert len({line.get_attribute("stroke") for line in lines}) == 2
-    assert (tmp_path / "report.html").stat().st_size < 300_000
+@pytest.mark.parametrize("stored", ["", "format-2", "format-3"])
+def test_runs_and_traces_from_before_the_gold_was_kept_open(opened, stored):
+    assert opened(STORED / stored / "run").inner_text(".headline").startswith("At checkpoint")
+    for trace in (STORED / stored).glob("*.jsonl"):
+        assert opened(trace).locator(".lane").count() >= 1
 
 
 def test_training_writes_every_curve_and_a_trace_has_a_report_too(opened, tmp_path, tiny_folder):
@@ -110,6 +232,15 @@ def test_training_writes_every_curve_and_a_trace_has_a_report_too(opened, tmp_pa
     assert "Double A7" in opened(experiment.run("Double A7").trace).inner_text(".conversation")
 
 
+def test_an_evaluation_keeps_its_episodes_if_asked(parl, demo_run):
+    command = "eval", str(demo_run), "--set=eval.kinds=narrow", "--traces", "kept"
+    assert parl(*command)[0] == parl("report", "kept")[0] == 0
+    episodes = episodes_in(Path("kept"), "single.jsonl")
+    assert [bool(it.checks and it.orchestrator.total_tokens) for it in episodes] == [True] * 3
+    assert "On 3 tasks, training made the swarm" in Path("kept/report.html").read_text()
+    assert "kept is not empty" in parl(*command)[2]
+
+
 def test_a_run_that_is_writing_has_a_report_and_other_files_are_safe(parl):
     run = written_run(Path("run"), 3, 1)
     with (run / "metrics.jsonl").open("a") as metrics:
@@ -118,62 +249,34 @@ def test_a_run_that_is_writing_has_a_report_and_other_files_are_safe(parl):
     assert "3 of 10,000" in (run / "report.html").read_text()
     assert "is not a report" in parl("report", "run", "--out", "run/metrics.jsonl")[2]
     assert "line 1: not an episode" in parl("report", "run/metrics.jsonl")[2]
+    assert parl("report", "nowhere")[2] == "error: there is no run folder or trace at nowhere\n"
 
 
-def test_lanes_worked_by_hand():
-    top = delegating_to(finished_agent("a", "x"), finished_agent("b", "x", "y"))
-    lanes = timeline(scored(top), "")["lanes"]
-    assert [[turn["step"] for turn in lane["turns"]] for lane in lanes] == [
-        [0, 4],
-        [1, 2],
-        [1, 2, 3],
+def test_the_headline_worked_by_hand():
+    figures = {
+        TRAINED: {"wide": (0.9, 5.0), "short": (0.9, 2.0), "deep": (0.5, 1.0), "lone": (1.0, 2.0)},
+        START: {"wide": (0.6, 20.0), "short": (0.91, 4.0), "deep": (0.7, 9.0), "lone": (1.0, 2.1)},
+        SINGLE: {"wide": (0.9, 5.5), "short": (0.9, 2.0), "deep": (0.5, 1.0), "lone": (1.0, 1.0)},
+    }
+    rows = [
+        Row("test", policy, kind, 10, score, (0, 1), 3, seconds, 0)
+        for policy, kinds in figures.items()
+        for kind, (score, seconds) in kinds.items()
     ]
-    assert [lane["critical"] for lane in lanes] == [True, False, True]
+    assert headline(rows, "checkpoint 8") == (
+        "At checkpoint 8, on 40 test tasks, training made the swarm better on wide and short tasks "
+        "(wide: score 0.90 against 0.60, in 5.0 modelled seconds against 20.0) and worse on deep "
+        "tasks (score 0.50 against 0.70, in 1.0 modelled seconds against 9.0). Against single, it "
+        "is better on none and worse on lone tasks (score 1.00 against 1.00, in 2.0 modelled "
+        "seconds against 1.0)."
+    )
 
 
-def test_long_curves_keep_their_means_and_the_gap_its_spike():
+def test_long_curves_keep_their_means_their_start_and_the_gap_its_spike():
     lines = [
         {"step": n + 1, "score": n % 2, "logprob_gap": n == 77} for n in range(2 * MOST_POINTS)
     ]
-    charts = swarm_charts(lines)
-    assert charts["Score"]["training"] == [(n, 0.5) for n in range(2, 2 * MOST_POINTS + 1, 2)]
+    charts = swarm_charts([{"step": 0, "score": 0.25}, *lines])
+    means = [(n, 0.5) for n in range(2, 2 * MOST_POINTS + 1, 2)]
+    assert charts["Score"]["training"] == [(0, 0.25), *means]
     assert (78, 1) in charts["Log-prob gap"]["training"]
-
-
-@pytest.mark.parametrize(
-    ("change", "name", "setting"),
-    [
-        ({}, None, None),
-        ({"delegation_rate": 0.0, "r_finish": 0.0}, "Serial collapse", "budget.critical_steps"),
-        ({"delegation_rate_splittable": 0.05}, "Serial collapse", "reward.parallel_weight"),
-        ({"delegation_rate": 0.0, "delegation_rate_unsplittable": 0.0}, None, None),
-        ({"r_finish": 0.1}, "Spurious parallelism", "reward.finish_weight"),
-        ({"r_finish": 0.0, "tool_calls": 0}, None, None),
-        ({"r_needless": -0.3}, "Spurious parallelism", "reward.needless_weight"),
-        ({"groups_with_signal": 0.1}, "Groups without signal", "train.temperature"),
-        ({"groups_with_signal": 0.0, "score": 0.0}, "Groups without signal", "warm_start"),
-        ({"groups_with_signal": 0.0, "score": 1.0}, None, None),
-    ],
-)
-def test_each_symptom_names_a_setting(change, name, setting):
-    found = find_symptoms([HEALTHY] * 9 + [HEALTHY | change] * 5, {})
-    assert [(s.name, setting in s.remedy) for s in found] == [(name, True)] * bool(name)
-
-
-def test_trackers_hear_of_each_update_and_cannot_stop_the_run(tmp_path, tiny_folder, caplog):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    heard = []
-
-    def broken(step, metrics):
-        raise ConnectionError("offline")
-
-    callbacks = [broken, lambda step, metrics: heard.append({"step": step} | metrics)]
-    settings = {"track.tensorboard": True, "train.updates": 6}
-    tiny_experiment(tmp_path, tiny_folder, settings, callbacks=callbacks).train()
-    assert heard == metrics_of(tmp_path)
-    scores = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("score")
-    assert [event.value for event in scores] == pytest.approx([line["score"] for line in heard])
-    assert (
-        caplog.text.count("broken failed") == caplog.text.count("Serial collapse at update 5") == 1
-    )

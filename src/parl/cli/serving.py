@@ -64,7 +64,7 @@ def serve(
     ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Offer a swarm as an OpenAI-compatible chat endpoint, and as an MCP tool."""
+    """Offer a swarm as an OpenAI-compatible chat endpoint, as an MCP tool and as a page."""
     for module in ("starlette", "uvicorn", "prometheus_client"):
         require(module, extra="serve")
     from parl.config.recipes import typed_overrides
@@ -110,5 +110,7 @@ def serve(
     with listen(host, port) as listener:
         server = new_server(load(), name, key, max_questions, traces)
         shown = f"[{host}]" if ":" in host else host
-        typer.echo(f"Serving at http://{shown}:{listener.getsockname()[1]}/v1")
+        address = f"http://{shown}:{listener.getsockname()[1]}"
+        typer.echo(f"Serving at {address}/v1")
+        typer.echo(f"To ask in a browser, open {address}")
         server.run([listener])

@@ -24,6 +24,7 @@ from parl.errors import ParlError
 
 if TYPE_CHECKING:
     from parl.config.context import RunContext
+    from parl.evaluation.held_out import Evaluation
 
 _TRIED_TASKS = 20
 
@@ -62,7 +63,8 @@ def train(
         accounts = Accounts.open(run_context.settings.spending, run_context.out, kept=True)
         trained = replace(find_run(str(out)), run_accounts=accounts)
         with run_context.out.claim("train", True, run_context.overrides):
-            run_context.out.write_evaluation(_evaluate(trained, seed=0, as_json=False))
+            evaluation, summary = _evaluate(trained, seed=0, as_json=False)
+            run_context.out.write_evaluation(summary, evaluation.traces())
             write_report([out], run_context.out.report)
     typer.echo(f"The report is in {run_context.out.report}")
     typer.echo(f"The best model is in {run_context.out.checkpoints.find('best')}")
@@ -108,6 +110,9 @@ def evaluate(
         typer.Option("--policy", metavar="NAME", help="Only this policy; may be repeated."),
     ] = None,
     corpus: Corpus = None,
+    traces: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder for the episodes.")
+    ] = None,
     checkpoint: Checkpoint = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -118,6 +123,7 @@ def evaluate(
     """
     from parl.config.recipes import typed_overrides
     from parl.evaluation.policies import check_names
+    from parl.runs.folder import write_trace
     from parl.serving.finding import find_swarm
 
     changes: dict[str, Any] = {}
@@ -134,8 +140,15 @@ def evaluate(
     run_context = find_swarm(source, checkpoint, changes)
     if model and not endpoint:
         raise ParlError("--model needs --endpoint")
+    if traces and (endpoint or limit):
+        raise ParlError("a trial keeps its episodes by itself: leave out --traces")
+    if traces and (traces.is_file() or any(traces.glob("*"))):
+        raise ParlError(f"{traces} is not empty; choose another --traces")
     if not (endpoint or limit):
-        _evaluate(run_context, seed, as_json)
+        evaluation, _ = _evaluate(run_context, seed, as_json)
+        if traces:
+            for policy, lines in evaluation.traces().items():
+                write_trace(traces / f"{policy}.jsonl", lines)
     elif run_context.checkpoint:
         raise ParlError(
             f"--endpoint and --limit try settings before training: give {source}/config.toml, "
@@ -163,7 +176,9 @@ def _try_out(
     (echo_json if as_json else show_trial)(summary)
 
 
-def _evaluate(run_context: "RunContext", seed: int, as_json: bool) -> dict[str, Any]:
+def _evaluate(
+    run_context: "RunContext", seed: int, as_json: bool
+) -> tuple["Evaluation", dict[str, Any]]:
     from parl.display.progress import interruptible, watching
 
     with interruptible(), watching() as observe:
@@ -176,4 +191,4 @@ def _evaluate(run_context: "RunContext", seed: int, as_json: bool) -> dict[str, 
         echo_json(summary)
     else:
         show_evaluation(evaluation, summary)
-    return summary
+    return evaluation, summary

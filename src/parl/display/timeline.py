@@ -4,36 +4,34 @@ from rich.table import Table
 from rich.text import Text
 
 from parl.display.text import printable
-from parl.episode import Transcript, Turn
+from parl.episode import Transcript
 from parl.report.lanes import lanes_of
+from parl.report.timelines import label_of
 
-_LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
-_LABELS |= {"start_task": "start", "wait_for": "wait"}
-_MAX_LABEL = 8
+_MAX_LABEL = 9
 _MAX_PROMPT = 22
 
 
 def timeline(orchestrator: Transcript) -> Table:
     """Steps on the critical path are starred."""
-    lanes = list(lanes_of(orchestrator))
+    lanes = lanes_of(orchestrator)
     # A task that nobody waited for may have got further than the orchestrator.
     steps = max([orchestrator.critical_steps, *(step + 1 for it in lanes for step in it.steps)])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("critical step", no_wrap=True)
     for number in range(1, steps + 1):
         table.add_column(str(number), overflow="crop")
-    for agent, own_steps, is_critical in lanes:
-        is_top = agent is orchestrator
+    for lane in lanes:
+        agent, is_top = lane.agent, lane.parent is None
         cells = [Text("·", style="dim") if is_top else Text()] * steps
-        for step, turn in zip(own_steps, agent.turns, strict=True):
-            cells[step] = _cell(turn, "answer" if is_top else "reply", is_critical)
+        for step, turn in zip(lane.steps, agent.turns, strict=True):
+            cells[step] = _cell(label_of(turn, is_top), lane.is_critical)
         table.add_row(Text("orchestrator") if is_top else _lane_name(agent), *cells)
     return table
 
 
-def _cell(turn: Turn, without_calls: str, critical: bool) -> Text:
-    name = turn.calls[0].name if turn.calls else without_calls
-    label = (printable(_LABELS.get(name, name)) or "invalid")[:_MAX_LABEL]
+def _cell(label: str, critical: bool) -> Text:
+    label = printable(label)[:_MAX_LABEL]
     return Text(f"{label}*", style="bold yellow") if critical else Text(label, style="cyan")
 
 

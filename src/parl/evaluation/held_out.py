@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -13,7 +13,7 @@ from typing import Any
 from parl.config.context import RunContext
 from parl.episode import Episode
 from parl.evaluation import intervals, verdict
-from parl.evaluation.policies import SINGLE_SEARCH, Policies, chosen, policies_of
+from parl.evaluation.policies import SINGLE_SEARCH, Policies, chosen, policies_of, scripted
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.metrics import (
@@ -27,12 +27,14 @@ from parl.rollout.metrics import (
     supported_mean,
 )
 from parl.rollout.observer import Observer, unobserved
+from parl.rollout.reward_terms import rewarder_of
 from parl.rollout.runner import RolloutRunner, check_not_down
+from parl.rollout.traces import drop_token_ids, set_lasting_rewards, trace_lines
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
-from parl.swarm.scripted import Script, ScriptedEngine
+from parl.swarm.scripted import Script
 from parl.swarm.seeds import derive_seed
-from parl.tasks.family import Task
+from parl.tasks.family import Task, TaskFamily
 from parl.tasks.splits import of_kinds
 
 SCRIPTED = "scripted"
@@ -48,8 +50,17 @@ _EVALUATED = MEASURES | {
 class Evaluation:
     run: RunContext
     seed: int
+    family: TaskFamily
     tasks: list[Task]
     episodes: dict[str, list[Episode]]  # by policy, in the order of the tasks
+
+    def traces(self) -> dict[str, Iterator[str]]:
+        """By policy, the lines of a trace file. Afterwards the episodes have no token ids."""
+        rewarder = rewarder_of(self.run.settings.reward, self.family, self.run.given)
+        for episodes in self.episodes.values():
+            set_lasting_rewards(episodes, rewarder)
+            drop_token_ids(episodes)
+        return {policy: trace_lines(own, self.tasks) for policy, own in self.episodes.items()}
 
     def summary(self) -> dict[str, Any]:
         policies = {
@@ -94,12 +105,12 @@ def evaluate(
         runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
         policies: Policies
         if callable(only):
-            policies = {SCRIPTED: lambda: runner.delegating(lambda: ScriptedEngine(only), 0)}
+            policies = {SCRIPTED: lambda: runner.swarm(partial(scripted, only, engines.start()), 0)}
         else:
             policies = chosen(policies_of(run, runner, engines, settings.eval.temperature), names)
         episode_seed, report = derive_seed("test episodes", seed), partial(observe, "evaluating")
         episodes = run_policies(runner, policies, tasks, episode_seed, report)
-    return Evaluation(run, seed, tasks, episodes)
+    return Evaluation(run, seed, family, tasks, episodes)
 
 
 def run_policies(

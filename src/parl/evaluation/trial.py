@@ -22,12 +22,13 @@ from parl.errors import ParlError
 from parl.evaluation.advice import Groups, advise, project
 from parl.evaluation.held_out import Evaluation, run_policies
 from parl.evaluation.policies import chosen, policies_of
-from parl.files import atomic
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.metrics import MEASURES, USAGE
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import RolloutRunner
+from parl.rollout.traces import trace_lines
+from parl.runs.folder import write_trace
 from parl.swarm.engine import Outage
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
@@ -58,10 +59,12 @@ def try_out(
         episodes = run_policies(runner, policies, repeated, episode_seed, report)
     traces = Path("runs", "trials", f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
     for policy, own in episodes.items():
-        atomic.write_text(traces / f"{policy}.jsonl", "".join(f"{it.to_json()}\n" for it in own))
+        write_trace(traces / f"{policy}.jsonl", trace_lines(own, repeated))
     swarm, single = (_scored_groups(episodes[policy], size) for policy in ("start", "single"))
     trial = {"tasks": len(tasks), "group_size": size, "traces": str(traces)}
-    summary = Evaluation(run, seed, tasks, episodes).summary() | {"temperature": temperature}
+    summary = Evaluation(run, seed, family, tasks, episodes).summary() | {
+        "temperature": temperature
+    }
     return summary | {
         "trial": trial
         | {"swarm": _figures(swarm), "single_agent": _figures(single)}

@@ -7,8 +7,8 @@ Policies = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by policy, kind and 
 
 SWARMS = ("trained", "start")
 RIVALS = ("single", "serial", "scripted_multi_call", "single_search")
-_AS_GOOD = 0.02  # of the score
-_SOONER = 1.2
+AS_GOOD = 0.02  # of the score
+SOONER = 1.2
 
 
 def compare(policies: Policies) -> dict[str, dict[str, Any]]:
@@ -20,12 +20,12 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
         if not rivals:
             continue
         best = max(row["score"] for row in rivals.values())
-        strong = [name for name, row in rivals.items() if row["score"] >= best - _AS_GOOD]
+        strong = [name for name, row in rivals.items() if row["score"] >= best - AS_GOOD]
         rival = min(strong, key=lambda name: rivals[name]["modelled_seconds"])
         other = rivals[rival]
         speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
-        is_sooner = own["score"] >= best - _AS_GOOD and (speed_up or 0) >= _SOONER
-        is_better = own["ci95"]["score"][0] > best + _AS_GOOD
+        is_sooner = own["score"] >= best - AS_GOOD and (speed_up or 0) >= SOONER
+        is_better = own["ci95"]["score"][0] > best + AS_GOOD
         is_timed = rival != "scripted_multi_call"  # a script takes no time to write
         kinds[kind] = {
             "swarm": swarm,
@@ -47,17 +47,17 @@ def sentence(kinds: Mapping[str, Mapping[str, Any]]) -> str:
         kind = max(
             kinds, key=lambda kind: (kinds[kind]["score"], kinds[kind]["modelled_speed_up"] or 0)
         )
-        return f"The swarm is not worth it: even on {_named([kind])} {_figures(kinds[kind])}."
+        return f"The swarm is not worth it: even on {named([kind])} {_figures(kinds[kind])}."
     best = max(won, key=lambda kind: kinds[kind]["modelled_speed_up"] or 0)
     rest = [kind for kind in kinds if kind not in won]
     is_slow_here = (
         (kinds[best]["measured_speed_up"] or 1) < 1 < (kinds[best]["modelled_speed_up"] or 0)
     )
     return (
-        f"The swarm is worth it on {_named(won)}"
+        f"The swarm is worth it on {named(won)}"
         + (", but only with a server that has room for all its sub-agents" if is_slow_here else "")
-        + (f", and not on {_named(rest)}" if rest else "")
-        + (f": on {_named([best])} " if len(kinds) > 1 else ": ")
+        + (f", and not on {named(rest)}" if rest else "")
+        + (f": on {named([best])} " if len(kinds) > 1 else ": ")
         + f"{_figures(kinds[best])}."
     )
 
@@ -72,10 +72,12 @@ def _figures(row: Mapping[str, Any]) -> str:
 
 
 def _pace(speed_up: float) -> str:
+    if round(max(speed_up, 1 / speed_up), 1) == 1:
+        return "as quick"
     return f"{speed_up:.1f}× sooner" if speed_up >= 1 else f"{1 / speed_up:.1f}× slower"
 
 
-def _named(kinds: list[str]) -> str:
+def named(kinds: list[str]) -> str:
     *most, last = kinds
     if kinds == ["all"]:
         return "these tasks"

@@ -15,6 +15,10 @@ _MOST_CHARTS = 40
 _SWARM_CHARTS = {
     "Score": {"training": "score", "validation": "validation/score"},
     "Critical steps": {"training": "critical_steps", "validation": "validation/critical_steps"},
+    "Modelled seconds": {
+        "training": "modelled_seconds",
+        "validation": "validation/modelled_seconds",
+    },
     "Sub-agents": {"training": "subagents", "validation": "validation/subagents"},
     "Episodes that delegate": {
         "all": "delegation_rate",
@@ -23,7 +27,7 @@ _SWARM_CHARTS = {
     },
     "Finish rate of sub-agents": {"training": "finish_rate"},
     "Groups with signal": {"training": "groups_with_signal"},
-    "Reward": {"training": "reward"},
+    "Reward": {"training": "reward", "validation": "validation/reward"},
     "λ": {"parallel": "lambda_parallel", "finish": "lambda_finish"},
 }
 _HEALTH_CHARTS = {
@@ -75,7 +79,9 @@ def _charts(lines: Sequence[Line], wanted: Mapping[str, Mapping[str, str]]) -> C
 def _points(lines: Sequence[Line], name: str) -> Points:
     """Means of neighbouring updates. Of the log-prob gap, a single spike is what matters."""
     pairs = [(line["step"], line[name]) for line in lines if name in line]
+    before, pairs = [it for it in pairs if not it[0]], [it for it in pairs if it[0]]
     size = max(math.ceil(len(pairs) / MOST_POINTS), 1)
     merge: Callable[[list[float]], float] = max if name == "logprob_gap" else fmean
-    buckets = (pairs[start : start + size] for start in range(0, len(pairs), size))
+    buckets = [pairs[start : start + size] for start in range(0, len(pairs), size)]
+    buckets = [before, *buckets] if before else buckets
     return [(b[-1][0], float(f"{merge([value for _, value in b]):.4g}")) for b in buckets]

@@ -1,31 +1,74 @@
-"""An episode laid out as a timeline, with a lane for each agent."""
+"""An episode laid out as a timeline, with a lane for each agent, in steps and in seconds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from parl.episode import Transcript
+from parl.episode import Transcript, Turn
 
 
 class Lane(NamedTuple):
-    """An agent's place in a timeline whose columns are critical steps."""
-
     agent: Transcript
-    steps: list[int]  # of its turns, counted from 0
-    is_critical: bool
+    parent: int | None  # the number of the lane that started it
+    began: float  # in seconds
+    steps: list[int]  # its turns' places among the critical steps, from 0
+    is_critical: bool  # in steps
+    is_critical_in_seconds: bool
 
 
-def lanes_of(orchestrator: Transcript) -> Iterator[Lane]:
-    starts = {id(orchestrator): (0, True)}
-    for agent in orchestrator.walk():
-        (step, is_critical), steps = starts[id(agent)], []
-        tasks = [call.subagent for call in agent.calls if call.subagent and call.is_background]
+def lanes_of(top: Transcript) -> list[Lane]:
+    """In the order of `walk`."""
+    agents = list(top.walk())
+    parents = {id(it): number for number, agent in enumerate(agents) for it in agent.subagents}
+    began = {id(it): t.ended for agent in agents for t in agent.turns for it in t.subagents}
+    starts: dict[int, int] = {id(top): 0}  # of agents and of turns
+    for agent in agents:
+        step = starts[id(agent)]
         for turn in agent.turns:
-            steps.append(step)
-            starts |= {id(it): (step + 1, False) for it in turn.subagents}
+            starts |= {id(turn): step} | {id(it): step + 1 for it in turn.subagents}
             step += turn.critical_steps
-            got = [tasks[n - 1] for call in turn.calls if call.waited_steps for n in call.awaited]
-            for it in (*turn.waited_for, *got):
-                if (first := starts[id(it)][0]) + it.critical_steps == step:
-                    starts[id(it)] = first, is_critical
-                    break
-        yield Lane(agent, steps, is_critical)
+
+    in_steps = set(
+        _waited_for(
+            top, lambda it: starts[id(it)] + it.critical_steps, lambda it: starts[id(it)] + 1
+        )
+    )
+    in_seconds = set(_waited_for(top, _last_seconds, own_seconds))
+    return [
+        Lane(
+            agent,
+            parents.get(id(agent)),
+            began.get(id(agent), 0.0),
+            [starts[id(turn)] for turn in agent.turns],
+            id(agent) in in_steps,
+            id(agent) in in_seconds,
+        )
+        for agent in agents
+    ]
+
+
+def own_seconds(turn: Turn) -> float:
+    """When it had been written and its tools had answered, without any wait for sub-agents."""
+    tools = (call.seconds for call in turn.parts if not call.is_delegation)
+    return turn.ended + max(tools, default=0.0)
+
+
+def _last_seconds(agent: Transcript) -> float:
+    return max((own_seconds(turn) for it in agent.walk() for turn in it.turns[-1:]), default=0.0)
+
+
+def _waited_for(
+    agent: Transcript, end_of: Callable[[Transcript], float], own_end: Callable[[Turn], float]
+) -> Iterator[int]:
+    """The critical path's agents, found from the end. A path that enters a started task comes out
+    at the turn that started it, and so passes by the waits in between."""
+    yield id(agent)
+    began = {id(it): number for number, turn in enumerate(agent.turns) for it in turn.subagents}
+    tasks = [call.subagent for call in agent.calls if call.subagent and call.is_background]
+    at = len(agent.turns) - 1
+    while at >= 0:
+        turn = agent.turns[at]
+        awaited = [*turn.waited_for, *(tasks[n - 1] for call in turn.calls for n in call.awaited)]
+        if awaited and end_of(last := max(awaited, key=end_of)) > own_end(turn):
+            yield from _waited_for(last, end_of, own_end)
+            at = began[id(last)]
+        at -= 1

@@ -1,20 +1,15 @@
-"""The report's page. Data goes in as JSON, and its scripts put text into the page only as text."""
+"""The report's file."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from string import Template
 
 from parl.errors import ParlError
 from parl.files import atomic
+from parl.report.document import MARK, document
 from parl.report.reading import read_source
 
 MOST_SOURCES = 7  # as many as there are colours
-_ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("dom.js", "charts.js", "verdict.js", "episodes.js", "main.js")
-_MARK = '<meta name="generator" content="parl">'
+_SCRIPTS = ("charts.js", "results.js", "episode.js", "list.js", "report.js")
 
 
 def write_report(sources: Sequence[Path], out: Path) -> None:
@@ -22,22 +17,10 @@ def write_report(sources: Sequence[Path], out: Path) -> None:
         raise ParlError(f"a report takes at most {MOST_SOURCES} runs, not {len(sources)}")
     if out.exists() and not (out.is_file() and _is_report(out)):
         raise ParlError(f"{out} exists and is not a report; choose another --out")
-    data = json.dumps(list(map(read_source, sources)), separators=(",", ":"))
-    script = "\n".join(map(_asset, _SCRIPTS))
-    page = Template(_asset("page.html")).substitute(
-        mark=_MARK,
-        style=_asset("report.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=data.replace("<", "\\u003c"),  # so that no text can close its element
-    )
-    atomic.write_text(out, page)
+    runs = [read_source(source, 1 / len(sources)) for source in sources]
+    atomic.write_text(out, document("parl report", _SCRIPTS, runs))
 
 
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
-        return _MARK.encode() in file.read(1000)
-
-
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
+        return MARK.encode() in file.read(1000)

@@ -1,9 +1,9 @@
-"""What a report shows of a run folder or a trace. A run may be writing meanwhile."""
+"""What a report shows of a run folder or of traces. A run may be writing meanwhile."""
 
 import json
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
@@ -11,50 +11,135 @@ from typing import Any
 
 from parl.episode import Episode
 from parl.errors import ParlError
+from parl.report import results
 from parl.report.curves import plain_charts, swarm_charts
+from parl.report.listing import EpisodeSet, listing
 from parl.report.symptoms import find_symptoms
-from parl.report.timelines import timeline
+from parl.rollout.metrics import episode_metrics
 from parl.runs.checkpoints import step_name
 from parl.runs.folder import RunFolder
 from parl.runs.settings import read_settings
 
-_TASKS_OF_A_KIND = 4
-_MOST_TASKS = 24
+MOST_READ = 5000  # episodes of one trace, or of a server's folder
+_BUDGETS = ("critical_steps", "subagents", "tokens", "modelled_seconds")
+_EMPTY: dict[str, Any] = {"headline": "", "verdict": "", "budget": {}, "rows": [], "symptoms": []}
+_EMPTY |= {"charts": {}, "sets": [], "episodes": []}
 
 
-def read_source(path: Path) -> dict[str, Any]:
-    """A folder that is no run holds traces, of which the newest come first."""
+def read_source(path: Path, share: float = 1.0) -> dict[str, Any]:
+    """`share` is its part of the page's room for episodes."""
+    if not path.exists():
+        raise ParlError(f"there is no run folder or trace at {path}")
     files = sorted(path.glob("*.jsonl"), reverse=True) if path.is_dir() else [path]
     if path.is_dir() and (RunFolder(path).exists or not files):
-        return _read_run(RunFolder(path))
-    episodes = list(islice(chain.from_iterable(map(_episodes, files)), _MOST_TASKS + 1))
-    if not episodes:
+        return _EMPTY | {"name": str(path)} | _read_run(RunFolder(path), share)
+    return _EMPTY | {"name": path.name} | _read_traces(path, files, share)
+
+
+def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, Any]:
+    """A file that is named after a policy is that policy's. Of the others, the newest are read."""
+    named = {file.stem: file for file in files if file.stem in results.POLICIES}
+    sets = [
+        EpisodeSet(name, "", policy, _first([named[name]]))
+        for name, policy in results.POLICIES.items()
+        if name in named
+    ]
+    if others := _first([file for file in files if file.stem not in named]):
+        sets.append(EpisodeSet("episode", "", "episodes", others))
+    if not any(each.episodes for each in sets):
         raise ParlError(f"{path} has no episode")
-    shown = [_task(episode, [timeline(episode, "Episode")]) for episode in episodes[:_MOST_TASKS]]
-    status = f"the first {_MOST_TASKS} episodes" if episodes[_MOST_TASKS:] else "a trace"
-    empty: dict[str, Any] = {"symptoms": [], "verdict": None, "charts": {}}
-    return {"name": path.name, "status": status, "tasks": shown} | empty
+    is_cut = any(len(each.episodes) == MOST_READ for each in sets)
+    status = f"only the newest {MOST_READ:,} episodes were read" if is_cut else "traces"
+    return {"status": status} | _results(results.measured(sets), "") | listing(sets, share)
 
 
-def _read_run(folder: RunFolder) -> dict[str, Any]:
+def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     command, lines = folder.manifest().get("command"), _metrics(folder.metrics)
-    done = lines[-1]["step"] if lines else 0
-    run: dict[str, Any] = {"name": str(folder.path), "symptoms": [], "verdict": None, "tasks": []}
+    done = int(lines[-1]["step"]) if lines else 0
     if command != "train":
-        return run | {"status": f"parl {command}, step {done:,}", "charts": plain_charts(lines)}
+        return {"status": f"parl {command}, step {done:,}", "charts": plain_charts(lines)}
     settings = read_settings(folder.config) if folder.config.exists() else {}
     total = settings.get("train.updates", done)
-    moments = _before_and_after(folder)
-    symptoms = find_symptoms(lines, settings)
-    return run | {
-        "status": f"{done:,} updates"
-        if done >= total
-        else f"unfinished: {done:,} of {total:,} updates",
-        "symptoms": [symptom._asdict() for symptom in symptoms],
-        "verdict": _evaluated(folder) or _validated(moments),
-        "charts": swarm_charts(lines),
-        "tasks": _side_by_side(moments),
+    status = f"{done:,} update{'s' * (done != 1)}"
+    best = folder.checkpoints.progress().best_step
+    step, validations = _validations(folder, best)
+    evaluation, rows = _evaluation(folder, best or 0)
+    tests = _tests(folder, best or 0) if rows else []
+    if rows:
+        step = best or 0
+    checkpoint = f"checkpoint {step_name(step)}"
+    if best == 0:
+        checkpoint += " (no checkpoint beat the start)" if rows else " (no better than the start)"
+    compared = [it for it in validations if it.policy in (results.TRAINED, results.START)]
+    before = next((it.episodes for it in validations if it.policy == results.START), [])
+    return {
+        "status": status if done >= total else f"unfinished: {done:,} of {total:,} updates",
+        "verdict": evaluation.get("verdict", ""),
+        "budget": {name: it for name in _BUDGETS if (it := settings.get(f"budget.{name}"))},
+        "symptoms": [symptom._asdict() for symptom in find_symptoms(lines, settings)],
+        "charts": swarm_charts([*_before_training(before), *lines]),
+        **_results(rows or results.measured(compared), checkpoint),
+        **listing([*tests, *validations, *_last_group(folder)], share),
     }
+
+
+def _results(rows: Sequence[results.Row], checkpoint: str) -> dict[str, Any]:
+    return {"rows": list(map(asdict, rows)), "headline": results.headline(rows, checkpoint)}
+
+
+def _evaluation(folder: RunFolder, best: int) -> tuple[dict[str, Any], list[results.Row]]:
+    """The closing one, unless training has since found a better checkpoint."""
+    try:
+        evaluation = json.loads(folder.evaluation.read_bytes())
+        if evaluation["checkpoint"] == step_name(best):
+            return evaluation, results.evaluated(evaluation)
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return {}, []
+
+
+def _tests(folder: RunFolder, best: int) -> list[EpisodeSet]:
+    paths = {name: folder.traces(f"test-{name}").get(best) for name in results.POLICIES}
+    return [
+        EpisodeSet(f"test-{name}", "test", results.POLICIES[name], _first([path]))
+        for name, path in paths.items()
+        if path
+    ]
+
+
+def _validations(folder: RunFolder, best: int | None) -> tuple[int, list[EpisodeSet]]:
+    """Those of the best checkpoint, of the start and of the last; and which stands for training.
+    That is the last, if none has gained."""
+    traces = folder.traces("validation")
+    last = max(traces, default=0)
+    chosen = best if best and best in traces else last
+    names = {last: f"at update {last:,}", chosen: results.TRAINED, 0: results.START}
+    return chosen, [
+        EpisodeSet(f"validation-{step}", "validation", names[step], _first([traces[step]]))
+        for step in dict.fromkeys([chosen, 0, last])
+        if step in traces
+    ]
+
+
+def _last_group(folder: RunFolder) -> list[EpisodeSet]:
+    return [
+        EpisodeSet(f"train-{step}", "train", f"at update {step:,}", _first([path]))
+        for step, path in list(folder.traces("train").items())[-1:]
+    ]
+
+
+def _before_training(episodes: Sequence[Episode]) -> list[dict[str, float]]:
+    """The first validation as a line of metrics, which the run's file does not have."""
+    if all(episode.score is None for episode in episodes):
+        return []
+    metrics = {
+        name: it
+        for name, it in episode_metrics(episodes).items()
+        if it or name != "modelled_seconds"
+    }
+    if rewards := [episode.reward for episode in episodes if episode.reward is not None]:
+        metrics["reward"] = fmean(rewards)
+    return [{"step": 0} | {f"validation/{name}": value for name, value in metrics.items()}]
 
 
 def _metrics(path: Path) -> list[dict[str, float]]:
@@ -77,6 +162,10 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
         yield from (line for line in file if line.endswith(b"\n") and line.strip())
 
 
+def _first(paths: Sequence[Path]) -> list[Episode]:
+    return list(islice(chain.from_iterable(map(_episodes, paths)), MOST_READ))
+
+
 def _episodes(path: Path) -> Iterator[Episode]:
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
@@ -85,72 +174,3 @@ def _episodes(path: Path) -> Iterator[Episode]:
                     yield Episode.from_json(text)
             except ValueError:
                 raise ParlError(f"{path}, line {number}: not an episode of a trace") from None
-
-
-def _before_and_after(folder: RunFolder) -> dict[str, list[Episode]]:
-    """The validations before training and at the best checkpoint, or the last if none gained."""
-    traces = {
-        int(p.name.split("-")[1]): p for p in folder.path.glob("traces/step-*-validation.jsonl")
-    }
-    best = folder.checkpoints.progress().best_step
-    steps = (
-        sorted({min(traces), best if best and best in traces else max(traces)}) if traces else []
-    )
-    return {
-        f"After update {step:,}" if step else "Before training": list(_episodes(traces[step]))
-        for step in steps
-    }
-
-
-def _evaluated(folder: RunFolder) -> dict[str, Any] | None:
-    """The closing evaluation, unless training has since found a better checkpoint."""
-    try:
-        evaluation = json.loads(folder.evaluation.read_bytes())
-        if evaluation["checkpoint"] != step_name(folder.checkpoints.progress().best_step or 0):
-            return None
-        rows = [
-            _row(policy, kind, row["score"], row["critical_steps"], row["subagents"], row["tasks"])
-            | {"seconds": row.get("modelled_seconds")}
-            for policy, kinds in evaluation["policies"].items()
-            for kind, row in kinds.items()
-        ]
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return {"source": "held-out test tasks", "rows": rows}
-
-
-def _validated(moments: dict[str, list[Episode]]) -> dict[str, Any] | None:
-    rows = []
-    for title, episodes in reversed(moments.items()):
-        for kind in dict.fromkeys(episode.kind for episode in episodes):
-            if own := [e for e in episodes if e.kind == kind and e.score is not None]:
-                score = fmean(episode.score or 0.0 for episode in own)
-                steps = fmean(episode.orchestrator.critical_steps for episode in own)
-                subagents = fmean(len(episode.orchestrator.descendants) for episode in own)
-                seconds = fmean(episode.orchestrator.modelled_seconds for episode in own)
-                row = _row(title.lower(), kind, score, steps, subagents, len(own))
-                rows.append(row | {"seconds": seconds or None})  # which format 1 lacks
-    return {"source": "validation tasks", "rows": rows} if rows else None
-
-
-def _row(*values: Any) -> dict[str, Any]:
-    return dict(
-        zip(("policy", "kind", "score", "steps", "subagents", "tasks"), values, strict=True)
-    )
-
-
-def _side_by_side(moments: dict[str, list[Episode]]) -> list[dict[str, Any]]:
-    """The tasks that every one of the validations has."""
-    by_task = [{(e.task_id, e.orchestrator.prompt): e for e in each} for each in moments.values()]
-    shared = (key for own in by_task[:1] for key in own if key in by_task[-1])
-    tasks: list[dict[str, Any]] = []
-    shown = Counter[str]()
-    for episodes in ([own[key] for own in by_task] for key in shared):
-        shown[episodes[0].kind] += 1
-        if shown[episodes[0].kind] <= _TASKS_OF_A_KIND and len(tasks) < _MOST_TASKS:
-            tasks.append(_task(episodes[0], list(map(timeline, episodes, moments))))
-    return tasks
-
-
-def _task(episode: Episode, timelines: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"kind": episode.kind, "episodes": timelines}

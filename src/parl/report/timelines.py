@@ -1,60 +1,86 @@
-"""An episode as lanes of turns, with what each agent read and wrote."""
+"""What the pages' scripts get of an episode's lanes and conversations."""
 
 import json
 from typing import Any
 
-from parl.episode import Call, Episode, Transcript, Turn
-from parl.report.lanes import lanes_of
+from parl.episode import Call, StopReason, Transcript, Turn
+from parl.report.lanes import Lane, lanes_of, own_seconds
 
 MOST_CHARACTERS = 8000
+_LABELS = dict.fromkeys(("assign_task", "assign_each", "create_subagent"), "assign")
+_LABELS |= {"start_task": "start", "wait_for": "wait"}
 
 
-def timeline(episode: Episode, title: str) -> dict[str, Any]:
-    """A turn's `step` is its place among the critical steps, from 0."""
+def timeline(top: Transcript, with_conversations: bool = True) -> list[dict[str, Any]]:
+    """Without conversations, it has no system prompt, error, or tool's argument or result."""
+    return [
+        _outline(lane) | (_conversation(lane.agent) if with_conversations else {})
+        for lane in lanes_of(top)
+    ]
+
+
+def label_of(turn: Turn, is_top: bool) -> str:
+    """What a turn did, in a word or two."""
+    if turn.cut_off:
+        return "cut off"
+    if any(call.malformed for call in turn.calls):
+        return "malformed"
+    if turn.calls:
+        is_lost = all(call.failed for call in turn.calls)
+        return "failed" if is_lost else _LABELS.get(turn.calls[0].name, turn.calls[0].name)
+    return ("answer" if is_top else "reply") if turn.text.strip() else "empty"
+
+
+def is_faulty(turn: Turn) -> bool:
+    has_failed = any(call.failed for call in (*turn.calls, *turn.parts))
+    return bool(turn.cut_off) or has_failed or not (turn.calls or turn.text.strip())
+
+
+def cut(text: str) -> str:
+    more = len(text) - MOST_CHARACTERS
+    return f"{text[:MOST_CHARACTERS]}… [{more:,} more characters]" if more > 0 else text
+
+
+def _outline(lane: Lane) -> dict[str, Any]:
+    agent, is_top = lane.agent, lane.parent is None
+    turns = [
+        {
+            "step": step,
+            "from": round(turn.started, 3),
+            "to": round(own_seconds(turn), 3),
+            "label": label_of(turn, is_top),
+            "faulty": is_faulty(turn),
+        }
+        for turn, step in zip(agent.turns, lane.steps, strict=True)
+    ]
     return {
-        "title": title,
-        "score": episode.score,
-        "unscored_because": episode.unscored_because,
-        "steps": episode.orchestrator.critical_steps,
-        "lanes": [_lane(*lane) for lane in lanes_of(episode.orchestrator)],
-    }
-
-
-def _lane(agent: Transcript, steps: list[int], is_critical: bool) -> dict[str, Any]:
-    return {
-        "name": _cut(agent.name),
-        "system_prompt": _cut(agent.system_prompt),
-        "prompt": _cut(agent.prompt),
-        "critical": is_critical,
+        "name": cut(agent.name),
+        "parent": lane.parent,
+        "began": round(lane.began, 3),
+        "prompt": cut(agent.prompt),
+        "reply": cut(agent.answer or "") if agent.stop_reason is StopReason.ANSWERED else None,
+        "critical": {"steps": lane.is_critical, "seconds": lane.is_critical_in_seconds},
         "stop": agent.stop_reason or "running",
-        "error": agent.error,
-        "turns": list(map(_turn, agent.turns, steps)),
+        "turns": turns,
     }
 
 
-def _turn(turn: Turn, step: int) -> dict[str, Any]:
-    tool_seconds = max((call.seconds for call in turn.parts), default=0.0)
-    return {
-        "step": step,
-        "from": round(turn.started, 3),
-        "to": round(turn.ended + tool_seconds, 3),
-        "reasoning": _cut(turn.reasoning),
-        "text": _cut(turn.text),
-        "calls": list(map(_call, turn.calls)),
-    }
+def _conversation(agent: Transcript) -> dict[str, Any]:
+    messages = [
+        {
+            "thinking": cut(turn.reasoning),
+            "text": cut(turn.text),
+            "calls": list(map(_call, turn.calls)),
+        }
+        for turn in agent.turns
+    ]
+    return {"system": cut(agent.system_prompt), "error": agent.error, "messages": messages}
 
 
 def _call(call: Call) -> dict[str, Any]:
     return {
         "name": call.name,
-        "arguments": _cut(json.dumps(call.arguments, ensure_ascii=False)),
-        "result": _cut(call.result or ""),
+        "arguments": cut(json.dumps(call.arguments, ensure_ascii=False)),
+        "result": cut(call.result or ""),
         "failed": call.failed,
     }
-
-
-def _cut(text: str) -> str:
-    more = len(text) - MOST_CHARACTERS
-    return (
-        f"{text[:MOST_CHARACTERS]}… [{more:,} more characters in the trace]" if more > 0 else text
-    )

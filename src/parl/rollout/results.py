@@ -41,9 +41,9 @@ class Result:
 
     def write(self, path: Path) -> None:
         with atomic.writing(path), atomic.new_file(path) as file:
-            file.write(self._encoded(path.suffix.lower()))
+            file.write(self.encoded(path.suffix.lower()))
 
-    def _encoded(self, suffix: str) -> bytes:
+    def encoded(self, suffix: str) -> bytes:
         if suffix == ".csv":
             return csv_bytes(self._with_source_columns())
         if suffix == ".xlsx":

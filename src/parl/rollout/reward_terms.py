@@ -1,4 +1,4 @@
-"""A user's reward terms, loaded by name and checked each time they are called."""
+"""A run's reward, with the user's terms loaded by name and checked each time they are called."""
 
 import math
 from collections.abc import Callable
@@ -8,11 +8,17 @@ from typing import Any, SupportsFloat
 
 from parl.episode import Episode
 from parl.errors import ParlError
-from parl.method.reward import RewardSettings, Term
+from parl.method.reward import Rewarder, RewardSettings, Term
 from parl.swarm.tools import name_of
+from parl.tasks.family import TaskFamily
 from parl.tasks.naming import Given, resolve_taking
 
 _KEY = "reward.own_terms"
+
+
+def rewarder_of(settings: RewardSettings, family: TaskFamily, given: Given) -> Rewarder:
+    out_of_reach = {t.name for t in family.subagent_tools} - {t.name for t in family.tools}
+    return Rewarder(settings, load_reward_terms(settings, given), out_of_reach)
 
 
 def load_reward_terms(settings: RewardSettings, given: Given) -> dict[str, Term]:

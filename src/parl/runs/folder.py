@@ -120,7 +120,14 @@ class RunFolder:
     def write_config(self, settings: Mapping[str, Any]) -> None:
         atomic.write_text(self.config, tomli_w.dumps(settings))
 
-    def write_evaluation(self, summary: Mapping[str, Any]) -> None:
+    def write_evaluation(
+        self, summary: Mapping[str, Any], traces: Mapping[str, Iterable[str]]
+    ) -> None:
+        """With each policy's episodes, in place of those of any earlier evaluation."""
+        for earlier in self.path.glob("traces/step-[0-9]*-test-*.jsonl"):
+            earlier.unlink()
+        for policy, lines in traces.items():
+            self.write_trace(self.checkpoints.progress().best_step or 0, f"test-{policy}", lines)
         atomic.write_text(self.evaluation, json.dumps(summary, indent=2) + "\n")
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
@@ -138,8 +145,12 @@ class RunFolder:
             os.fsync(file.fileno())
 
     def write_trace(self, step: int, name: str, lines: Iterable[str]) -> None:
-        path = self.path / "traces" / f"{step_name(step)}-{name}.jsonl"
-        atomic.write_text(path, "".join(f"{line}\n" for line in lines))
+        write_trace(self.path / "traces" / f"{step_name(step)}-{name}.jsonl", lines)
+
+    def traces(self, name: str) -> dict[int, Path]:
+        """By update, in order."""
+        found = sorted(self.path.glob(f"traces/step-[0-9]*-{name}.jsonl"))
+        return {int(path.name.split("-")[1]): path for path in found}
 
     def rewind(self, step: int) -> None:
         """Drop the metrics and traces of the updates after `step`, which will be run again."""
@@ -150,3 +161,7 @@ class RunFolder:
         for trace in self.path.glob("traces/step-[0-9]*-*.jsonl"):
             if int(trace.name.split("-")[1]) > step:
                 trace.unlink()
+
+
+def write_trace(path: Path, lines: Iterable[str]) -> None:
+    atomic.write_text(path, "".join(f"{line}\n" for line in lines))

@@ -3,11 +3,14 @@
 import asyncio
 import hmac
 import ipaddress
+from typing import TypeVar
 
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
 
 MAX_REQUEST_BYTES = 1 << 20
 _BODY_SECONDS = 30
+_Form = TypeVar("_Form", bound=BaseModel)
 
 
 class Refusal(Exception):
@@ -23,13 +26,17 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def check_caller(request: Request, key: str) -> None:
-    """Without a key, a web page in the user's browser must not get in either."""
+def check_caller(request: Request, key: str, own_page: bool = False) -> None:
+    """Without a key, a web page in the user's browser must not get in either, unless it is the
+    server's `own_page`. A site whose name was pointed at this machine still sends that name."""
+    allowed = (None, f"{request.url.scheme}://{request.url.netloc}") if own_page else (None,)
     if key:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
             raise Refusal(401, "the key is missing or wrong", "invalid_api_key")
-    elif not is_loopback(request.url.hostname or "") or "origin" in request.headers:
+    elif (
+        not is_loopback(request.url.hostname or "") or request.headers.get("origin") not in allowed
+    ):
         raise Refusal(403, "without a key, only programs on this machine are served", "forbidden")
 
 
@@ -47,3 +54,12 @@ async def read_body(request: Request) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, "the request did not arrive whole", "request_timeout") from None
     return bytes(body)
+
+
+def parsed(form: type[_Form], body: bytes) -> _Form:
+    try:
+        return form.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][:3])) or "the request"
+        raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None

@@ -1,35 +1,32 @@
-"""A swarm as an OpenAI-compatible chat endpoint, on Starlette and Uvicorn."""
+"""A swarm as an OpenAI-compatible chat endpoint and a page, on Starlette and Uvicorn."""
 
 import asyncio
-import json
 import socket
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from parl.errors import ParlError
-from parl.serving.guards import Refusal, check_caller, read_body
+from parl.serving.guards import Refusal, check_caller, parsed, read_body
+from parl.serving.page import Page
 from parl.serving.protocol import ChatRequest, Reply, error_body
 from parl.serving.service import Asking, Service
+from parl.serving.streaming import WhileConnected, event, news_of
 from parl.serving.swarm import Swarm
 from parl.swarm.threads import new_loop
 
 _PROGRESS_SECONDS = 0.5
-_KEEP_ALIVE_SECONDS = 5
 _DRAIN_SECONDS = 10
 _FAREWELL_SECONDS = 5  # for telling the clients that are left
 
@@ -39,8 +36,10 @@ def new_server(
 ) -> uvicorn.Server:
     """With the MCP library installed, it offers the swarm as a tool too."""
     service, tool = Service(swarm, most_questions, traces), None
-    chat = _Chat(service, name, key)
+    chat, page = _Chat(service, name, key), Page(service, name, key)
     routes = [
+        Route("/", page.show),
+        Route("/ask", page.ask, methods=["GET", "POST"]),
         Route("/v1/chat/completions", chat.complete, methods=["POST"]),
         Route("/v1/models", chat.list_models),
         Route("/metrics", chat.metrics),
@@ -126,72 +125,39 @@ class _Chat:
         options = {"temperature": chat.temperature, "seed": chat.seed}
         is_stored = chat.store is not False
         asking = await self._service.start(reply.id, question, chat.metadata, is_stored, **options)
-        return _WhileConnected(asking, reply, chat)
+        if chat.stream:
+            return WhileConnected(asking, _chunks(asking, reply, chat))
+        return WhileConnected(asking, _whole(asking, reply))
 
     def _understood(self, body: bytes) -> tuple[ChatRequest, str]:
         try:
-            chat = ChatRequest.model_validate_json(body)
+            chat = parsed(ChatRequest, body)
             question = chat.question()
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"][:3])) or "the request"
-            raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None
         except ValueError as error:
             raise Refusal(400, str(error), "invalid_request") from None
         return chat, question
 
 
-class _WhileConnected(Response):
-    """Sends the answer, and cancels the question as soon as the client is gone."""
-
-    def __init__(self, asking: Asking, reply: Reply, chat: ChatRequest) -> None:
-        super().__init__()
-        self._asking, self._reply, self._chat = asking, reply, chat
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        tasks = [asyncio.create_task(self._answer(scope, receive, send))]
-        tasks.append(asyncio.create_task(_disconnect(receive)))
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            for task in (*tasks, self._asking.task):
-                task.cancel()
-
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._chat.stream:
-            headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-            stream = StreamingResponse(self._events(), 200, headers, "text/event-stream")
-            await stream.stream_response(send)
-            return
-        try:
-            response: Response = JSONResponse(self._reply.whole(await self._asking.result()))
-        except Refusal as refusal:
-            response = await _refused(None, refusal)
-        await response(scope, receive, send)
-
-    async def _events(self) -> AsyncIterator[str]:
-        """A turn is known to be the answer only once it has ended without a call."""
-        yield _event(self._reply.first_chunk())
-        sent, sent_at = None, time.monotonic()
-        while (await asyncio.wait([self._asking.task], timeout=_PROGRESS_SECONDS))[1]:
-            progress = self._asking.progress
-            if progress != sent or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
-                sent, sent_at = progress, time.monotonic()
-                yield _event(self._reply.progress_chunk(progress))
-        options = self._chat.stream_options
-        try:
-            answer = await self._asking.result()
-            for chunk in self._reply.last_chunks(answer, bool(options and options.include_usage)):
-                yield _event(chunk)
-        except Refusal as refusal:
-            yield _event(error_body(refusal.status, str(refusal), refusal.code))
-        yield "data: [DONE]\n\n"
+async def _whole(asking: Asking, reply: Reply) -> Response:
+    try:
+        return JSONResponse(reply.whole(await asking.result()))
+    except Refusal as refusal:
+        return await _refused(None, refusal)
 
 
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+async def _chunks(asking: Asking, reply: Reply, chat: ChatRequest) -> AsyncIterator[str]:
+    """A turn is known to be the answer only once it has ended without a call."""
+    yield event(reply.first_chunk())
+    async for progress in news_of(asking, _PROGRESS_SECONDS):
+        yield event(reply.progress_chunk(progress))
+    options = chat.stream_options
+    try:
+        answer = await asking.result()
+        for chunk in reply.last_chunks(answer, bool(options and options.include_usage)):
+            yield event(chunk)
+    except Refusal as refusal:
+        yield event(error_body(refusal.status, str(refusal), refusal.code))
+    yield "data: [DONE]\n\n"
 
 
 async def _refused(request: Request | None, refusal: Exception) -> Response:
@@ -200,7 +166,3 @@ async def _refused(request: Request | None, refusal: Exception) -> Response:
     return JSONResponse(
         error_body(refusal.status, str(refusal), refusal.code), refusal.status, headers
     )
-
-
-def _event(data: dict[str, Any]) -> str:
-    return f"data: {json.dumps(data)}\n\n"

@@ -170,6 +170,12 @@ class Swarm:
         check_question(question)
         check_context([*self._family.tools, *self._family.subagent_tools], context or {})
 
+    @property
+    def context_names(self) -> list[str]:
+        """The hidden parameters that a question's context must fill."""
+        tools = *self._family.tools, *self._family.subagent_tools
+        return list(dict.fromkeys(name for tool in tools for name in tool.hidden))
+
     def has_room_for(self, question: str) -> bool:
         """Whether the question fits the orchestrator's context, as far as is known here."""
         return self._orchestrator.has_room_for(question)

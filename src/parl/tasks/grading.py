@@ -16,7 +16,7 @@ from parl.tasks.scoring import default_score, measures
 
 Score = Callable[..., object]
 _AT_ONCE = 64
-_LEFT_OUT = "the score function gave None"
+LEFT_OUT = "the score function gave None"
 
 
 async def grade_episode(
@@ -48,7 +48,7 @@ async def grade_episode(
     if isinstance(value, Mapping):
         value, episode.parts = _from_parts(value, task)
     if value is None:
-        episode.unscored_because = _LEFT_OUT
+        episode.unscored_because = LEFT_OUT
     elif isinstance(value, SupportsFloat) and 0 <= float(value) <= 1:
         episode.score = float(value)
     else:
@@ -89,7 +89,7 @@ def grade(
         episode = Episode(task.id, task.kind, said)
         async with room:
             await grade_episode(score or default_score, task, episode)
-        if episode.unscored_because and episode.unscored_because != _LEFT_OUT:
+        if episode.unscored_because and episode.unscored_because != LEFT_OUT:
             failures[task.id] = episode.unscored_because
         figures = episode.parts if score else measures(task, response or "")
         return figures if episode.score is None else figures | {"score": episode.score}

@@ -17,7 +17,7 @@ from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring.cells import NUMBER_IN_TEXT, normalise, plain_number, stands_in, uncited
 from parl.tasks.scoring.markdown import WrittenTable, written_table
 
-_NO_VALUE = {"", "-", "n/a", "unknown", NOT_FOUND, MISSING}
+NO_VALUE = {"", "-", "n/a", "unknown", NOT_FOUND, MISSING}
 _LONGEST_VALUE = 200  # of an answer that is no table; a longer one is prose
 _PASSAGE_CHARS = 1000
 
@@ -45,7 +45,7 @@ class Cell:
 
 
 @dataclass
-class _Read:
+class Read:
     """A passage that an agent was shown, and what else says whom it is about."""
 
     source: Source
@@ -88,29 +88,29 @@ def passages_read(top: Transcript) -> list[Source]:
 
 class _Evidence:
     def __init__(self, top: Transcript) -> None:
-        self._by_item: dict[str, list[_Read]] = {}
-        self._general: list[_Read] = []
+        self._by_item: dict[str, list[Read]] = {}
+        self._general: list[Read] = []
         for part in top.parts:
             own = self._by_item.setdefault(normalise(part.item), []) if part.item else self._general
-            own += _shown_by(part)
+            own += shown_by(part)
         self.everything = [*self._general, *(it for own in self._by_item.values() for it in own)]
 
-    def of_row(self, key: str) -> list[_Read]:
+    def of_row(self, key: str) -> list[Read]:
         """What was read for that item, or outside any fan-out; all, if it was no item."""
         own = self._by_item.get(normalise(key))
         return self.everything if own is None else own + self._general
 
 
-def _shown_by(call: Call) -> Iterator[_Read]:
+def shown_by(call: Call) -> Iterator[Read]:
     """A sub-agent's reply is no evidence, and neither is an agent's own note."""
     if call.subagent:
-        yield from (read for part in call.subagent.parts for read in _shown_by(part))
+        yield from (read for part in call.subagent.parts for read in shown_by(part))
     elif call.sources is not None:
-        yield from (_Read(it, f"{it.document} {it.heading}") for it in call.sources)
+        yield from (Read(it, f"{it.document} {it.heading}") for it in call.sources)
     elif call.result and not (call.failed or call.is_delegation or call.name == KEEP_NOTE.name):
         # Unlike a search, a tool is taken to answer about what it was asked.
         asked = " ".join(map(str, call.arguments.values()))
-        yield _Read(Source(f"{call.name}({asked})", None, "", call.result), asked)
+        yield Read(Source(f"{call.name}({asked})", None, "", call.result), asked)
 
 
 def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
@@ -120,21 +120,21 @@ def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
             yield _cell(key, column, value, reads, column)
 
 
-def _cell(row: str, column: str, value: str, reads: list[_Read], asked: str) -> Cell:
+def _cell(row: str, column: str, value: str, reads: list[Read], asked: str) -> Cell:
     forms = [normalise(form).removesuffix(".") for form in uncited(value)]
-    if forms[-1] in _NO_VALUE:
+    if forms[-1] in NO_VALUE:
         return Cell(row, column, value, Support.EMPTY)
     wanted, subject = set(stems_of(asked)), set(stems_of(uncited(row)[-1]))
     for form in forms:
-        holding = [read for read in reads if _holds(read.text, form)]
-        if holding := holding or [it for it in reads if _holds(normalise(it.source.heading), form)]:
+        holding = [read for read in reads if holds(read.text, form)]
+        if holding := holding or [it for it in reads if holds(normalise(it.source.heading), form)]:
             best = max(holding, key=lambda read: (read.names(subject), len(wanted & read.stems)))
             support = Support.SUPPORTED if best.names(subject) else Support.OTHER_SUBJECT
-            return Cell(row, column, value, support, _narrowed(best.source, form))
+            return Cell(row, column, value, support, narrowed(best.source, form))
     return Cell(row, column, value, Support.UNSUPPORTED)
 
 
-def _holds(text: str, value: str) -> bool:
+def holds(text: str, value: str) -> bool:
     """Both are normalised. A number may have other thousands' commas."""
     if stands_in(value, text):
         return True
@@ -142,11 +142,11 @@ def _holds(text: str, value: str) -> bool:
     return number is not None and number in map(plain_number, NUMBER_IN_TEXT.findall(text))
 
 
-def _narrowed(source: Source, value: str) -> Source:
+def narrowed(source: Source, value: str) -> Source:
     """Of a whole page or result, the paragraph or the line with the value."""
     passage = source.passage
     for mark in (r"\n\s*\n", r"\n", r"(?<=[.!?]) "):
         if "\n" in passage or len(passage) > _PASSAGE_CHARS:
-            parts = (it for it in re.split(mark, passage) if _holds(normalise(it), value))
+            parts = (it for it in re.split(mark, passage) if holds(normalise(it), value))
             passage = next(parts, passage)
     return Source(source.document, source.page, source.heading, passage.strip())

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import repeat
 from random import Random
 from statistics import fmean
 
@@ -16,7 +17,6 @@ from parl.config.builtin import STARTERS
 from parl.config.context import RunContext
 from parl.config.settings import AgentSettings, Settings
 from parl.config.start import is_warmed_up, keep_starter, start_model, warm_start_folder
-from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.report.page import write_report
 from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
@@ -24,8 +24,10 @@ from parl.rollout.family import family_of
 from parl.rollout.judge import Judge, check_judge
 from parl.rollout.metrics import delegation_rates, episode_metrics
 from parl.rollout.observer import Observer, unobserved
+from parl.rollout.reward_terms import rewarder_of
 from parl.rollout.runner import warn_of_unscored
 from parl.rollout.sampling import LocalSampler, RolloutBatch, runners_by_update
+from parl.rollout.traces import set_lasting_rewards, trace_lines
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
@@ -35,7 +37,6 @@ from parl.tasks.splits import in_epochs, of_kinds
 from parl.train.cluster.launch import connection, on_cluster
 from parl.train.learners import ClippedPolicyGradient
 from parl.train.resuming import claimed, pick_up
-from parl.train.reward_terms import load_reward_terms
 from parl.train.sft.warm_start import warm_start
 from parl.train.signal.choice import token_signals
 from parl.train.tracking import Trackers
@@ -50,10 +51,7 @@ def train(run: RunContext, observe: Observer = unobserved, whole: TaskFamily | N
     settings, whole = run.settings, whole or family_of(run)
     family = of_kinds(whole, settings.train.kinds, "train.kinds")
     family.training_task(Random(0), 0.0)  # if there are none, that is said before any model loads
-    out_of_reach = {t.name for t in family.subagent_tools} - {t.name for t in family.tools}
-    rewarder = Rewarder(
-        settings.reward, load_reward_terms(settings.reward, run.given), out_of_reach
-    )
+    rewarder = rewarder_of(settings.reward, family, run.given)
     if settings.model.name in STARTERS and not (
         settings.task_family or settings.warm_start.before_rl
     ):
@@ -140,7 +138,8 @@ def _reinforce(
 
         is_last = step == schedule.updates
         if step % schedule.validate_every == 0 or is_last:
-            folder.write_trace(step, "train", map(Episode.to_json, groups[0]))
+            first = _draw_tasks(settings, family, step)[0]
+            folder.write_trace(step, "train", trace_lines(groups[0], repeat(first)))
             metrics |= _validate(agent, settings, family, folder, step)
         score = metrics.get("validation/score", 0.0)
         progress = progress.after(step, metrics.get("validation/reward"), score)
@@ -212,10 +211,8 @@ def _validate(
     tasks = family.held_out_tasks("validation", Random(seed), settings.train.validation_tasks)
     episodes = agent.predict(tasks, seed, step)
     warn_of_unscored(episodes, f"validation at update {step}")
-    for episode in episodes:
-        if episode.score is not None:
-            episode.reward = agent.rewarder.lasting(episode)
-    folder.write_trace(step, "validation", map(Episode.to_json, episodes))
+    set_lasting_rewards(episodes, agent.rewarder)
+    folder.write_trace(step, "validation", trace_lines(episodes, tasks))
     metrics = episode_metrics(episodes)
     metrics["reward"] = fmean(e.reward for e in episodes if e.reward is not None)
     return {f"validation/{name}": value for name, value in metrics.items()}

@@ -1,16 +1,6 @@
 const PLOT = { width: 300, height: 150, left: 44, right: 14, top: 8, bottom: 20 };
 const DASHES = ["none", "6 3", "2 3", "8 3 2 3"];
 
-// Round values that cover the range.
-function ticks(low, high, leastStep = 0) {
-  const rough = Math.max((high - low || Math.abs(high) || 1) / 5, leastStep);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
-  const first = Math.floor(low / step + 1e-9);
-  const count = Math.max(Math.ceil(high / step - 1e-9) - first, 1);
-  return Array.from({ length: count + 1 }, (_, index) => (first + index) * step);
-}
-
 // Axes, and the functions that place values on them.
 function plot(title, xTicks, yTicks) {
   const { width, height, left, right, top, bottom } = PLOT;
@@ -44,7 +34,8 @@ function seriesOf(title, runs) {
       const place = labels.indexOf(label);
       const dash = DASHES[place % DASHES.length];
       const style = { stroke: colour(overlaid ? number : place), "stroke-dasharray": dash };
-      return { label: labels.length > 1 || title === "Stop reasons" ? label : "", points, style };
+      const own = labels.length > 1 || title === "Stop reasons" ? spaced(label) : "";
+      return { label: [run.letter, own].filter(Boolean).join(", "), letter: run.letter, points, style };
     }),
   );
 }
@@ -55,29 +46,34 @@ function lineChart(title, runs) {
   const values = points.map((point) => point[1]);
   const xTicks = ticks(0, Math.max(...points.map((point) => point[0])), 1);
   const { node, x, y } = plot(title, xTicks, ticks(Math.min(0, ...values), Math.max(0, ...values)));
-  for (const { points: own, style } of series) {
+  for (const { points: own, style, letter } of series) {
     const path = own.map(([step, value]) => `${x(step).toFixed(1)},${y(value).toFixed(1)}`).join(" ");
     node.append(svg("polyline", { points: path, fill: "none", "stroke-width": 1.6, ...style }));
     for (const [step, value] of own.length < 12 ? own : [])
       node.append(svg("circle", { cx: x(step), cy: y(value), r: 2.4, fill: style.stroke }));
+    if (letter) node.append(svg("text", { x: x(own.at(-1)[0]) + 4, y: y(own.at(-1)[1]) + 4 }, letter));
   }
 
   // The legend has the last values, or those under the pointer.
   const legend = html("div", { class: "legend" });
+  const cursor = svg("line", { class: "cursor", y1: PLOT.top, y2: PLOT.height - PLOT.bottom });
   const showAt = (step) => {
     const nearer = (best, point) => (Math.abs(point[0] - step) < Math.abs(best[0] - step) ? point : best);
     const entries = series.map(({ label, points: own, style }) => {
       const [at, value] = own.reduce(nearer);
-      return html("span", {}, lineKey(style), `${label && `${label}: `}${short(value)} at ${at}`);
+      return html("span", {}, lineKey(style), `${label && `${label}: `}${short(value)} ${at ? `at ${at.toLocaleString("en")}` : "before training"}`);
     });
     legend.replaceChildren(...entries);
   };
-  node.addEventListener("pointermove", (event) => {
+  const point = (event) => {
     const box = node.getBoundingClientRect();
-    const across = ((event.clientX - box.left) / box.width) * PLOT.width;
+    const across = Math.min(Math.max(((event.clientX - box.left) / box.width) * PLOT.width, x(0)), x(xTicks.at(-1)));
+    node.append(fill(cursor, { x1: across, x2: across }, []));
     showAt(((across - x(0)) / (x(xTicks.at(-1)) - x(0))) * xTicks.at(-1));
-  });
-  node.addEventListener("pointerleave", () => showAt(xTicks.at(-1)));
+  };
+  // A finger leaves as soon as it lifts, and its values should stay.
+  const leave = (event) => event.pointerType === "mouse" && (cursor.remove(), showAt(xTicks.at(-1)));
+  fill(node, { pointerdown: point, pointermove: point, pointerleave: leave }, []);
   showAt(xTicks.at(-1));
   return html("div", { class: "chart" }, html("h3", {}, title), node, legend);
 }
@@ -89,7 +85,7 @@ function curvesSection(runs) {
     "section",
     { id: "curves" },
     html("h2", {}, "Curves"),
-    faint("By update. In a long run, a point is the mean of neighbouring updates."),
+    faint("By update. Point at a curve, or tap it, for its values. In a long run, a point is the mean of neighbouring updates."),
     html("div", { class: "grid" }, titles.map((title) => lineChart(title, runs))),
   );
 }

@@ -1,11 +1,5 @@
-const POLICY_NAMES = new Map([
-  ["trained", "after training"],
-  ["start", "before training"],
-  ["single", "the strongest single agent"],
-  ["serial", "one agent, no budget"],
-  ["scripted_multi_call", "script, many calls a turn"],
-  ["single_search", "one search"],
-]);
+// Each policy's score and time, for each kind of task.
+
 const SHAPES = [
   "M-5,0a5,5 0 1,0 10,0a5,5 0 1,0 -10,0",
   "M-5,-5h10v10h-10z",
@@ -15,52 +9,63 @@ const SHAPES = [
   "M-6,0l11,6v-12z",
 ];
 
-// Only a run's first policy, the trained one, is filled, so that marks which coincide all show.
+// Only the first policy is filled, so that marks which coincide all show.
 function mark(row, x, y) {
   const style = { stroke: row.colour, "stroke-width": 1.6, fill: row.place ? "none" : row.colour };
   return svg("path", { d: SHAPES[row.place % SHAPES.length], transform: `translate(${x},${y})`, ...style });
 }
 
+function scatter(kind, rows) {
+  const unit = rows.every((row) => row.seconds !== null) ? "seconds" : "steps";
+  const name = unit === "seconds" ? "modelled seconds" : "critical steps";
+  const placed = rows.filter((row) => row[unit] !== null);
+  const xTicks = ticks(0, Math.max(1, ...placed.map((row) => row[unit])), unit === "steps" ? 1 : 0);
+  const { node, x, y } = plot(`Score against ${name}, ${kind}`, xTicks, [0, 0.5, 1]);
+  for (const row of placed) {
+    const [at, [low, high]] = [x(row[unit]), row.interval];
+    fill(node, {}, [
+      svg("line", { x1: at, x2: at, y1: y(low), y2: y(high), stroke: row.colour }),
+      mark(row, at, y(row.score)),
+      row.letter && svg("text", { x: at + 8, y: y(row.score) + 4 }, row.letter),
+    ]);
+  }
+  return [node, html("p", { class: "faint unit" }, `score against ${name}`)];
+}
+
 function kindPanel(kind, rows) {
-  const placed = rows.filter((row) => row.steps !== null);
-  const xTicks = ticks(0, Math.max(1, ...placed.map((row) => row.steps)), 1);
-  const { node, x, y } = plot(`Score against critical steps, ${kind}`, xTicks, [0, 0.5, 1]);
-  for (const row of placed) node.append(mark(row, x(row.steps), y(row.score)));
-  const cells = (tag, texts) => html("tr", {}, texts.map((text) => html(tag, {}, text)));
-  const lines = rows.map((row) => {
+  const line = (row) => {
     const key = svg("svg", { class: "key", viewBox: "-11 -7 22 14" }, mark(row, 0, 0));
-    return cells("td", [[key, row.label], fixed(row.score, 2), fixed(row.steps, 1), fixed(row.seconds, 1), fixed(row.subagents, 1)]);
-  });
-  const title = kind === "all" ? "All tasks" : kind;
+    const interval = html("span", { class: "faint" }, ` ${row.interval.map((it) => fixed(it, 2)).join("–")}`);
+    const tasks = [row.tasks.toLocaleString("en"), row.split].filter(Boolean).join(" ");
+    const cells = [tasks, [fixed(row.score, 2), interval], fixed(row.seconds, 1), fixed(row.steps, 1), fixed(row.subagents, 1)];
+    const label = [row.letter, row.policy].filter(Boolean).join(", ");
+    return html("tr", {}, html("th", { scope: "row" }, key, label), cells.map((cell) => html("td", {}, cell)));
+  };
+  const header = html("tr", {}, ["", "tasks", "score, 95%", "modelled s", "steps", "sub-agents"].map((name) => html("th", {}, name)));
   return html(
     "div",
-    {},
-    html("h3", {}, `${title} `, html("span", { class: "faint" }, `${rows[0].tasks} tasks`)),
-    node,
-    html("table", {}, cells("th", ["", "score", "steps", "modelled s", "sub-agents"]), lines),
+    { class: "kind" },
+    html("h3", {}, kind === "all" ? "All tasks" : kind),
+    html("div", {}, scatter(kind, rows)),
+    html("div", { class: "scrolls" }, html("table", { class: "numbers" }, header, rows.map(line))),
   );
 }
 
-function verdictSection(runs) {
-  const overlaid = runs.length > 1;
-  const rows = runs.flatMap((run, number) => {
-    const policies = distinct((run.verdict?.rows ?? []).map((row) => row.policy));
-    return (run.verdict?.rows ?? []).map((row) => {
+function resultsSection(runs) {
+  const policies = distinct(runs.flatMap((run) => run.rows.map((row) => row.policy)));
+  const rows = runs.flatMap((run, number) =>
+    run.rows.map((row) => {
       const place = policies.indexOf(row.policy);
-      const label = POLICY_NAMES.get(row.policy) ?? row.policy;
-      return { ...row, place, label, colour: colour(overlaid ? number : place) };
-    });
-  });
-  if (!rows.length) return null;
-  const sources = distinct(runs.filter((run) => run.verdict).map((run) => run.verdict.source));
-  const panels = distinct(rows.map((row) => row.kind)).map((kind) =>
-    kindPanel(kind, rows.filter((row) => row.kind === kind)),
+      return { ...row, place, letter: run.letter, colour: colour(run.letter ? number : place) };
+    }),
   );
+  if (!rows.length) return null;
+  const panel = (kind) => kindPanel(kind, rows.filter((row) => row.kind === kind));
   return html(
     "section",
-    { id: "verdict" },
-    html("h2", {}, "Score against critical steps"),
-    faint(`On ${sources.join(" or ")}. Further left is fewer steps; the modelled seconds say which is sooner.`),
-    html("div", { class: "grid wide" }, panels),
+    { id: "results" },
+    html("h2", {}, "Score and time"),
+    faint("Means over the tasks of each kind. Higher is better, and further left is sooner. A line is the score's 95% interval."),
+    distinct(rows.map((row) => row.kind)).map(panel),
   );
 }

@@ -1,17 +1,19 @@
 """Scores for short answers, final answers, answers of several parts, and tables."""
 
+from parl.episode import Check
 from parl.files.text import Spelled, as_text
 from parl.tasks.family import Task
 from parl.tasks.scoring.all_of import AllOf, all_of_measures, all_of_score
 from parl.tasks.scoring.cells import NUMBER_IN_TEXT, uncited
 from parl.tasks.scoring.final import FinalAnswer, final_score
 from parl.tasks.scoring.short import exact_match, short_score, token_f1
-from parl.tasks.scoring.tables import Table, table_measures, table_score
+from parl.tasks.scoring.tables import Table, table_checks, table_measures, table_score
 
 __all__ = [
     "AllOf",
     "FinalAnswer",
     "Table",
+    "checks_of",
     "default_score",
     "gold_texts",
     "how_scored",
@@ -50,6 +52,25 @@ def measures(task: Task, response: str) -> dict[str, float]:
             return {"exact_match": default_score(task, response)}
     golds = _golds(task)
     return {"exact_match": exact_match(response, golds), "f1": token_f1(response, golds)}
+
+
+def checks_of(task: Task, response: str | None, score: float | None) -> list[Check]:
+    """An answer of one value is right if its `score` is full, whichever function gave that."""
+    match gold := task.answer:
+        case None | "":
+            return []
+        case Table():
+            return table_checks(_respelled(response or "", task), gold)
+        case AllOf() if len(gold.values) > 1:
+            checks = []
+            for number, value in enumerate(gold.values):
+                name = gold.names[number : number + 1]
+                # The other parts stand in the question, so that they do not count as guesses.
+                part = all_of_score(response or "", AllOf([value], name), f"{task.question} {gold}")
+                row = name[0] if name else f"part {number + 1}"
+                checks.append(Check(row, "", value if part else None, value, bool(part)))
+            return checks
+    return [Check("", "", response, as_text(gold), score == 1)]
 
 
 def how_scored(task: Task) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from parl.episode import Check
 from parl.tasks.scoring.cells import Rule, canonical, normalise, uncited
 from parl.tasks.scoring.markdown import heading_key, read_table
 
@@ -49,8 +50,34 @@ def table_score(response: str, gold: Table, question: str = "") -> float:
     return 2 * sum(right) / max(written + wanted, 1)
 
 
+def table_checks(response: str, gold: Table) -> list[Check]:
+    """The gold's rows in order, and then the written ones that are not among them."""
+    pairs = _paired(response, gold)
+    written = {id(true): row for row, true in pairs}
+    checks = []
+    rows = [(written.get(id(true), {}), true) for true in gold.rows]
+    for row, true in [*rows, *(pair for pair in pairs if not pair[1])]:
+        name = " | ".join((true or row).get(column, "") for column in gold.key)
+        right = _right(row, true, gold) if true else ()
+        for column in [it for it in gold.columns if it not in gold.key] or gold.key:
+            wanted = str(true[column]) if true else None
+            is_right = column in right or (wanted == "" and not row.get(column))
+            checks.append(Check(name, column, row.get(column), wanted, is_right))
+    return checks
+
+
 def _join(response: str, gold: Table) -> tuple[int, list[tuple[Row, set[str]]]]:
     """How many rows were written; and each gold row that was, with its right columns."""
+    pairs = _paired(response, gold)
+    return len(pairs), [(true, _right(written, true, gold)) for written, true in pairs if true]
+
+
+def _right(written: Row, true: Row, gold: Table) -> set[str]:
+    return {c for c, cell in written.items() if gold.rules.get(c, Rule()).accepts(cell, true[c])}
+
+
+def _paired(response: str, gold: Table) -> list[tuple[Row, Row | None]]:
+    """Each written row, by the gold's columns, and the gold row that it stands for."""
     keys = {column: heading_key(column) for column in gold.columns}
     rules = {column: gold.rules.get(column, Rule()) for column in keys}
     unmatched = {tuple(canonical(row[column]) for column in gold.key): row for row in gold.rows}
@@ -60,17 +87,15 @@ def _join(response: str, gold: Table) -> tuple[int, list[tuple[Row, set[str]]]]:
 
     spellings = {by_rules([row[c] for c in gold.key]): key for key, row in unmatched.items()}
     exact = set(unmatched)
-    predicted = read_table(response, [keys[column] for column in gold.key])
-    joined = []
-    for row in predicted:
+    pairs: list[tuple[Row, Row | None]] = []
+    for row in read_table(response, [keys[column] for column in gold.key]):
         cells = [row.get(keys[column], "") for column in gold.key]
         if tuple(map(canonical, cells)) not in exact and by_rules(cells) not in spellings:
             cells = [uncited(cell)[-1] for cell in cells]
         key = tuple(map(canonical, cells))
-        if true := unmatched.pop(key if key in exact else spellings.get(by_rules(cells), ()), None):
-            written = {column: row[name] for column, name in keys.items() if name in row}
-            joined.append((true, {c for c in written if rules[c].accepts(written[c], true[c])}))
-    return len(predicted), joined
+        true = unmatched.pop(key if key in exact else spellings.get(by_rules(cells), ()), None)
+        pairs.append(({column: row[name] for column, name in keys.items() if name in row}, true))
+    return pairs
 
 
 def _is_given(column: str, gold: Table, question: str) -> bool:

@@ -1,0 +1,58 @@
+// An answer as a table whose cells lead to their sources. Both pages use it.
+
+const ROWS_AT_FIRST = 50;
+const SUPPORT = {
+  unsupported: "No agent read this value.",
+  other_subject: "This passage does not name the row, so it may be about something else.",
+};
+const isWrong = (cell) => cell.right === false;
+
+// The first place where the value stands is marked.
+function passage(title, source, value) {
+  const at = value ? source.passage.toLowerCase().indexOf(value.toLowerCase()) : -1;
+  const [text, end] = [source.passage, at + (value ?? "").length];
+  const shown = at < 0 ? text : [text.slice(0, at), html("mark", {}, text.slice(at, end)), text.slice(end)];
+  return html("div", { class: "message" }, faint(`${title} ${joined(source.place, source.heading)}`), html("pre", {}, shown));
+}
+
+function evidence({ row, column, cell }, marksSupport) {
+  return [
+    html("h3", {}, joined(row, column) || "The answer"),
+    cell.goldSource && passage("The right value is in", cell.goldSource, cell.gold),
+    cell.source && passage(isWrong(cell) ? "The written value is in" : "Read in", cell.source, cell.value),
+    (marksSupport || !cell.source) && SUPPORT[cell.support] && faint(SUPPORT[cell.support]),
+    cell.support === "empty" && !isWrong(cell) && faint("It gives no value, so it has no source."),
+  ];
+}
+
+function cellButton(cell, marksSupport, click) {
+  const doubtful = marksSupport && cell.support in SUPPORT && cell.right === undefined;
+  const about = { class: classes({ cell: true, wrong: isWrong(cell), doubtful }), "aria-pressed": false };
+  if (!isWrong(cell)) return button([cell.value || "–", doubtful && html("span", { title: "unsupported" }, " ?")], click, about);
+  const given = cell.value ? html("del", {}, cell.value) : html("em", {}, "left out");
+  const gold = cell.gold === null ? html("em", {}, "not asked for") : html("ins", {}, cell.gold || "(blank)");
+  return button(["✗ ", given, " → ", gold], click, about);
+}
+
+// A long table opens with its wrong rows.
+function answerTable({ columns, rows }, marksSupport, onCell) {
+  const body = html("tbody");
+  const rowOf = ({ key, cells }) => {
+    const cellOf = (cell, at) => (event) => {
+      body.querySelector('[aria-pressed="true"]')?.setAttribute("aria-pressed", false);
+      event.currentTarget.setAttribute("aria-pressed", true);
+      onCell({ row: key, column: columns[at + 1], cell });
+    };
+    const buttons = cells.map((cell, at) => html("td", {}, cellButton(cell, marksSupport, cellOf(cell, at))));
+    return html("tr", {}, key && html("th", { scope: "row" }, key), buttons);
+  };
+  const wrong = rows.filter((row) => row.cells.some(isWrong));
+  const first = new Set([...new Set([...wrong, ...rows])].slice(0, ROWS_AT_FIRST));
+  refill(body, rows.filter((row) => first.has(row)).map(rowOf));
+  const showAll = (event) => (event.currentTarget.remove(), refill(body, rows.map(rowOf)));
+  const header = columns.some(Boolean) && html("thead", {}, html("tr", {}, columns.map((name) => html("th", {}, name))));
+  return [
+    html("div", { class: "scrolls" }, html("table", { class: "answer" }, header, body)),
+    rows.length > first.size && button(`Show all ${counted(rows.length, "row")}`, showAll),
+  ];
+}

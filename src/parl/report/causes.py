@@ -1,0 +1,167 @@
+"""Why an answer is wrong, found by following each gold value through what the agents read and
+wrote. It matches text, so it cannot explain a value that has to be computed."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from parl.episode import Check, Episode, Source, StopReason, Transcript
+from parl.tasks.grading import LEFT_OUT
+from parl.tasks.scoring.cells import normalise, stands_in
+from parl.tasks.scoring.markdown import written_table
+from parl.tasks.support import NO_VALUE, Read, holds, narrowed, shown_by
+
+
+class Cause(StrEnum):
+    NOT_RETRIEVED = "not retrieved"
+    MISREAD = "misread"
+    LOST = "lost by the orchestrator"
+    OVER_BUDGET = "over budget"
+    MALFORMED = "malformed"
+    OUTAGE = "outage"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`agent` answers for the value. `source` is where it read the gold, if it did."""
+
+    cause: Cause
+    agent: Transcript
+    source: Source | None = None
+
+
+class Workings:
+    """Who worked on which row of one episode, and what they read."""
+
+    def __init__(self, top: Transcript) -> None:
+        self.top = top
+        parts = [part for agent in top.walk() for part in agent.parts if part.subagent]
+        self._assigned = [
+            (normalise(it.subagent.prompt), it.subagent) for it in parts if it.subagent
+        ]
+        self._by_item: dict[str, list[Transcript]] = {}
+        for part in parts:
+            if part.item and part.subagent:
+                self._by_item.setdefault(normalise(part.item.split(" | ")[0]), []).append(
+                    part.subagent
+                )
+        self._reads: dict[int, list[tuple[str, Read]]] = {}
+
+    def agents_of(self, row: str) -> list[Transcript]:
+        """The sub-agents that were given the row, in order; all, for an answer without rows."""
+        if not (key := normalise(row)):
+            return [agent for _, agent in self._assigned]
+        named = (it for prompt, it in self._assigned if key in prompt and stands_in(key, prompt))
+        return self._by_item.get(key) or list(named)
+
+    def reads_of(self, agent: Transcript) -> list[tuple[str, Read]]:
+        """What its own tools showed it, each with the item that it was for."""
+        if id(agent) not in self._reads:
+            own = (part for part in agent.parts if not part.subagent)
+            self._reads[id(agent)] = [
+                (normalise(p.item or ""), it) for p in own for it in shown_by(p)
+            ]
+        return self._reads[id(agent)]
+
+    def reader_of(self, row: str, source: Source | None) -> Transcript:
+        """The agent that a written value comes from."""
+        agents = self.agents_of(row)
+        for agent in (*agents, self.top) if source else ():
+            if source and any(
+                source.passage in it.source.passage for _, it in self.reads_of(agent)
+            ):
+                return agent
+        return agents[-1] if row and agents else self.top
+
+
+class Diagnosis:
+    def __init__(self, episode: Episode) -> None:
+        self._episode, self._top = episode, episode.orchestrator
+        self._rows = {normalise(check.row) for check in episode.checks}
+
+    @cached_property
+    def workings(self) -> Workings:
+        return Workings(self._top)
+
+    @cached_property
+    def findings(self) -> dict[Check, Finding]:
+        """For each wrong value."""
+        return {it: self._explain(it) for it in self._episode.checks if not it.is_right}
+
+    @property
+    def cause(self) -> Cause | None:
+        """The commonest among its wrong values. None unless it fell short."""
+        episode, stopped = self._episode, _of_stop(self._top)
+        if episode.score == 1:
+            return None
+        if episode.score is None and not stopped:  # a user's question, or one that was not judged
+            return None if episode.unscored_because in (None, LEFT_OUT) else Cause.OUTAGE
+        causes = Counter(finding.cause for finding in self.findings.values())
+        return stopped or next((cause for cause, _ in causes.most_common(1)), Cause.OTHER)
+
+    @cached_property
+    def _unreadable_columns(self) -> set[str]:
+        """Those of a gold table that the answer lacks altogether."""
+        checks = [it for it in self._episode.checks if it.column]
+        lacking = {it.column for it in checks} - {
+            it.column for it in checks if it.given is not None
+        }
+        table = written_table(self._top.answer or "")
+        is_short = table and not any(len(row) > 1 and row[-1] for row in table.rows)
+        return set() if is_short else lacking  # its header is whole, and its rows are empty
+
+    def _explain(self, check: Check) -> Finding:
+        top, agents = self._top, self.workings.agents_of(check.row)
+        if check.given is None and (stopped := _of_stop(top)):
+            return Finding(stopped, top)
+        if check.column in self._unreadable_columns:
+            return Finding(Cause.MALFORMED, top)
+        if check.gold is None:  # a row that nobody asked for
+            return Finding(Cause.LOST if top.subagents else Cause.MISREAD, top)
+        gold, last = normalise(check.gold), agents[-1] if agents and check.row else top
+        if gold in NO_VALUE and not _of_stop(last):
+            return Finding(Cause.LOST if check.given is None else Cause.MISREAD, last)
+        for agent in agents:
+            said = normalise(agent.answer or "")
+            is_copied = check.given and holds(said, normalise(check.given))
+            if not _of_stop(agent) and holds(said, gold) and not is_copied:
+                return Finding(Cause.LOST, agent, self._passage(agent, check))
+        for agent in (*reversed(agents), top):
+            if check.row and agent is not top and (stopped := _of_stop(agent)):
+                return Finding(stopped, agent)
+            if source := self._passage(agent, check):
+                is_dropped = agent is top and check.given is None
+                return Finding(Cause.LOST if is_dropped else Cause.MISREAD, agent, source)
+        return self._never_read(check, agents, last)
+
+    def _never_read(self, check: Check, agents: list[Transcript], last: Transcript) -> Finding:
+        top = self._top
+        for agent in (*agents, top):
+            if cause := _of_stop(agent):
+                return Finding(cause, agent)
+        if check.column and top.subagents and not agents:
+            unassigned = (it for it in top.parts if it.failed and it.item == check.row)
+            return Finding(Cause.OVER_BUDGET if next(unassigned, None) else Cause.LOST, top)
+        if any(call.malformed for call in last.calls):
+            return Finding(Cause.MALFORMED, last)
+        has_looked = any(not it.is_delegation for agent in top.walk() for it in agent.parts)
+        return Finding(Cause.NOT_RETRIEVED if has_looked or check.column else Cause.OTHER, last)
+
+    def _passage(self, agent: Transcript, check: Check) -> Source | None:
+        """What was read for another row is no evidence for this one."""
+        gold, row = normalise(check.gold or ""), normalise(check.row)
+        for item, read in self.workings.reads_of(agent):
+            if (item == row or not item or item not in self._rows) and holds(read.text, gold):
+                return narrowed(read.source, gold)
+        return None
+
+
+def _of_stop(agent: Transcript) -> Cause | None:
+    match agent.stop_reason:
+        case None | StopReason.ANSWERED | StopReason.CANCELLED:
+            return None
+        case StopReason.OUTAGE | StopReason.ERROR:
+            return Cause.OUTAGE
+    return Cause.OVER_BUDGET

@@ -1,0 +1,123 @@
+"""Each policy's figures by kind of task, and the sentence that sums them up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from parl.evaluation import intervals
+from parl.evaluation.verdict import AS_GOOD, SOONER, named
+from parl.report.listing import EpisodeSet
+from parl.rollout.metrics import MEASURES, scored_by_kind
+
+TRAINED, START, SINGLE = "after training", "before training", "single"
+POLICIES = {
+    "trained": TRAINED,
+    "start": START,
+    "single": SINGLE,
+    "serial": "serial",
+    "scripted_multi_call": "script, many calls a turn",
+    "single_search": "one search",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    split: str
+    policy: str
+    kind: str
+    tasks: int
+    score: float
+    interval: Sequence[float]
+    steps: float | None
+    seconds: float | None  # modelled, which format 1 lacks
+    subagents: float
+
+
+def evaluated(evaluation: Mapping[str, Any]) -> list[Row]:
+    return [
+        Row(
+            "test",
+            POLICIES.get(policy, policy),
+            kind,
+            row["tasks"],
+            row["score"],
+            row["ci95"]["score"],
+            row["critical_steps"],
+            row.get("modelled_seconds"),
+            row["subagents"],
+        )
+        for policy, kinds in evaluation["policies"].items()
+        for kind, row in kinds.items()
+    ]
+
+
+def measured(sets: Sequence[EpisodeSet]) -> list[Row]:
+    rows = []
+    for each in sets:
+        for kind, own in scored_by_kind(each.episodes).items():
+            names = "score", "critical_steps", "modelled_seconds", "subagents"
+            score, steps, seconds, subagents = (fmean(map(MEASURES[it], own)) for it in names)
+            interval = intervals.wilson(list(map(MEASURES["score"], own)))
+            tasks = len({(it.task_id, it.orchestrator.prompt) for it in own})
+            figures = score, interval, steps, seconds or None, subagents
+            rows.append(Row(each.split, each.policy, kind, tasks, *figures))
+    return rows
+
+
+def headline(rows: Sequence[Row], checkpoint: str) -> str:
+    """What got better and worse than before training, and how that stands against `single`."""
+    by_policy: dict[str, dict[str, Row]] = {}
+    for row in rows:
+        by_policy.setdefault(row.policy, {})[row.kind] = row
+    own = by_policy.get(TRAINED) or by_policy.get(START) or {}
+    if not own:
+        return ""
+    count, split = sum(row.tasks for row in own.values()), next(iter(own.values())).split
+    tasks = " ".join(filter(None, [f"{count:,}", split, "task" if count == 1 else "tasks"]))
+    where = f"At {checkpoint}, on {tasks}" if checkpoint else f"On {tasks}"
+    if TRAINED in by_policy and START in by_policy:
+        first = f"{where}, training made the swarm {_compared(own, by_policy[START])}."
+    else:
+        score = sum(row.score * row.tasks for row in own.values()) / count
+        swarm = "swarm" if TRAINED in by_policy else "untrained swarm"
+        first = f"{where}, the {swarm} scores {score:.2f}."
+    if SINGLE not in by_policy:
+        return f"{first} It has not been set against single, the strongest single agent."
+    return f"{first} Against single, it is {_compared(own, by_policy[SINGLE])}."
+
+
+def _compared(ours: Mapping[str, Row], theirs: Mapping[str, Row]) -> str:
+    """With the figures of the kind that differs most, in each direction."""
+    gains = {kind: _gain(row, theirs[kind]) for kind, row in ours.items() if kind in theirs}
+    said = []
+    for word, kinds, most_of in (
+        ("better", [kind for kind, gain in gains.items() if gain > (0, 0)], max),
+        ("worse", [kind for kind, gain in gains.items() if gain < (0, 0)], min),
+    ):
+        if kinds:
+            most = most_of(kinds, key=gains.__getitem__)
+            about = f"{most}: " if len(kinds) > 1 else ""
+            said.append(f"{word} on {named(kinds)} ({about}{_figures(ours[most], theirs[most])})")
+        elif len(gains) > 1:
+            said.append(f"{word} on none")
+    return " and ".join(said) if any(map(any, gains.values())) else "no better and no worse"
+
+
+def _gain(ours: Row, theirs: Row) -> tuple[float, float]:
+    """In score, which decides, and in time. Each is 0 where it is too small to count."""
+    score, (own, other, _) = ours.score - theirs.score, _times(ours, theirs)
+    is_clear = own and other and max(own / other, other / own) >= SOONER
+    return score if abs(score) > AS_GOOD else 0.0, other - own if is_clear else 0.0
+
+
+def _times(ours: Row, theirs: Row) -> tuple[float, float, str]:
+    if ours.seconds and theirs.seconds:
+        return ours.seconds, theirs.seconds, "modelled seconds"
+    return ours.steps or 0.0, theirs.steps or 0.0, "critical steps"
+
+
+def _figures(ours: Row, theirs: Row) -> str:
+    own, other, unit = _times(ours, theirs)
+    score = f"score {ours.score:.2f} against {theirs.score:.2f}"
+    return f"{score}, in {own:.1f} {unit} against {other:.1f}"
