@@ -11,8 +11,9 @@ from typing import Any
 
 from parl.remote import client
 from parl.rl.actor import Actor
+from parl.rl.playing import evaluate
 from parl.rl.settings import ALGORITHMS, CONTINUOUS_ONLY
-from parl.rl.training import evaluate, plan_job, train
+from parl.rl.training import plan_job, train
 
 TARGETS = {"CartPole-v1": 475, "Pendulum-v1": -200}
 LOGGED_STEPS = 8000

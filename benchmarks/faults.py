@@ -46,6 +46,7 @@ class Command:
     resumes: bool = True
     flag: str = "--out"
     is_repeatable: bool = True
+    every: int = 1  # steps between its lines of metrics
 
     def at(self, out: Path) -> list[str]:
         return [*self.words, self.flag, str(out), *["--resume"] * self.resumes]
@@ -58,13 +59,15 @@ def commands(home: Path) -> dict[str, Command]:
     run = str(home / "train")
     labelled = [f"--train={tables}", f"--val={tables}"]
     rl = ["rl", "PPO", "CartPole-v1", "--steps=1024", "--set=eval_every=256", "--set=envpool=false"]
+    rl += ["--set=eval_episodes=1", "--set=checkpoint_seconds=0"]
     return {
         "train": Command(["train", "geo", *geo], _WEIGHTS),
         "warm-start": Command(["warm-start", "geo", *geo], _WEIGHTS),
         "router": Command(["router", "train", *labelled, *router], _WEIGHTS),
         "export": Command(["export", run], "subagent/model.safetensors", resumes=False),
         "report": Command(["report", run], "", resumes=False),
-        "rl": Command([*rl, "--set=eval_episodes=1"], "model.pt", False, "--out", False),
+        "rl": Command(rl, _WEIGHTS, every=256),
+        "rl-memory": Command(["rl", "DQN", *rl[2:], "--set=warm_up=900"], _WEIGHTS, every=256),
         "ablate": Command(["ablate", str(study), *geo], f"only/seed-0/{_WEIGHTS}"),
         "run": Command(["run", "Lyon?", f"--from={run}", "--json"], "", False, "--trace", False),
     }
@@ -102,11 +105,6 @@ class Process:
 
 def _recovers(command: Command, out: Path, expected: bytes) -> str:
     message = Process(command.at(out)).wait()
-    if command.result == "model.pt" and message:  # `rl` cannot resume, and says so
-        assert "already holds a run" in message, message
-        if (out / "model.pt").exists():
-            import_module("torch").load(out / "model.pt", weights_only=True)
-        return "kept its last whole model"
     is_there = message and ("is not empty" in message or "already exists" in message)
     assert not message or (is_there and not command.resumes), message
     if command.flag == "--trace":
@@ -116,7 +114,7 @@ def _recovers(command: Command, out: Path, expected: bytes) -> str:
     assert (out / command.result).read_bytes() == expected
     if command.result == _WEIGHTS:
         steps = [json.loads(line)["step"] for line in (out / "metrics.jsonl").open()]
-        assert steps == list(range(1, len(steps) + 1)), steps
+        assert steps == [command.every * (n + 1) for n in range(len(steps))], steps
     return "same result"
 
 

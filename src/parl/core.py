@@ -11,10 +11,13 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from parl.errors import UsageError
+from parl.errors import UsageError, WrongWeights
 from parl.files import atomic
+from parl.training_state import restore_training_state, training_state
 
 Weights = Mapping[str, NDArray[Any]]
+# In a state dict's metadata, which torch saves with it and which is none of its keys.
+_TRAINING = "parl.training_state"
 
 
 class Model(nn.Module):
@@ -163,12 +166,17 @@ class Agent:
     def save(self, save_path: str | os.PathLike[str], model: nn.Module | None = None) -> None:
         """Save a model as a plain state dict. An interrupted save leaves the earlier file whole.
 
+        The algorithm's target model and optimisers go in the dict's metadata, for `restore`.
+
         Args:
             save_path: The file to write.
-            model: The model to save, if not the algorithm's.
+            model: A model to save alone, without those.
         """
+        state: Any = (self.alg.model if model is None else model).state_dict()
+        if model is None and hasattr(state, "_metadata"):
+            state._metadata[_TRAINING] = {type(self.alg).__name__: training_state(self.alg)}
         with atomic.new_file(Path(save_path)) as file:
-            _save((self.alg.model if model is None else model).state_dict(), file)
+            _save(state, file)
 
     def restore(
         self,
@@ -178,13 +186,19 @@ class Agent:
     ) -> None:
         """Load what `save` wrote. Only tensors are read: the file cannot run code.
 
+        An algorithm of the same class then learns as the saved one would have. From any other
+        file, its target model becomes a copy of the model.
+
         Args:
             save_path: The file to read.
-            model: The model to load into, if not the algorithm's.
+            model: A model to load into, which leaves the rest of the algorithm as it is.
             map_location: As in `torch.load`, but the CPU by default.
         """
         state = torch.load(save_path, map_location=map_location or "cpu", weights_only=True)
         (self.alg.model if model is None else model).load_state_dict(state)
+        if model is None:
+            by_class = getattr(state, "_metadata", {}).get(_TRAINING, {})
+            restore_training_state(self.alg, by_class.get(type(self.alg).__name__, {}))
 
     def train(self) -> None:
         """Put the model in training mode."""
@@ -224,8 +238,8 @@ def _to_array(tensor: torch.Tensor) -> NDArray[Any]:
 def _check_same_shapes(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:
     """Refuse before anything is copied, so that a model is never left half changed."""
     if names := sorted(given.keys() ^ own.keys()):
-        raise UsageError(f"the weights and the model differ in these names: {', '.join(names)}")
+        raise WrongWeights(f"the weights and the model differ in these names: {', '.join(names)}")
     for name, value in given.items():
         shape, expected = tuple(np.shape(value)), tuple(own[name].shape)
         if shape != expected:
-            raise UsageError(f"{name} has shape {shape}, but the model needs {expected}")
+            raise WrongWeights(f"{name} has shape {shape}, but the model needs {expected}")

@@ -21,6 +21,10 @@ class UsageError(ValueError, AssertionError):
     """A wrong argument. Programs written for PaddlePaddle PARL catch it as an AssertionError."""
 
 
+class WrongWeights(UsageError, RuntimeError):
+    """Weights that do not fit a model. torch raises a RuntimeError for those."""
+
+
 class MissingExtra(ParlError, ImportError):
     pass
 

@@ -91,3 +91,45 @@ def test_an_atari_game_goes_on_after_a_lost_life(order, shape):
             _, _, done, info = env.step(0)
         lives.append(info["lives"])
     assert lives == [4, 3]
+
+
+def test_an_environment_gives_its_statistics_to_another():
+    env, test_env = (wrap_rms(gymnasium.make("Pendulum-v1"), 0.99, test) for test in (False, True))
+    env.reset(seed=0)
+    for _ in range(20):
+        env.step([1.0])
+    test_env.set_ob_rms(rms := env.get_ob_rms())
+    raw, _ = gymnasium.make("Pendulum-v1").reset(seed=5)
+    assert test_env.reset(seed=5) == pytest.approx((raw - rms.mean) / rms.var**0.5, abs=1e-3)
+
+
+def test_whole_games_are_counted_with_their_true_returns():
+    env = wrap_deepmind(gymnasium.make("ALE/SpaceInvaders-v5"), dim=42)
+    env.seed(0)
+    ends, signs, info = [], 0, {}
+    while "episode" not in info:
+        env.reset()
+        done = False
+        while not done:
+            _, reward, done, info = env.step(1)
+            signs += reward
+        ends.append(info["lives"])
+    assert ends == [2, 1, 0]
+    assert info["episode"]["r"] >= 5 * signs > 0  # an invader is worth at least five
+
+
+@pytest.mark.parametrize("asks_after_the_reset", [True, False])
+def test_each_evaluation_ends_after_its_games(asks_after_the_reset):
+    env = wrap_deepmind(gymnasium.make("ALE/Breakout-v5"), dim=42, test=True, test_episodes=2)
+    env.seed(0)
+    for _ in range(2):
+        env.reset()
+        returns = [0.0]
+        while not env.get_real_done():
+            _, reward, done, _ = env.step(env.action_space.sample())
+            returns[-1] += reward
+            if done:
+                returns.append(0.0)
+                if asks_after_the_reset or not env.get_real_done():
+                    env.reset()
+        assert (env.get_eval_rewards(), len(returns)) == (returns[:2], 3)

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from PIL import Image
 
 from parl.rl.actor import Actor
 from parl.rl.segments import Segment
@@ -191,3 +193,104 @@ def test_programs_in_the_style_of_paddlepaddle_parl_learn_and_save(
     assert float(re.search(r"stays up for (\S+) steps", done.stdout)[1]) >= at_least  # chance: 22
     (saved,) = tmp_path.glob("models/*.pt")
     assert all(isinstance(weight, torch.Tensor) for weight in torch.load(saved).values())
+
+
+def example(name, *arguments, cwd):
+    command = [sys.executable, EXAMPLES / f"{name}.py", *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(("env_id", "at_least"), [("Pendulum-v1", -1900), ("ALE/Breakout-v5", 0)])
+def test_the_example_of_ppo_trains_and_evaluates(tmp_path, env_id, at_least):
+    log = example("ppo", env_id, 256, cwd=tmp_path)
+    assert "an episode earned" in log
+    assert float(re.search(r"the mean return is (\S+)", log)[1]) >= at_least
+
+
+def test_the_example_of_dqn_evaluates_twice_on_two_games(tmp_path):
+    assert len(re.findall(r"earned \[\S+, \S+\]", example("dqn", 80, cwd=tmp_path))) == 2
+
+
+def lines_of(out):
+    lines = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())
+    return [line | {"seconds": 0} for line in lines]
+
+
+SHORT = {"steps": 300, "eval_every": 100, "eval_episodes": 1, "hidden": [8], "envpool": "false"}
+SMALL_MEMORY = {"warm_up": 50, "batch_size": 8, "memory": 70, "horizon": 5, "updates_per_step": 0.3}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env_id", "settings"),
+    [
+        ("pg", "CartPole-v1", {"envs": 2}),
+        ("ES", "CartPole-v1", {"actors": 0, "pairs": 1}),
+        ("PQN", "CartPole-v1", {"envs": 2, "batch_size": 16}),
+        ("PPO", "Pendulum-v1", {"envs": 2, "horizon": 16, "epochs": 2, "batch_size": 16}),
+        *((name, "CartPole-v1", {"actors": 0, "envs": 2}) for name in ("A2C", "GA3C", "IMPALA")),
+        *((name, "CartPole-v1", SMALL_MEMORY | {"sync_every": 7}) for name in ("DQN", "DDQN")),
+        *((name, "Pendulum-v1", SMALL_MEMORY) for name in ("DDPG", "TD3", "SAC")),
+        ("CQL", "Pendulum-v1", {"batch_size": 4, "steps": 15, "eval_every": 5, "imitate": 7}),
+    ],
+)
+def test_a_resumed_run_is_the_same_run(rl, algorithm, env_id, settings):
+    if algorithm == "CQL":
+        logged = rl("SAC", env_id, steps=50, save_memory="true", eval_episodes=1)
+        settings = settings | {"data": Path(logged["out"], "memory.npz")}
+    rl(algorithm, env_id, "--out=whole", checkpoint_seconds=0, **SHORT | settings)
+    shutil.copytree("whole", "broken", symlinks=True)
+    earlier, last = sorted(Path("broken/checkpoints").glob("step-*"))
+    shutil.rmtree(last)
+    rl(algorithm, env_id, "--out=broken", "--resume")
+    assert earlier.exists()
+    assert lines_of("broken") == lines_of("whole")
+    for name in ("model.safetensors", "state.safetensors"):
+        assert (last / name).read_bytes() == Path("whole/checkpoints/last", name).read_bytes()
+
+
+def test_a_run_with_actors_goes_on_for_longer_but_not_as_another(rl, parl, cluster):
+    command = "PPO", "Pendulum-v1", "--out=run", "--cluster", cluster, "--resume"
+    rl(*command, actors=1, horizon=8, **SHORT)
+    assert rl(*command)["step"] == 320
+    assert rl(*command, actors=2, steps=500)["step"] == 576
+    assert [line["step"] for line in lines_of("run")] == [128, 256, 320, 448, 576]
+    assert "at step" in Path("run/report.html").read_text()
+    assert "was started with lr" in parl("rl", *command, "--set=lr=1")[2]
+    assert "holds a run of PPO on Pendulum-v1" in parl("rl", "SAC", *command[1:])[2]
+    assert "add --resume" in parl("rl", *command[:-1])[2]
+
+
+def test_a_stored_run_goes_on(rl):
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-3/rl", "run")
+    before = lines_of("run")
+    assert rl("DQN", "CartPole-v1", "--out=run", "--resume", "--steps=200")["step"] == 200
+    assert lines_of("run")[:-1] == before
+
+
+def test_a_run_from_before_checkpoints_plays_and_is_not_overwritten(rl, parl):
+    rl("PPO", "CartPole-v1", "--out=old", **SHORT)
+    shutil.rmtree("old/checkpoints")
+    Path("old/run.json").write_text('{"format": 1, "command": "rl", "overrides": {}}')
+    config = Path("old/config.toml")
+    config.write_text(re.sub("checkpoint_seconds.*", "", config.read_text()))
+    assert "weights=old/model.pt" in parl("rl", "PPO", "CartPole-v1", "--out=old", "--resume")[2]
+    assert parl("play", "old")[0] == parl("report", "old")[0] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_a_trained_agent_is_evaluated_and_recorded(rl, parl):
+    rl("PPO", "Mirror-v0", "--out=mirror", steps=500, **QUICK)
+    assert (
+        parl("play", "mirror", "--episodes=3")[1]
+        == "Mean return 1.0 over 3 episodes, from 1.0 to 1.0.\n"
+    )
+    assert "cannot make the environment" in parl("play", "mirror", "--record=m.gif")[2]
+    rl("PPO", "CartPole-v1", "--out=pole", **SHORT)
+    first, *_ = json.loads(parl("play", "pole", "--json", "--record=pole.gif")[1])["returns"]
+    with Image.open("pole.gif") as film:
+        assert film.size == (600, 400)
+        assert first / 2 < film.n_frames <= first  # equal frames are merged
+    assert "ends in .gif" in parl("play", "pole", "--record=pole/model.pt")[2]
+    assert "not a run folder" in parl("play", "nowhere")[2]

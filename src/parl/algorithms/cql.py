@@ -53,6 +53,8 @@ class CQL(SAC):
         >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
     """
 
+    _learned = ("alpha", "_log_alpha", "_log_multiplier", "_updates")
+
     def __init__(
         self,
         model: Model,

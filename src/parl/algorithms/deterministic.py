@@ -112,6 +112,8 @@ class TD3(_Deterministic):
         >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
     """
 
+    _learned = ("_updates",)
+
     def __init__(
         self,
         model: Model,

@@ -14,9 +14,17 @@ _Wrapper = gymnasium.Wrapper[Any, Any, Any, Any]
 
 
 def wrap_deepmind(
-    env: Any, dim: int = 84, framestack: bool = True, obs_format: str = "NHWC", test: bool = False
+    env: Any,
+    dim: int = 84,
+    framestack: bool = True,
+    obs_format: str = "NHWC",
+    test: bool = False,
+    test_episodes: int = 3,
 ) -> CompatWrapper:
     """Wrap an Atari game as in the DQN paper, under gym's old protocol.
+
+    The step that ends a whole game has its true return and length, as `r` and `l` in
+    `info["episode"]`.
 
     Args:
         env: The game.
@@ -25,6 +33,8 @@ def wrap_deepmind(
         obs_format: "NHWC" stacks the frames on the last axis, and "NCHW" on the first.
         test: Keep whole games and true rewards. Otherwise a lost life ends an episode, and
             rewards are their signs.
+        test_episodes: With `test`, the environment's `get_real_done()` is true once so many games
+            have ended, and `get_eval_rewards()` gives their returns. The count then starts again.
 
     Example::
 
@@ -36,10 +46,14 @@ def wrap_deepmind(
     """
     if obs_format not in ("NHWC", "NCHW"):
         raise UsageError(f"obs_format must be NHWC or NCHW, not {obs_format!r}")
-    game = preprocessed(as_gymnasium(env), dim)
+    if test_episodes < 1:
+        raise UsageError(f"test_episodes must be at least 1, not {test_episodes}")
+    game: Env = wrappers.RecordEpisodeStatistics(preprocessed(as_gymnasium(env), dim))
     if not test:
         game = wrappers.TransformReward(_EndsWithLife(game), lambda r: np.sign(float(r)))
     game = pressing_fire(game)
+    if test:
+        game = _Evaluation(game, test_episodes)
     if framestack:
         game = wrappers.FrameStackObservation(game, _FRAMES)
     if framestack and obs_format == "NHWC":
@@ -91,6 +105,37 @@ class _PressesFire(_Wrapper):
         self.env.reset(**options)
         obs, _, terminated, truncated, info = self.env.step(1)
         return self.env.reset() if terminated or truncated else (obs, info)
+
+
+class _Evaluation(_Wrapper):
+    """Programs ask whether it is over before the reset that follows its last game, or after. So
+    it stays over until the next step, or until a reset that follows their asking."""
+
+    def __init__(self, env: Env, games: int) -> None:
+        super().__init__(env)
+        self._games, self._is_over, self._was_told = games, False, False
+        self._returns: list[float] = []
+        self._last_returns: list[float] = []
+
+    def step(self, action: Any) -> Any:
+        *_, terminated, truncated, info = result = self.env.step(action)
+        if terminated or truncated:
+            self._returns.append(float(info["episode"]["r"]))
+        self._is_over, self._was_told = len(self._returns) == self._games, False
+        if self._is_over:
+            self._last_returns, self._returns = self._returns, []
+        return result
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._is_over &= not self._was_told
+        return self.env.reset(**options)
+
+    def get_real_done(self) -> bool:
+        self._was_told = True
+        return self._is_over
+
+    def get_eval_rewards(self) -> list[float]:
+        return list(self._last_returns)
 
 
 class _EndsWithLife(_Wrapper):

@@ -16,7 +16,7 @@ def wrap_rms(
     """Scale observations and rewards by running statistics, under gym's old protocol.
 
     Scaled values are clipped to ±10. The last info of an episode has its unscaled return, as
-    `info["episode"]["r"]`.
+    `info["episode"]["r"]`. The environment has `get_ob_rms()` and `set_ob_rms(ob_rms)`.
 
     Args:
         env: An environment whose observations are arrays.
@@ -32,7 +32,7 @@ def wrap_rms(
         (3,)
     """
     recorded = wrappers.RecordEpisodeStatistics(as_gymnasium(env))
-    scaled: Any = wrappers.NormalizeObservation(recorded)
+    scaled = _Normalized(recorded)
     scaled.update_running_mean = not test
     if ob_rms is not None:
         scaled.obs_rms = ob_rms
@@ -58,3 +58,11 @@ def get_ob_rms(env: Any) -> Any:
     """
     scaling = (layer for layer in layers(env) if isinstance(layer, wrappers.NormalizeObservation))
     return next((layer.obs_rms for layer in scaling), None)
+
+
+class _Normalized(wrappers.NormalizeObservation[Any, Any, Any]):
+    def get_ob_rms(self) -> Any:
+        return self.obs_rms
+
+    def set_ob_rms(self, ob_rms: Any) -> None:
+        self.obs_rms = ob_rms

@@ -52,6 +52,12 @@ def swarm_charts(lines: Sequence[Line]) -> Charts:
     return _charts(lines, wanted | {title: {"training": n} for title, n in _HEALTH_CHARTS.items()})
 
 
+def classic_charts(lines: Sequence[Line]) -> Charts:
+    returns = {"evaluation": "eval_return", "exploring": "train_return"}
+    others = {name.capitalize(): {"training": name} for name in ("loss", "seconds")}
+    return _charts(lines, {"Mean return": returns} | others)
+
+
 def plain_charts(lines: Sequence[Line]) -> Charts:
     """For any other kind of run, a chart for each number."""
     names = dict.fromkeys(name for line in lines for name in line if name != "step")

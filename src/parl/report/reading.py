@@ -12,7 +12,7 @@ from typing import Any
 from parl.episode import Episode
 from parl.errors import ParlError
 from parl.report import results
-from parl.report.curves import plain_charts, swarm_charts
+from parl.report.curves import classic_charts, plain_charts, swarm_charts
 from parl.report.listing import EpisodeSet, listing
 from parl.report.symptoms import find_symptoms
 from parl.rollout.metrics import episode_metrics
@@ -23,7 +23,7 @@ from parl.runs.settings import read_settings
 MOST_READ = 5000  # episodes of one trace, or of a server's folder
 _BUDGETS = ("critical_steps", "subagents", "tokens", "modelled_seconds")
 _EMPTY: dict[str, Any] = {"headline": "", "verdict": "", "budget": {}, "rows": [], "symptoms": []}
-_EMPTY |= {"charts": {}, "sets": [], "episodes": []}
+_EMPTY |= {"charts": {}, "sets": [], "episodes": [], "unit": "update"}
 
 
 def read_source(path: Path, share: float = 1.0) -> dict[str, Any]:
@@ -56,8 +56,14 @@ def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, A
 def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     command, lines = folder.manifest().get("command"), _metrics(folder.metrics)
     done = int(lines[-1]["step"]) if lines else 0
+    if command == "rl":
+        return _read_classic(folder, lines)
     if command != "train":
-        return {"status": f"parl {command}, step {done:,}", "charts": plain_charts(lines)}
+        return {
+            "status": f"parl {command}, step {done:,}",
+            "charts": plain_charts(lines),
+            "unit": "step",
+        }
     settings = read_settings(folder.config) if folder.config.exists() else {}
     total = settings.get("train.updates", done)
     status = f"{done:,} update{'s' * (done != 1)}"
@@ -81,6 +87,18 @@ def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
         **_results(rows or results.measured(compared), checkpoint),
         **listing([*tests, *validations, *_last_group(folder)], share),
     }
+
+
+def _read_classic(folder: RunFolder, lines: Sequence[dict[str, float]]) -> dict[str, Any]:
+    settings = read_settings(folder.config) if folder.config.exists() else {}
+    status = f"{settings.get('algorithm', 'parl rl')} on {settings.get('env_id', 'an environment')}"
+    if not (evaluated := [line for line in lines if "eval_return" in line]):
+        return {"status": f"{status}, not yet evaluated"}
+    best, last = max(reversed(evaluated), key=lambda line: line["eval_return"]), evaluated[-1]
+    headline = f"The best mean return is {best['eval_return']:,.1f}, at step {best['step']:,}."
+    if best is not last:
+        headline += f" The last is {last['eval_return']:,.1f}, at step {last['step']:,}."
+    return {"status": status, "headline": headline, "charts": classic_charts(lines), "unit": "step"}
 
 
 def _results(rows: Sequence[results.Row], checkpoint: str) -> dict[str, Any]:

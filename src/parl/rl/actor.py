@@ -1,11 +1,12 @@
 """An agent with its environments. The learner has one, and each remote actor has another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from parl.core import Weights
 from parl.rl.agent import RlAgent
@@ -15,6 +16,7 @@ from parl.rl.off_policy import ControlAgent, DqnAgent
 from parl.rl.on_policy import ActorCriticAgent, PpoAgent, PqnAgent
 from parl.rl.segments import Recorder, Segment, play_episodes
 from parl.rl.settings import CONTINUOUS_ONLY, RlSettings
+from parl.training_state import prefixed, within
 
 _AGENTS: dict[str, type[RlAgent]] = {
     "PolicyGradient": ReinforceAgent,
@@ -47,9 +49,9 @@ class Job:
 
 
 class Actor:
-    def __init__(self, job: Job, number: int = 0) -> None:
-        """The learner is number 0."""
-        self.job, self._seed = job, job.seed_for(0, number)
+    def __init__(self, job: Job, number: int = 0, steps: int = 0) -> None:
+        """The learner is number 0. One that joins a run after some `steps` has other seeds."""
+        self.job, self._seed = job, job.seed_for(0, number, *[steps] * bool(steps))
         if job.settings.threads:
             torch.set_num_threads(job.settings.threads)
         torch.manual_seed(self._seed)
@@ -63,6 +65,39 @@ class Actor:
     @cached_property
     def _recorder(self) -> Recorder:
         return Recorder(self.envs.obs, self.job.shape.atari)
+
+    def state(self) -> dict[str, Tensor]:
+        """With the agent's weights and memory, this is all that the run goes on from."""
+        _, words, *rest = np.random.get_state()
+        random = {"torch": torch.get_rng_state(), "numpy": torch.tensor(np.int64(words))}
+        random["numpy_rest"] = torch.tensor(rest, dtype=torch.float64)
+        own = self.envs.history() if "envs" in vars(self) else {}
+        own |= {"totals": self._recorder.totals} if own else {}
+        envs = {name: torch.tensor(array) for name, array in own.items()}
+        return (
+            prefixed("agent", self.agent.state())
+            | prefixed("envs", envs)
+            | prefixed("random", random)
+        )
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.agent.load_state(within("agent", state))
+        history = {name: tensor.numpy() for name, tensor in within("envs", state).items()}
+        if history and not self.job.settings.envpool:
+            self.envs.replay(history)
+            self._recorder.totals = history["totals"]
+        random = within("random", state)
+        torch.set_rng_state(random["torch"])
+        place, has_spare, spare = random["numpy_rest"].tolist()
+        np.random.set_state(
+            (
+                "MT19937",
+                random["numpy"].numpy().astype(np.uint32),
+                int(place),
+                int(has_spare),
+                spare,
+            )
+        )
 
     def collect(self, steps: int, weights: Weights | None = None) -> Segment:
         """`steps` is how far the whole run has come."""

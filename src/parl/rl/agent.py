@@ -1,5 +1,6 @@
 """What the training loop asks of every algorithm."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from parl.core import Agent
 from parl.rl.envs import Array, Shape
 from parl.rl.settings import RlSettings
+from parl.training_state import restore_training_state, training_state
 
 
 class RlAgent(Agent):
@@ -23,6 +25,13 @@ class RlAgent(Agent):
 
     def _new_algorithm(self) -> Any:
         raise NotImplementedError
+
+    def state(self) -> dict[str, Tensor]:
+        """All that it has learned beside its weights."""
+        return training_state(self.alg)
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        restore_training_state(self.alg, state)
 
     def predict(self, obs: Array) -> Array:
         """The best actions."""

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -43,10 +44,12 @@ class Step(NamedTuple):
 class Envs:
     """An episode that ends is reset at once. Continuous actions are given in [−1, 1]."""
 
-    def __init__(self, env_id: str, count: int, seed: int, envpool: bool) -> None:
+    def __init__(
+        self, env_id: str, count: int, seed: int, envpool: bool, renders: bool = False
+    ) -> None:
         pool = _envpool(env_id, count, seed) if envpool else None
         self.on_envpool = pool is not None
-        self._pool: Any = pool or _GymnasiumPool(env_id, count, seed)
+        self._pool: Any = pool or _GymnasiumPool(env_id, count, seed, renders)
         self._actions: Any = self._pool.action_space
         self.shape = _shape(env_id, self._pool.observation_space, self._actions)
         self.count = count
@@ -62,6 +65,29 @@ class Envs:
         if len(ended := ids[terminated | truncated]):
             self.obs[ended] = self._as_input(self._pool.reset(ended)[0])
         return step._replace(truncated=truncated & ~terminated)
+
+    def history(self) -> dict[str, Array]:
+        """Each one's episode so far, as its seed and actions. EnvPool's cannot be replayed."""
+        history: dict[str, Array] = {} if self.on_envpool else self._pool.history()
+        return history
+
+    def replay(self, history: Mapping[str, Array]) -> None:
+        self.obs = self._as_input(self._pool.replay(history))
+
+    def picture(self) -> Array:
+        """Of the first one."""
+        try:
+            picture = self._pool.envs[0].render()
+        except Exception as error:  # such as a lack of OpenGL
+            raise ParlError(f"the environment cannot be drawn: {error}") from None
+        if picture is None:
+            raise ParlError("the environment cannot be drawn: it has no render mode rgb_array")
+        return np.asarray(picture, np.uint8)
+
+    @property
+    def frames_per_second(self) -> float:
+        rate: float = self._pool.envs[0].metadata.get("render_fps", 30)
+        return rate / (4 if self.shape.atari else 1)
 
     def close(self) -> None:
         self._pool.close()
@@ -79,37 +105,65 @@ class Envs:
 
 
 class _GymnasiumPool:
-    """Gymnasium's environments under EnvPool's interface, which can step or reset some alone."""
+    """Gymnasium's environments under EnvPool's interface, which can step or reset some alone.
 
-    def __init__(self, env_id: str, count: int, seed: int) -> None:
-        self._envs = [_make(env_id) for _ in range(count)]
-        self._seeds = {index: seed + index for index in range(count)}
-        self.observation_space = self._envs[0].observation_space
-        self.action_space = self._envs[0].action_space
+    An environment cannot be saved. So each episode has a seed of its own, and its actions are
+    kept, from which a resumed run plays it again.
+    """
+
+    def __init__(self, env_id: str, count: int, seed: int, renders: bool) -> None:
+        self.envs = [_make(env_id, renders) for _ in range(count)]
+        self._seeds = list(range(seed - count, seed))  # of the episodes under way
+        self._taken: list[list[Any]] = [[] for _ in range(count)]
+        self.observation_space = self.envs[0].observation_space
+        self.action_space = self.envs[0].action_space
 
     def reset(self, ids: Array) -> tuple[Array, None]:
-        return np.array([self._envs[i].reset(seed=self._seeds.pop(i, None))[0] for i in ids]), None
+        for i in ids:
+            self._seeds[i] += len(self.envs)
+            self._taken[i] = []
+        return np.array([self.envs[i].reset(seed=self._seeds[i])[0] for i in ids]), None
+
+    def history(self) -> dict[str, Array]:
+        taken = {str(i): np.array(actions) for i, actions in enumerate(self._taken)}
+        return taken | {"seeds": np.array(self._seeds)}
+
+    def replay(self, history: Mapping[str, Array]) -> Array:
+        self._seeds, latest = history["seeds"].tolist(), []
+        for i, env in enumerate(self.envs):
+            self._taken[i] = self._listed(history[str(i)])
+            latest.append(env.reset(seed=self._seeds[i])[0])
+            for action in self._taken[i]:
+                latest[i] = env.step(action)[0]
+        return np.array(latest)
+
+    def _listed(self, actions: Array) -> list[Any]:
+        """Environments check Python's integers quicker than NumPy's."""
+        return list(actions.tolist() if isinstance(self.action_space, spaces.Discrete) else actions)
 
     def step(self, actions: Array, ids: Array) -> tuple[Any, ...]:
-        # Environments check Python's integers quicker than NumPy's.
-        each = actions.tolist() if isinstance(self.action_space, spaces.Discrete) else actions
-        steps = [self._envs[i].step(action) for i, action in zip(ids.tolist(), each, strict=True)]
+        steps = []
+        for i, action in zip(ids.tolist(), self._listed(actions), strict=True):
+            self._taken[i].append(action)
+            steps.append(self.envs[i].step(action))
         obs, reward, terminated, truncated, _ = zip(*steps, strict=True)
         flags = np.array(terminated, bool), np.array(truncated, bool)
         return np.array(obs), np.array(reward).reshape(len(ids)), *flags, None
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.envs:
             env.close()
 
 
-def _make(env_id: str) -> Env:
+def _make(env_id: str, renders: bool) -> Env:
     if is_atari := bool(_ATARI.match(env_id)):
         ale = require("ale_py", extra="atari")
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     try:
-        env = gymnasium.make(env_id, **({"frameskip": 1} if is_atari else {}))  # type: ignore[arg-type]
-    except (gymnasium.error.Error, ImportError) as error:
+        options: dict[str, Any] = {"frameskip": 1} if is_atari else {}
+        options |= {"render_mode": "rgb_array"} if renders else {}
+        env = gymnasium.make(env_id, **options)
+    except (gymnasium.error.Error, ImportError, TypeError) as error:
         raise ParlError(f"cannot make the environment {env_id!r}: {error}") from None
     if is_atari:
         env = wrappers.FrameStackObservation(pressing_fire(preprocessed(env)), 4)

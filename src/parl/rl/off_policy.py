@@ -1,10 +1,12 @@
 """Agents that learn from a memory: DQN, DDQN, DDPG, TD3, SAC, and CQL from a logged one."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from parl import algorithms
 from parl.algorithms.distributions import Gaussian
@@ -13,7 +15,7 @@ from parl.rl.agent import RlAgent, no_logprobs, to_array
 from parl.rl.envs import Array, Shape
 from parl.rl.networks import ActorAndCritics, Scores
 from parl.rl.segments import Segment
-from parl.utils.replay_memory import ReplayMemory, read_transitions
+from parl.utils.replay_memory import FIELDS, ReplayMemory, read_transitions
 
 
 class Memory(ReplayMemory):
@@ -26,6 +28,17 @@ class Memory(ReplayMemory):
         """A truncated step is not terminal, so its value is bootstrapped."""
         columns = segment.obs[:-1], segment.action, segment.reward, segment.next_obs()
         self._extend(*(c.reshape(-1, *c.shape[2:]) for c in (*columns, segment.terminated)))
+
+    @property
+    def added(self) -> int:
+        return self._added
+
+    def turn_to(self, added: int) -> None:
+        """Put loaded rows back in the places that they had, so that the same ones are drawn."""
+        if len(self) == self.max_size:
+            for name in FIELDS:
+                setattr(self, name, np.roll(getattr(self, name), added, axis=0))
+            self._added = added
 
     @classmethod
     def logged(cls, path: str, shape: Shape) -> "Memory":
@@ -60,6 +73,17 @@ class FromMemory(RlAgent):
         ):
             loss = self.update()
         return loss
+
+    def state(self) -> dict[str, Tensor]:
+        counts = {"updates": self._updates, "transitions": self.memory.added}
+        return super().state() | {name: torch.tensor(count) for name, count in counts.items()}
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        """After its memory has been loaded."""
+        super().load_state(state)
+        self._updates = int(state["updates"])
+        if not self.settings.data:
+            self.memory.turn_to(int(state["transitions"]))
 
     def update(self) -> float:
         """The loss of the values."""

@@ -1,6 +1,6 @@
 """Agents that learn from each segment as it comes: A2C, GA3C, IMPALA, PPO and PQN."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from parl.rl.agent import RlAgent, to_array
 from parl.rl.envs import Array
 from parl.rl.networks import Moments, PolicyAndValue, Scores
 from parl.rl.segments import Segment
+from parl.training_state import prefixed, within
 
 
 class _OnPolicy(RlAgent):
@@ -92,6 +93,19 @@ class PpoAgent(_OnPolicy):
         if isinstance(encoder := self.alg.model.encoder, Moments):
             encoder.update(rows[0])  # only now, or the log-probs above would not be the sampler's
         return float(value_loss + action_loss)
+
+    def state(self) -> dict[str, Tensor]:
+        own = self._return_moments.state_dict()
+        running = torch.tensor(np.asarray(self._running_returns))
+        return super().state() | prefixed("returns", own) | {"running_returns": running}
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state(state)
+        self._return_moments.load_state_dict(within("returns", state))
+        # Remote actors begin new episodes, and there may now be more of them.
+        running = state["running_returns"].numpy()
+        if not self.settings.actors and running.shape == (self.settings.envs,):
+            self._running_returns = running
 
     def _spread_of_returns(self, segment: Segment) -> float:
         sums = []

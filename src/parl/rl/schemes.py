@@ -1,6 +1,7 @@
 """How experience reaches the learner. Each scheme trains for as long as it is iterated."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from parl.remote.proxy import finished
 from parl.rl.actor import Actor
 from parl.rl.agent import RlAgent
-from parl.rl.off_policy import FromMemory, Memory
+from parl.rl.off_policy import FromMemory
 from parl.rl.segments import Moment, Recorder, Segment, play_episodes
 
 
@@ -18,22 +19,21 @@ class Round(NamedTuple):
     loss: float | None
 
 
-def rounds(learner: Actor, actors: Sequence[Any]) -> Iterator[Round]:
-    """`actors` are proxies of remote `Actor`s, whose calls give futures."""
+def rounds(learner: Actor, actors: Sequence[Any], steps: int) -> Iterator[Round]:
+    """From `steps` on. `actors` are proxies of remote `Actor`s, whose calls give futures."""
     agent = learner.agent
     if agent.name == "CQL":
         assert isinstance(agent, FromMemory)
-        agent.memory = Memory.logged(agent.settings.data, agent.shape)
-        return _offline(agent)
+        return _offline(agent, steps)
     if agent.name == "PolicyGradient":
-        return _by_episodes(learner)
+        return _by_episodes(learner, steps)
     if agent.name == "ES":
-        return _by_evolution(learner, actors)
-    return _by_segments(learner, actors)
+        return _by_evolution(learner, actors, steps)
+    return _by_segments(learner, actors, steps)
 
 
-def _by_segments(learner: Actor, actors: Sequence[Any]) -> Iterator[Round]:
-    agent, tally = learner.agent, _Tally()
+def _by_segments(learner: Actor, actors: Sequence[Any], steps: int) -> Iterator[Round]:
+    agent, tally = learner.agent, _Tally(steps)
     if not actors:
         segments = iter(lambda: learner.collect(tally.steps), None)
     elif agent.name == "GA3C":
@@ -48,8 +48,9 @@ def _by_segments(learner: Actor, actors: Sequence[Any]) -> Iterator[Round]:
         yield Round(tally.steps, segment.returns, loss)
 
 
+@dataclass
 class _Tally:
-    steps = 0
+    steps: int
 
 
 def _in_lockstep(agent: RlAgent, actors: Sequence[Any], tally: _Tally) -> Iterator[Segment]:
@@ -61,7 +62,7 @@ def _in_lockstep(agent: RlAgent, actors: Sequence[Any], tally: _Tally) -> Iterat
 
 def _as_they_finish(agent: RlAgent, actors: Sequence[Any], tally: _Tally) -> Iterator[Segment]:
     """An actor goes on, with the newest weights, while its last segment is learned from."""
-    running = {actor.collect(0, agent.get_weights()): actor for actor in actors}
+    running = {actor.collect(tally.steps, agent.get_weights()): actor for actor in actors}
     while True:
         for future in finished(running):
             actor = running.pop(future)
@@ -89,8 +90,8 @@ def _predicted_here(agent: RlAgent, actors: Sequence[Any], tally: _Tally) -> Ite
             waiting.append((actor, recorder))
 
 
-def _by_episodes(learner: Actor) -> Iterator[Round]:
-    agent, steps = learner.agent, 0
+def _by_episodes(learner: Actor, steps: int) -> Iterator[Round]:
+    agent = learner.agent
     while True:
         moments: list[Moment] = []
         returns, taken = play_episodes(
@@ -100,8 +101,8 @@ def _by_episodes(learner: Actor) -> Iterator[Round]:
         yield Round(steps, returns.tolist(), agent.learn(moments))
 
 
-def _by_evolution(learner: Actor, actors: Sequence[Any]) -> Iterator[Round]:
-    agent, steps = learner.agent, 0
+def _by_evolution(learner: Actor, actors: Sequence[Any], steps: int) -> Iterator[Round]:
+    agent = learner.agent
     while True:
         seeds = np.random.randint(2**62, size=agent.settings.pairs, dtype=np.int64)
         if actors:
@@ -118,9 +119,8 @@ def _by_evolution(learner: Actor, actors: Sequence[Any]) -> Iterator[Round]:
         yield Round(steps, returns.ravel().tolist(), None)
 
 
-def _offline(agent: FromMemory) -> Iterator[Round]:
+def _offline(agent: FromMemory, steps: int) -> Iterator[Round]:
     """A step is an update."""
-    steps = 0
     while True:
         steps += 1
         yield Round(steps, [], agent.update())

@@ -51,7 +51,7 @@ class Recorder:
     def __init__(self, obs: Array, clips_rewards: bool) -> None:
         self.obs = obs
         self._clips_rewards = clips_rewards
-        self._totals = np.zeros(len(obs))
+        self.totals = np.zeros(len(obs))  # the returns so far
         self._begin()
 
     def __len__(self) -> int:
@@ -59,10 +59,10 @@ class Recorder:
 
     def add(self, action: Array, logprob: Array, step: Step, obs_after_reset: Array) -> None:
         ended = step.terminated | step.truncated
-        self._totals += step.reward
+        self.totals += step.reward
         if ended.any():
-            self._returns += self._totals[ended].tolist()
-            self._totals[ended] = 0
+            self._returns += self.totals[ended].tolist()
+            self.totals[ended] = 0
             for n in np.flatnonzero(step.truncated).tolist():
                 self._cut_obs[len(self), n] = step.next_obs[n]
         reward = np.sign(step.reward) if self._clips_rewards else step.reward

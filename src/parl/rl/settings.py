@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from parl.errors import ParlError
 from parl.runs.settings import build_settings, nearest, read_toml
+from parl.traits import Trait
 
 DISCRETE_ONLY = ("PolicyGradient", "DQN", "DDQN", "PQN", "A2C", "GA3C", "IMPALA")
 CONTINUOUS_ONLY = ("DDPG", "TD3", "SAC", "CQL")
@@ -25,18 +26,19 @@ class RlSettings(BaseModel, frozen=True, extra="forbid"):
     """A value given here stands only for the algorithms that do not take the setting."""
 
     seed: Annotated[int, Field(ge=0, lt=2**63)]
-    steps: NonNegativeInt
+    steps: Annotated[NonNegativeInt, Trait.RESUMABLE]
     weights: str
-    device: str
-    threads: NonNegativeInt
-    envpool: bool
-    target: Annotated[float, Field(gt=-math.inf)]
+    device: Annotated[str, Trait.HOUSEKEEPING]
+    threads: Annotated[NonNegativeInt, Trait.HOUSEKEEPING]
+    envpool: Annotated[bool, Trait.HOUSEKEEPING]
+    checkpoint_seconds: Annotated[_Amount, Trait.HOUSEKEEPING]
+    target: Annotated[float, Field(gt=-math.inf), Trait.RESUMABLE]
     eval_episodes: Annotated[int, Field(gt=0, le=1000)]
     eval_every: PositiveInt
     activation: Literal["tanh", "relu"]
     hidden: Annotated[list[PositiveInt], Field(min_length=1)]
     lr: _Positive
-    actors: NonNegativeInt = 0
+    actors: Annotated[NonNegativeInt, Trait.RESUMABLE] = 0
     envs: Annotated[int, Field(gt=0, le=10_000)] = 1
     horizon: PositiveInt = 1
     gamma: _Share = 1.0
@@ -49,14 +51,14 @@ class RlSettings(BaseModel, frozen=True, extra="forbid"):
     epsilon: _Share = 0.0
     explore: Annotated[float, Field(gt=0, le=1)] = 1.0
     memory: PositiveInt = 1
-    save_memory: bool = False
+    save_memory: Annotated[bool, Trait.HOUSEKEEPING] = False
     warm_up: NonNegativeInt = 0
     updates_per_step: _Positive = 1.0
     sync_every: PositiveInt = 1
     tau: _Share = 1.0
     noise: _Amount = 0.0
     alpha: _Amount = 0.0
-    data: str = ""
+    data: Annotated[str, Trait.MOVABLE] = ""
     conservatism: _Amount = 0.0
     imitate: NonNegativeInt = 0
     pairs: PositiveInt = 1

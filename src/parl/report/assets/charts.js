@@ -85,7 +85,7 @@ function curvesSection(runs) {
     "section",
     { id: "curves" },
     html("h2", {}, "Curves"),
-    faint("By update. Point at a curve, or tap it, for its values. In a long run, a point is the mean of neighbouring updates."),
+    faint(`By ${runs[0].unit}. Point at a curve, or tap it, for its values. In a long run, a point is the mean of its neighbours.`),
     html("div", { class: "grid" }, titles.map((title) => lineChart(title, runs))),
   );
 }
