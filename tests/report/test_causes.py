@@ -108,6 +108,8 @@ def test_a_short_answer_and_one_without_gold():
     assert diagnosed(finished_agent("", answer=""), "Nice", task).cause == Cause.OTHER
     assert Diagnosis(scored(top, 0.5)).cause == Cause.OTHER
     assert Diagnosis(scored(top, None)).cause is None
+    top.subagents[1].stop_reason = StopReason.CONTEXT_FULL
+    assert Diagnosis(scored(top, 0.5)).cause == Cause.OVER_BUDGET
     assert Diagnosis(scored(top, None, unscored_because="the judge is down")).cause == Cause.OUTAGE
 
 

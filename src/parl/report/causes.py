@@ -99,6 +99,8 @@ class Diagnosis:
         if episode.score is None and not stopped:  # a user's question, or one that was not judged
             return None if episode.unscored_because in (None, LEFT_OUT) else Cause.OUTAGE
         causes = Counter(finding.cause for finding in self.findings.values())
+        if not causes:  # with no gold to follow, a sub-agent that failed is the likeliest
+            causes = Counter(filter(None, map(_of_stop, self._top.descendants)))
         return stopped or next((cause for cause, _ in causes.most_common(1)), Cause.OTHER)
 
     @cached_property

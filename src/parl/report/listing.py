@@ -102,5 +102,6 @@ def _view(entry: _Entry) -> dict[str, Any]:
         "seconds": top.modelled_seconds or None,  # which format 1 lacks
         "text": top.answer and cut(top.answer),
         "answer": checked_answer(episode, entry.diagnosis),
+        "hasCorpus": any(call.sources for call in episode.calls),
         "lanes": timeline(top),
     }

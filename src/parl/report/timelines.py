@@ -13,8 +13,11 @@ _LABELS |= {"start_task": "start", "wait_for": "wait"}
 
 def timeline(top: Transcript, with_conversations: bool = True) -> list[dict[str, Any]]:
     """Without conversations, it has no system prompt, error, or tool's argument or result."""
+    items = {id(it.subagent): cut(it.item) for agent in top.walk() for it in agent.parts if it.item}
     return [
-        _outline(lane) | (_conversation(lane.agent) if with_conversations else {})
+        _outline(lane)
+        | {"item": items.get(id(lane.agent))}
+        | (_conversation(lane.agent) if with_conversations else {})
         for lane in lanes_of(top)
     ]
 

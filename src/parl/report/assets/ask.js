@@ -2,13 +2,13 @@
 
 const field = (label, attributes) => html("label", {}, label, html("input", attributes));
 const title = html("h1", {}, "Ask the swarm");
-const question = html("textarea", { name: "question", rows: 3, required: "", "aria-label": "Question", placeholder: "Your question" });
+const question = html("textarea", { name: "question", rows: 2, required: "", "aria-label": "Question", placeholder: "Your question" });
 const key = pageData().needsKey && field("Key", { type: "password", autocomplete: "off", required: "" });
 const context = html("span", { class: "controls" });
 const askButton = html("button", { class: "primary" }, "Ask");
 const cancelButton = button("Cancel", () => underWay?.abort(), { hidden: "" });
 const statusLine = html("p", { role: "status" });
-const [table, found, lanes, laneText] = ["", "evidence", "", ""].map((kind) => html("div", { class: kind }));
+const [table, found, extras, lanes, laneText] = ["", "evidence", "", "", ""].map((kind) => html("div", { class: kind }));
 let underWay = null;
 
 const REFUSALS = {
@@ -67,13 +67,14 @@ function showAnswer(state, timeline, read) {
   const isTable = state.answer?.columns.some(Boolean);
   const cells = state.answer && answerTable(state.answer, state.checksSupport, follow);
   const isStopped = state.stop !== "answered";
+  refill(table, cells || (isStopped && rowsSoFar(state.rows)) || message("answer", state.text));
   refill(
-    table,
-    cells || (isStopped && rowsSoFar(state.rows)) || message("answer", state.text),
+    extras,
     isTable && html("details", {}, html("summary", { class: "faint" }, "the answer as written"), message("", state.text)),
     state.text && html("p", {}, button("Download as CSV", () => download(state.csv))),
   );
-  refill(found, cells && faint("Choose a value to see its source."));
+  const doubts = table.querySelector(".doubtful") ? " The documents do not support those with a ?." : "";
+  refill(found, cells && faint(`Choose a value to see its source.${doubts}`));
   const missing = state.missing.length > 0 ? ` Missing: ${state.missing.join("; ")}.` : "";
   const figures = `${fixed(state.seconds, 1)} seconds, with ${counted(state.lanes.length - 1, "sub-agent")}`;
   if (isStopped) say(`A budget stopped the swarm (${stopName(state.stop)}), so this is not a whole answer.${missing}`, "notice");
@@ -125,7 +126,7 @@ async function ask(event) {
     const body = JSON.stringify({ question: question.value, context: Object.fromEntries(inputs) });
     const response = await call({ method: "POST", body, signal: underWay.signal });
     say("Working…");
-    for (const part of [table, found, lanes, laneText]) refill(part);
+    for (const part of [table, found, extras, lanes, laneText]) refill(part);
     await watch(response);
   } catch (error) {
     explain(error);
@@ -145,7 +146,7 @@ fill(document.querySelector("main"), {}, [
   title,
   form,
   statusLine,
-  html("div", { class: "pair" }, html("div", {}, table, found), html("div", {}, lanes, laneText)),
+  html("div", { class: "pair" }, html("div", {}, table, found, extras), html("div", {}, lanes, laneText)),
 ]);
 question.focus();
 if (!key) introduce().catch(explain);

@@ -46,12 +46,12 @@ function lineChart(title, runs) {
   const values = points.map((point) => point[1]);
   const xTicks = ticks(0, Math.max(...points.map((point) => point[0])), 1);
   const { node, x, y } = plot(title, xTicks, ticks(Math.min(0, ...values), Math.max(0, ...values)));
-  for (const { points: own, style, letter } of series) {
+  for (const [number, { points: own, style, letter }] of series.entries()) {
     const path = own.map(([step, value]) => `${x(step).toFixed(1)},${y(value).toFixed(1)}`).join(" ");
     node.append(svg("polyline", { points: path, fill: "none", "stroke-width": 1.6, ...style }));
     for (const [step, value] of own.length < 12 ? own : [])
       node.append(svg("circle", { cx: x(step), cy: y(value), r: 2.4, fill: style.stroke }));
-    if (letter) node.append(svg("text", { x: x(own.at(-1)[0]) + 4, y: y(own.at(-1)[1]) + 4 }, letter));
+    if (letter && letter !== series[number - 1]?.letter) node.append(svg("text", { x: x(own.at(-1)[0]) + letterOffset(letter), y: y(own.at(-1)[1]) + 4 }, letter));
   }
 
   // The legend has the last values, or those under the pointer.

@@ -29,6 +29,9 @@ const pageData = () => JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#888888"];
 const colour = (index) => COLOURS[index % COLOURS.length];
 
+// How far a run's letter stands from its mark, so that the letters of marks that coincide all show.
+const letterOffset = (letter) => 6 + 8 * (letter.charCodeAt(0) - "A".charCodeAt(0));
+
 const fixed = (value, digits) => (value === null ? "–" : value.toFixed(digits));
 const distinct = (values) => [...new Set(values)];
 const spaced = (name) => name.replaceAll("_", " ");

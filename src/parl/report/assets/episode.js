@@ -59,7 +59,7 @@ function episodeView(episode, others, place, moved) {
     const { cell } = chosen;
     timeline.choose(cell.lane);
     read(cell.lane);
-    const [title, ...passages] = evidence(chosen, !cell.right);
+    const [title, ...passages] = evidence(chosen, episode.hasCorpus && !cell.right);
     const cause = cell.cause && html("p", {}, html("strong", {}, `${cell.cause}. `), CAUSES[cell.cause]);
     const visit = () => (timeline.pick(cell.lane), timeline.node.scrollIntoView());
     refill(found, title, cause, passages, button(`Go to the agent: ${timeline.names[cell.lane]}`, visit));
@@ -84,7 +84,7 @@ function episodeView(episode, others, place, moved) {
     html("p", { class: "question" }, episode.lanes[0].prompt),
     figuresOf(episode),
     others.length > 0 && html("p", { class: "controls" }, html("span", { class: "faint" }, "The same task:"), others),
-    html("div", { class: "pair checked" }, html("div", {}, episode.answer && answerTable(episode.answer, true, follow)), found),
+    html("div", { class: "pair checked" }, html("div", {}, episode.answer && answerTable(episode.answer, episode.hasCorpus, follow)), found),
     episode.text && (isTable
       ? html("details", {}, html("summary", { class: "faint" }, "the answer as written"), message("", episode.text))
       : episode.answer?.rows[0].cells[0].value !== episode.text && message("answer", episode.text)),

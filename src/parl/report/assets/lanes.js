@@ -21,14 +21,15 @@ const STOPS = {
 const stopName = (stop) => STOPS[stop] ?? spaced(stop);
 const hasFailed = (lane) => !["answered", "running", "cancelled"].includes(lane.stop);
 
-// Assignments tend to share their start and their end, so a lane is named by the words between.
+// Assignments tend to share their start and their end, so a lane without an item is named by
+// the words between.
 function laneNames(lanes) {
   const prompts = lanes.map((lane) => lane.prompt.slice(0, 1000).split(/\s+/));
   const isShared = (at) =>
     prompts.length > 1 && prompts.every((words) => words.length > 1 && words.at(at) === prompts[0].at(at));
   for (const at of [0, -1]) while (isShared(at)) for (const words of prompts) words.splice(at, 1);
   const hasKinds = lanes.some((lane) => lane.name !== lanes[0].name);
-  return lanes.map((lane, index) => `${hasKinds ? `${lane.name}: ` : ""}${prompts[index].join(" ")}` || lane.name);
+  return lanes.map((lane, index) => `${hasKinds ? `${lane.name}: ` : ""}${lane.item ?? prompts[index].join(" ")}` || lane.name);
 }
 
 class Timeline {

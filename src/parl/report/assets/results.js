@@ -26,7 +26,7 @@ function scatter(kind, rows) {
     fill(node, {}, [
       svg("line", { x1: at, x2: at, y1: y(low), y2: y(high), stroke: row.colour }),
       mark(row, at, y(row.score)),
-      row.letter && svg("text", { x: at + 8, y: y(row.score) + 4 }, row.letter),
+      row.letter && svg("text", { x: at + letterOffset(row.letter), y: y(row.score) + 4 }, row.letter),
     ]);
   }
   return [node, html("p", { class: "faint unit" }, `score against ${name}`)];
@@ -36,7 +36,7 @@ function kindPanel(kind, rows) {
   const line = (row) => {
     const key = svg("svg", { class: "key", viewBox: "-11 -7 22 14" }, mark(row, 0, 0));
     const interval = html("span", { class: "faint" }, ` ${row.interval.map((it) => fixed(it, 2)).join("–")}`);
-    const tasks = [row.tasks.toLocaleString("en"), row.split].filter(Boolean).join(" ");
+    const tasks = [row.tasks.toLocaleString("en"), row.split && html("span", { class: "faint" }, ` ${row.split}`)];
     const cells = [tasks, [fixed(row.score, 2), interval], fixed(row.seconds, 1), fixed(row.steps, 1), fixed(row.subagents, 1)];
     const label = [row.letter, row.policy].filter(Boolean).join(", ");
     return html("tr", {}, html("th", { scope: "row" }, key, label), cells.map((cell) => html("td", {}, cell)));
