@@ -125,6 +125,9 @@ def main() -> None:
         | {"seeds": [round(run["policies"][name]["macro_f1"], 3) for run in runs]}
         for name, marks in first["policies"].items()
     }
+    figures["calibration"] = {
+        name: fmean(run["calibration"][name] for run in runs) for name in first["calibration"]
+    }
     figures["least_usage"] = min(min(run["usage"]) for run in runs)
     figures |= {name: [run[name] for run in runs] for name in ("minutes", "control_epochs")}
     timed = out / f"routed-{arguments.seeds[0]}"

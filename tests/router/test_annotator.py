@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from parl import ParlError
 from parl.router import Annotator, rewards
+from parl.router.doubt import calibration_error
 from parl.router.evaluation import Exam
 from parl.router.families import find_families
 from parl.router.labels import Labels, f1_scores
@@ -68,6 +69,21 @@ def test_it_learns_both_tasks_and_routes_better_than_chance(run, tables):
     assert 0.5 < summary["active_specialists"] < 2.5
     assert summary["policies"]["all"]["active_specialists"] == summary["specialists"] == 4
     assert list(summary["usage_by_domain"]) == ["cities", "countries"]
+
+
+def test_it_is_unsure_of_a_column_unlike_any_that_it_learned_and_sure_of_most_others(run, tables):
+    annotator = Annotator.load(run)
+    cities, zones = ["Oslo", "Lima", "Graz"], ["Europe/Oslo", "America/Lima", "Europe/Vienna"]
+    _, zone, odd = annotator.annotate([cities, zones, ["#&@!", "{}[]~", "%%^^"]])
+    assert (zone.unsure, odd.unsure) == (False, True)
+    marks = annotator.evaluate(tables / "test.jsonl")["calibration"]
+    assert marks["unsure"] < 0.3
+    assert marks["accuracy_when_sure"] > marks["accuracy_when_unsure"]
+
+
+def test_the_calibration_error_worked_by_hand():
+    confidence, is_right = torch.tensor([1.0, 0.9, 0.25, 0.25]), torch.tensor([1, 0, 1, 0]).bool()
+    assert calibration_error(confidence, is_right) == pytest.approx((0.9 + 0.5) / 4)
 
 
 def test_parl_changes_the_gates_and_the_fusion_but_no_specialist(run):

@@ -22,6 +22,13 @@ def show_marks(summary: Mapping[str, Any], title: str) -> None:
         for name, marks in summary["policies"].items()
     ]
     console.print(plain_table(["", "macro-F1", "micro-F1", "specialists awake"], rows))
+    marks = summary["calibration"]
+    sure = marks["accuracy_when_sure"]
+    console.print(
+        f"Its confidence is off by {marks['error']:.2f} in the mean. It is unsure of "
+        f"{marks['unsure']:.0%} of the columns"
+        + ("." if sure is None else f", and right on {sure:.0%} of the others.")
+    )
     pairs = enumerate(zip(summary["usage"], summary["families"], strict=True), start=1)
     if rows := [[str(n), f"{share:.0%}", ", ".join(labels)] for n, (share, labels) in pairs]:
         console.print()
@@ -36,6 +43,8 @@ def show_annotations(columns: Sequence[Mapping[str, Any]]) -> None:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "unsure" if value else ""
     if isinstance(value, float):
         return f"{value:.2f}"
     return ", ".join(value) if isinstance(value, list) else str(value or "–")[:80]

@@ -11,6 +11,7 @@ from parl.files.sampled import MAX_COLUMNS, Sample, sample_columns, sample_table
 from parl.files.text import as_text
 from parl.router import storage, training
 from parl.router.columns import Columns
+from parl.router.doubt import LEAST_CONFIDENCE, Doubt
 from parl.router.evaluation import Exam, check_known, predict
 from parl.router.labels import Labels
 from parl.router.network import Network
@@ -34,6 +35,8 @@ class Annotation:
         relation: How it relates to the first column, which has none itself.
         confidence: The calibrated chance that all its labels are right.
         specialists: The names of those that were consulted for it.
+        unsure: Whether the labels are only a guess, because the confidence is under a half, or
+            the column is unlike those that the model learned from.
 
     Example:
         >>> from parl.router import Annotation
@@ -48,6 +51,7 @@ class Annotation:
     relation: str | None
     confidence: float | None
     specialists: list[str]
+    unsure: bool = False
 
 
 class Annotator:
@@ -71,6 +75,7 @@ class Annotator:
     def __init__(self, network: Network, settings: RouterSettings) -> None:
         """Use `train` or `load`."""
         self._network, self._cells = network, settings.input.cells
+        self._doubt = Doubt(network)
 
     @classmethod
     def train(
@@ -130,9 +135,8 @@ class Annotator:
         """
         sample, network = self._sample(table, header), self._network
         filled = [n for n, column in enumerate(sample.columns) if column]
-        prediction = predict(
-            network, self._columns([Table([sample.columns[n] for n in filled], {})])
-        )
+        columns = self._columns([Table([sample.columns[n] for n in filled], {})])
+        prediction, strange = predict(network, columns), self._doubt.is_strange(columns).tolist()
         calibrated = network.labels.log_softmax(prediction.logprobs / network.temperature)
         best = network.labels.best(calibrated)
         annotations = [
@@ -147,7 +151,8 @@ class Annotator:
                 awake = prediction.active[row].nonzero()[:, 0].tolist()
                 consulted = [network.layout.specialist_names()[number] for number in awake]
                 found = labels.get("type"), labels.get("relation"), confidence, consulted
-                annotations[n] = Annotation(n + 1, sample.names[n], *found)
+                is_unsure = confidence < LEAST_CONFIDENCE or strange[row]
+                annotations[n] = Annotation(n + 1, sample.names[n], *found, is_unsure)
         return annotations
 
     def _sample(self, table: PathLike | Sequence[Sequence[Any]], header: bool | None) -> Sample:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from math import prod
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from parl.errors import ParlError
 from parl.router.columns import Columns
+from parl.router.doubt import Doubt, calibration_error
 from parl.router.labels import Labels, f1_scores
 from parl.router.network import Network, Prediction
 from parl.router.tables import Table
@@ -83,6 +85,29 @@ class Exam:
         active = prediction.active.sum(dim=1).float().mean().item()
         return {"macro_f1": macro, "micro_f1": micro, "active_specialists": active}
 
+    def calibration(self, network: Network, prediction: Prediction) -> dict[str, float | None]:
+        """A column is right if all its known labels are."""
+        best = self._labels.best(
+            self._labels.log_softmax(prediction.logprobs / network.temperature)
+        )
+        judged = [
+            [(best[task][row], label) for task, label in own.items() if label]
+            for row, own in enumerate(self.truth)
+        ]
+        confidence = torch.tensor([prod(chance for (_, chance), _ in own) for own in judged])
+        is_right = torch.tensor([all(given == true for (given, _), true in own) for own in judged])
+        is_unsure = Doubt(network).is_unsure(self.columns, confidence)
+
+        def accuracy(rows: Tensor) -> float | None:
+            return float(is_right[rows].float().mean()) if rows.any() else None
+
+        return {
+            "error": calibration_error(confidence, is_right),
+            "unsure": float(is_unsure.float().mean()),
+            "accuracy_when_sure": accuracy(~is_unsure),
+            "accuracy_when_unsure": accuracy(is_unsure),
+        }
+
     def summary(self, network: Network) -> dict[str, Any]:
         routed = predict(network, self.columns)
         usage = routed.active.float()
@@ -98,6 +123,7 @@ class Exam:
             "specialists": usage.shape[1],
             "columns": len(usage),
             "policies": marks,
+            "calibration": self.calibration(network, routed),
             "usage": usage.mean(dim=0).tolist(),
             "usage_by_domain": {d: usage[rows[d]].mean(dim=0).tolist() for d in sorted(rows) if d},
             "families": [

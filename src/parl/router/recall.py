@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from parl.router.columns import END_TOKEN, FIRST_COLUMN_TOKEN, TABLE_TOKEN
 
@@ -42,6 +43,10 @@ class Recall(nn.Module):
         self.keys.copy_(keys)
         self.weights.copy_(inverse @ targets[rows].double())
         self.own_effects.copy_(1 / inverse.diagonal() - _RIDGE)
+
+    def columns(self) -> Tensor:
+        """The remembered ones without their tables, each of length 1."""
+        return normalize(self.keys[:, : self.keys.shape[1] // len(_TOKEN_WEIGHTS)])
 
     def forward(self, tokens: Tensor, leave_out: bool = False) -> Tensor:
         """A vote for each label, near 1 for a sure one and near 0 for a wrong one.
