@@ -205,11 +205,13 @@ class Turn:
     @property
     def subagents(self) -> list[Transcript]:
         """The sub-agents that its calls started."""
-        return [call.subagent for call in self.parts if call.subagent]
+        return [it.subagent for call in self.calls for it in call.each or (call,) if it.subagent]
 
     @property
     def waited_for(self) -> list[Transcript]:
         """Those of its sub-agents that had to end before the next turn."""
+        if not self.subagents:  # as in most turns, and each is asked many times
+            return []
         return [call.subagent for call in self.parts if call.subagent and not call.is_background]
 
     @property
@@ -220,14 +222,14 @@ class Turn:
     @property
     def critical_steps(self) -> int:
         """One, plus the most critical steps that it waited for any sub-agent."""
-        waits = [agent.critical_steps for agent in self.waited_for]
-        return 1 + max([0, *waits, *(call.waited_steps for call in self.calls)])
+        waits = [call.waited_steps for call in self.calls]
+        return 1 + max([0, *waits, *[agent.critical_steps for agent in self.waited_for]])
 
     @property
     def critical_tokens(self) -> int:
         """Its tokens, plus the most critical tokens that it waited for any sub-agent."""
-        waits = [agent.critical_tokens for agent in self.waited_for]
-        return self.tokens + max([0, *waits, *(call.waited_tokens for call in self.calls)])
+        waits = [call.waited_tokens for call in self.calls]
+        return self.tokens + max([0, *waits, *[it.critical_tokens for it in self.waited_for]])
 
     @property
     def latency(self) -> float:
@@ -315,7 +317,7 @@ class Transcript:
     @property
     def total_tokens(self) -> int:
         """The number of sampled tokens, its own and all its sub-agents'."""
-        return sum(turn.total_tokens for turn in self.turns)
+        return sum(turn.tokens for agent in self.walk() for turn in agent.turns)
 
     @property
     def latency(self) -> float:

@@ -1,10 +1,12 @@
 """`start_task` and `wait_for`."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from doubles import echo, results, says, swarm
+from doubles import run as run_alone
 
 from parl.display.timeline import timeline
 from parl.episode import Episode
@@ -141,3 +143,18 @@ def test_an_outage_counts_once_it_is_waited_for_and_a_halt_at_once():
     assert run(start("down", "stuck") + wait(tasks=[1]), "done", tools=[echo]).error == "HTTP 500"
     with pytest.raises(Halt):
         run(start("cap", "stuck") + wait(tasks=[2]), "done", tools=[echo])
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+@pytest.mark.parametrize("instead", [None, ValueError])
+def test_a_tool_that_swallows_its_cancellation_does_not_stop_the_deadline(calls, instead):
+    async def stubborn() -> str:
+        """Wait."""
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+        if instead:
+            raise instead
+        return "late"
+
+    engine = says(write_call("stubborn") * calls, "done")
+    assert run_alone(engine, tools=[stubborn], seconds=0.05).stop_reason == "time_budget"

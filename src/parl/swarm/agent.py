@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from parl.episode import Call, StopReason, Transcript, Turn
@@ -23,7 +23,7 @@ from parl.swarm.delegation import (
 )
 from parl.swarm.engine import ContextFull, Halt, Outage, Sampling
 from parl.swarm.environment import Opener, opened
-from parl.swarm.event_loop import task_group
+from parl.swarm.event_loop import in_own_task, task_group
 from parl.swarm.memory import SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
 from parl.swarm.references import References, rows
@@ -135,7 +135,7 @@ class Agent:
                 self._transcript.answer = answer
                 if not turn.cut_off:
                     return StopReason.ANSWERED
-                return replace(for_calls, steps=1).spent or turn.cut_off
+                return for_calls._replace(steps=1).spent or turn.cut_off
             called = self._built_in.intersection(call.name for call in turn.calls)
             if self._state.headcount.exhausted and called & _STARTING:
                 return StopReason.SUBAGENT_BUDGET
@@ -204,13 +204,16 @@ class Agent:
         if own_calls:
             self._references.forget_whole()
         try:
-            async with task_group() as group:
-                for call in own_calls:
-                    group.create_task(self._run_tool(call))
-                if turn.subagents:
-                    self._start_subagents(turn, left, now, group)
-                if waiting:
-                    waits.append(await self._wait(waiting, now))
+            if len(own_calls) == len(turn.calls) == 1:
+                await in_own_task(self._run_tool(own_calls[0]))
+            else:
+                async with task_group() as group:
+                    for call in own_calls:
+                        group.create_task(self._run_tool(call))
+                    if turn.subagents:
+                        self._start_subagents(turn, left, now, group)
+                    if waiting:
+                        waits.append(await self._wait(waiting, now))
         finally:
             waits += [agent.modelled_seconds for agent in turn.waited_for]
             turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])

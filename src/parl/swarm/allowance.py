@@ -1,15 +1,13 @@
 """What remains of one agent's budget, and how it is shared among its sub-agents."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from parl.episode import StopReason, Turn
 from parl.swarm.budget import Budget
 
 
-@dataclass(frozen=True)
-class Allowance:
+class Allowance(NamedTuple):
     steps: int
     tokens: int  # for the agent and all beneath it
     modelled_seconds: float
@@ -33,7 +31,7 @@ class Allowance:
         return type(self)(self.steps - turn.critical_steps, self.tokens - tokens, seconds)
 
     def without(self, tokens: int) -> Self:
-        return replace(self, tokens=self.tokens - tokens)
+        return self._replace(tokens=self.tokens - tokens) if tokens else self
 
     def for_each_subagent(self, turn: Turn, budget: Budget) -> Self:
         """Equal shares keep the token budget exact, whichever sub-agent finishes first. An agent
@@ -41,4 +39,4 @@ class Allowance:
         goes_on = len(turn.waited_for) < len(turn.subagents)
         share = self.tokens // max(len(turn.subagents) + goes_on, 1)
         tokens = min(share, budget.subagent_tokens or share)
-        return replace(self, steps=min(self.steps, budget.subagent_steps), tokens=tokens)
+        return self._replace(steps=min(self.steps, budget.subagent_steps), tokens=tokens)

@@ -49,6 +49,17 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
         raise gravest from gravest.__cause__
 
 
+async def in_own_task(work: Coroutine[Any, Any, None]) -> None:
+    """Like a group of one task, but quicker. A cancellation holds even if the work swallows it."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    with suppress(asyncio.CancelledError):  # which may be its own doing
+        await asyncio.create_task(work)
+    if task.cancelling() > before:
+        raise asyncio.CancelledError
+
+
 async def gather(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     """The results, in order."""
     async with task_group() as group:
