@@ -119,7 +119,7 @@ def served():
             for route in server.config.app.routes:
                 method = "POST" if "POST" in route.methods else "GET"
                 replies[f"{method} {route.path}"] = {}
-                if route.path not in ("/mcp", "/metrics"):  # these have protocols of their own
+                if route.path not in ("/mcp", "/metrics", "/", "/ask"):  # they speak no JSON
                     reply = await client.request(method, route.path, json=body)
                     replies[f"{method} {route.path}"] = reply.raise_for_status().json()
 

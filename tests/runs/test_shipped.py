@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_reader_is_its_recipe_with_three_small_adapters():
     run_context = find_run("builtin:reader")
-    assert run_context.settings == load_settings("reader")
+    assert run_context.settings == load_settings("reader", ["signal.fork=off"])
     files = [path for path in run_context.folder.path.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) <= 20_000_000
     adapters = {path.parent for path in files if path.suffix == ".safetensors"}

@@ -80,7 +80,7 @@ def test_no_puzzle_is_in_two_splits():
 
 @pytest.mark.parametrize("subagents", [8, 0])
 def test_the_recipe_goes_from_nothing_through_rl(tmp_path, monkeypatch, subagents):
-    monkeypatch.setattr("parl.train.sft.examples._TOKENIZER_EPISODES", 100)
+    monkeypatch.setattr("parl.train.sft.warm_start._TOKENIZER_EPISODES", 100)
     short = ["warm_start.updates=2", "train.updates=1", "train.tasks=1", "train.validation_tasks=1"]
     short += ["starter.layers=1", "budget.turn_tokens=8", f"budget.subagents={subagents}"]
     train(plan_run("train", "countdown", short, tmp_path, resume=False))
