@@ -1,9 +1,10 @@
 """The router on SOTAB V2, against the primary alone, all specialists and random ones.
 
-python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--picture FILE] [--json]
+python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--defaults] [--picture FILE]
 
 DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Runs that are
-in DIR already are not repeated.
+in DIR already are not repeated. Without --defaults, the encoder is a larger one, and types are also
+learned from the training tables of relations.
 """
 
 import argparse
@@ -20,12 +21,14 @@ from report import show
 
 from parl.router import Annotator, storage
 from parl.router.columns import Columns
-from parl.router.evaluation import Exam, policies
+from parl.router.evaluation import Exam, policies, predict_each
 from parl.router.network import Prediction
+from parl.router.recall import SHARPNESS
 from parl.router.settings import RouterSettings
 from parl.router.tables import read_tables
 
 _TIMED_TABLES = 200
+_LARGER_ENCODER = {"input.encoder": "sentence-transformers/all-mpnet-base-v2"}
 _CELLS = RouterSettings().input.cells
 
 
@@ -33,9 +36,22 @@ def records(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def without_repeats(test: Path, train: Path) -> list[dict[str, Any]]:
+def site(table: dict[str, Any]) -> str:
+    return str(table["table_id"].split("_")[1])
+
+
+def with_relations(files: dict[str, Path]) -> list[dict[str, Any]]:
+    """The training tables of both tasks, less those from sites that types are scored on."""
+    scored = {site(table) for split in ("val", "test") for table in records(files[split])}
+    others = records(files["train"].with_name("cpa_train.jsonl"))
+    return [{"columns": t["columns"], "types": t["labels"]} for t in records(files["train"])] + [
+        {"columns": t["columns"], "relations": t["labels"]} for t in others if site(t) not in scored
+    ]
+
+
+def without_repeats(test: Path, train: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Columns that equal a training column lose their label."""
-    seen = {tuple(column) for table in records(train) for column in table["columns"] or ()}
+    seen = {tuple(column) for table in train for column in table["columns"] or ()}
     tables = [table for table in records(test) if table["columns"]]
     for table in tables:
         pairs = zip(table["labels"], table["columns"], strict=True)
@@ -43,29 +59,39 @@ def without_repeats(test: Path, train: Path) -> list[dict[str, Any]]:
     return tables
 
 
-def recall_alone(annotator: Annotator, test: Path) -> dict[str, float]:
-    """The votes of all specialists' memories, without any network."""
+def parts_alone(annotator: Annotator, test: Path) -> dict[str, dict[str, float]]:
+    """The votes of all specialists' memories without any network, and each with no table pass."""
     network, tables = annotator._network, read_tables(test, _CELLS)
     exam = Exam(tables, annotator._columns(tables), network.labels)
     tokens, numbers = exam.columns.tokens(), range(len(network.layout.families))
     votes = torch.stack([network.specialist(number).recall(tokens) for number in numbers], dim=1)
-    return exam.marks(Prediction(votes.sum(dim=1), torch.ones(votes.shape[:2])))
+    awake = torch.ones(votes.shape[:2])
+    recall = Prediction(votes.sum(dim=1) * SHARPNESS * network.temperature, awake)
+    primary = policies(network, 0)["primary"]
+    return {
+        "recall alone": exam.marks(recall),
+        "recall, table pass": exam.marks(network.in_tables(recall, exam.columns.places)),
+        "routed, no table pass": exam.marks(predict_each(network, exam.columns)),
+        "primary, no table pass": exam.marks(predict_each(network, exam.columns, primary)),
+    }
 
 
-def one_seed(files: dict[str, Path], out: Path, seed: int) -> dict[str, Any]:
-    run, started = out / f"routed-{seed}", time.monotonic()
-    annotator = Annotator.train(files["train"], files["val"], run, {"seed": seed}, resume=True)
+def one_seed(
+    files: dict[str, Path], train: list[dict[str, Any]], out: Path, settings: dict[str, Any]
+) -> dict[str, Any]:
+    run, started = out / f"routed-{settings['seed']}", time.monotonic()
+    annotator = Annotator.train(train, files["val"], run, settings, resume=True)
     minutes, lines = (time.monotonic() - started) / 60, records(run / "metrics.jsonl")
     epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
     as_long = round(sum(line["seconds"] for line in lines) / epoch)
-    changes = {"seed": seed, "specialists.count": 0, "train.epochs": as_long}
-    control = Annotator.train(files["train"], files["val"], out / f"alone-{seed}", changes, True)
+    changes = settings | {"specialists.count": 0, "train.epochs": as_long}
+    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes, True)
     summary = annotator.evaluate(files["test"])
-    new = annotator.evaluate(without_repeats(files["test"], files["train"]))
+    new = annotator.evaluate(without_repeats(files["test"], train))
     summary["policies"]["primary, as long"] = control.evaluate(files["test"])["policies"]["routed"]
     summary["policies"]["routed, new columns"] = new["policies"]["routed"]
     summary["policies"]["primary, new columns"] = new["policies"]["primary"]
-    summary["policies"]["recall alone"] = recall_alone(annotator, files["test"])
+    summary["policies"] |= parts_alone(annotator, files["test"])
     return summary | {"minutes": minutes, "control_epochs": as_long}
 
 
@@ -103,18 +129,22 @@ def main() -> None:
     parser.add_argument("task", choices=["cta", "cpa"])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--defaults", action="store_true")
     parser.add_argument("--picture", type=Path)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     out, task = arguments.out / arguments.task, arguments.task
     files = {split: arguments.data / f"{task}_{split}.jsonl" for split in ("train", "val", "test")}
+    train, settings = records(files["train"]), {} if arguments.defaults else _LARGER_ENCODER
+    if task == "cta" and not arguments.defaults:
+        train, settings = with_relations(files), settings | {"train.self_label": "type"}
 
     uncached = storage.Encoder
     storage.Encoder = cache(uncached)  # so only the first run's minutes include the encoding
     runs = []
     for seed in arguments.seeds:
         if not (result := out / f"seed-{seed}.json").exists():
-            result.write_text(json.dumps(one_seed(files, out, seed)))
+            result.write_text(json.dumps(one_seed(files, train, out, settings | {"seed": seed})))
         runs.append(json.loads(result.read_text()))
     storage.Encoder = uncached
 

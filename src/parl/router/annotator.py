@@ -100,7 +100,9 @@ class Annotator:
         folder = RunFolder(Path(out))
         chosen = settings_for(folder, settings or {}, resume)
         tables = read_tables(train, chosen.input.cells)
-        labels = Labels.found_in(tables)
+        labels = Labels.found_in(tables, chosen.train.self_label)
+        if chosen.train.self_label:
+            Labels.found_in(tables)  # the other task's are hints, under the same limit
         validation = read_tables(val, chosen.input.cells, list(labels.by_task))
         check_known(validation, labels, "the validation data")
         with folder.claim(COMMAND, resume, {}):

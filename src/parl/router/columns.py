@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Self
 
@@ -31,6 +31,8 @@ class Columns:
     cells: Tensor  # (columns, cells, size)
     is_indicative: Tensor  # (columns, cells)
     context: Tensor  # (columns, CONTEXT_TOKENS, size)
+    profile: Tensor  # (columns, profile size)
+    places: Tensor  # in their tables, from 0
 
     @classmethod
     def of(
@@ -45,23 +47,30 @@ class Columns:
             parts.append(features(texts[start : start + _AT_ONCE]))
             observe(min(start + _AT_ONCE, len(texts)), len(texts))
         content, topics = map(torch.cat, zip(*parts, strict=True))
-        context = [
-            torch.stack([own.sum(dim=0), own[0]]).expand(len(own), -1, -1)
-            for own in topics.split([len(table.columns) for table in tables])
-        ]
+        context, profile, places, start = [], [], [], 0
+        for width in filter(None, (len(table.columns) for table in tables)):
+            own = slice(start, start := start + width)
+            context.append(torch.stack([topics[own].sum(0), topics[own][0]]).expand(width, -1, -1))
+            profile.append(features.profile(texts[own], content[own]))
+            places.append(torch.arange(width))
         marks = [[bool(_INDICATIVE.search(cell[:100])) for cell in column] for column in texts]
-        return cls(content, torch.tensor(marks), _of_unit_size(torch.cat(context)))
+        contexts = _of_unit_size(torch.cat(context))
+        return cls(content, torch.tensor(marks), contexts, torch.cat(profile), torch.cat(places))
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
-        return type(self)(self.cells[rows], self.is_indicative[rows], self.context[rows])
+        return type(self)(*(part[rows] for part in vars(self).values()))
 
     def tokens(self) -> Tensor:
-        """The end, where a causal model has seen everything, holds the mean of the cells."""
+        """The end, where a causal model has seen everything, holds the mean of the cells.
+
+        Every token closes with the column's profile.
+        """
         end = _of_unit_size(self.cells.mean(dim=1, keepdim=True))
-        return torch.cat([self.context, self.cells, end], dim=1)
+        contents = torch.cat([self.context, self.cells, end], dim=1)
+        return torch.cat([contents, self.profile[:, None].expand(-1, contents.shape[1], -1)], dim=2)
 
     def is_critical(self) -> Tensor:
         """For the tokens after the context: cells that give a type away, and the end."""
@@ -74,7 +83,8 @@ class Columns:
         picks = torch.arange(cells).where(is_kept, torch.randint(cells, (rows, cells)))
         places = torch.arange(rows)[:, None], picks
         context = self.context * (torch.rand(rows, 1, 1) > _CONTEXT_DROPOUT)
-        return type(self)(self.cells[places], self.is_indicative[places], context)
+        picked, is_indicative = self.cells[places], self.is_indicative[places]
+        return replace(self, cells=picked, is_indicative=is_indicative, context=context)
 
 
 def filled_columns(tables: Sequence[Table], cells: int) -> list[list[str]]:

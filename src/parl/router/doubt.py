@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from parl.router.columns import END_TOKEN, Columns
+from parl.router.columns import Columns
 from parl.router.network import Network
 
 LEAST_CONFIDENCE = 0.5
@@ -32,7 +32,7 @@ class Doubt:
     def is_strange(self, columns: Columns) -> Tensor:
         if not len(self._known):
             return torch.zeros(len(columns), dtype=torch.bool)
-        ends = torch.nn.functional.normalize(columns.tokens()[:, END_TOKEN])
+        ends = torch.nn.functional.normalize(columns.cells.mean(dim=1))
         likeness = torch.cat([(part @ self._known.T).amax(dim=1) for part in ends.split(_SAMPLED)])
         return likeness < self._least_likeness
 

@@ -34,13 +34,21 @@ def policies(network: Network, rate: float) -> dict[str, Policy]:
 
     def alone(tokens: Tensor) -> Prediction:
         nobody = tokens.new_zeros(len(tokens), count).bool()
-        return Prediction(network.labels.log_softmax(network.alone(tokens)), nobody)
+        logits = network.alone(tokens)
+        if network.neighbours:  # which expects logits at the network's temperature
+            logits = logits * (network.temperature / network.neighbours.alone_temperature)
+        return Prediction(network.labels.log_softmax(logits), nobody)
 
     return {"routed": network, "primary": alone, "all": by_chance(1), "random": by_chance(rate)}
 
 
-@torch.no_grad()
 def predict(network: Network, columns: Columns, policy: Policy | None = None) -> Prediction:
+    return network.in_tables(predict_each(network, columns, policy), columns.places)
+
+
+@torch.no_grad()
+def predict_each(network: Network, columns: Columns, policy: Policy | None = None) -> Prediction:
+    """Before the table pass."""
     network.eval()
     parts = [
         (policy or network)(columns[start : start + _AT_ONCE].tokens().to(network.device))
@@ -50,7 +58,7 @@ def predict(network: Network, columns: Columns, policy: Policy | None = None) ->
 
 
 class Exam:
-    """Labelled tables. Only the columns that have a label count."""
+    """Labelled tables. All their columns are predicted, and those that have a label count."""
 
     def __init__(self, tables: Sequence[Table], columns: Columns, labels: Labels) -> None:
         self._labels = labels
@@ -62,14 +70,14 @@ class Exam:
         domains = [table.domain for table in tables for _ in table.columns]
         rows = [row for row, own in enumerate(truth) if any(own.values())]
         self.truth, self.domains = [truth[r] for r in rows], [domains[r] for r in rows]
-        self.columns = columns[torch.tensor(rows)]
+        self.columns, self._rows = columns, torch.tensor(rows)
         self._targets = labels.targets(tables)[rows]
 
     def best_temperature(self, prediction: Prediction) -> float:
         """The one under which the true labels are likeliest (Guo et al., 2017)."""
 
         def likelihood(temperature: float) -> float:
-            logprobs = self._labels.log_softmax(prediction.logprobs / temperature)
+            logprobs = self._labels.log_softmax(prediction.logprobs[self._rows] / temperature)
             return float((logprobs * self._targets).sum())
 
         return max(_TEMPERATURES, key=likelihood)
@@ -77,18 +85,18 @@ class Exam:
     def marks(self, prediction: Prediction) -> dict[str, float]:
         """With both tasks, the F1 scores are the means of the two."""
         scores = []
-        for task, best in self._labels.best(prediction.logprobs).items():
+        for task, best in self._labels.best(prediction.logprobs[self._rows]).items():
             answers = zip(self.truth, best, strict=True)
             if pairs := [(own[task], label) for own, (label, _) in answers if own.get(task)]:
                 scores.append(f1_scores(pairs))
         macro, micro = map(fmean, zip(*scores, strict=True))
-        active = prediction.active.sum(dim=1).float().mean().item()
+        active = prediction.active[self._rows].sum(dim=1).float().mean().item()
         return {"macro_f1": macro, "micro_f1": micro, "active_specialists": active}
 
     def calibration(self, network: Network, prediction: Prediction) -> dict[str, float | None]:
         """A column is right if all its known labels are."""
         best = self._labels.best(
-            self._labels.log_softmax(prediction.logprobs / network.temperature)
+            self._labels.log_softmax(prediction.logprobs[self._rows] / network.temperature)
         )
         judged = [
             [(best[task][row], label) for task, label in own.items() if label]
@@ -96,7 +104,7 @@ class Exam:
         ]
         confidence = torch.tensor([prod(chance for (_, chance), _ in own) for own in judged])
         is_right = torch.tensor([all(given == true for (given, _), true in own) for own in judged])
-        is_unsure = Doubt(network).is_unsure(self.columns, confidence)
+        is_unsure = Doubt(network).is_unsure(self.columns[self._rows], confidence)
 
         def accuracy(rows: Tensor) -> float | None:
             return float(is_right[rows].float().mean()) if rows.any() else None
@@ -110,7 +118,7 @@ class Exam:
 
     def summary(self, network: Network) -> dict[str, Any]:
         routed = predict(network, self.columns)
-        usage = routed.active.float()
+        usage = routed.active[self._rows].float()
         marks = {
             name: self.marks(predict(network, self.columns, policy))
             for name, policy in policies(network, usage.mean().nan_to_num().item()).items()

@@ -9,11 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from parl.router import profiles
 from parl.router.encoder import DEPTHS, Encoder
 from parl.router.settings import InputSettings
 
 _TEXT_BUCKETS, _SHAPE_BUCKETS = 4096, 1024
 _MOST_BYTES = 200
+# Of squared distances between profiles, where two unrelated contents are 2 apart.
+_STATISTICS_WEIGHT, _COMPARISON_WEIGHT = 0.2, 0.1
 
 
 class Features(nn.Module):
@@ -24,6 +27,8 @@ class Features(nn.Module):
     rarity: Tensor
     counts_mean: Tensor
     content_axes: Tensor
+    statistics_mean: Tensor
+    statistics_scale: Tensor
 
     def __init__(self, settings: InputSettings, encoder: Encoder | None) -> None:
         super().__init__()
@@ -34,6 +39,9 @@ class Features(nn.Module):
         shapes |= {"content_axes": (DEPTHS * encoded[1] + counted, settings.size)}
         for name, shape in (*shapes.items(), ("rarity", (counted,)), ("counts_mean", (counted,))):
             self.register_buffer(name, torch.zeros(shape))
+        self._has_profile = settings.profile
+        for name in ("statistics_mean", "statistics_scale") if settings.profile else ():
+            self.register_buffer(name, torch.zeros(profiles.STATISTICS))
 
     def fit(self, columns: Sequence[Sequence[str]]) -> None:
         """All columns have the same number of cells."""
@@ -48,6 +56,10 @@ class Features(nn.Module):
         axes = torch.svd_lowrank(means, min(self._size * 3 // 2, *means.shape))[2][:, : self._size]
         self.content_axes = pad(axes, (0, self._size - axes.shape[1])).contiguous()
         self.content_axes /= (means @ self.content_axes).square().mean().sqrt() + 1e-6
+        if self._has_profile:
+            statistics = profiles.statistics(columns)
+            self.statistics_mean = statistics.mean(dim=0)
+            self.statistics_scale = 1 / statistics.std(dim=0, correction=0).clamp(min=0.1)
 
     def forward(self, columns: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
         """Each cell's content (columns, cells, size), and each column's topic (columns, size)."""
@@ -60,6 +72,18 @@ class Features(nn.Module):
         by_column = len(columns), -1
         topics = normalize(topics.sum(dim=1)).unflatten(0, by_column).mean(dim=1)
         return content.unflatten(0, by_column), topics
+
+    def profile(self, table: Sequence[Sequence[str]], cells: Tensor) -> Tensor:
+        """Of one table's columns, on the scale of their `cells`' contents."""
+        if not self._has_profile:
+            return torch.zeros(len(table), 0)
+        standard = (profiles.statistics(table) - self.statistics_mean) * self.statistics_scale
+        parts = [
+            standard * (_STATISTICS_WEIGHT / profiles.STATISTICS) ** 0.5,
+            profiles.comparisons(table, cells.mean(dim=1)) * _COMPARISON_WEIGHT**0.5,
+        ]
+        scaled: Tensor = torch.cat(parts, dim=1) * self._size**0.5
+        return scaled
 
     def _encoded(self, cells: Sequence[str]) -> Tensor:
         return self._encoder(cells) if self._encoder else torch.zeros(len(cells), DEPTHS, 0)

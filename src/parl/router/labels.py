@@ -21,12 +21,18 @@ class Labels:
         self._sizes = list(map(len, self.by_task.values()))
 
     @classmethod
-    def found_in(cls, tables: Sequence[Table]) -> Self:
-        found = {task: {name for t in tables for name in t.labels.get(task, ())} for task in TASKS}
-        labels = cls({task: sorted(names - {""}) for task, names in found.items()})
+    def found_in(cls, tables: Sequence[Table], only: str = "") -> Self:
+        """Those to learn: of both tasks, or `only` of one."""
+        labels = cls.of(tables, [only] if only else TASKS)
         if not 2 <= len(labels) <= MAX_LABELS:
-            raise ParlError(f"training needs 2 to {MAX_LABELS:,} labels, not {len(labels):,}")
+            kind = only or "label"
+            raise ParlError(f"training needs 2 to {MAX_LABELS:,} {kind}s, not {len(labels):,}")
         return labels
+
+    @classmethod
+    def of(cls, tables: Sequence[Table], tasks: Iterable[str]) -> Self:
+        found = {task: {name for t in tables for name in t.labels.get(task, ())} for task in tasks}
+        return cls({task: sorted(names - {""}) for task, names in found.items()})
 
     def __len__(self) -> int:
         return len(self.all)

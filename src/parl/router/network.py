@@ -14,6 +14,7 @@ from parl.router.columns import END_TOKEN
 from parl.router.features import Features
 from parl.router.fusion import AlignmentProjection, RWKVStateFusion
 from parl.router.labels import Labels
+from parl.router.neighbours import Neighbours
 from parl.router.orchestration import FrozenSpecialist, SwarmOrchestrator
 from parl.router.readers import Primary, Specialist, for_gates
 from parl.router.settings import RouterSettings
@@ -57,6 +58,7 @@ class Network(Model):
         self.alone = deepcopy(primary).to(device)
         self.register_buffer("alone_f1", torch.zeros(()))
         self.register_buffer("temperature", torch.ones(()))
+        self.neighbours = Neighbours(self.labels) if settings.model.table_pass else None
         specialists = [
             FrozenSpecialist(
                 Specialist(settings, count, capacity),
@@ -97,6 +99,15 @@ class Network(Model):
         if macro_f1 >= self.alone_f1:
             self.alone_f1.fill_(macro_f1)
             self.alone.load_state_dict(self.primary.state_dict())
+            if self.neighbours:
+                self.neighbours.alone_temperature.copy_(self.temperature)
+
+    def in_tables(self, prediction: Prediction, places: Tensor) -> Prediction:
+        """After the table pass, which needs whole tables."""
+        if not self.neighbours:
+            return prediction
+        logits = self.neighbours(prediction.logprobs / self.temperature, places) * self.temperature
+        return prediction._replace(logprobs=self.labels.log_softmax(logits))
 
     def forward(self, tokens: Tensor, active: Tensor | None = None) -> Prediction:
         """The gates decide at the end of each column, unless `active` overrules them."""

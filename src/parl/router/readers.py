@@ -69,7 +69,7 @@ class Specialist(nn.Module):
         model = settings.model
         self._shape = model.head_size, model.heads, model.head_size
         self._recall_weight = settings.specialists.recall_weight
-        self.recall = Recall(capacity, settings.input.size, labels)
+        self.recall = Recall(capacity, settings.input.size, labels, settings.input.profile_size)
         self.embedding = _Embedding(settings)
         self.norm = nn.LayerNorm(model.heads * model.head_size)
         self.time_mix = TimeMix(model.heads, model.head_size, is_first=True)
@@ -98,7 +98,8 @@ def for_gates(flow: Flow) -> Tensor:
 class _Embedding(nn.Module):
     def __init__(self, settings: RouterSettings) -> None:
         super().__init__()
-        size, width = settings.input.size, settings.model.heads * settings.model.head_size
+        size = settings.input.size + settings.input.profile_size
+        width = settings.model.heads * settings.model.head_size
         self.dropout = nn.Dropout1d(settings.model.dropout)
         self.context = nn.ModuleList(nn.Linear(size, width) for _ in range(CONTEXT_TOKENS))
         self.cell = nn.Linear(size, width)

@@ -14,11 +14,14 @@ from pydantic import (
 )
 
 from parl.errors import ParlError
+from parl.router.profiles import COMPARISONS, STATISTICS
 from parl.runs.folder import RunFolder
 from parl.runs.settings import Section, build_settings, check_resumable, flatten, read_settings
 from parl.traits import Trait
 
 COMMAND = "router train"
+# What a run whose settings lack these keys was trained with.
+_FORMAT_1 = {"input.profile": False, "model.table_pass": False}
 _Share = Annotated[float, Field(ge=0, lt=1)]
 _Clip = Annotated[float, Field(gt=0, lt=1)]
 
@@ -28,6 +31,11 @@ class InputSettings(Section, frozen=True):
     bytes: bool = True
     cells: Annotated[int, Field(gt=0, le=64)] = 5
     size: Annotated[int, Field(ge=8, le=2048)] = 512
+    profile: bool = True
+
+    @property
+    def profile_size(self) -> int:
+        return STATISTICS + COMPARISONS if self.profile else 0
 
     @model_validator(mode="after")
     def _reads_something(self) -> Self:
@@ -41,6 +49,7 @@ class NetworkSettings(Section, frozen=True):
     head_size: Annotated[int, Field(ge=4, le=128)] = 32
     layers: Annotated[int, Field(ge=2, le=32)] = 2
     dropout: _Share = 0.2
+    table_pass: bool = True
     device: Annotated[str, Trait.HOUSEKEEPING] = "cpu"
 
 
@@ -66,6 +75,7 @@ class RouterTrainSettings(Section, frozen=True):
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.002
     weight_decay: NonNegativeFloat = 1.0
+    self_label: Literal["", "type", "relation"] = ""
     checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 10
 
 
@@ -81,7 +91,7 @@ class RouterSettings(Section, frozen=True):
 def run_settings(folder: RunFolder, changes: Mapping[str, Any]) -> RouterSettings:
     if (command := folder.manifest().get("command")) != COMMAND:
         raise ParlError(f"{folder.path} was made by `parl {command}`, not `parl {COMMAND}`")
-    return build_settings(RouterSettings, read_settings(folder.config) | dict(changes))
+    return build_settings(RouterSettings, _FORMAT_1 | read_settings(folder.config) | dict(changes))
 
 
 def settings_for(folder: RunFolder, changes: Mapping[str, Any], resume: bool) -> RouterSettings:

@@ -15,15 +15,16 @@ import torch
 from parl.errors import ParlError
 from parl.router import storage
 from parl.router.columns import END_TOKEN, Columns, filled_columns
-from parl.router.evaluation import Exam, predict
+from parl.router.evaluation import Exam, predict_each
 from parl.router.families import find_families
 from parl.router.features import Features
 from parl.router.labels import Labels
 from parl.router.learners import Batch, Pretraining, RouterLearner, Routing, Specializing
 from parl.router.network import Layout, Network
 from parl.router.recall import Recall
+from parl.router.self_labels import self_labelled
 from parl.router.settings import RouterSettings
-from parl.router.tables import Table
+from parl.router.tables import TASKS, Table
 from parl.runs.folder import RunFolder
 
 Observer = Callable[[str, int, int, Mapping[str, float]], None]
@@ -54,7 +55,7 @@ def train(
         network = storage.load_network(checkpoints.find("last"), settings, features)
         if network.layout.tables_digest != digest:
             raise ParlError(f"{folder.path} was started with other training or validation tables")
-        data = _labelled(tables, network.labels, features, cells, observe)
+        data = _labelled(_read(tables, network.labels, features, settings, observe))
     else:
         network, data = _new_network(settings, tables, digest, features, observe)
     checkpoints.tidy(_KEPT_CHECKPOINTS)
@@ -77,9 +78,9 @@ def train(
             metrics = _epoch(learner, data, epoch, stage.epochs)
             value = None
             if not isinstance(learner, Specializing):
-                prediction = predict(network, exam.columns)
-                marks = exam.marks(prediction)
+                prediction = predict_each(network, exam.columns)
                 network.temperature.fill_(exam.best_temperature(prediction))
+                marks = exam.marks(network.in_tables(prediction, exam.columns.places))
                 metrics |= {f"validation/{name}": mark for name, mark in marks.items()}
                 value = _merit(marks, settings, network) if stage is stages[-1] else None
                 if isinstance(learner, Pretraining):
@@ -139,12 +140,13 @@ def _new_network(
     features: Features,
     observe: Observer,
 ) -> tuple[Network, Batch]:
-    labels, cells = Labels.found_in(tables), settings.input.cells
+    labels, cells = Labels.found_in(tables, settings.train.self_label), settings.input.cells
     columns = filled_columns(tables, cells)
     observe("fitting features", 0, 1, {})
     features.fit([columns[n] for n in torch.randperm(len(columns))[: _FITTED_CELLS // cells]])
     observe("fitting features", 1, 1, {})
-    data = _labelled(tables, labels, features, cells, observe)
+    whole = _read(tables, labels, features, settings, observe)
+    data = _labelled(whole)
     tokens = data.columns.tokens()
     count = min(settings.specialists.count, len(labels))
     families = find_families(tokens[:, END_TOKEN], data.targets, count) if count else []
@@ -154,16 +156,41 @@ def _new_network(
     network = Network(settings, Layout(labels.by_task, families, capacities, digest), features)
     for number in range(count):
         network.specialist(number).recall.fit(tokens, data.targets * network.is_own(number))
+    if network.neighbours:
+        network.neighbours.fit(
+            _unbiased_votes(whole, settings), whole.targets, whole.columns.places
+        )
     return network, data
 
 
-def _labelled(
-    tables: Sequence[Table], labels: Labels, features: Features, cells: int, observe: Observer
+def _unbiased_votes(whole: Batch, settings: RouterSettings) -> torch.Tensor:
+    """For each training column, those of one memory of all labels that has not seen it."""
+    tokens = whole.columns.tokens()
+    return Recall.of(tokens, whole.targets, settings.input).in_parts(tokens, leave_out=True)
+
+
+def _read(
+    tables: Sequence[Table],
+    labels: Labels,
+    features: Features,
+    settings: RouterSettings,
+    observe: Observer,
 ) -> Batch:
-    columns = Columns.of(tables, features, cells, _reporting(observe, "reading tables"))
+    reading = _reporting(observe, "reading tables")
+    columns = Columns.of(tables, features, settings.input.cells, reading)
     targets = labels.targets(tables)
-    rows = targets.any(dim=1)
-    return Batch(columns[rows], targets[rows])
+    if task := settings.train.self_label:
+        _seed(settings, 0)  # so that a resumed run labels them the same
+        hints = Labels.of(tables, set(TASKS) - {task}).targets(tables)
+        targets = self_labelled(columns.tokens(), targets, hints, settings.input)
+        if task == "relation":
+            targets[columns.places == 0] = 0
+    return Batch(columns, targets)
+
+
+def _labelled(whole: Batch) -> Batch:
+    rows = whole.targets.any(dim=1)
+    return Batch(whole.columns[rows], whole.targets[rows])
 
 
 def _reporting(observe: Observer, phase: str) -> Callable[[int, int], None]:
