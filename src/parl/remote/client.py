@@ -137,7 +137,9 @@ def _join(ray: Any, address: Address, options: Mapping[str, Any]) -> None:
     except (ray.exceptions.RayError, ConnectionError, RuntimeError) as error:
         ray.shutdown()
         if isinstance(error, ray.exceptions.AuthenticationError):
-            raise ParlError(containment.refused_token(address)) from None
+            # Ray reads the token once in a process, so a second try in a notebook would fail too.
+            advice = f"{containment.refused_token(address)}, and start this program again"
+            raise ParlError(advice) from None
         raise ParlError(f"cannot join the cluster at {address}: {error}") from None
 
 
