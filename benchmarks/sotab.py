@@ -1,10 +1,11 @@
 """The router on SOTAB V2, against the primary alone, all specialists and random ones.
 
-python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--defaults] [--picture FILE]
+python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--control 0] [--defaults]
+    [--picture FILE] [--json]
 
 DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Runs that are
-in DIR already are not repeated. Without --defaults, the encoder is a larger one, and types are also
-learned from the training tables of relations.
+in DIR already are not repeated. Without --defaults, the encoder is a larger one, and types are
+also learned from the training tables of relations.
 """
 
 import argparse
@@ -81,18 +82,25 @@ def one_seed(
 ) -> dict[str, Any]:
     run, started = out / f"routed-{settings['seed']}", time.monotonic()
     annotator = Annotator.train(train, files["val"], run, settings, resume=True)
-    minutes, lines = (time.monotonic() - started) / 60, records(run / "metrics.jsonl")
-    epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
-    as_long = round(sum(line["seconds"] for line in lines) / epoch)
-    changes = settings | {"specialists.count": 0, "train.epochs": as_long}
-    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes, True)
+    minutes = (time.monotonic() - started) / 60
     summary = annotator.evaluate(files["test"])
     new = annotator.evaluate(without_repeats(files["test"], train))
-    summary["policies"]["primary, as long"] = control.evaluate(files["test"])["policies"]["routed"]
     summary["policies"]["routed, new columns"] = new["policies"]["routed"]
     summary["policies"]["primary, new columns"] = new["policies"]["primary"]
     summary["policies"] |= parts_alone(annotator, files["test"])
-    return summary | {"minutes": minutes, "control_epochs": as_long}
+    return summary | {"minutes": minutes}
+
+
+def primary_as_long(
+    files: dict[str, Path], train: list[dict[str, Any]], out: Path, settings: dict[str, Any]
+) -> dict[str, float]:
+    """A control: the primary alone, trained for as many seconds as all three stages took."""
+    lines = records(out / f"routed-{settings['seed']}" / "metrics.jsonl")
+    epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
+    epochs = round(sum(line["seconds"] for line in lines) / epoch)
+    changes = settings | {"specialists.count": 0, "train.epochs": epochs}
+    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes, True)
+    return {"macro_f1": control.evaluate(files["test"])["macro_f1"], "epochs": epochs}
 
 
 @torch.no_grad()
@@ -129,6 +137,7 @@ def main() -> None:
     parser.add_argument("task", choices=["cta", "cpa"])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--control", type=int, nargs="*", default=[0], help="seeds")
     parser.add_argument("--defaults", action="store_true")
     parser.add_argument("--picture", type=Path)
     parser.add_argument("--json", action="store_true")
@@ -146,6 +155,10 @@ def main() -> None:
         if not (result := out / f"seed-{seed}.json").exists():
             result.write_text(json.dumps(one_seed(files, train, out, settings | {"seed": seed})))
         runs.append(json.loads(result.read_text()))
+    controls = {
+        f"primary as long, seed {n}": primary_as_long(files, train, out, settings | {"seed": n})
+        for n in arguments.control
+    }
     storage.Encoder = uncached
 
     first = runs[0]
@@ -159,7 +172,7 @@ def main() -> None:
         name: fmean(run["calibration"][name] for run in runs) for name in first["calibration"]
     }
     figures["least_usage"] = min(min(run["usage"]) for run in runs)
-    figures |= {name: [run[name] for run in runs] for name in ("minutes", "control_epochs")}
+    figures |= controls | {"minutes": [run["minutes"] for run in runs]}
     timed = out / f"routed-{arguments.seeds[0]}"
     figures["ms_per_table"] = milliseconds_per_table(timed, files["test"], rate)
     if arguments.picture:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from parl.router.labels import Labels
 from parl.router.recall import SHARPNESS
 
-_PRIOR_COLUMNS = 8.0  # the weight of the prior, which keeps a few tables from teaching much
+_PRIOR_COLUMNS = 2.0  # the weight of the prior, which keeps a few tables from teaching much
 _ITERATIONS = 30
 _FITTED_COLUMNS = 8192
 
@@ -31,7 +31,7 @@ class Neighbours(nn.Module):
         self.register_buffer("alone_temperature", torch.ones(()))
 
     def fit(self, votes: Tensor, targets: Tensor, places: Tensor) -> None:
-        """`votes` are left-one-out, since a model that knows the columns needs no correcting."""
+        """`votes` are held out, since a model that knows the tables needs no correcting."""
         votes, targets, places = (rows[:_FITTED_COLUMNS] for rows in (votes, targets, places))
         balanced = targets / targets.sum(dim=0).clamp(min=1)
         around = self._around(votes * SHARPNESS, places)

@@ -78,8 +78,8 @@ class Recall(nn.Module):
             votes -= effects[:, None] * self.weights[nearest]
         return votes
 
-    def in_parts(self, tokens: Tensor, leave_out: bool = False) -> Tensor:
-        return torch.cat([self(part, leave_out) for part in tokens.split(_AT_ONCE)])
+    def in_parts(self, tokens: Tensor) -> Tensor:
+        return torch.cat([self(part) for part in tokens.split(_AT_ONCE)])
 
 
 def _keys(tokens: Tensor, size: int) -> Tensor:

@@ -30,6 +30,7 @@ from parl.runs.folder import RunFolder
 Observer = Callable[[str, int, int, Mapping[str, float]], None]
 _FITTED_CELLS = 12_000
 _LEAST_UPDATES = 16  # in an epoch, so that a few tables are learned as well as many
+_FOLDS = 5
 _KEPT_CHECKPOINTS = 2
 
 
@@ -158,15 +159,24 @@ def _new_network(
         network.specialist(number).recall.fit(tokens, data.targets * network.is_own(number))
     if network.neighbours:
         network.neighbours.fit(
-            _unbiased_votes(whole, settings), whole.targets, whole.columns.places
+            _held_out_votes(whole, settings), whole.targets, whole.columns.places
         )
     return network, data
 
 
-def _unbiased_votes(whole: Batch, settings: RouterSettings) -> torch.Tensor:
-    """For each training column, those of one memory of all labels that has not seen it."""
-    tokens = whole.columns.tokens()
-    return Recall.of(tokens, whole.targets, settings.input).in_parts(tokens, leave_out=True)
+def _held_out_votes(whole: Batch, settings: RouterSettings) -> torch.Tensor:
+    """For each training column, those of one memory of all labels that has not seen its table.
+
+    A memory that lacks only the column would pass its label on to its neighbours.
+    """
+    tokens, votes = whole.columns.tokens(), torch.zeros_like(whole.targets)
+    folds = (whole.columns.places == 0).cumsum(dim=0) % _FOLDS
+    for fold in folds.unique():
+        held = folds == fold
+        if whole.targets[~held].any():
+            recall = Recall.of(tokens[~held], whole.targets[~held], settings.input)
+            votes[held] = recall.in_parts(tokens[held])
+    return votes
 
 
 def _read(
