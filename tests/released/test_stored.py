@@ -85,3 +85,10 @@ def test_a_router_annotates_as_it_did(stored):
     annotations = library.router.Annotator.load("router").annotate(stored["table"])
     assert [a.type for a in annotations] == stored["types"]
     assert [a.confidence for a in annotations] == pytest.approx(stored["confidences"], abs=1e-4)
+
+
+def test_a_router_of_format_3_has_profiles_and_a_table_pass(stored):
+    expected = json.loads(Path("format-3/router-expected.json").read_text())
+    found = library.router.Annotator.load("format-3/router").annotate(expected["table"])
+    assert [[a.type, a.relation] for a in found] == expected["labels"]
+    assert [a.confidence for a in found] == pytest.approx(expected["confidences"], abs=1e-4)
