@@ -10,6 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from parl.cells import FilledTable
+from parl.cells import Source as Source
+
 DROPPED = "(dropped)"
 
 
@@ -38,33 +41,6 @@ class Note:
     reads: int = 0  # the other sub-agents that quoted it
 
 
-@dataclass(frozen=True)
-class Source:
-    """A passage that a tool showed.
-
-    Attributes:
-        document: The document's id, which in a folder is its path.
-        page: The page or slide, if the file has them.
-        heading: The document's title and the headings above the passage.
-        passage: Its text.
-
-    Example:
-        >>> from parl.episode import Source
-        >>> Source("acme.pdf", 3, "Acme > Terms", "Lead time: 12 days").place
-        'acme.pdf, page 3'
-    """
-
-    document: str
-    page: int | None
-    heading: str
-    passage: str
-
-    @property
-    def place(self) -> str:
-        """The document and the page, as text."""
-        return f"{self.document}, page {self.page}" if self.page else self.document
-
-
 @dataclass
 class Call:
     """One tool call and its result.
@@ -88,6 +64,8 @@ class Call:
         awaited: The numbers of the started tasks whose replies a `wait_for` got.
         waited_steps: The critical steps by which the last of those ended after this turn.
         waited_tokens: The same in critical tokens.
+        table: The table that a `fill_table` made. `each` has the workers that read its cells.
+        answer: The episode's answer, if this call gives it.
 
     Example:
         >>> from parl.episode import Call
@@ -115,6 +93,8 @@ class Call:
     awaited: list[int] = field(default_factory=list)
     waited_steps: int = 0
     waited_tokens: int = 0
+    table: FilledTable | None = None
+    answer: str | None = None
 
     @property
     def parts(self) -> list[Call]:
@@ -127,7 +107,7 @@ class Call:
         if self.name in ("start_task", "wait_for"):
             # A user's own tool may have such a name. Ours take no time when they are refused.
             return self.is_background or bool(self.awaited) or (self.failed and not self.seconds)
-        return self.name in ("create_subagent", "assign_task", "assign_each")
+        return self.name in ("create_subagent", "assign_task", "assign_each", "fill_table")
 
     @property
     def is_background(self) -> bool:

@@ -1,0 +1,1 @@
+"""Tables from documents: an orchestrator plans, frozen workers read, and code assembles."""
