@@ -148,6 +148,8 @@ class Turn:
             this one's results.
         attached: The fields that a provider added to the message, and then to each call. They go
             back to it with the next request, and are not saved.
+        masks: Under a grammar, what was allowed in each sampled token's place, as a bit for each
+            id, lowest first. `logprobs` are among those. They are not saved.
 
     Example:
         >>> from parl.episode import Call, Turn
@@ -174,6 +176,9 @@ class Turn:
     modelled_seconds: float = 0.0
     kept_turns: int | None = None
     attached: Annotated[list[dict[str, Any]], Field(exclude=True)] = field(
+        default_factory=list, compare=False, repr=False
+    )
+    masks: Annotated[list[bytes], Field(exclude=True)] = field(
         default_factory=list, compare=False, repr=False
     )
 

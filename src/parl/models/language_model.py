@@ -16,7 +16,7 @@ from parl.core import Model, Weights
 from parl.device import free_memory
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.local.architecture import Attend, own_attention, probe_attention, without_wrapper
-from parl.engines.local.decoding import SamplingPass
+from parl.engines.local.decoding import SamplingPass, masked
 from parl.errors import ParlError
 from parl.models.fused_llama import FusedLlama
 from parl.models.heap import release_freed_memory
@@ -165,11 +165,14 @@ class LanguageModel(Model):
             own = zip(states, sizes if is_padded else [sum(sizes)], strict=True)
             yield torch.cat([row[:size] for row, size in own])
 
-    def distributions(self, states: Tensor, temperature: float) -> Tensor:
-        """The log-probs of the whole vocabulary."""
+    def distributions(
+        self, states: Tensor, temperature: float, masks: Sequence[bytes] = ()
+    ) -> Tensor:
+        """The log-probs of the whole vocabulary, among what each state's mask allows."""
         with self.autocast():
             head = self.network.get_output_embeddings()
             logits: Tensor = (head(states) if self._has_plain_head else states).float()
+        logits = masked(logits, masks)
         return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
 
     def _layers_to_recompute(self, tokens: int) -> int:

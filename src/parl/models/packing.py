@@ -20,6 +20,7 @@ class Target(NamedTuple):
     sampler_logprob: float
     advantage: float
     weight: float
+    mask: bytes
 
 
 @dataclass
@@ -62,10 +63,13 @@ def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool
         tree.depths += range(shared, len(ids))
         logprobs = sequence.sampler_logprobs or [0.0] * len(sequence.targets)
         bonuses = sequence.bonuses or [0.0] * len(sequence.targets)
+        masks = sequence.masks or [b""] * len(sequence.targets)
         advantage, weight = sequence.advantage, sequence.weight
         tree.targets += (
-            Target(path[target - 1], sequence.ids[target], logprob, advantage + bonus, weight)
-            for target, logprob, bonus in zip(sequence.targets, logprobs, bonuses, strict=True)
+            Target(path[at - 1], sequence.ids[at], logprob, advantage + bonus, weight, mask)
+            for at, logprob, bonus, mask in zip(
+                sequence.targets, logprobs, bonuses, masks, strict=True
+            )
         )
         previous = ids
         trunk = len(tree.ids) if tree.is_chain else trunk

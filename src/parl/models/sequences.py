@@ -19,6 +19,7 @@ class TokenSequence:
     advantage: float = 0.0
     bonuses: Sequence[float] = ()  # none, or one for each target
     weight: float = 1.0  # of each target in the mean loss
+    masks: Sequence[bytes] = ()  # none, or one for each target, which is empty without a grammar
 
 
 def to_sequences(
@@ -36,12 +37,16 @@ def _to_sequence(turns: list[Turn], advantage: float, bonuses: Sequence[Bonuses]
     targets: list[int] = []
     logprobs: list[float] = []
     added: list[float] = []
+    masks: list[bytes] = []
     for turn in turns:
         ids += turn.context_ids
         if turn.trainable:
             targets += range(len(ids), len(ids) + len(turn.sampled_ids))
             logprobs += turn.logprobs or ()
+            masks += turn.masks or [b""] * len(turn.sampled_ids)
             given = (it[id(turn)] for it in bonuses if id(turn) in it)
             added += map(sum, zip([0.0] * len(turn.sampled_ids), *given, strict=True))
         ids += turn.sampled_ids
-    return TokenSequence(ids, targets, logprobs, advantage, added if any(added) else ())
+    return TokenSequence(
+        ids, targets, logprobs, advantage, added if any(added) else (), masks=masks
+    )

@@ -59,6 +59,7 @@ class Completion:
     token_ids: list[int]
     logprobs: list[float]
     weights_version: int
+    masks: Sequence[bytes] = ()  # under a grammar, as in `Turn`
 
 
 class TokenEngine(Protocol):

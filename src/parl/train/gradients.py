@@ -18,6 +18,8 @@ _CHUNK_LOGITS = {"cpu": 3 << 20}
 _CHUNK_LOGITS_ELSEWHERE = 1 << 26
 # Past this, putting separate trees in one pass makes a CPU no faster, and only takes memory.
 _CPU_BATCH_TOKENS = 1024
+# The log-probs at some nodes, under their masks.
+_Distributions = Callable[[Tensor, Sequence[bytes]], Tensor]
 
 
 @dataclass(frozen=True)
@@ -64,19 +66,20 @@ def passes(
 
 def _distributions_of(
     model: LanguageModel, batch: list[Tree], temperature: float
-) -> Callable[[Tensor], Tensor]:
+) -> _Distributions:
     """A frozen model's log-probs at any of the batch's nodes."""
     with torch.no_grad(), model.reading(batch) as states:
-        return lambda nodes: model.distributions(states[nodes], temperature)
+        return lambda nodes, masks: model.distributions(states[nodes], temperature, masks)
 
 
 def _targets_of(batch: list[Tree]) -> list[Target]:
     first_nodes = accumulate((len(tree.ids) for tree in batch), initial=0)
-    return sorted(
+    targets = (
         target._replace(node=first_node + target.node)
         for tree, first_node in zip(batch, first_nodes, strict=False)
         for target in tree.targets
     )
+    return sorted(targets, key=lambda target: (target.node, target.mask, target))
 
 
 def _backpropagate_stage(
@@ -86,30 +89,35 @@ def _backpropagate_stage(
     first_node: int,
     loss_of: Callable[[ScoredTokens], Tensor],
     temperature: float,
-    expected: Callable[[Tensor], Tensor] | None,
+    expected: _Distributions | None,
 ) -> None:
     """The head runs forward and backward a chunk at a time, and the layers then once."""
     device = all_states.device
-    nodes, tokens, sampler_logprobs, advantages, weights = (
-        torch.tensor(column, device=device) for column in zip(*targets, strict=True)
+    _, *columns, _ = zip(*targets, strict=True)
+    tokens, sampler_logprobs, advantages, weights = (
+        torch.tensor(column, device=device) for column in columns
     )
     # Episodes that have not parted yet share the logits as well.
-    distinct, state_of = nodes.unique_consecutive(return_inverse=True)
+    places: dict[tuple[int, bytes], int] = {}
+    state_numbers = [places.setdefault((it.node, it.mask), len(places)) for it in targets]
+    nodes, masks = zip(*places, strict=True)
+    distinct, state_of = (torch.tensor(it, device=device) for it in (nodes, state_numbers))
     states = all_states[distinct - first_node]
     chunk_logits = _CHUNK_LOGITS.get(device.type, _CHUNK_LOGITS_ELSEWHERE)
     size = max(chunk_logits // model.vocabulary_size, 1)
-    state_numbers, gradients = state_of.tolist(), []
+    gradients = []
     for first in range(0, len(states), size):
         chunk = states[first : first + size].detach().requires_grad_(states.requires_grad)
         own = slice(bisect_left(state_numbers, first), bisect_left(state_numbers, first + size))
         rows = state_of[own] - first
-        distributions = model.distributions(chunk, temperature)
+        allowed = masks[first : first + size]
+        distributions = model.distributions(chunk, temperature, allowed)
         with torch.no_grad():
             entropies = -distributions.exp().mul_(distributions).nansum(dim=-1)  # 0·∞ is 0 here
         logprobs = distributions[rows, tokens[own]]
         kl = None
         if expected:
-            kl = _kl(expected(distinct[first : first + size]), distributions)[rows]
+            kl = _kl(expected(distinct[first : first + size], allowed), distributions)[rows]
         given = sampler_logprobs[own], advantages[own].float(), weights[own]
         loss = loss_of(ScoredTokens(logprobs, *given, entropies[rows], kl))
         if states.requires_grad:

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
@@ -20,6 +20,11 @@ from parl.errors import ParlError
 from parl.swarm import call_format, native_format
 from parl.swarm.thinking import MARKS, THINK, Thinking, split_thinking, thinking_block
 from parl.swarm.tools import Tool
+
+if TYPE_CHECKING:
+    from llguidance import LLTokenizer
+
+    from parl.engines.chat.guide import Guide
 
 
 class ChatCodec:
@@ -99,6 +104,24 @@ class ChatCodec:
         """A character that takes several tokens belongs to the last."""
         stream = DecodeStream(skip_special_tokens=False)
         return [stream.step(self._backend, id) or "" for id in ids]
+
+    @property
+    def writes_own_calls(self) -> bool:
+        """Whether a turn is in parl's call format from its first token."""
+        return not (self.style or self._starts_thinking)
+
+    def guide(self, grammar: str) -> "Guide":
+        from parl.engines.chat.guide import Guide
+
+        return Guide(self._vocabulary, grammar)
+
+    @cached_property
+    def _vocabulary(self) -> "LLTokenizer":
+        from llguidance import LLTokenizer
+
+        # Forced text is encoded, and has to come out as the same bytes.
+        exact = self._backend.to_str().replace('"normalizer":{"type":"NFC"}', '"normalizer":null')
+        return LLTokenizer(exact, eos_token=self.end_of_turn)
 
     def _after(self, last: Turn) -> list[int]:
         if self.style:

@@ -24,10 +24,11 @@ class TokenChat:
         room = self.engine.context_length - len(prompt_ids)
         if room <= 0:
             raise ContextFull
+        grammar = sampling.grammar if self.codec.writes_own_calls else None
         completion = await self.engine.complete(
             prompt_ids,
             self.codec.stop_ids,
-            replace(sampling, max_tokens=min(sampling.max_tokens, room)),
+            replace(sampling, max_tokens=min(sampling.max_tokens, room), grammar=grammar),
         )
         turn = self.codec.decode_turn(completion.token_ids, tools)
         if completion.token_ids[-1] not in self.codec.stop_ids:
@@ -36,6 +37,7 @@ class TokenChat:
         turn.context_ids, turn.sampled_ids = context_ids, completion.token_ids
         turn.input_tokens = len(prompt_ids)
         turn.logprobs, turn.weights_version = completion.logprobs, completion.weights_version
+        turn.masks = list(completion.masks)
         return turn
 
 
@@ -70,6 +72,6 @@ def encoded(transcript: Transcript, tools: Sequence[Tool], codec: ChatCodec) -> 
     for turn in transcript.turns:
         context_ids = codec.next_context(copy, tools)
         ids = codec.encode_turn(turn.text, reasoning=turn.reasoning)
-        copy.turns.append(replace(turn, context_ids=context_ids, sampled_ids=ids))
+        copy.turns.append(replace(turn, context_ids=context_ids, sampled_ids=ids, masks=[]))
         copy.turns[-1].trainable = not any(call.failed for call in turn.calls)
     return copy

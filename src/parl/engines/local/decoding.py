@@ -4,15 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice
 from random import Random
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from parl.engines.chat.codec import ChatCodec
 from parl.engines.local.architecture import Attend
 from parl.swarm.engine import Sampling
+
+if TYPE_CHECKING:
+    from parl.engines.chat.guide import Guide
 
 # From the ids and positions of tokens laid end to end, the logits at some places among them.
 SamplingPass = Callable[[Tensor, Tensor, Tensor, Attend], Tensor]
@@ -21,6 +26,7 @@ SamplingPass = Callable[[Tensor, Tensor, Tensor, Attend], Tensor]
 class CausalModel(Protocol):
     network: Any  # a transformers model, with or without an adapter
     tokenizer: Any
+    codec: ChatCodec
     context_length: int
     version: int
     token_cache: list[Tensor] | None  # one token's keys and values, if a block cache will do
@@ -39,11 +45,18 @@ class Request:
     sampling: Sampling
     token_ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    masks: list[bytes] = field(default_factory=list)
+    guide: "Guide | None" = None
     done: bool = False
 
     def __post_init__(self) -> None:
         self._rng = Random(self.sampling.seed)
         self._uniforms: list[float] = []
+
+    def begin(self, model: CausalModel) -> None:
+        self.token_ids, self.logprobs, self.masks = [], [], []
+        if self.sampling.grammar:
+            self.guide = model.codec.guide(self.sampling.grammar)
 
     def uniform(self, ahead: int) -> float:
         """The random number of the token that comes so many after the next."""
@@ -58,6 +71,17 @@ class Request:
             self.token_ids.append(token)
             self.logprobs.append(logprob)
             self.done = len(self.token_ids) >= self.sampling.max_tokens or token in self.stop_ids
+            if self.guide:
+                self.masks.append(self.guide.mask)
+                if not self.done:
+                    self.guide.advance(token)
+
+    def take_forced(self) -> list[int]:
+        """Append the tokens that the grammar leaves no choice of, which need no logits."""
+        known = len(self.token_ids)
+        while self.guide and not self.done and (token := self.guide.forced) is not None:
+            self.append(token, 0.0)
+        return self.token_ids[known:]
 
     @property
     def max_length(self) -> int:
@@ -80,6 +104,9 @@ def draw_tokens(
     no say in what is drawn, so the tokens and log-probs are those of drawing one at a time.
     """
     turns = list(zip(requests, drafts or [()] * len(requests), strict=True))
+    if any(request.guide for request in requests):
+        _draw_in_rounds(turns, logits)
+        return
     rows = [(request, ahead) for request, draft in turns for ahead in range(len(draft) + 1)]
     temperatures = [request.sampling.temperature for request, _ in rows]
     drawn = iter(_drawn(logits, temperatures, [request.uniform(ahead) for request, ahead in rows]))
@@ -89,6 +116,37 @@ def draw_tokens(
             request.append(int(token), logprob)
             if token != guess:
                 break
+
+
+def _draw_in_rounds(turns: list[tuple[Request, Sequence[int]]], logits: Tensor) -> None:
+    """A token for each turn at a time, since its mask follows from the token before."""
+    firsts = accumulate((len(draft) + 1 for _, draft in turns), initial=0)
+    going = [(row, *turn) for turn, row in zip(turns, firsts, strict=False)]
+    while going:
+        rows, requests, _ = zip(*going, strict=True)
+        allowed = masked(
+            logits[list(rows)], [it.guide.mask if it.guide else b"" for it in requests]
+        )
+        temperatures = [request.sampling.temperature for request in requests]
+        drawn = _drawn(allowed, temperatures, [request.uniform(0) for request in requests])
+        for request, (token, logprob) in zip(requests, drawn, strict=True):
+            request.append(int(token), logprob)
+        going = [
+            (row + 1, request, draft[1:])
+            for row, request, draft in going
+            if draft and not request.done and draft[0] == request.token_ids[-1]
+        ]
+
+
+def masked(logits: Tensor, masks: Sequence[bytes]) -> Tensor:
+    """−∞ for the tokens that each row's mask leaves out. An empty mask allows all."""
+    if not any(masks):
+        return logits
+    size = -(-logits.shape[1] // 8)  # a head may have more rows than the tokenizer has tokens
+    joined = b"".join(mask[:size].ljust(size, b"\0" if mask else b"\xff") for mask in masks)
+    packed = np.frombuffer(joined, np.uint8).reshape(len(masks), size)
+    bits = np.unpackbits(packed, axis=1, count=logits.shape[1], bitorder="little")
+    return logits.where(torch.from_numpy(bits.view(bool)).to(logits.device), -math.inf)
 
 
 def _drawn(logits: Tensor, temperatures: list[float], uniforms: list[float]) -> list[list[float]]:

@@ -64,13 +64,17 @@ class LocalEngine:
         if sampling.temperature:
             return await sample()
         prompt = blake2b(array("q", prompt_ids)).digest()
-        key = (self._model.version, prompt, stop_ids, sampling.max_tokens)
+        key = (self._model.version, prompt, stop_ids, sampling.max_tokens, sampling.grammar)
         return await self._greedy.get(key, sample)
 
     async def _sample(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
     ) -> Completion:
         request = Request(list(prompt_ids), stop_ids, sampling)
+        try:
+            request.begin(self._model)
+        except ValueError as error:
+            raise Outage(f"sampling failed: {error}") from None
         self._futures[request] = asyncio.get_running_loop().create_future()
         self._waiting.append(request)
         if self._driver is None or self._driver.done():
@@ -104,8 +108,8 @@ class LocalEngine:
         """A new decoder. Turns under way begin again, so that each has one weights version."""
         self._decoder, self._version = None, self._model.version
         self._waiting = [request for request in self._futures if not request.done]
-        for request in self._waiting:
-            request.token_ids, request.logprobs = [], []
+        for request in (request for request in self._waiting if request.token_ids):
+            request.begin(self._model)
         if like := self._model.token_cache:
             limits = self._max_sequences, self._memory or _room_for_cache(like[0].device)
             self._decoder = ContinuousDecoder(self._model, like, *limits, self._drafts)
@@ -115,7 +119,8 @@ class LocalEngine:
     def _resolve(self, request: Request) -> None:
         future = self._futures.get(request)
         if future and not future.done():
-            future.set_result(Completion(request.token_ids, request.logprobs, self._version))
+            drawn = request.token_ids, request.logprobs
+            future.set_result(Completion(*drawn, self._version, request.masks))
 
     def _recover(self, cause: str) -> None:
         at_once = min(self._max_sequences, len(self._futures))

@@ -84,6 +84,7 @@ class Scheduler:
                 turn.ids += drawn
                 # The keys of a rejected draft lie beyond this, and will be written over.
                 turn.computed = len(turn.ids) - 1
+                turn.ids += request.take_forced()
         done = [turn for turn in self._running if turn.request.done]
         self._running = [turn for turn in self._running if not turn.request.done]
         return list(map(self._release, done))
@@ -91,6 +92,7 @@ class Scheduler:
     def _admit(self, request: Request) -> _Running | None:
         if len(self._running) >= self._max_sequences:
             return None
+        request.take_forced()
         ids = request.prompt_ids + request.token_ids
         # The last token is always computed, for its logits.
         keys = block_keys(ids[:-1], self._block)
