@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from parl.config.recipes import load_settings
 from parl.config.start import warm_start_folder
-from parl.models.language_model import ADAPTER_WEIGHTS
+from parl.models.places import ADAPTER_WEIGHTS
 from parl.runs.folder import FORMAT, RunFolder
 from parl.runs.shipped import SHIPPED
 

@@ -48,6 +48,7 @@ def stand_in(calls, aligns_ends=True):
 
 def test_turns_that_share_blocks_and_outgrow_the_cache_get_uncached_log_probs(monkeypatch):
     monkeypatch.setattr(varlen, "varlen_attn", stand_in(calls := []))
+    monkeypatch.setattr(FlashCache, "unfit_devices", ())
     model, shared = tiny_model(), random_ids(600)
     prompts = [shared, shared, random_ids(1200, 1), *(random_ids(505, n) for n in range(2, 9)), [4]]
     turns = complete_all(LocalEngine(model, 8, cache_mb=1), prompts, 20, stop_ids=frozenset())
@@ -59,6 +60,7 @@ def test_turns_that_share_blocks_and_outgrow_the_cache_get_uncached_log_probs(mo
 
 
 def test_a_kernel_that_is_missing_or_computes_something_else_is_not_used(monkeypatch):
+    monkeypatch.setattr(FlashCache, "unfit_devices", ())
     like = tiny_model().token_cache
     assert not FlashCache.works_for(like)  # a CPU has none
     monkeypatch.setattr(varlen, "varlen_attn", stand_in([], aligns_ends=False))

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from random import Random
 
 import pytest
 import templates
@@ -19,6 +20,7 @@ from parl.swarm.call_format import write_call
 from parl.swarm.engine import Sampling
 from parl.tables.grammar import turn_grammar
 from parl.tables.plan import THROUGH, Plan
+from parl.tasks.requests import draw_request
 from parl.train.learners import ClippedPolicyGradient, adamw
 
 LLAMA = tiny_model()
@@ -99,6 +101,15 @@ def test_it_admits_what_write_call_writes(text):
 )
 def test_it_admits_nothing_else(text):
     assert not admits(GRAMMAR, text)
+
+
+@pytest.mark.parametrize("split", ["train", "validation", "test"])
+def test_it_admits_the_plan_of_every_drawn_request(split):
+    rng = Random(0)
+    for request in (draw_request(rng, split) for _ in range(150)):
+        if request.plan:
+            text = write_call("fill_table", **request.plan.model_dump(exclude_defaults=True))
+            assert admits(turn_grammar(request.text), text), request
 
 
 def test_a_long_question_allows_many_rows_and_fifty_columns():

@@ -5,7 +5,7 @@ has four products instead of seven, and passes through no modules. It reads the 
 weights, so transformers and peft still save, load and merge them, and are the plain path.
 """
 
-import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -21,28 +21,43 @@ from parl.models.recompute import without_graph
 _ARCHITECTURES = ("LlamaForCausalLM", "Qwen2ForCausalLM", "Qwen3ForCausalLM")
 # From this many tokens on, the adapters and the MLP gain from bfloat16 too.
 _MANY_TOKENS = 128
+_Function = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class _Layer:
-    qkv: Projection
-    out: Projection
-    gate_up: Projection
-    down: Projection
+class Layer:
+    qkv: _Function
+    out: _Function
+    gate_up: _Function
+    down: _Function
     norms: tuple[Tensor, Tensor]
     head_norms: tuple[Tensor, Tensor] | None  # of queries and keys, in Qwen3
 
 
+@dataclass(frozen=True, eq=False)
 class FusedLlama:
-    def __init__(self, network: Any, rounds: bool) -> None:
+    layers: list[Layer]
+    embed: _Function
+    rotary: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # cosines and sines, as transformers'
+    norm: Tensor
+    heads: list[int]  # of queries, and of keys
+    head_size: int
+    scale: float
+    epsilon: float
+    activation: _Function
+    rounds: bool = False
+
+    @classmethod
+    def of(cls, network: Any, rounds: bool) -> Self:
         """With `rounds`, float32 rows meet bfloat16 weights in bfloat16."""
-        self._body = without_wrapper(network).model
-        config, first = self._body.config, self._body.layers[0]
-        self._heads = [config.num_attention_heads, config.num_key_value_heads]
-        self._head_size, self._scale = first.self_attn.head_dim, first.self_attn.scaling
-        self._epsilon, self._activation = config.rms_norm_eps, first.mlp.act_fn.forward
-        self._layers = [_fused(layer, rounds) for layer in self._body.layers]
-        self.rounds = rounds and self._layers[0].gate_up.is_packed
+        body = without_wrapper(network).model
+        config, first = body.config, body.layers[0]
+        layers: list[Any] = [_fused(layer, rounds) for layer in body.layers]
+        ends = body.embed_tokens, body.rotary_emb, body.norm.weight
+        heads = [config.num_attention_heads, config.num_key_value_heads]
+        shape = heads, first.self_attn.head_dim, first.self_attn.scaling, config.rms_norm_eps
+        rounds = rounds and layers[0].gate_up.is_packed
+        return cls(layers, *ends, *shape, first.mlp.act_fn.forward, rounds)
 
     @staticmethod
     def fits(network: Any) -> bool:
@@ -65,55 +80,55 @@ class FusedLlama:
 
     def token_cache(self) -> list[Tensor]:
         """The shapes of one token's keys and values in each layer."""
-        one = self._body.norm.weight.new_zeros(1, self._heads[1], 1, self._head_size)
-        return [one] * (2 * len(self._layers))
+        one = self.norm.new_zeros(1, self.heads[1], 1, self.head_size)
+        return [one] * (2 * len(self.layers))
 
     def snapshot(self) -> Self:
         """A quicker one, without gradients, for as long as the weights do not change."""
-        fixed, names = copy.copy(self), ("qkv", "out", "gate_up", "down")
-        fixed._layers = [
+        names = ("qkv", "out", "gate_up", "down")
+        layers = [
             replace(layer, **{name: getattr(layer, name).snapshot() for name in names})
-            for layer in self._layers
+            for layer in self.layers
         ]
-        return fixed
+        return replace(self, layers=layers)
 
     def __call__(
         self, ids: Tensor, positions: Tensor, attend: Attend, recomputed_layers: int = 0
     ) -> Tensor:
         """The last state of each token, as (tokens, size)."""
-        states = self._body.embed_tokens(ids[None])[0]
-        cos, sin = (part[0, :, None] for part in self._body.rotary_emb(states, positions[None]))
+        states = self.embed(ids[None])[0]
+        cos, sin = (part[0, :, None] for part in self.rotary(states, positions[None]))
         # With the sign here, swapping a head's halves is all that is left of their rotation.
-        half = self._head_size // 2
+        half = self.head_size // 2
         sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-        for number in range(len(self._layers)):
+        for number in range(len(self.layers)):
             layer = partial(self._layer, number=number, cos=cos, sin=sin, attend=attend)
             states = without_graph(layer, states) if number < recomputed_layers else layer(states)
-        return self._normed(states, self._body.norm.weight)
+        return self._normed(states, self.norm)
 
     def _layer(
         self, states: Tensor, number: int, cos: Tensor, sin: Tensor, attend: Attend
     ) -> Tensor:
-        layer, tokens, heads = self._layers[number], len(states), self._heads
+        layer, tokens, heads = self.layers[number], len(states), self.heads
         narrow = torch.bfloat16 if self.rounds and tokens >= _MANY_TOKENS else states.dtype
         qkv = layer.qkv(self._normed(states, layer.norms[0]).to(narrow)).to(states.dtype)
-        qk, value = qkv.view(1, tokens, -1, self._head_size).split([sum(heads), heads[1]], dim=2)
+        qk, value = qkv.view(1, tokens, -1, self.head_size).split([sum(heads), heads[1]], dim=2)
         if layer.head_norms:
             parts = map(self._normed, qk.split(heads, dim=2), layer.head_norms)
             qk = torch.cat(list(parts), dim=2)
-        qk = torch.addcmul(qk * cos, qk.roll(self._head_size // 2, dims=-1), sin)
+        qk = torch.addcmul(qk * cos, qk.roll(self.head_size // 2, dims=-1), sin)
         query, key = qk.transpose(1, 2).split(heads, dim=1)
-        read = attend(number, query, key, value.transpose(1, 2), self._scale)
+        read = attend(number, query, key, value.transpose(1, 2), self.scale)
         states = states + layer.out(read.reshape(tokens, -1).to(narrow))
         gate, up = layer.gate_up(self._normed(states, layer.norms[1]).to(narrow)).chunk(2, dim=1)
-        return states + layer.down(self._activation(gate) * up)
+        return states + layer.down(self.activation(gate) * up)
 
     def _normed(self, states: Tensor, weight: Tensor) -> Tensor:
         if not (states.is_cpu and states.dtype == torch.float32):
-            return rms_norm(states, weight.shape, weight, self._epsilon)
+            return rms_norm(states, weight.shape, weight, self.epsilon)
         # A CPU has no fused kernel, and this takes half the passes, with less kept for learning.
         length: Tensor = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
-        scale = length.square().div_(len(weight)).add_(self._epsilon).rsqrt_()
+        scale = length.square().div_(len(weight)).add_(self.epsilon).rsqrt_()
         return (states * scale).mul_(weight)
 
 
@@ -123,9 +138,9 @@ def _linear_layers(layer: Any) -> list[list[nn.Module]]:
     return [*attention, [mlp.gate_proj, mlp.up_proj], [mlp.down_proj]]
 
 
-def _fused(layer: Any, rounds: bool) -> _Layer:
+def _fused(layer: Any, rounds: bool) -> Layer:
     qkv, out, gate_up, down = (Projection(own, rounds) for own in _linear_layers(layer))
     norms = layer.input_layernorm.weight, layer.post_attention_layernorm.weight
     own = layer.self_attn
     head_norms = (own.q_norm.weight, own.k_norm.weight) if hasattr(own, "q_norm") else None
-    return _Layer(qkv, out, gate_up, down, norms, head_norms)
+    return Layer(qkv, out, gate_up, down, norms, head_norms)

@@ -14,6 +14,8 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 # By weight, so that the models around one base share these too.
 _PACKED = WeakTensorKeyDictionary()
+# From what is added to the product, and the rows.
+Kernel = Callable[[Tensor | None, Tensor], Tensor]
 
 
 def is_quick_at_bfloat16() -> bool:
@@ -28,7 +30,7 @@ def can_pack(weight: Tensor) -> bool:
         and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
         and weight.is_cpu
         and weight.dtype == torch.bfloat16
-        and bool(weight.abs().max() <= torch.finfo(torch.float16).max)
+        and all(abs(end) <= torch.finfo(torch.float16).max for end in weight.detach().aminmax())
     )
 
 
@@ -63,16 +65,16 @@ def _multiply(
     if (kernel := kernels.get((rows.dtype, transposed))) is None:
         with torch.inference_mode(False):  # learning may use it too
             matrix = weight.detach().to(rows.dtype)
-            kernel = kernels[rows.dtype, transposed] = _kernel_for(matrix, transposed)
+            kernel = kernels[rows.dtype, transposed] = kernel_for(matrix, transposed)
     total: Tensor = kernel(start, rows)
     return total
 
 
-def _kernel_for(matrix: Tensor, transposed: bool) -> Callable[[Tensor | None, Tensor], Tensor]:
+def kernel_for(matrix: Tensor, transposed: bool = False) -> Kernel:
     matrix = matrix.T if transposed else matrix
     if matrix.dtype == torch.float32:
         halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
-        return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
+        return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16.default(rows, halves)
     # Packing for gradients too would take a third copy, to save 2% of an update.
     if transposed or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         return lambda start, rows: rows @ matrix.T if start is None else start.addmm(rows, matrix.T)

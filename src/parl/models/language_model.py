@@ -21,13 +21,12 @@ from parl.errors import ParlError
 from parl.models.fused_llama import FusedLlama
 from parl.models.heap import release_freed_memory
 from parl.models.packing import Tree
+from parl.models.places import ADAPTER_WEIGHTS
 from parl.models.recompute import recomputing_layers
 from parl.models.staging import staged_states, stages_of
 from parl.models.tree_attention import ChainAttention, TreeAttention
 from parl.runs.checkpoints import damaged
 from parl.swarm.thinking import Thinking
-
-ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 # About what a Llama layer keeps for its backward pass, for each token and hidden unit.
 _ACTIVATIONS_PER_UNIT = 20

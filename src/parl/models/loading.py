@@ -1,7 +1,6 @@
 """Finding a model, and choosing its device and dtype."""
 
 import copy
-import json
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -21,12 +20,12 @@ from parl.files.model_config import refuse_kernels
 from parl.models.fused_llama import FusedLlama
 from parl.models.half_weights import is_quick_at_bfloat16
 from parl.models.heap import reuse_freed_memory
-from parl.models.language_model import ADAPTER_WEIGHTS, LanguageModel
+from parl.models.language_model import LanguageModel
 from parl.models.onednn import use_onednn, widen_frozen
+from parl.models.places import ADAPTER_WEIGHTS, base_of, is_adapter, on_disk
 from parl.runs.folder import RunFolder
 from parl.swarm.thinking import Thinking
 
-_ADAPTER_CONFIG = "adapter_config.json"
 _LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
 
 
@@ -86,7 +85,7 @@ class Loader:
 
             fuse_lora(network)
         limits = self._settings.context_length, self._settings.activation_checkpointing
-        fused = FusedLlama(network, self._rounds) if FusedLlama.fits(network) else None
+        fused = FusedLlama.of(network, self._rounds) if FusedLlama.fits(network) else None
         return LanguageModel(network, tokenizer, self._dtype, *limits, thinking, fused)
 
     def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
@@ -124,30 +123,25 @@ def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, A
     An adapter names its base by a path that a moved run no longer has, so `start` says it anew.
     """
     disable_progress_bar()
-    is_base = start and _is_adapter(name) and not _is_adapter(start)
+    is_base = start and is_adapter(name) and not is_adapter(start)
     network, tokenizer = _load(name, lambda base: _read_network(start if is_base else base, dtype))
     return network.float().merge_and_unload() if _has_adapter(network) else network, tokenizer
 
 
 def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
-    source = base = str(STARTERS.get(name, name))
+    source = str(STARTERS.get(name, name))
     try:
-        if is_adapter := _is_adapter(source):
-            base = json.loads((Path(source) / _ADAPTER_CONFIG).read_bytes())[
-                "base_model_name_or_path"
-            ]
-            if Path(base).is_absolute():
-                base = str(RunFolder(Path(source).parent.parent).follow(Path(base)))
+        base = base_of(source) if is_adapter(source) else source
         network = read_base(base)
-        if is_adapter:
+        if is_adapter(source):
             from peft import PeftModel
 
             if not (Path(source) / ADAPTER_WEIGHTS).exists():
                 raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
             network = PeftModel.from_pretrained(network, source, is_trainable=True)
-        has_tokenizer = (Path(source) / "tokenizer_config.json").exists()
+        source = source if (Path(source) / "tokenizer_config.json").exists() else base
         tokenizer = AutoTokenizer.from_pretrained(
-            source if has_tokenizer else base, trust_remote_code=False
+            on_disk(source) or source, trust_remote_code=False
         )
     except _LOADING_ERRORS as error:
         raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
@@ -155,14 +149,13 @@ def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
 
 
 def _read_network(name: str, dtype: torch.dtype | str) -> Any:
-    refuse_kernels(PreTrainedConfig.get_config_dict(name)[0], name)
-    return AutoModelForCausalLM.from_pretrained(
-        name, dtype=dtype, use_safetensors=True, trust_remote_code=False
+    source = on_disk(name) or name
+    refuse_kernels(PreTrainedConfig.get_config_dict(source)[0], name)
+    network = AutoModelForCausalLM.from_pretrained(
+        source, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )
-
-
-def _is_adapter(name: str) -> bool:
-    return (Path(name) / _ADAPTER_CONFIG).exists()
+    network.name_or_path = network.config.name_or_path = name  # which an adapter keeps as its base
+    return network
 
 
 def _has_adapter(network: Any) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
-from transformers import GradientCheckpointingLayer
 
 
 @contextmanager
@@ -18,6 +17,8 @@ def recomputing_layers(network: Any, count: int, is_plain: bool) -> Iterator[Non
     Plain layers pass on nothing but their hidden states, so their first pass can do without a
     graph. A graph's many small allocations would pin the heap between the freed activations.
     """
+    from transformers import GradientCheckpointingLayer
+
     modules = network.modules() if torch.is_grad_enabled() else ()
     layers: list[Any] = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
     layers = layers[:count]

@@ -23,12 +23,15 @@ from parl.swarm.engine import ChatEngine, Completion
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.memory import MemoryGate
 from parl.swarm.single_flight import SingleFlight
+from parl.swarm.thinking import Thinking
 from parl.swarm.tools import name_of
 from parl.tasks.naming import PYTHON, resolve_function
 
 if TYPE_CHECKING:
+    from parl.engines.local.decoding import CausalModel
     from parl.models.language_model import LanguageModel
     from parl.models.loading import Loader
+    from parl.models.quick_llama import QuickLoader
 
 # Gives the engine for one rollout. A local one is new each time, so that a rollout never depends
 # on what ran before it.
@@ -37,9 +40,7 @@ _REUSED_REPLIES = 100_000
 _OF_THE_REQUEST = {"call_format", "extra_body"}
 
 
-def local_factory(
-    model: "LanguageModel", settings: Settings, reuses: bool = False
-) -> EngineFactory:
+def local_factory(model: "CausalModel", settings: Settings, reuses: bool = False) -> EngineFactory:
     """With `reuses`, a greedy reply is remembered from one rollout to the next."""
     from parl.engines.local.engine import LocalEngine
 
@@ -57,7 +58,15 @@ def codec_of(factory: EngineFactory) -> ChatCodec | None:
 class EnginePool:
     """Holds a run's models and connections. With endpoints alone, torch is never loaded."""
 
-    def __init__(self, settings: Settings, folder: RunFolder | None, accounts: Accounts) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: RunFolder | None,
+        accounts: Accounts,
+        only_answers: bool = False,
+    ) -> None:
+        """With `only_answers`, no model has weights to share with one that learns."""
+        self._only_answers = only_answers
         self._accounts = accounts
         self._settings = settings
         self._folder = folder
@@ -66,8 +75,8 @@ class EnginePool:
         self._to_close = AsyncExitStack()
 
     @classmethod
-    def of(cls, run: RunContext) -> Self:
-        return cls(run.settings, run.folder, run.accounts)
+    def of(cls, run: RunContext, only_answers: bool = False) -> Self:
+        return cls(run.settings, run.folder, run.accounts, only_answers)
 
     def __enter__(self) -> Self:
         return self
@@ -84,6 +93,18 @@ class EnginePool:
 
         return Loader(self._settings.model, self._folder)
 
+    @cached_property
+    def _quick_loader(self) -> "QuickLoader":
+        from parl.models.quick_llama import QuickLoader
+
+        return QuickLoader(self._settings.model)
+
+    def _quick(self, name: str, thinking: Thinking) -> "CausalModel | None":
+        return self._quick_loader.frozen(name, thinking) if self._only_answers else None
+
+    def frozen_model(self, name: str, thinking: Thinking) -> "CausalModel":
+        return self._quick(name, thinking) or self.loader.frozen(name, thinking)
+
     def start(self) -> EngineFactory:
         """The orchestrator before RL."""
         return self.frozen(AgentSettings(thinking=self._settings.model.thinking))
@@ -91,6 +112,8 @@ class EnginePool:
     def trained(self, checkpoint: Path) -> EngineFactory:
         if str(checkpoint) == self._settings.model.name and not self._folder:  # an export
             return self.start()
+        if quick := self._quick(str(checkpoint), self._settings.model.thinking):
+            return local_factory(quick, self._settings)
         model = self.new_policy()
         model.load_checkpoint(checkpoint)
         return local_factory(model, self._settings)
@@ -117,7 +140,7 @@ class EnginePool:
             shared |= main.model_dump(include=_OF_THE_REQUEST) | own
             return self._endpoint(agent.model_copy(update=shared | {"model": main.name}))
         name = frozen_model(agent.model, self._settings, self._folder)
-        return local_factory(self.loader.frozen(name, agent.thinking), self._settings, reuses)
+        return local_factory(self.frozen_model(name, agent.thinking), self._settings, reuses)
 
     def start_model(self) -> "LanguageModel":
         return self.loader.frozen(start_model(self._settings, self._folder))

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, DynamicCache, DynamicLayer
 
 # Given a layer's number, its queries, keys and values as (1, heads, tokens, size), and the scale;
 # returns (1, tokens, heads, size).
@@ -21,6 +20,8 @@ def probe_attention(network: Any) -> list[Tensor] | None:
     It is right if every layer attends once, to all earlier tokens, with nothing but a scale. A
     window would have to be part of every mask, and no mask holds back a recurrent state.
     """
+    from transformers import DynamicCache, DynamicLayer
+
     config = network.config.get_text_config()
     layers = DynamicCache(config=config).layers
     if (
@@ -54,6 +55,9 @@ def without_wrapper(network: Any) -> Any:
 @contextmanager
 def own_attention(network: Any) -> Iterator[None]:
     """While this lasts, the network builds no mask and calls the `Attend` given as `attend=`."""
+    from transformers import AttentionInterface
+
+    AttentionInterface.register("parl", _call_attend)
     config = network.config.get_text_config()
     usual, config._attn_implementation = config._attn_implementation, "parl"
     try:
@@ -70,6 +74,3 @@ def _call_attend(
         raise NotImplementedError("this layer needs more than plain attention")
     attend: Attend = options["attend"]
     return attend(module.layer_idx, query, key, value, options.get("scaling")), None
-
-
-AttentionInterface.register("parl", _call_attend)

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import varlen
 
 from parl.engines.local.attention_plan import Span
 from parl.engines.local.masked_attention import additive_mask, fused_attention
@@ -16,6 +15,7 @@ class FlashCache:
     """Each layer's keys and values, as (blocks, slots, heads, size)."""
 
     block = 256  # the least that FlashAttention-2 takes
+    unfit_devices = ("cpu",)
 
     def __init__(self, like: Sequence[Tensor], blocks: int) -> None:
         self._pools = [t.new_zeros(blocks, self.block, t.shape[1], t.shape[3]) for t in like]
@@ -25,7 +25,7 @@ class FlashCache:
         """Tried against plain attention, as it depends on the device, the dtype, the heads' size
         and PyTorch's version."""
         (_, heads, _, size), tokens, new = like[0].shape, cls.block + 3, 2
-        if like[0].shape != like[1].shape:
+        if like[0].shape != like[1].shape or like[0].device.type in cls.unfit_devices:
             return False
         random = torch.randn(4 * heads, tokens, size, generator=torch.Generator().manual_seed(0))
         query, key, value = random.to(like[0])[None].split([2 * heads, heads, heads], dim=1)
@@ -59,6 +59,8 @@ class FlashCache:
         self._slots, self._table = slots.long(), table.view(len(spans), length)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
+        from torch.nn.attention import varlen  # which takes a second
+
         keys, values = self._pools[2 * layer : 2 * layer + 2]
         for pool, states in ((keys, key), (values, value)):
             pool.flatten(0, 1).index_copy_(0, self._slots, states[0].transpose(0, 1).to(pool.dtype))
