@@ -15,9 +15,10 @@ from statistics import fmean
 import torch
 from transformers import AutoModel, AutoTokenizer
 
+from parl.cells import NOT_FOUND
 from parl.corpus import passage_search
 from parl.corpus.tools import Corpus
-from parl.tasks.lookups import NOT_FOUND, lookups_of
+from parl.tasks.lookups import lookups_of
 from parl.tasks.scoring.cells import normalise, stands_in
 from parl.tasks.task_files import read_tasks
 

@@ -12,12 +12,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from reader import MIX, SIDES, WAVES, WIDTHS, saved
 
+from parl.cells import NOT_FOUND
 from parl.config.recipes import load_settings
 from parl.episode import Episode
 from parl.method.reward import Rewarder
 from parl.rollout.metrics import MEASURES, USAGE, measured_seconds
 from parl.tasks.family import Task
-from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring import Table, default_score
 from parl.tasks.scoring.cells import canonical
 from parl.tasks.scoring.markdown import heading_key, read_table

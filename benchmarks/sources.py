@@ -14,13 +14,14 @@ from pathlib import Path
 from reader import Bench, first, saved
 from report import show
 
+from parl.cells import Cell, Support
 from parl.corpus.documents import read_documents
 from parl.episode import Episode
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table, default_score
 from parl.tasks.scoring.cells import Rule, canonical, normalise
 from parl.tasks.scoring.markdown import heading_key, written_table
-from parl.tasks.support import Cell, Support, cells_of
+from parl.tasks.support import cells_of
 
 COUNTS = {"wide": 15, "narrow": 60, "chain": 15, "revealed": 15}
 

@@ -53,6 +53,15 @@ class WhyEmpty(StrEnum):
     NOTHING_FOUND = "nothing_found"
     DOUBTFUL = "doubtful"
 
+    @property
+    def words(self) -> str:
+        return {
+            WhyEmpty.NO_DOCUMENT: "no document for this row",
+            WhyEmpty.AMBIGUOUS: "the name is ambiguous",
+            WhyEmpty.NOTHING_FOUND: "nothing found",
+            WhyEmpty.DOUBTFUL: "found but doubtful",
+        }[self]
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -101,13 +110,7 @@ class Cell:
     @property
     def reason(self) -> str:
         """Why it is empty, in words."""
-        reasons = {
-            WhyEmpty.NO_DOCUMENT: "no document for this row",
-            WhyEmpty.AMBIGUOUS: "the name is ambiguous",
-            WhyEmpty.NOTHING_FOUND: "nothing found",
-            WhyEmpty.DOUBTFUL: "found but doubtful",
-        }
-        return ": ".join(filter(None, [self.why_empty and reasons[self.why_empty], self.note]))
+        return ": ".join(filter(None, [self.why_empty and self.why_empty.words, self.note]))
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ def files_of(folder):
 
 
 def test_demonstrations_of_every_role_and_kind_earn_the_full_score(data):
-    settings = load_settings("reader", files_of(data[0]))
+    settings = load_settings("searcher", files_of(data[0]))
     examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 120, 0)
     tasks = {task.question: task for task in read_tasks(data[0] / "train.jsonl")}
     seen = set()
@@ -190,7 +190,7 @@ def test_demonstrations_of_every_role_and_kind_earn_the_full_score(data):
 
 @pytest.fixture(scope="module")
 def drilled(data):
-    settings = load_settings("reader", files_of(data[0]))
+    settings = load_settings("searcher", files_of(data[0]))
     examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 100, 1.0)
     return [example.transcript for example in examples]
 
@@ -233,7 +233,7 @@ def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_pa
     def answers(question):
         (tmp_path / "own.jsonl").write_text(json.dumps({"question": question, "answer": rows}))
         settings = load_settings(
-            "reader", files_of(data[0]) | {"tasks.train": str(tmp_path / "own.jsonl")}
+            "searcher", files_of(data[0]) | {"tasks.train": str(tmp_path / "own.jsonl")}
         )
         examples = scripted_dataset(family_of(RunContext(settings)), settings)(Random(0), 8, 0)
         tops = (one.transcript for one in examples if one.transcript.prompt == question)
@@ -246,7 +246,7 @@ def test_a_users_own_table_task_needs_no_hints_and_teaches_no_guess(data, tmp_pa
 
 
 def test_the_last_updates_mostly_teach_the_first_tool(data):
-    settings = load_settings("reader", files_of(data[0]) | {"warm_start.opening_updates": 1})
+    settings = load_settings("searcher", files_of(data[0]) | {"warm_start.opening_updates": 1})
     model = tiny_model()
     schedule, dataset = (
         settings.warm_start,
@@ -264,7 +264,7 @@ def test_the_last_updates_mostly_teach_the_first_tool(data):
 
 
 def test_a_kind_named_twice_is_trained_on_twice_as_often(data):
-    family = family_of(RunContext(load_settings("reader", files_of(data[0]))))
+    family = family_of(RunContext(load_settings("searcher", files_of(data[0]))))
     sets = of_kinds(family, ["short", "narrow", "short"], "train.kinds").task_sets
     drawn = in_epochs(sets, 0, range(30))
     assert Counter(task.kind for task in drawn) == {"short": 20, "narrow": 10}
@@ -283,7 +283,7 @@ def test_the_reader_recipe_trains_exports_and_answers_alike(parl, data, tiny_fol
     settings |= {"train.updates": 1, "eval.kinds": "narrow", "warm_start.drill_updates": 1}
     settings |= {"warm_start.opening_updates": 1}
     code, out, err = parl(
-        "train", "reader", "--out=run", *(f"--set={k}={v}" for k, v in settings.items())
+        "train", "searcher", "--out=run", *(f"--set={k}={v}" for k, v in settings.items())
     )
     assert code == 0, err
     assert "The swarm is not worth it" in out

@@ -1,7 +1,10 @@
 """The command `run`."""
 
+import atexit
+import gc
+from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,6 +22,7 @@ from parl.cli.app import (
 from parl.display.progress import interruptible, quietly, watching
 from parl.display.text import printable_lines
 from parl.errors import ParlError
+from parl.swarm.settings import DECLINE
 
 if TYPE_CHECKING:
     from parl.config.context import RunContext
@@ -43,6 +47,10 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Keep the answers of an earlier --fill or --questions.")
     ] = False,
+    policy: Annotated[
+        Literal["trained", "plain"] | None,
+        typer.Option(help="Whether --fill asks the orchestrator how to read each column."),
+    ] = None,
     context: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
@@ -55,6 +63,10 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Answer a question, a file of questions, or the blank cells of a table."""
+    # Looking for cycles among all that imports make, then and at exit, would take a second.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
     from parl.config.context import RunContext
     from parl.config.recipes import load_settings, typed_overrides
     from parl.rollout.answering import check_question
@@ -67,6 +79,8 @@ def run(
         check_question(question)
     elif trace or as_json or not out:
         raise ParlError("--fill and --questions need --out FILE, and take no --trace or --json")
+    if policy == "plain" and not fill:
+        raise ParlError("--policy plain needs --fill FILE, whose rows and columns it reads")
     if bool(endpoint) != bool(model) or not (source or endpoint):
         raise ParlError("give --from DIR, or --endpoint URL with --model NAME")
     if out:
@@ -86,7 +100,7 @@ def run(
     if question is not None:
         _answer_one(run_context, question, hidden, trace, out, as_json)
     elif out:
-        _answer_many(run_context, fill, questions, hidden, out, resume)
+        _answer_many(run_context, fill, questions, hidden, out, resume, policy)
 
 
 def _answer_one(
@@ -102,7 +116,7 @@ def _answer_one(
     from parl.rollout.engine_pool import EnginePool
     from parl.rollout.results import Result
 
-    with interruptible(), quietly(), EnginePool.of(run) as engines:
+    with interruptible(), quietly(), EnginePool.of(run, only_answers=True) as engines:
         answerer = Answerer(run, engines)
         with following() as watch:
             result = answerer.answer(question, trace, watch, hidden)
@@ -116,6 +130,8 @@ def _answer_one(
         f"{result.modelled_seconds:.1f} modelled seconds"
     )
     typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
+    if any(call.name == DECLINE and call.answer for call in result.transcript.calls):
+        raise ParlError(result.text)
     if result.text:
         typer.echo(printable_lines(result.text))
     if result.notice:
@@ -131,13 +147,15 @@ def _answer_many(
     hidden: dict[str, str],
     out: Path,
     resume: bool,
+    policy: str | None,
 ) -> None:
     from parl.files import atomic
     from parl.files.record import Record
     from parl.rollout.answering import Answerer
-    from parl.rollout.batch import Question, Sheet, answer_all
+    from parl.rollout.batch import Question, answer_all
     from parl.rollout.engine_pool import EnginePool
     from parl.rollout.results import Result
+    from parl.rollout.sheet import Sheet
     from parl.tasks.task_files import read_tasks
 
     traces = _traces_of(out)
@@ -145,7 +163,9 @@ def _answer_many(
         raise ParlError(f"{traces} has earlier answers; add --resume, or choose another --out")
     sheet = Sheet.read(fill) if fill else None
     tasks = read_tasks(questions, scored=False) if questions else []
-    asked: list[Question] = [(text, hidden) for text in sheet.questions] if sheet else []
+    parts = sheet.parts(policy == "plain" or run.settings.only_plans) if sheet else []
+    plain = {part.question: part.plain_plan for part in parts} if policy == "plain" else None
+    asked: list[Question] = [(part.question, hidden | part.context) for part in parts]
     for task in tasks:  # a column of the file may give a hidden parameter
         own = {name: Record(task.id, task.fields).get(name) for name in run.settings.tools.context}
         asked.append((task.question, hidden | {k: v for k, v in own.items() if v is not None}))
@@ -153,13 +173,18 @@ def _answer_many(
         interruptible(resumable=out),
         atomic.sole_writer(traces / ".lock", out),
         watching() as observe,
-        EnginePool.of(run) as engines,
+        EnginePool.of(run, only_answers=True) as engines,
     ):
-        answers = answer_all(Answerer(run, engines), asked, traces, observe)
-    result = sheet.filled(answers) if sheet else Result.of_questions(answers, [t.id for t in tasks])
+        answers = answer_all(Answerer(run, engines, plain), asked, traces, observe)
+    ids = [task.id for task in tasks]
+    result = sheet.filled(parts, answers) if sheet else Result.of_questions(answers, ids)
     result.write(out)
-    marked = sum(cell.is_marked for cell in result.cells)
-    typer.echo(f"{out} has {len(result.cells)} values, of which {marked} are unsupported.")
+    empty = Counter(cell.why_empty.words for cell in result.cells if cell.why_empty)
+    values, marked = len(result.cells) - empty.total(), sum(it.is_marked for it in result.cells)
+    typer.echo(f"{out} has {values} values, of which {marked} are unsupported.")
+    if empty:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in empty.most_common())
+        typer.echo(f"{empty.total()} cells are empty: {reasons}.")
     if stopped := sum(answer.stop_reason != "answered" for answer in answers):
         typer.echo(f"A budget stopped {stopped} of the {len(answers)} questions.")
     typer.echo(f"The traces are in {traces}")

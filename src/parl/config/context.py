@@ -25,6 +25,7 @@ from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten, read_settings
 from parl.runs.shipped import folder_of, is_shipped
 from parl.spending.accounts import Accounts
+from parl.swarm.settings import FILL_TABLE
 from parl.tasks.family import TaskFamily
 from parl.tasks.naming import Given
 
@@ -70,9 +71,8 @@ class RunContext:
 
     @property
     def lacks_a_corpus(self) -> bool:
-        """A shipped swarm without tools of its own reads the user's documents."""
-        settings = self.settings
-        return self.home is not self.folder and not (settings.task_family or settings.tools.corpus)
+        """Whether it answers only from the user's documents, and none are named."""
+        return FILL_TABLE in self.settings.delegation_tools and not self.settings.tools.corpus
 
     @property
     def swarm_checkpoint(self) -> Path | None:
@@ -144,7 +144,7 @@ def find_run(source: str, checkpoint: str | None = None, overrides: Overrides = 
     if changes.get("model.endpoint"):
         raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
     path = folder.checkpoints.find(checkpoint or "best")
-    if path.name == step_name(0) and not checkpoint:
+    if path.name == step_name(0) and not checkpoint and any(folder.checkpoints.steps()):
         message = "RL made validation worse in %s, so this is the model from before it"
         logging.getLogger("parl").warning(message, source)
     if command == "warm-start":

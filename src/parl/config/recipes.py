@@ -11,12 +11,15 @@ from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import build_settings, nearest, read_overrides, read_settings
+from parl.runs.shipped import FORMAT_3_READER, PREFIX
+from parl.swarm.settings import FILL_TABLE
 
 # `key=value` texts, or values by their dotted keys.
 Overrides = Sequence[str] | Mapping[str, Any]
 
 # What a run of format 1 had in place of a setting that its config lacks.
 FORMAT_1 = {"tools.search": "pages"}
+_FORMAT_3_PATH = str(Path("shipped/reader/checkpoints/step-000016"))
 # For an endpoint with no recipe, which is not trained to fit a small budget.
 _OPEN_BUDGET = {"budget.subagents": 100, "budget.tokens": 409_600, "budget.turn_tokens": 4096}
 
@@ -31,7 +34,7 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
 
 def settings_from(values: dict[str, Any]) -> Settings:
     defaults = {"task_family": ""} if _has_own_work(values) else {}
-    return build_settings(Settings, with_checkpoints(defaults | values))
+    return build_settings(Settings, with_checkpoints(_with_own_reader(defaults | values)))
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:
@@ -59,6 +62,19 @@ def read_recipe(source: str) -> dict[str, Any]:
     if folder.exists and path == folder.config:
         values = FORMAT_1 | followed(values, folder)
     return locate(values, [path.parent])
+
+
+def _with_own_reader(values: dict[str, Any]) -> dict[str, Any]:
+    """Settings of format 3 or earlier go on meaning the reader of their time, which searched."""
+    tools = values.get("delegation.tools")
+    searches = isinstance(tools, list) and "assign_each" in tools and FILL_TABLE not in tools
+    return {
+        key: str(FORMAT_3_READER)
+        if isinstance(value, str)
+        and (value.endswith(_FORMAT_3_PATH) or (searches and value == f"{PREFIX}reader"))
+        else value
+        for key, value in values.items()
+    }
 
 
 def _has_own_work(values: Mapping[str, Any]) -> bool:

@@ -23,7 +23,7 @@ from parl.spending.settings import CacheMode, PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
 from parl.swarm.delegation import ASSIGN_EACH, BLOCKING, ONE_BY_ONE
 from parl.swarm.latency import Latency
-from parl.swarm.settings import DelegationSettings, SingleSettings
+from parl.swarm.settings import DECLINE, FILL_TABLE, DelegationSettings, SingleSettings
 from parl.swarm.thinking import Thinking
 from parl.tasks.naming import PYTHON
 from parl.tasks.settings import FROM_GOLD, Names, TaskSettings, ToolSettings
@@ -132,8 +132,10 @@ class SubagentSettings(_ExportedAgent, frozen=True):
 
 
 class WorkerSettings(_ExportedAgent, frozen=True):
-    """One of several kinds of sub-agent, among which the orchestrator chooses."""
+    """One of several kinds of sub-agent, among which the orchestrator chooses. An agent takes
+    assignments, and the other kinds read the cells of a table."""
 
+    kind: Annotated[Literal["agent", "lookup", "span", "generative"], Trait.EXPORTED] = "agent"
     description: Annotated[str, Trait.EXPORTED] = ""
     system_prompt: Annotated[str, Trait.EXPORTED] = ""
     tools: Annotated[Names, Trait.EXPORTED] = Field(default_factory=list)
@@ -143,6 +145,12 @@ class WorkerSettings(_ExportedAgent, frozen=True):
     def agent(self) -> AgentSettings:
         """What its engine depends on."""
         return AgentSettings(**self.model_dump(include=set(AgentSettings.model_fields)))
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind in ("lookup", "span") and self.endpoint:
+            raise ValueError(f"a {self.kind} worker runs in this process, and takes no endpoint")
+        return self
 
 
 class MemorySettings(Section, frozen=True):
@@ -260,7 +268,7 @@ class StarterSettings(Section, frozen=True):
 class TrainSettings(Section, frozen=True):
     policy: Annotated[Literal["swarm", "single", "both"], Trait.EXPORTED] = "swarm"
     kinds: Names = Field(default_factory=list)
-    updates: Annotated[PositiveInt, Trait.RESUMABLE] = 100
+    updates: Annotated[NonNegativeInt, Trait.RESUMABLE] = 100
     tasks: PositiveInt = 8
     group_size: Annotated[int, Field(ge=2)] = 8
     temperature: PositiveFloat = 1.0
@@ -358,15 +366,45 @@ class Settings(Section, frozen=True):
         return {self.subagent_at(update) for update in (0, self.late_subagent.from_update)}
 
     @property
+    def agent_workers(self) -> dict[str, WorkerSettings]:
+        return {name: it for name, it in self.worker.items() if it.kind == "agent"}
+
+    @property
+    def chat_workers(self) -> dict[str, WorkerSettings]:
+        """Those that need a language model."""
+        return {name: it for name, it in self.worker.items() if it.kind in ("agent", "generative")}
+
+    @property
+    def table_workers(self) -> dict[str, WorkerSettings]:
+        """In the order in which they try a cell. Only a swarm made for tables downloads one."""
+        named = {name: it for name, it in self.worker.items() if it.kind != "agent"}
+        for_prose = ["span"] * (FILL_TABLE in self.delegation_tools)
+        usual = ["lookup", *(["generative"] if self.model.endpoint else for_prose)]
+        return named or {kind: WorkerSettings.model_validate({"kind": kind}) for kind in usual}
+
+    @property
+    def only_plans(self) -> bool:
+        """Whether all that the orchestrator does is to plan tables."""
+        return set(self.delegation_tools) == {FILL_TABLE, DECLINE}
+
+    @property
+    def has_subagents(self) -> bool:
+        """Whether `subagent` is given any work."""
+        assigns = set(self.delegation_tools) - {FILL_TABLE, DECLINE}
+        return bool(assigns or self.model.endpoint) and not self.agent_workers
+
+    @property
     def frozen_agents(self) -> set[AgentSettings]:
         """All that may be given a task."""
-        return {worker.agent for worker in self.worker.values()} or self.subagents
+        workers = {worker.agent for worker in self.chat_workers.values()}
+        return workers | self.subagents if self.has_subagents else workers
 
     @property
     def delegation_tools(self) -> list[str]:
         """A local model may have been trained without `assign_each`, so it must be asked for."""
-        usual = BLOCKING if self.model.endpoint else ONE_BY_ONE
-        return list(dict.fromkeys(self.delegation.tools)) or [tool.name for tool in usual]
+        usual = [tool.name for tool in (BLOCKING if self.model.endpoint else ONE_BY_ONE)]
+        usual += [FILL_TABLE] if self.model.endpoint and self.tools.corpus else []
+        return list(dict.fromkeys(self.delegation.tools)) or usual
 
     def is_paid(self, worker: WorkerSettings) -> bool:
         """A local worker's price counts in the reward, but nobody is paid."""
@@ -376,7 +414,7 @@ class Settings(Section, frozen=True):
     def has_prices(self) -> bool:
         agents: tuple[ModelSettings | AgentSettings, ...]
         agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
-        agents = (*agents, *filter(self.is_paid, self.worker.values()))
+        agents = (*agents, *filter(self.is_paid, self.chat_workers.values()))
         is_metered = any(agent.input_price or agent.output_price for agent in agents)
         return is_metered or any(paid.price for paid in self.tool.values())
 
@@ -422,7 +460,7 @@ class Settings(Section, frozen=True):
                 "signal.credit, distill and subagent_rounds need one process: set cluster.workers=0"
             )
         has_others = own.model or own.shares_policy or self.late_subagent.from_update
-        if self.worker and (has_others or signal.subagent_rounds):
+        if self.agent_workers and (has_others or signal.subagent_rounds):
             raise ValueError("with [worker.NAME] tables, no other sub-agents may be named")
         if signal.subagent_rounds and (has_others or self.train.policy == "single"):
             raise ValueError(

@@ -1,10 +1,12 @@
 """The model that a run starts from, which is also its default sub-agent."""
 
 import shutil
+from pathlib import Path
 
 from parl.config.builtin import STARTERS
 from parl.config.settings import Settings
 from parl.files import atomic
+from parl.runs import shipped
 from parl.runs.folder import RunFolder
 
 
@@ -28,15 +30,21 @@ def frozen_model(name: str, settings: Settings, folder: RunFolder | None) -> str
 
 
 def keep_starter(settings: Settings, folder: RunFolder) -> None:
-    """Copy the starter into a run that uses it, because a later release may ship another."""
+    """Copy a packaged model into a run that uses it, because a later release may ship another."""
     start = "" if settings.warm_start.before_rl else settings.model.name
-    for name in STARTERS.keys() & {start, *(agent.model for agent in settings.frozen_agents)}:
-        if not (folder.path / name).exists():
-            with atomic.new_directory(folder.path / name) as directory:
-                for file in STARTERS[name].iterdir():
+    for name in {start, *(agent.model for agent in settings.frozen_agents)}:
+        if (copy := _copy_of(name, folder)) and not copy.exists():
+            with atomic.new_directory(copy) as directory:
+                for file in STARTERS.get(name, Path(name)).iterdir():
                     shutil.copyfile(file, directory / file.name)
 
 
+def _copy_of(name: str, folder: RunFolder) -> Path | None:
+    if Path(name).is_relative_to(shipped.SHIPPED):
+        return folder.path / f"builtin-{Path(name).relative_to(shipped.SHIPPED).parts[0]}"
+    return folder.path / name if name in STARTERS else None
+
+
 def _own_copy(name: str, folder: RunFolder | None) -> str:
-    has_copy = name in STARTERS and folder and (folder.path / name).exists()
-    return str((folder.path / name).resolve()) if has_copy and folder else name
+    copy = folder and _copy_of(name, folder)
+    return str(copy.resolve()) if copy and copy.exists() else name

@@ -41,9 +41,10 @@ def corpus_cache(corpus: Path) -> Iterator[Path]:
 
 
 @cache
-def code_version(package: str = "") -> str:
-    """Changes with the code of `parl.corpus` or a package in it, so nothing stale is reused."""
-    files = sorted((Path(__file__).parent / package).rglob("*.py"))
+def code_version(*packages: str) -> str:
+    """Changes with the code of those packages of parl, so that nothing stale is reused."""
+    root = Path(__file__).parents[1]
+    files = sorted(file for package in packages for file in (root / package).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 

@@ -46,7 +46,7 @@ def converted(files: Sequence[Path], kept: Path) -> Iterator[dict[str, Any]]:
                 digest = hashlib.file_digest(data, "sha256").hexdigest()
         except OSError as error:
             return {"problem": f"cannot be read: {error.strerror}"}
-        used.add(path := kept / f"{code_version('formats')}-{digest}{file.suffix}.json")
+        used.add(path := kept / f"{code_version('corpus/formats')}-{digest}{file.suffix}.json")
         with suppress(OSError, ValueError):
             return dict(json.loads(path.read_bytes()))
         worker = idle.get()

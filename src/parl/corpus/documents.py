@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Document:
     title: str
     text: str
     page_lines: tuple[int, ...] = ()  # where the file's own pages start, if it has any
+    first_line: int = field(default=0, compare=False)  # its number, in a text file
 
     def pages(self, size: int) -> list[str]:
         """Its own pages, or else pages of at most `size` characters."""
@@ -92,11 +93,12 @@ def _read_files(
     too_much = ParlError(f"{folder} holds over {MAX_FILE_MIB} MiB of text, the most that is read")
     if (size := sum(file.stat().st_size for file in texts if file.exists())) > MAX_FILE_MIB << 20:
         raise too_much
-    found: dict[Path, tuple[str, tuple[int, ...]]] = {}
+    found: dict[Path, tuple[str, tuple[int, ...], int]] = {}
     scans, empty = [], []
     for file in texts:
         try:
-            found[file] = read_text(file).strip(), ()
+            text = read_text(file).rstrip()
+            found[file] = text.lstrip(), (), 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
         except ParlError as error:
             unread.append(str(error))
     for file, result in zip(others, converted(others, cache / "converted"), strict=True):
@@ -105,12 +107,12 @@ def _read_files(
             continue
         if (size := size + len(result["text"])) > MAX_FILE_MIB << 20:
             raise too_much
-        found[file] = result["text"].encode(errors="replace").decode(), (*result["page_lines"],)
+        found[file] = result["text"].encode(errors="replace").decode(), (*result["page_lines"],), 0
         if pages := result["scanned_pages"]:
             scans.append(f"{file}, page {_listed(list(map(str, pages)), ', ')}")
         elif not result["text"]:
             empty.append(str(file))
-    if unread and not any(text for text, _ in found.values()):
+    if unread and not any(text for text, *_ in found.values()):
         raise ParlError(unread[0])
     documents = [
         Document(as_text(file.relative_to(folder).as_posix()), as_text(file.stem), *found[file])

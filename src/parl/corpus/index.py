@@ -8,7 +8,7 @@ import hashlib
 import json
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -38,6 +38,10 @@ class Entry(NamedTuple):
     page: int  # counted from 1, as `read` does
     headings: Sequence[str] = ()
     has_own_label: bool = False  # one that no other line of the document has
+    # The rest are for tables.
+    line: int = 0  # counted from 1, in a text file
+    fields: Sequence[tuple[str, int, int]] = ()  # each label, and where its value starts and ends
+    subjects: Sequence[tuple[str, str, int, str]] = ()  # those that start here
 
 
 class Indexed(NamedTuple):
@@ -68,17 +72,19 @@ class Index:
         return cls(database, _build(database, documents, cut, page_chars))
 
     @classmethod
-    def open(cls, corpus: Path, name: str, cut: Cutter, page_chars: int) -> Self:
-        """`name` must differ between cutters that give different entries."""
+    def open(cls, corpus: Path, name: str, cut: Cutter, page_chars: int, *code: str) -> Self:
+        """`name` must differ between cutters that give different entries. `code` names any other
+        package of parl that the cutter rests on."""
         with corpus_cache(corpus) as home:
             folder, stamp = home / f"{name}-{page_chars}", stamp_of(corpus)
             about, index = {}, None
             with suppress(OSError, ValueError, EOFError, sqlite3.Error):  # it is new, or damaged
                 about, index = json.loads((folder / _ABOUT).read_bytes()), cls._load(folder)
-            is_usable = about.get("code") == code_version()
+            version = code_version("corpus", *code)
+            is_usable = about.get("code") == version
             if not (index and is_usable and stamp and about["stamp"] == stamp):
                 documents, notices = read_corpus(corpus, home)
-                about = {"code": code_version(), "stamp": stamp, "notices": notices}
+                about = {"code": version, "stamp": stamp, "notices": notices}
                 with atomic.new_directory(folder) as new, closing(_connect(new / _DATABASE)) as it:
                     earlier = folder / _DATABASE if is_usable else None
                     try:
@@ -114,6 +120,24 @@ class Index:
         matching = np.flatnonzero(scores)
         best = matching[np.argsort(-scores[matching], kind="stable")[:count]]
         return {int(number): scores[number] for number in best}
+
+    def having(self, words: Iterable[str], every: bool = False) -> list[int]:
+        """The numbers of the entries with any of the words, or with `every` one."""
+        wanted = set(words)
+        known = sorted(word for word in wanted if word in self.vocabulary)
+        if not known or (every and len(known) < len(wanted)):
+            return []
+        scores = [self.scores([word]) > 0 for word in known] if every else [self.scores(known) > 0]
+        return list(map(int, np.flatnonzero(np.all(scores, axis=0))))
+
+    def entries(self, numbers: range) -> Iterator[Entry]:
+        query = "SELECT entry FROM entries WHERE number >= ? AND number < ? ORDER BY number"
+        rows = self._database.execute(query, [numbers.start, numbers.stop])
+        return (Entry(*json.loads(entry)) for (entry,) in rows)
+
+    def documents(self) -> list[Indexed]:
+        rows = self._database.execute("SELECT * FROM documents ORDER BY first")
+        return [Indexed(*row[:7]) for row in rows]
 
     def entry(self, number: int) -> tuple[Indexed, Entry]:
         query = "SELECT * FROM documents, entries WHERE number = ? AND id = document"

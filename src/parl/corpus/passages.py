@@ -22,13 +22,14 @@ _SENTENCE_END = re.compile(
 )
 # Prose that was wrapped by hand or by a program fills its lines at least this far.
 _WRAPPED_CHARS = 50
+_OPEN_ENDS = (":", ",", ";", " and", " or", " &")
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
     text: str
     headings: tuple[str, ...] = ()
-    line: int = field(default=0, compare=False)  # where its paragraph or row starts, from 0
+    line: int = field(default=0, compare=False)  # where it starts, or what it was cut from
     cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # a row's, by column
 
     @property
@@ -71,7 +72,7 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
     depth, number, at = 0, "", 0
     tokens = iter(_MARKDOWN.parse(text))
     for token in tokens:
-        lines: list[str] = []
+        lines: list[tuple[int, str]] = []
         at = token.map[0] if token.map else at
         if token.type == "heading_open":
             level, name = int(token.tag[1]), next(tokens).content
@@ -92,7 +93,8 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
             lines, number = _unwrapped(number + token.content), ""
         if lines:
             bare_level = 0
-            yield _Block([Passage(line, (*outline.values(),), at) for line in lines], depth)
+            headings, start = (*outline.values(),), at + (token.type == "fence")
+            yield _Block([Passage(line, headings, start + n) for n, line in lines], depth)
     if bare_level:
         yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
 
@@ -162,18 +164,20 @@ def label_of(text: str) -> str:
     return found["label"] if found else ""
 
 
-def _unwrapped(paragraph: str) -> list[str]:
-    """Its lines, with those joined that only continue the one before."""
-    lines: list[list[str]] = []
-    for line in filter(None, map(str.strip, paragraph.split("\n"))):
-        before = lines[-1][-1] if lines else ""
-        is_open = before and (line[0].islower() or before.rstrip("*_").endswith(":"))
+def _unwrapped(paragraph: str) -> list[tuple[int, str]]:
+    """Its lines with their numbers, with those joined that only continue the one before."""
+    lines: list[tuple[int, list[str]]] = []
+    for number, line in enumerate(map(str.strip, paragraph.split("\n"))):
+        if not line:
+            continue
+        before = lines[-1][1][-1] if lines else ""
+        is_open = before and (line[0].islower() or before.rstrip("*_").endswith(_OPEN_ENDS))
         could_continue = is_open or len(before) >= _WRAPPED_CHARS
         if could_continue and not _LABEL.match(line):
-            lines[-1].append(line)
+            lines[-1][1].append(line)
         else:
-            lines.append([line])
-    return [" ".join(parts) for parts in lines]
+            lines.append((number, [line]))
+    return [(number, " ".join(parts)) for number, parts in lines]
 
 
 def _pieces(line: str, size: int) -> Iterator[str]:

@@ -1,18 +1,22 @@
 """Agents at work, on standard error: a live table on a terminal, a line a turn anywhere else."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from parl.display.text import printable
 from parl.episode import Transcript, Turn
+from parl.swarm.settings import FILL_TABLE
 
 _REFRESH_SECONDS = 0.2
+_PROGRESS_SECONDS = 10
 _MAX_ROWS = 20
 _MAX_LINE = 160
 
@@ -26,16 +30,27 @@ def following() -> Iterator[Callable[[Transcript], None]]:
     finished = threading.Event()
     live = Live(console=console, auto_refresh=False, redirect_stdout=False)
 
+    told = time.monotonic()
+
     def show() -> None:
-        agents = [agent for top in followed for agent in top.walk()]
+        nonlocal told
+        parts = (part for top in followed for part in top.parts)
+        cells = [part.subagent for part in parts if part.subagent and part.name == FILL_TABLE]
+        done, readers = sum(bool(cell.stop_reason) for cell in cells), set(map(id, cells))
+        agents = [agent for top in followed for agent in top.walk() if id(agent) not in readers]
         if console.is_terminal:
-            live.update(_table(agents), refresh=True)
+            bar = Table.grid(padding=(0, 1))
+            bar.add_row("reading", ProgressBar(len(cells), done, 32), f"{done}/{len(cells)} cells")
+            live.update(Group(_table(agents), *([bar] if cells else [])), refresh=True)
             return
         turns = [(turn, agent) for agent in agents for turn in agent.turns if id(turn) not in said]
         for turn, agent in sorted(turns, key=lambda pair: pair[0].ended):
             said.add(id(turn))
             line = f"{turn.ended:6.1f}s {printable(agent.name)}: {_doing(turn)}"
             console.print(line[:_MAX_LINE], soft_wrap=True)
+        if done < len(cells) and time.monotonic() > told + _PROGRESS_SECONDS:
+            told = time.monotonic()
+            console.print(f"reading {done}/{len(cells)} cells")
 
     def keep_showing() -> None:
         while not finished.wait(_REFRESH_SECONDS):

@@ -21,6 +21,7 @@ _LEGEND = {
     "serial": "the start model alone, without those; steps and path on solved tasks",
     MULTI_CALL: "a scripted single agent that may make many calls a turn",
     SINGLE_SEARCH: "the start model, given the hits of one search for the question",
+    "plain": "the table's workers without an orchestrator, given each task's rows and headings",
 }
 # By heading, the measure and its digits.
 _TIME = {"modelled seconds": ("modelled_seconds", 1), "clock": ("seconds", 1)}

@@ -107,7 +107,8 @@ def evaluate(
         if callable(only):
             policies = {SCRIPTED: lambda: runner.swarm(partial(scripted, only, engines.start()), 0)}
         else:
-            policies = chosen(policies_of(run, runner, engines, settings.eval.temperature), names)
+            policies = policies_of(run, runner, engines, settings.eval.temperature, tasks)
+            policies = chosen(policies, names)
         episode_seed, report = derive_seed("test episodes", seed), partial(observe, "evaluating")
         episodes = run_policies(runner, policies, tasks, episode_seed, report)
     return Evaluation(run, seed, family, tasks, episodes)

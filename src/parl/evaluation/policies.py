@@ -8,23 +8,33 @@ from functools import cache
 from parl.config.context import RunContext
 from parl.engines.chat.token_chat import EncodedChat
 from parl.errors import ParlError
+from parl.files.cells import as_list
+from parl.files.text import as_text
 from parl.rollout.assembly import serial_of, single_of
 from parl.rollout.engine_pool import EngineFactory, EnginePool, codec_of
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.scripted import Script, ScriptedEngine
+from parl.tables.plain import job_of
+from parl.tables.plan import ITEM, MOST_COLUMNS, Plan
+from parl.tasks.family import Task
+from parl.tasks.scoring import Table
 
 MULTI_CALL = "scripted_multi_call"
 SINGLE_SEARCH = "single_search"
-NAMES = ("trained", "start", "single", "serial", MULTI_CALL, SINGLE_SEARCH)
+NAMES = ("trained", "start", "single", "serial", MULTI_CALL, SINGLE_SEARCH, "plain")
 
 # Each makes a swarm with empty caches. A model loads only once a policy needs it.
 Policies = Mapping[str, Callable[[], AgentLoop]]
 
 
 def policies_of(
-    run: RunContext, runner: RolloutRunner, engines: EnginePool, temperature: float
+    run: RunContext,
+    runner: RolloutRunner,
+    engines: EnginePool,
+    temperature: float,
+    tasks: Sequence[Task],
 ) -> Policies:
     family, start, load = runner.family, cache(engines.start), cache(engines.trained)
     own, rival = run.swarm_checkpoint, run.single_checkpoint
@@ -59,12 +69,34 @@ def policies_of(
         return replace(alone, orchestrator=replace(alone.orchestrator, tools=()), budget=one_turn)
 
     policies: dict[str, Callable[[], AgentLoop]] = {"trained": trained} if own else {}
-    policies |= {"start": untrained, "single": single, "serial": lambda: serial_of(untrained())}
+    policies |= {} if own and not run.settings.train.updates else {"start": untrained}
+    if not run.settings.only_plans:  # which leaves one agent no tool to work with
+        policies |= {"single": single, "serial": lambda: serial_of(untrained())}
+    plans = {task.question: plan for task in tasks if (plan := plain_plan(task))}
+    if plans and run.settings.tools.corpus:
+        policies["plain"] = lambda: runner.plain(plans)
     if script := family.multi_call_script:
         policies[MULTI_CALL] = lambda: multi_call(script)
     if family.after_one_search:
         policies[SINGLE_SEARCH] = after_one_search
     return policies
+
+
+def plain_plan(task: Task) -> Plan | None:
+    """A task's rows and headings, as a sheet to fill in would give them. None if the rows are
+    themselves part of the answer."""
+    if isinstance(gold := task.answer, Table):
+        key, *others = gold.key
+        rows, answer = [row[key] for row in gold.rows], "table"
+        headings = [] if others else [column for column in gold.columns if column != key]
+    else:
+        key, rows, answer = "name", [str(task.fields.get("item") or "")], "value"
+        queries = as_list(task.fields.get("queries"))[:1]
+        headings = [as_text(query).replace(ITEM, "").strip() for query in queries]
+    if not (headings and all(headings) and all(row and row in task.question for row in rows)):
+        return None
+    columns = list(map(job_of, headings[:MOST_COLUMNS]))
+    return Plan.model_validate({"key": key, "rows": rows, "columns": columns, "answer": answer})
 
 
 def scripted(script: Script, model: EngineFactory) -> ChatEngine:

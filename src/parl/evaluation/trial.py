@@ -52,7 +52,7 @@ def try_out(
         runner = RolloutRunner.of(settings, family, settings.subagent, engines.frozen)
         # The advice needs the first two, whichever others are asked for.
         names = ["start", "single", *(settings.eval.policies or ["serial"])]
-        policies = chosen(policies_of(run, runner, engines, temperature), names)
+        policies = chosen(policies_of(run, runner, engines, temperature, tasks), names)
         policies = {name: partial(_bounded, policy) for name, policy in policies.items()}
         episode_seed, report = derive_seed("trial episodes", seed), partial(observe, "trying")
         report(0, len(policies) * len(repeated), {})

@@ -6,7 +6,7 @@ from typing import Any
 Policies = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by policy, kind and measure
 
 SWARMS = ("trained", "start")
-RIVALS = ("single", "serial", "scripted_multi_call", "single_search")
+RIVALS = ("single", "serial", "scripted_multi_call", "single_search", "plain")
 AS_GOOD = 0.02  # of the score
 SOONER = 1.2
 

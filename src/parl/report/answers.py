@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from parl.cells import Cell
 from parl.episode import Episode, Source, Transcript
 from parl.report.causes import Diagnosis, Workings
 from parl.report.timelines import cut
 from parl.tasks.scoring.cells import normalise
 from parl.tasks.scoring.markdown import heading_key, written_table
-from parl.tasks.support import Cell, cells_of
+from parl.tasks.support import cells_of
 
 View = dict[str, Any]
 

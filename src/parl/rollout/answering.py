@@ -4,9 +4,11 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from parl.cells import Cell, WhyEmpty
 from parl.config.context import RunContext
 from parl.episode import Call, Episode, StopReason, Transcript
 from parl.errors import ParlError
@@ -19,7 +21,10 @@ from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.unfinished import finished_rows, missing_items
 from parl.tasks.scoring.markdown import WrittenTable, written_table
-from parl.tasks.support import Cell, cells_of
+from parl.tasks.support import answering_table, cells_of
+
+if TYPE_CHECKING:
+    from parl.tables.plan import Plan
 
 _NOT_SHOWN = ("transcript", "has_corpus")
 
@@ -40,7 +45,8 @@ class Answer:
         finished: If the episode was stopped, the rows that were done by then.
         missing: The items that a budget or a failure left without a reply.
         table: The answer's table, with `columns` and `rows`, if it has one.
-        cells: Its values, each with its `row`, `column`, `support` and `source`.
+        cells: Its cells, each with its `row`, `column`, `value`, `support` and `source`. Those that
+            workers read also have a type, a span, a confidence and why they are empty.
         failed_subagents: How many sub-agents gave no reply.
         has_corpus: Whether the agents could search a corpus.
 
@@ -82,7 +88,7 @@ class Answer:
             modelled_seconds=top.modelled_seconds,
             finished="" if top.stop_reason is StopReason.ANSWERED else finished_rows(top),
             missing=tuple(missing_items(top)),
-            table=written_table(top.answer or ""),
+            table=_table_of(top),
             cells=tuple(cells_of(top)),
             failed_subagents=sum(map(_has_failed, (c for it in top.walk() for c in it.parts))),
             # A task family may bring a corpus that no setting names.
@@ -102,12 +108,22 @@ class Answer:
 
     @property
     def notice(self) -> str:
-        """Lines that name the missing items and, in a table from a corpus, unsupported cells."""
+        """Lines that name the missing items, why cells are empty and, in a table from a corpus,
+        the unsupported ones."""
         # Other tools' results are often summed or converted, which is no fault.
         is_checked = self.table and self.has_corpus
         marked = [f"{it.row} ({it.column})" for it in self.cells if is_checked and it.is_marked]
-        lists = {"Missing": self.missing, "Unsupported": marked}
-        return "\n".join(f"{name}: {'; '.join(own)}" for name, own in lists.items() if own)
+        lists = {"Missing": dict.fromkeys(self.missing), "Unsupported": dict.fromkeys(marked)}
+        for cell in self.cells:
+            if not cell.why_empty:
+                continue
+            title, name = cell.why_empty.words.capitalize(), f"{cell.row} ({cell.column})"
+            if cell.why_empty is WhyEmpty.NO_DOCUMENT:
+                name = cell.row
+            elif cell.why_empty is WhyEmpty.AMBIGUOUS:
+                name = f"{cell.row} ({cell.note})"
+            lists.setdefault(title, {})[name] = None
+        return "\n".join(f"{title}: {'; '.join(own)}" for title, own in lists.items() if own)
 
     @property
     def text_with_notice(self) -> str:
@@ -118,20 +134,23 @@ class Answer:
 class Answerer:
     """Loads the models and the tools once. The run's task files and score are not needed."""
 
-    def __init__(self, run: RunContext, engines: EnginePool) -> None:
-        settings = run.settings
-        family = family_of(run, with_tasks=False)
-        checkpoint = run.checkpoint
-        self._runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
-        self._factory = engines.trained(checkpoint) if checkpoint else engines.start()
-        self._gate = engines.gate(run)
+    def __init__(
+        self, run: RunContext, engines: EnginePool, plain: Mapping[str, "Plan"] | None = None
+    ) -> None:
+        """With `plain`, the plan for each question, no orchestrator is loaded."""
+        settings, family = run.settings, family_of(run, with_tasks=False)
+        runner = self._runner = RolloutRunner.of(settings, family, run.subagent, engines.frozen)
+        if plain is None:
+            factory = engines.trained(run.checkpoint) if run.checkpoint else engines.start()
+            temperature, gate = settings.eval.temperature, engines.gate(run)
+            self._swarm = partial(runner.swarm, factory, temperature, gate=gate)
+        else:
+            self._swarm = partial(runner.plain, plain)
         self._traces = (run.home.path if run.home else Path("runs")) / "answers"
         self.seed, self.has_corpus = settings.seed, bool(settings.tools.corpus)
 
     def new_swarm(self) -> AgentLoop:
-        temperature = self._runner.settings.eval.temperature
-        swarm = self._runner.swarm(self._factory, temperature, gate=self._gate)
-        return replace(swarm, serves_users=True)
+        return replace(self._swarm(), serves_users=True)
 
     def answer(
         self,
@@ -161,6 +180,14 @@ class Answerer:
         if top.error:
             raise ParlError(f"{top.error}; the trace is in {trace}" if started else top.error)
         return Answer.of(top, trace, self.has_corpus)
+
+
+def _table_of(top: Transcript) -> WrittenTable | None:
+    if not (filled := answering_table(top)):
+        return written_table(top.answer or "")
+    rows = zip(filled.names, filled.rows, strict=True)
+    values = [[name, *(cell.value for cell in cells)] for name, cells in rows]
+    return WrittenTable([filled.key, *filled.columns], values)
 
 
 def _has_failed(call: Call) -> bool:

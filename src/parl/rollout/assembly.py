@@ -1,5 +1,6 @@
 """The one place where settings become a swarm, or the single agent that it is compared with."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
@@ -12,6 +13,7 @@ from parl.swarm.engine import ChatEngine
 from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.memory import MemoryGate, admit_all
 from parl.swarm.notebook import Waves
+from parl.swarm.settings import FILL_TABLE
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
 
@@ -38,7 +40,12 @@ def assemble(
     subagent = replace(top, tools=family.subagent_tools)
     if subagent_engine:
         subagent = Role(subagent_engine, family.subagent_tools, subagent_temperature, limit)
-    offered = [DELEGATION_TOOLS[name] for name in settings.delegation_tools]
+    offered = [DELEGATION_TOOLS[it] for it in settings.delegation_tools if it in DELEGATION_TOOLS]
+    engines = defaultdict(lambda: subagent.engine, workers or {})
+    if FILL_TABLE in settings.delegation_tools:
+        from parl.rollout.table_workers import table_tools
+
+        top = replace(top, tools=[*top.tools, *table_tools(settings, family, engines)])
     if ASSIGN_EACH in offered:  # it can then do all that its rival can
         top = replace(top, waves=_waves(settings), drops_results=True)
     return AgentLoop(
@@ -52,28 +59,24 @@ def assemble(
         settings.latency,
         depth=settings.delegation.depth,
         row_references=settings.delegation.row_references,
-        workers={
-            name: _worker(name, settings, subagent, (workers or {}).get(name, subagent.engine))
-            for name in settings.worker
-        },
+        workers={it: _worker(it, settings, subagent, engines[it]) for it in settings.agent_workers},
     )
 
 
 def _worker(name: str, settings: Settings, usual: Role, engine: ChatEngine) -> Role:
-    worker, latency = settings.worker[name], settings.latency
+    worker = settings.worker[name]
     known = [tool.name for tool in usual.tools]
     for unknown in set(worker.tools) - set(known):
         listed = ", ".join(known) or "none"
         raise ParlError(f"worker.{name}.tools names {unknown!r}; the sub-agents' are: {listed}")
     if not settings.is_paid(worker):
         engine = PricedChat(engine, worker.input_price, worker.output_price)
-    rates = {it: getattr(latency, it) * worker.speed for it in ("input_rate", "output_rate")}
     return replace(
         usual,
         engine=engine,
         tools=[tool for tool in usual.tools if tool.name in (worker.tools or known)],
         temperature=worker.temperature,
-        latency=latency.model_copy(update=rates),
+        latency=settings.latency.faster(worker.speed),
         system_prompt=worker.system_prompt,
         description=worker.description,
     )
@@ -113,7 +116,7 @@ def serial_of(swarm: AgentLoop) -> AgentLoop:
     budget, top = swarm.budget, swarm.orchestrator
     steps = budget.critical_steps + budget.subagents * budget.subagent_steps
     theirs = [tool for role in swarm.subagent_roles for tool in role.tools]
-    tools = list({tool.name: tool for tool in (*top.tools, *theirs)}.values())
+    tools = list({it.name: it for it in (*top.tools, *theirs) if not it.delegates}.values())
     return replace(
         swarm,
         orchestrator=replace(top, tools=tools, waves=None, drops_results=False),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from parl.config.context import RunContext
-from parl.corpus.documents import Document
 from parl.errors import ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.judge import Judge
@@ -17,7 +16,7 @@ from parl.tasks.settings import TaskSettings
 def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     """Without its tasks, a run's task files and score are not needed."""
     settings, is_judged = run.settings, bool(run.settings.judge.endpoint)
-    if run.lacks_a_corpus:
+    if run.lacks_a_corpus and not (with_tasks and settings.task_family and not settings.tasks.test):
         raise ParlError("this swarm reads documents: name them with --corpus PATH")
     tasks = (
         settings.tasks if with_tasks else TaskSettings(system_prompt=settings.tasks.system_prompt)
@@ -37,14 +36,9 @@ def outline_of(run: RunContext) -> TaskFamily:
     """For its prompt and its tools' descriptions, which do not depend on the documents."""
     if not run.lacks_a_corpus:
         return family_of(run, with_tasks=False)
-    from parl.corpus.tools import Corpus
-
     settings = run.settings
-    tools = Corpus([Document("", "", "placeholder")], 1, 100, 100, settings.tools.search).tools
     prompt = TaskSettings(system_prompt=settings.tasks.system_prompt)
-    family = load_family(settings.task_family, prompt, settings.tools, run.given)
-    own, theirs = [*family.tools, *tools], [*family.subagent_tools, *tools]
-    return replace(family, tools=own, subagent_tools=theirs)
+    return load_family(settings.task_family, prompt, settings.tools, run.given)
 
 
 def own_score(run: RunContext) -> Score | None:

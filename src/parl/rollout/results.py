@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from parl.cells import Cell, Source, Support, WhyEmpty
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.files.spreadsheets import csv_bytes, xlsx_bytes
 from parl.rollout.answering import Answer
 from parl.tasks.scoring.markdown import WrittenTable
-from parl.tasks.support import Cell, Support
 
 SUFFIXES = (".csv", ".xlsx", ".json")
-_SOURCE_COLUMNS = ["row", "column", "value", "support", "document", "page", "heading", "passage"]
+_SOURCE_COLUMNS = [
+    *("row", "column", "value", "support", "document", "page", "heading", "passage", "line"),
+    *("words", "type", "normalised", "unit", "confidence", "worker", "why empty"),
+]
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,19 @@ def check_destination(path: Path) -> None:
 
 
 def _note(cell: Cell) -> str:
+    if cell.why_empty:
+        is_held_back = cell.source and cell.why_empty is WhyEmpty.DOUBTFUL
+        return (
+            f"{cell.reason} ({cell.source.place})" if cell.source and is_held_back else cell.reason
+        )
     if cell.source and cell.is_marked:
         return f"unsupported: {cell.source.place} may be about something else"
     return cell.source.place if cell.source else "unsupported" * (cell.support is not Support.EMPTY)
 
 
 def _source_row(cell: Cell) -> list[str]:
-    source = vars(cell.source).values() if cell.source else ()
-    return [cell.row, cell.column, cell.value, cell.support, *(str(it or "") for it in source)]
+    source = astuple(cell.source or Source("", None, "", ""))
+    plain = "; ".join(cell.normalised) if isinstance(cell.normalised, list) else cell.normalised
+    typed = cell.words, cell.worker and cell.type, plain, cell.unit, cell.confidence, cell.worker
+    values = cell.row, cell.column, cell.value, cell.support, *source, *typed, cell.reason
+    return ["" if value is None else str(value) for value in values]

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from parl.config.settings import AgentSettings, Settings
 from parl.episode import Call, Episode, StopReason, Transcript
@@ -14,6 +14,7 @@ from parl.models.heap import release_freed_memory
 from parl.rollout.assembly import assemble, trained_policy
 from parl.rollout.engine_pool import EngineFactory
 from parl.rollout.task_episode import played
+from parl.swarm.engine import ChatEngine
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import MemoryGate
@@ -21,6 +22,9 @@ from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
 from parl.tasks.grading import grade_episode
 from parl.tasks.support import cells_of, supported_share
+
+if TYPE_CHECKING:
+    from parl.tables.plan import Plan
 
 _MOST_UNSCORED = 0.1
 _NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
@@ -31,7 +35,7 @@ class RolloutRunner:
     """Runs and scores episodes. All policies meet the same tasks, sub-agents and limits in it."""
 
     family: TaskFamily
-    subagent: EngineFactory
+    subagent: EngineFactory | None
     settings: Settings
     subagent_temperature: float = 0.0
     workers: Mapping[str, EngineFactory] = field(default_factory=dict)
@@ -44,8 +48,8 @@ class RolloutRunner:
         subagent: AgentSettings,
         load: Callable[[AgentSettings], EngineFactory],
     ) -> Self:
-        workers = {name: load(worker.agent) for name, worker in settings.worker.items()}
-        factory = next(iter(workers.values()), None) or load(subagent)
+        workers = {name: load(worker.agent) for name, worker in settings.chat_workers.items()}
+        factory = load(subagent) if settings.has_subagents else None
         return cls(family, factory, settings, subagent.temperature, workers)
 
     def swarm(
@@ -65,19 +69,31 @@ class RolloutRunner:
         trainable: bool = False,
         gate: MemoryGate | None = None,
     ) -> AgentLoop:
-        workers = {name: new_engine() for name, new_engine in self.workers.items()}
-        first = next(iter(workers.values()), None)
+        subagent, workers = self._frozen()
         return assemble(
             self.settings,
             self.family,
             factory(),
-            None if self.settings.subagent.shares_policy else first or self.subagent(),
+            None if self.settings.subagent.shares_policy else subagent,
             temperature=temperature,
             subagent_temperature=self.subagent_temperature,
             trainable=trainable,
             gate=gate,
             workers=workers,
         )
+
+    def plain(self, plans: Mapping[str, "Plan"]) -> AgentLoop:
+        """The table's workers without an orchestrator. `plans` has one for each question."""
+        from parl.rollout.table_workers import plain_loop
+
+        subagent, workers = self._frozen()
+        engines = {name: workers.get(name, subagent) for name in self.settings.table_workers}
+        return plain_loop(self.settings, self.family, engines, plans)
+
+    def _frozen(self) -> tuple[ChatEngine | None, dict[str, ChatEngine]]:
+        """New engines for the sub-agents, and for the workers by name."""
+        workers = {name: new_engine() for name, new_engine in self.workers.items()}
+        return self.subagent() if self.subagent else next(iter(workers.values()), None), workers
 
     def roll_out(
         self,

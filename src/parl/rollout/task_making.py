@@ -5,8 +5,10 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import tomli_w
 
@@ -121,8 +123,8 @@ def _write(folder: Path, tasks: Tasks, harvested: Facts | None, corpus: Path) ->
     values["tools.corpus"] = str(corpus)
     kinds = {task["kind"] for task in tasks["train"]}
     values["train.kinds"] = [kind for kind in values["train.kinds"] if kind in kinds]
-    sections: dict[str, dict[str, object]] = {}
+    tree: dict[str, Any] = {}
     for key, value in values.items():
-        section, _, name = key.partition(".")
-        sections.setdefault(section, {})[name] = value
-    (folder / SETTINGS_FILE).write_text(tomli_w.dumps(sections), encoding="utf-8")
+        *sections, name = key.split(".")
+        reduce(lambda table, section: table.setdefault(section, {}), sections, tree)[name] = value
+    (folder / SETTINGS_FILE).write_text(tomli_w.dumps(tree), encoding="utf-8")

@@ -66,7 +66,7 @@ class Checkpoints:
     def find(self, name: str) -> Path:
         """The checkpoint called `best`, `last` or `step-N`. Unvalidated, the best is the last."""
         steps = self.steps()
-        if not any(steps):
+        if not any(steps) and self.progress().best_step is None:
             raise ParlError(f"{self._directory.parent} has no checkpoint yet")
         step: int | None = None
         if name == "last":

@@ -34,11 +34,11 @@ def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
     with atomic.new_directory(out) as folder:
         # In float32, since bfloat16 would round much of a small adapter away.
         tokenizer = _write(str(checkpoint), folder, torch.float32, start)
-        if not (subagent.endpoint or settings.subagent.shares_policy or settings.worker):
+        if settings.has_subagents and not (subagent.endpoint or settings.subagent.shares_policy):
             _write(
                 frozen_model(subagent.model, settings, run.folder), folder / SUBAGENT_FOLDER, "auto"
             )
-        for name, worker in settings.worker.items():
+        for name, worker in settings.chat_workers.items():
             if not worker.endpoint:
                 _write(
                     frozen_model(worker.model, settings, run.folder),

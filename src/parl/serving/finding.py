@@ -12,6 +12,7 @@ from parl.errors import ParlError
 from parl.serving.manifest import FILE, SUBAGENT_FOLDER, WORKERS, Manifest
 from parl.serving.models import check_plain
 from parl.serving.toolbox import as_trained
+from parl.swarm.settings import DECLINE
 
 _KEY = "subagent.api_key_env"
 
@@ -23,7 +24,9 @@ def find_swarm(source: str, checkpoint: str | None, changes: Mapping[str, Any]) 
     if checkpoint or changes.get("model.endpoint"):
         raise ParlError(f"{source} is an export, with one model of its own")
     manifest, folder = Manifest.read(folder), folder.resolve()
-    own: dict[str, Any] = {"model.name": str(folder), "eval.policies": ["trained", "single"]}
+    only_plans = DECLINE in manifest.settings["delegation.tools"]
+    policies = ["trained", "plain" if only_plans else "single"]
+    own: dict[str, Any] = {"model.name": str(folder), "eval.policies": policies}
     check_plain(folder)
     if changes.get("subagent.endpoint"):
         own["subagent.model"] = manifest.subagent_model or str(folder / SUBAGENT_FOLDER)

@@ -79,8 +79,11 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         kept["delegation.tools"] = settings.delegation_tools  # wherever it comes to be served
         # The checkpoint's sub-agents may be the late ones.
         kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
+        for name, worker in settings.table_workers.items():
+            if worker.kind == "span" and worker.model:
+                raise ParlError(f"an export cannot hold worker.{name}.model; set it when you load")
         built_in = {family: name for name, family in built_in_families().items()}
-        workers, usual_key = settings.worker.items(), AgentSettings().api_key_env
+        workers, usual_key = settings.chat_workers.items(), AgentSettings().api_key_env
         return cls(
             system_prompt=family.system_prompt,
             call_format=call_format,

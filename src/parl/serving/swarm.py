@@ -49,16 +49,16 @@ class Swarm:
     def __init__(self, run: RunContext, subagents: Path | None, api: Api) -> None:
         """Use `load`. `subagents` has their weights, unless only an endpoint does."""
         self._run, self._family = run, family_of(run, with_tasks=False)
-        settings, engines = run.settings, EnginePool.of(run)
+        settings, engines = run.settings, EnginePool.of(run, only_answers=True)
         shared = settings.model.model_dump(include=set(AgentSettings.model_fields))
         top = AgentSettings(model=settings.model.name, **shared)
         self._orchestrator = ExportedModel(run.checkpoint, top, api, settings, engines)
         self._subagent = self._orchestrator
-        if not (settings.subagent.shares_policy or settings.worker):
+        if settings.has_subagents and not settings.subagent.shares_policy:
             self._subagent = ExportedModel(subagents, run.subagent, api, settings, engines)
         self._workers = {
             agent: ExportedModel(_weights_of(agent, run), agent, api, settings, engines)
-            for agent in (worker.agent for worker in settings.worker.values())
+            for agent in (worker.agent for worker in settings.chat_workers.values())
         }
         self._gate = engines.gate(run)
         self._connected: tuple[asyncio.AbstractEventLoop, EnginePool, AgentLoop] | None = None
@@ -124,9 +124,8 @@ class Swarm:
         run = exported_run(manifest, changes, folder.resolve())
         if not run.settings.model.endpoint:
             check_plain(folder)
-        if not (
-            run.subagent.endpoint or run.settings.subagent.shares_policy or run.settings.worker
-        ):
+        own = run.settings.subagent
+        if run.settings.has_subagents and not (own.endpoint or own.shares_policy):
             check_plain(subagents)
         weights = None if manifest.subagent_model else subagents.resolve()
         return cls(replace(run, given=given), weights, api)

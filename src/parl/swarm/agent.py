@@ -71,6 +71,9 @@ class Agent:
         self._tools = swarm.tools_of(role, level)
         self._own_tools = {tool.name: tool for tool in role.tools}
         self._built_in = {tool.name for tool in self._tools} - self._own_tools.keys()
+        names = [tool.name for tool in self._tools]
+        grammars = (tool.turn_grammar(transcript.prompt, names) for tool in role.tools)
+        self._grammar = next(filter(None, grammars), None)
         self._transcript = transcript
         self._seed = seed
         self._environment = environment
@@ -140,12 +143,15 @@ class Agent:
             if self._state.headcount.exhausted and called & _STARTING:
                 return StopReason.SUBAGENT_BUDGET
             held = self._held_tokens
-            # Calls whose results no later turn could read are not worth running.
-            if not for_calls.spent:
+            # Calls whose results no later turn could read are not worth running. A plan answers.
+            if not for_calls.spent or self._grammar:
                 await self._run_calls(turn, for_calls)
                 if self._memory:
                     seed = derive_seed(self._seed, "memory", len(self._transcript.turns))
                     self._memory.exchange(self._transcript, seed)
+            if answers := [call.answer for call in turn.calls if call.answer is not None]:
+                self._transcript.answer = "\n\n".join(answers)
+                return StopReason.ANSWERED
             left = left.after(turn).without(self._held_tokens - held)
             if self._budget.warns and left.steps == 1 and not left.spent:
                 turn.calls[-1].result = f"{turn.calls[-1].result}{ANSWER_NOW}"
@@ -169,7 +175,8 @@ class Agent:
 
     async def _take_turn(self, max_tokens: int) -> Turn:
         transcript, turns = self._transcript, self._transcript.turns
-        sampling = Sampling(max_tokens, self._role.temperature, derive_seed(self._seed, len(turns)))
+        seed = derive_seed(self._seed, len(turns))
+        sampling = Sampling(max_tokens, self._role.temperature, seed, grammar=self._grammar)
         started = time.monotonic() - self._state.start
         turn = await self._next_turn(sampling)
         turn.started, turn.ended = started, time.monotonic() - self._state.start
@@ -210,7 +217,7 @@ class Agent:
                 async with task_group() as group:
                     for call in own_calls:
                         group.create_task(self._run_tool(call))
-                    if turn.subagents:
+                    if turn.subagents:  # no tool has begun yet, so none is a table's worker
                         self._start_subagents(turn, left, now, group)
                     if waiting:
                         waits.append(await self._wait(waiting, now))
@@ -275,6 +282,8 @@ class Agent:
 
     def _collect(self, call: Call) -> None:
         """Give a fan-out its result, and its replies their reference."""
+        if call.name in self._own_tools:
+            return
         if call.each and not call.is_delegation:
             self._notebook.show(call)
         elif call.each:

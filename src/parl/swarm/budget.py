@@ -10,6 +10,7 @@ ANSWER_NOW = "\nThere is no time for more calls. Answer now."
 class Budget(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     critical_steps: PositiveInt = 12
     subagents: NonNegativeInt = 16  # with 0, delegating is not offered
+    cells: PositiveInt = 10_000  # that `fill_table` may have workers read
     tokens: PositiveInt = 16_384  # sampled by all agents together
     seconds: PositiveFloat = 3600.0
     modelled_seconds: NonNegativeFloat = 0.0  # 0 is no limit

@@ -14,6 +14,10 @@ class Latency(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     output_rate: PositiveFloat = 50.0
     tool_seconds: NonNegativeFloat = 1.0
 
+    def faster(self, speed: float) -> "Latency":
+        rates = {"input_rate": self.input_rate * speed, "output_rate": self.output_rate * speed}
+        return self.model_copy(update=rates)
+
     def of_turn(self, before: Transcript, turn: Turn) -> float:
         """Reading and writing the turn that follows `before`, without its calls."""
         reading = _new_input(before, turn) / self.input_rate

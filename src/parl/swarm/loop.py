@@ -23,6 +23,7 @@ from parl.swarm.memory import MemoryGate, SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
 from parl.swarm.references import ROWS_AS_ITEMS
 from parl.swarm.role import Role as Role
+from parl.swarm.settings import FILL_TABLE
 from parl.swarm.tools import Tool, ToolContext, check_context
 
 
@@ -72,10 +73,11 @@ class AgentLoop:
         return [*role.tools, *(self._described(it) for it in built_in if it.name not in taken)]
 
     def offered(self, agent: Transcript, level: int = 0) -> Iterator[tuple[Transcript, list[Tool]]]:
-        """The agent and all beneath it, as `walk` gives them, each with the tools that it had."""
+        """The agent and the sub-agents beneath it, each with the tools that it had."""
         yield agent, self.tools_of(self.role_of(agent.name) if level else self.orchestrator, level)
-        for subagent in agent.subagents:
-            yield from self.offered(subagent, level + 1)
+        for part in agent.parts:
+            if part.subagent and part.name != FILL_TABLE:  # whose workers hold no conversation
+                yield from self.offered(part.subagent, level + 1)
 
     @cached_property
     def system_prompts(self) -> dict[str, str]:
@@ -103,10 +105,10 @@ class AgentLoop:
         `own_environment` opens one for each of the orchestrator's sub-agents.
         """
         budget = self.budget
-        tool_context = ToolContext(context or {}, budget.tool_seconds)
+        transcript = Transcript("orchestrator", self.system_prompt, question)
+        tool_context = ToolContext(context or {}, budget.tool_seconds, transcript)
         for role in (self.orchestrator, *self.subagent_roles):
             check_context(role.tools, tool_context.hidden)
-        transcript = Transcript("orchestrator", self.system_prompt, question)
         if watch:
             watch(transcript)
         memory = SharedMemory(self.gate, budget.result_chars) if self.gate else None

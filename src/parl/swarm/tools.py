@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, get_args, get_o
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from parl.episode import Call, Source
+from parl.episode import Call, Source, Transcript
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread, within_a_tool
@@ -55,6 +55,7 @@ class ToolContext:
 
     hidden: Mapping[str, Any]  # values for the parameters that the model is not told of
     seconds: float
+    orchestrator: Transcript | None = None
     was_starved: bool = False  # a deadline passed while a call waited for its rate limit
 
 
@@ -93,6 +94,7 @@ class Tool:
         '40'
     """
 
+    delegates = False  # whether an agent that works alone goes without it
     hidden: tuple[str, ...] = ()  # parameters that the episode's context fills
     of_environment: tuple[str, ...] = ()  # those that get the task's environment
 
@@ -120,6 +122,10 @@ class Tool:
     def is_callable_by_name(self) -> bool:
         """Whether its name can be written in a call. A lambda's cannot."""
         return bool(re.fullmatch(NAME, self.name))
+
+    def turn_grammar(self, question: str, offered: Sequence[str]) -> str | None:
+        """The grammar of a whole turn, if the tool has one among the `offered` tools."""
+        return None
 
     def hiding(self, names: Sequence[str]) -> Self:
         """Give the same tool with the parameters in `names` hidden from the model."""

@@ -156,6 +156,10 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
         for role in ("shared", "orchestrator", "subagent")
     }
     if settings.corpus:
+        from parl.tables.collection import Collection
+
+        family = replace(family, collection=Collection(Path(settings.corpus)))
+    if settings.corpus and settings.corpus_for != "tables":
         from parl.corpus.tools import Corpus
 
         sizes = settings.search_results, settings.snippet_chars, settings.page_chars

@@ -13,8 +13,9 @@ from random import Random
 from string import ascii_uppercase
 from typing import Self
 
+from parl.cells import NOT_FOUND
 from parl.tasks.family import Task
-from parl.tasks.lookups import NOT_FOUND, Lookups, lookups_of
+from parl.tasks.lookups import Lookups, lookups_of
 from parl.tasks.scoring.cells import normalise, stands_in
 
 _ABSENT_SHARE, _NEAR_MISS_SHARE = 0.12, 0.3

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from parl.files.record import Record
 from parl.swarm.memory import MemoryGate
 from parl.swarm.scripted import Script
 from parl.swarm.tools import Tool
+
+if TYPE_CHECKING:
+    from parl.tables.collection import Collection
 
 SPLITS = ("train", "validation", "test")
 HeldOutSplit = Literal["validation", "test"]
@@ -99,6 +102,7 @@ class TaskFamily:
             and its score. Tools get its value through a parameter of type `parl.Environment[…]`.
         subagent_environment: "shared", or "own" to open another for each of the orchestrator's
             sub-agents.
+        collection: The documents that `fill_table` reads. A run replaces it with `tools.corpus`.
 
     Example:
         >>> import parl, random
@@ -135,6 +139,7 @@ class TaskFamily:
     task_sets: Sequence[Sequence[Task]] = ()
     environment: Callable[[Task], Any] | None = None
     subagent_environment: Literal["shared", "own"] = "shared"
+    collection: "Collection | None" = None
 
     def context_of(self, task: Task) -> dict[str, Any]:
         """Read the values of the tools' hidden parameters from a task, which must have them all."""

@@ -9,8 +9,6 @@ from parl.swarm.fan_out import ITEM
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table
 
-NOT_FOUND = "not found"
-
 
 @dataclass(frozen=True)
 class Lookups:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from parl.cells import NOT_FOUND
 from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
-from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring import FinalAnswer
 
 _UNANSWERABLE = [NOT_FOUND, "unanswerable", "no answer"]

@@ -16,12 +16,13 @@ from itertools import islice
 from random import Random
 from statistics import fmean
 
+from parl.cells import NOT_FOUND
 from parl.errors import ParlError
 from parl.swarm.call_format import write_call
 from parl.swarm.scripted import Turns
 from parl.tasks.drill import Drill
 from parl.tasks.family import Demonstration, Task
-from parl.tasks.lookups import NOT_FOUND, Lookups, lookups_of
+from parl.tasks.lookups import Lookups, lookups_of
 from parl.tasks.scoring.cells import normalise, stands_in
 
 _SINGLE_SHARE, _DELEGATING_SHARE = 0.25, 0.5  # the second is of the orchestrator's

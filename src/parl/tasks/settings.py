@@ -35,7 +35,9 @@ class ToolSettings(BaseModel, frozen=True, extra="forbid"):
     context: Annotated[Names, Trait.EXPORTED] = []
     calls_per_turn: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
     corpus: Annotated[str, Trait.FILE] = ""
-    corpus_for: Literal["both", "orchestrator", "subagent"] = "both"
+    corpus_for: Annotated[Literal["both", "orchestrator", "subagent", "tables"], Trait.EXPORTED] = (
+        "both"
+    )
     search: Annotated[Literal["passages", "pages"], Trait.EXPORTED] = "passages"
     search_results: Annotated[PositiveInt, Trait.EXPORTED] = 5
     snippet_chars: Annotated[PositiveInt, Trait.EXPORTED] = 400

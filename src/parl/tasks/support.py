@@ -6,42 +6,19 @@ The model is never asked for a source, so it cannot make one up.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 
+from parl.cells import NOT_FOUND, Cell, FilledTable, Support
 from parl.corpus.words import stems_of
 from parl.episode import Call, Source, Transcript
 from parl.swarm.notebook import KEEP_NOTE
 from parl.swarm.references import MISSING
-from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.scoring.cells import NUMBER_IN_TEXT, normalise, plain_number, stands_in, uncited
 from parl.tasks.scoring.markdown import WrittenTable, written_table
 
 NO_VALUE = {"", "-", "n/a", "unknown", NOT_FOUND, MISSING}
 _LONGEST_VALUE = 200  # of an answer that is no table; a longer one is prose
 _PASSAGE_CHARS = 1000
-
-
-class Support(StrEnum):
-    SUPPORTED = "supported"
-    OTHER_SUBJECT = "other_subject"  # it was read, but in a passage that does not name its row
-    UNSUPPORTED = "unsupported"
-    EMPTY = "empty"  # it gives no value, as `not found` does
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A value of an answer. One that is not in a table has an empty row and column."""
-
-    row: str
-    column: str
-    value: str
-    support: Support
-    source: Source | None = None
-
-    @property
-    def is_marked(self) -> bool:
-        return self.support in (Support.OTHER_SUBJECT, Support.UNSUPPORTED)
 
 
 @dataclass
@@ -67,12 +44,24 @@ class Read:
 
 def cells_of(top: Transcript) -> list[Cell]:
     """A table's cells outside its first column, row by row; or a short answer as one cell."""
+    if filled := answering_table(top):
+        return filled.cells
     answer, evidence = (top.answer or "").strip(), _Evidence(top)
     if table := written_table(answer):
-        return list(_table_cells(table, evidence))
+        # An orchestrator that wrote the table out itself may have kept the workers' cells.
+        read = {
+            (it.row, it.column, it.value): it for c in top.calls if c.table for it in c.table.cells
+        }
+        return [read.get((it.row, it.column, it.value), it) for it in _table_cells(table, evidence)]
     if not answer or len(answer) > _LONGEST_VALUE or "\n" in answer:
         return []
     return [_cell("", "", answer, evidence.everything, top.prompt)]
+
+
+def answering_table(top: Transcript) -> FilledTable | None:
+    """The table with which `fill_table` answered, if it did, and did so once."""
+    tables = [call.table for call in top.calls if call.table and call.answer is not None]
+    return tables[0] if len(tables) == 1 else None
 
 
 def supported_share(cells: Sequence[Cell]) -> float | None:
@@ -90,6 +79,11 @@ class _Evidence:
     def __init__(self, top: Transcript) -> None:
         self._by_item: dict[str, list[Read]] = {}
         self._general: list[Read] = []
+        for cell in (cell for call in top.calls if call.table for cell in call.table.cells):
+            if cell.source:
+                self._by_item.setdefault(normalise(cell.row), []).append(
+                    Read(cell.source, cell.row)
+                )
         for part in top.parts:
             own = self._by_item.setdefault(normalise(part.item), []) if part.item else self._general
             own += shown_by(part)

@@ -110,6 +110,7 @@ def _reinforce(
     if not folder.checkpoints.steps():
         metrics = _validate(agent, settings, family, folder, 0)
         progress = progress.after(0, metrics["validation/reward"], metrics["validation/score"])
+        progress = progress if schedule.updates else replace(progress, best_step=0)
         folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", 0, schedule.updates, metrics)
 
@@ -152,7 +153,7 @@ def _reinforce(
             folder.checkpoints.save(progress, agent.save_checkpoint, schedule.keep_checkpoints)
         observe("training", step, schedule.updates, metrics)
         trackers.record(step, metrics)
-    if progress.best_step == 0:
+    if progress.best_step == 0 and schedule.updates:
         logging.getLogger("parl").warning(
             "RL made validation worse, so `best` in %s is the model from before it, step-000000; "
             "`last` has the trained one",

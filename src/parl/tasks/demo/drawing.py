@@ -2,10 +2,10 @@
 
 from random import Random
 
+from parl.cells import NOT_FOUND
 from parl.tasks.demo.request import CITY, COUNTRY, FIELDS, Request, fact
 from parl.tasks.geo.atlas import CITY_FIELDS, COUNTRY_FIELDS, load_atlas
 from parl.tasks.geo.drawing import cities_by_country
-from parl.tasks.lookups import NOT_FOUND
 
 _INVENTED_SHARE = 0.03
 # Countries and capitals are answers in every split, so only training asks about them.

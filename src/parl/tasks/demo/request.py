@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from parl.cells import NOT_FOUND
 from parl.tasks.geo.atlas import CITY_FIELDS, COUNTRY_FIELDS, load_atlas
-from parl.tasks.lookups import NOT_FOUND
 
 CITY, COUNTRY = "city", "country"
 FIELDS = (*CITY_FIELDS, *COUNTRY_FIELDS)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Generator, Sequence
 
+from parl.cells import NOT_FOUND
 from parl.swarm.call_format import write_call
 from parl.swarm.scripted import Turns
 from parl.tasks.demo.request import COUNTRY, DECLINED, Request
-from parl.tasks.lookups import NOT_FOUND
 
 FEW = 4
 _ASSIGNMENT = re.compile(r"Report the (.*) of the (city|country) (.*)")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Container
 from random import Random
 from typing import Any
 
+from parl.cells import NOT_FOUND
 from parl.corpus.words import words_of
-from parl.tasks.lookups import NOT_FOUND
 from parl.tasks.making import wordings
 from parl.tasks.making.facts import Facts
 from parl.tasks.making.wordings import field_phrase, listed

@@ -129,7 +129,8 @@ class _Draft:
                 return self.rows(2, block=False, joint=f" {joint} ")
             case "R" | "RR" | "RB", []:
                 weights = [24 * (slot == "R"), 30, 28, 12, 4, 2, 1, 1, 0.5, 0.5, 0.3, 0.3]
-                return self.rows(rng.choices(range(1, 13), weights)[0], block=slot == "RB")
+                count = rng.choices([*range(1, 13), rng.randint(13, 36)], [*weights, 3.5])[0]
+                return self.rows(count, block=slot == "RB")
             case "F" | "FB" | "FF" | "G", _:
                 return self.headings(slot, clauses=not args)
             case "f" | "a" | "pick", [group]:

@@ -42,7 +42,7 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
     async def perform(shown: Demonstration) -> list[SFTExample]:
         scripts = shown.orchestrator, shown.subagent or shown.orchestrator
         offered = family if shown.with_tools else replace(family, tools=())
-        for name in shown.workers.keys() - settings.worker.keys():
+        for name in shown.workers.keys() - settings.agent_workers.keys():
             raise ParlError(f"a demonstration has a script for {name!r}: add [worker.{name}]")
         workers = {name: ScriptedEngine(script) for name, script in shown.workers.items()}
         swarm = assemble(settings, offered, *map(ScriptedEngine, scripts), workers=workers)

@@ -1,0 +1,73 @@
+"""From the `[worker.NAME]` settings to the tools with which an orchestrator makes tables."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+
+from parl.config.settings import Settings, WorkerSettings
+from parl.errors import ParlError
+from parl.swarm.engine import ChatEngine, Sampling
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
+from parl.swarm.scripted import ScriptedEngine
+from parl.swarm.tools import Tool
+from parl.tables.collection import Collection
+from parl.tables.filling import Reader
+from parl.tables.generative import SYSTEM_PROMPT, GenerativeWorker
+from parl.tables.lookup import LookupWorker
+from parl.tables.plain import plain_script
+from parl.tables.plan import Plan
+from parl.tables.spans import SpanModel, SpanWorker
+from parl.tables.tool import Decline, FillTable
+from parl.tables.workers import Worker
+from parl.tasks.family import TaskFamily
+
+
+def table_tools(
+    settings: Settings, family: TaskFamily, engines: Mapping[str, ChatEngine]
+) -> list[Tool]:
+    """`engines` has those of the generative workers. Ours give way to a user's of the same name."""
+    if not (family.collection and settings.budget.subagents):
+        return []
+    taken = {tool.name for tool in family.tools}
+    tools = _fill_table(settings, family.collection, engines), Decline()
+    return [tool for tool in tools if tool.name in set(settings.delegation_tools) - taken]
+
+
+def plain_loop(
+    settings: Settings,
+    family: TaskFamily,
+    engines: Mapping[str, ChatEngine | None],
+    plans: Mapping[str, Plan],
+) -> AgentLoop:
+    if not family.collection:
+        raise ParlError("the plain loop reads documents: name them with --corpus PATH")
+    tool = _fill_table(settings, family.collection, engines)
+    script = Role(ScriptedEngine(plain_script(plans)), [tool])
+    return AgentLoop(script, None, settings.budget.lifted(), latency=settings.latency)
+
+
+def _fill_table(
+    settings: Settings, collection: Collection, engines: Mapping[str, ChatEngine | None]
+) -> FillTable:
+    def worker_of(name: str, own: WorkerSettings) -> Worker:
+        if own.kind == "lookup":
+            return LookupWorker(collection.has_label)
+        if own.kind == "span":
+            return SpanWorker(partial(_span_model, own.model))
+        sampling = Sampling(settings.budget.turn_tokens, own.temperature, settings.seed)
+        engine = engines[name]
+        assert engine
+        return GenerativeWorker(engine, sampling, own.system_prompt or SYSTEM_PROMPT)
+
+    readers = [
+        Reader(name, worker_of(name, own), settings.latency.faster(own.speed), own.description)
+        for name, own in settings.table_workers.items()
+    ]
+    return FillTable(collection, readers, settings.budget.cells)
+
+
+@cache
+def _span_model(name: str) -> SpanModel:
+    from parl.models.span_model import load_span_model
+
+    return load_span_model(name)

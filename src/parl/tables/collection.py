@@ -1,0 +1,196 @@
+"""Matching: from a row's name to the documents, sections and table rows that are about it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from parl.cells import Source, WhyEmpty
+from parl.corpus.documents import Document
+from parl.corpus.index import Index, Indexed
+from parl.files.text import MAX_FILE_MIB
+from parl.tables.indexing import Kind, Subject, cut
+from parl.tables.labels import label_keys, label_stems
+from parl.tables.names import (
+    LEGAL_FORMS,
+    full_key,
+    is_part_of,
+    name_words,
+    short_key,
+    short_words,
+    without_asides,
+)
+from parl.tables.workers import Excerpt, Field, Row
+
+_WHOLE_PAGES = MAX_FILE_MIB << 20  # nothing here reads by the page
+_OF_FILES = {*label_stems("document file page report pdf")}
+_NAMED = 5
+_KEPT_ROWS = 256
+_OPENING_EXCERPTS = 5
+
+
+class Match(NamedTuple):
+    """A row, or why there is none."""
+
+    row: Row | None
+    why_empty: WhyEmpty | None = None
+    note: str = ""
+
+
+class _Place(NamedTuple):
+    subject: Subject
+    document: Indexed
+    entries: range
+
+
+class Collection:
+    """A corpus as rows. It is indexed when a table first needs it."""
+
+    def __init__(self, documents: Sequence[Document] | Path) -> None:
+        self._documents = documents
+        self.match = lru_cache(_KEPT_ROWS)(self._match)
+
+    @cached_property
+    def _index(self) -> Index:
+        if isinstance(self._documents, Path):
+            return Index.open(self._documents, "tables", cut, _WHOLE_PAGES, "tables")
+        return Index.of(self._documents, cut, _WHOLE_PAGES)
+
+    def knows(self, name: str) -> bool:
+        """Whether something has this whole name, but for spelling and a legal form."""
+        return f"={short_key(name)}" in self._index.vocabulary and bool(short_key(name))
+
+    def has_label(self, label: str) -> bool:
+        return any(f":{key}" in self._index.vocabulary for key in label_keys(label))
+
+    def _match(self, name: str) -> Match:
+        """By the whole name, or else by a part of one. Where several fit, none is guessed."""
+        places = self._wholly_named(name) or self._partly_named(name)
+        if not places:
+            return Match(None, WhyEmpty.NO_DOCUMENT)
+        if rivals := _rivals(places):
+            more = f" and {len(rivals) - _NAMED} more" if rivals[_NAMED:] else ""
+            return Match(None, WhyEmpty.AMBIGUOUS, f"it fits {', '.join(rivals[:_NAMED])}{more}")
+        excerpts = self._excerpts(places)
+        if not excerpts:
+            return Match(None, WhyEmpty.NOTHING_FOUND, f"{places[0].document.id} has no text")
+        # A question may use the name only if the text does.
+        opening = " ".join(excerpt.source.passage for excerpt in excerpts[:_OPENING_EXCERPTS])
+        words, used = short_words(name), set(name_words(opening))
+        is_used = 2 * len(used.intersection(words)) >= len(words) and "_" not in name
+        return Match(Row(name, excerpts, without_asides(name) if is_used else ""))
+
+    def every_name(self, key: str) -> list[str]:
+        """Every document, in order. A table or a list of records of `key`s gives its rows instead,
+        and so does a document that is nothing but a table."""
+        by_files = bool(_OF_FILES.intersection(label_stems(key)))
+        listed: dict[str, list[str]] = {}
+        for place in self._places(f"#{noun}" for noun in label_keys(key)):
+            if label_keys(place.subject.noun) & label_keys(key):
+                listed.setdefault(place.document.id, []).append(place.subject.name)
+        documents = self._index.documents()
+        titles = Counter(name for it in documents for name in {it.title, it.heading})
+        names: list[str] = []
+        for document in documents:
+            rows = listed.get(document.id, [])
+            if not (by_files or rows[1:]):
+                rows = self._only_table(document)
+            is_file = by_files or document.title in document.heading or titles[document.heading] > 1
+            own = document.title if is_file or ": " in document.heading else document.heading
+            names += rows if rows[1:] else [own if own and titles[own] == 1 else document.id]
+        return list(dict.fromkeys(names))
+
+    def _only_table(self, document: Indexed) -> list[str]:
+        names = []
+        for entry in self._index.entries(range(document.first, document.end)):
+            rows = [name for name, kind, *_ in entry.subjects if kind == Kind.ROW]
+            if not rows or len(entry.fields) < 3 or entry.fields[-1][1] == entry.fields[-2][1]:
+                return []
+            names.append(rows[0])
+        return names
+
+    def _wholly_named(self, name: str) -> list[_Place]:
+        key = short_key(name)
+        # A file's name may run a company's words together, as in ACMECORP_2024.
+        glued = {full_key(name), *(key + form for form in LEGAL_FORMS)} if key else set()
+        places = [it for it in self._places([f"={key}"]) if short_key(it.subject.name) == key]
+        stated = [place for place in places if place.subject.kind != Kind.MENTION]
+        exact = [place for place in stated if place.subject.name == name.strip()]
+        same = [place for place in stated if full_key(place.subject.name) == full_key(name)]
+        if exact and Kind.FILE in {it.subject.kind for it in exact} and _rivals(same):
+            return exact
+        if same and _rivals(stated):
+            return same
+        if without_asides(name) != name:  # Mercury (planet) is not Mercury (element)
+            stated = [it for it in stated if it in same or "(" not in it.subject.name]
+        in_files = (it for it in self._places(glued - {key}) if it.subject.kind == Kind.FILE)
+        mentioned = [place for place in places if place.subject.kind == Kind.MENTION]
+        return (key and stated) or [
+            *mentioned,
+            *(it for it in in_files if glued.intersection(name_words(it.subject.name))),
+        ]
+
+    def _partly_named(self, name: str) -> list[_Place]:
+        places = [
+            place
+            for place in self._places(short_words(name), every=True)
+            if is_part_of(name, place.subject.name) and not _is_identifier(place)
+        ]
+        for kinds in (Kind.FILE, Kind.TITLE, Kind.FOLDER, Kind.ROW), (Kind.MENTION,):
+            if own := [place for place in places if place.subject.kind in kinds]:
+                return own
+        # A heading such as "Trade with Chile" is not about Chile alone.
+        starts = (it for it in places if name_words(it.subject.name)[0] == short_words(name)[0])
+        return [place for place in starts if len(name_words(place.subject.name)) <= 4]
+
+    def _places(self, words: Iterable[str], every: bool = False) -> list[_Place]:
+        """The subjects that start at entries with any of the index's words, or with `every` one."""
+        places = []
+        for number in self._index.having(words, every):
+            document, entry = self._index.entry(number)
+            for subject in (Subject(*values) for values in entry.subjects):
+                end = number + subject.size if subject.size else document.end
+                places.append(_Place(subject, document, range(number, end)))
+        return places
+
+    def _excerpts(self, places: list[_Place]) -> list[Excerpt]:
+        """A document of its own comes before what others say of it."""
+        excerpts, seen = [], set[int]()
+        for _, document, numbers in sorted(places, key=lambda place: bool(place.subject.size)):
+            if numbers.start in seen and numbers[-1] in seen:
+                continue
+            for number, entry in zip(numbers, self._index.entries(numbers), strict=True):
+                if entry.text and number not in seen:
+                    heading = " > ".join(dict.fromkeys([document.heading, *entry.headings]))
+                    page, line = entry.page or None, entry.line or None
+                    fields = tuple(Field(label, (start, end)) for label, start, end in entry.fields)
+                    source = Source(document.id, page, heading, entry.text, line)
+                    excerpts.append(Excerpt(source, fields))
+            seen.update(numbers)
+        return excerpts
+
+
+def _is_identifier(place: _Place) -> bool:
+    """One that is stated as such, like pytest-xdist, is not short for its first word."""
+    name, stated = place.subject.name, place.document.heading
+    is_stated = place.subject.kind != Kind.FILE or (
+        place.document.title in stated and stated != place.document.title
+    )
+    return is_stated and bool(re.fullmatch(r"[a-z0-9]+(?:[-_.][a-z0-9]+)+", name))
+
+
+def _rivals(places: list[_Place]) -> list[str]:
+    """What the places are called, unless they are all about one subject."""
+    # A document has several names, of which the shortest says who it is.
+    names: dict[object, Subject] = {}
+    for subject, document, entries in sorted(places, key=lambda it: -len(it.subject.name)):
+        names[document.id, entries] = subject
+    keys = {full_key(subject.name) for subject in names.values()}
+    plain = {short_key(subject.name) for subject in names.values()}
+    is_mention = any(subject.kind == Kind.MENTION for subject in names.values())
+    if len(plain) == 1 and len(keys - plain) <= 1 and not (is_mention and len(names) > 1):
+        return []
+    rivals = {it.subject.name if it.subject.size else it.document.id for it in places}
+    return sorted(rivals) if len(rivals) > 1 else []

@@ -1,0 +1,158 @@
+"""A document as a table's workers see it: its labelled values, and whom its parts are about."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import StrEnum
+from itertools import groupby
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import regex
+
+from parl.corpus.documents import Document
+from parl.corpus.index import Entry
+from parl.corpus.passages import Passage, heading_of, passages_of
+from parl.tables.labels import label_keys
+from parl.tables.names import LEGAL_FORMS, name_words, short_key
+
+PASSAGE_CHARS = 2000
+_OPENING_CHARS = 2000
+_NAME_CHARS = 150
+_NAMING = re.compile(r"(?i)(?:(?:full|legal|company|product) )?name|title|subject")
+_NAME = r"\p{Lu}[\w&'.-]*(?: (?:& |of |de |van |von )?[\p{Lu}\d][\w&'.-]*){0,6}"
+_COMPANY = regex.compile(rf"\b{_NAME}?,? (?i:{'|'.join(LEGAL_FORMS)})\b")
+_INTRODUCED = regex.compile(rf"({_NAME})(?: \(|,? (?:is|was|are|were) )")
+_EMPHASIS = re.compile(r"(\*\*?|__?|`)(?=\S)((?:(?!\1).)+)\1")
+_LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
+
+LabelledSpan = tuple[str, int, int]
+
+
+class Kind(StrEnum):
+    FILE = "file"
+    TITLE = "title"  # the document's own heading, or a line such as `Name: …` that opens it
+    FOLDER = "folder"
+    SECTION = "section"
+    ROW = "row"
+    MENTION = "mention"  # a company or a subject that the opening introduces
+
+
+class Subject(NamedTuple):
+    """It starts at the entry that has it. A `size` of 0 is the whole document."""
+
+    name: str
+    kind: str
+    size: int = 0
+    noun: str = ""  # the heading over a table row's name
+
+
+def cut(document: Document, pages: list[str]) -> tuple[str, list[tuple[Entry, list[str]]]]:
+    """The index's words are its subjects' names and its labels, since nothing else is looked up."""
+    passages = list(passages_of(document.text, PASSAGE_CHARS)) or [Passage("")]
+    heading, parts = heading_of(document, passages), list(_with_fields(passages))
+    subjects: dict[int, list[Subject]] = defaultdict(list)
+    for at, subject in _subjects(document, heading, parts):
+        if len(subject.name) <= _NAME_CHARS or subject.kind is Kind.FILE:
+            subjects[at].append(subject)
+    entries = []
+    for at, (passage, fields) in enumerate(parts):
+        page = bisect_right(document.page_lines, passage.line)
+        line = document.first_line and document.first_line + passage.line
+        words = {f":{key}" for label, _, _ in fields for key in label_keys(label)}
+        words |= {word for subject in subjects[at] for word in _words(subject)}
+        entry = Entry(passage.text, page, passage.headings, False, line, fields, subjects[at])
+        entries.append((entry, sorted(words)))
+    return heading, entries
+
+
+def _words(subject: Subject) -> Iterator[str]:
+    yield f"={short_key(subject.name)}"
+    yield from name_words(subject.name)
+    if subject.noun:
+        yield from (f"#{key}" for key in label_keys(subject.noun))
+
+
+def _subjects(
+    document: Document, heading: str, parts: list[tuple[Passage, list[LabelledSpan]]]
+) -> Iterator[tuple[int, Subject]]:
+    path, passages = PurePosixPath(document.id), [passage for passage, _ in parts]
+    yield from ((0, Subject(name, Kind.FILE)) for name in {document.title, document.id} - {""})
+    yield from ((0, Subject(name, Kind.FOLDER)) for name in path.parts[:-1])
+    if heading != document.title:
+        yield 0, Subject(heading, Kind.TITLE)
+    for passage, fields in parts[:5]:
+        if len(fields) == 1 and _NAMING.fullmatch(fields[0][0]) and len(passage.headings) < 2:
+            yield 0, Subject(passage.text[fields[0][1] : fields[0][2]], Kind.TITLE)
+    prose = [passage.text for passage, fields in parts[:20] if not fields]
+    mentions = _COMPANY.findall("\n".join(prose)[:_OPENING_CHARS])
+    mentions += [found[1] for text in prose[:2] if (found := _INTRODUCED.match(text))]
+    yield from ((0, Subject(name, Kind.MENTION)) for name in dict.fromkeys(mentions))
+    for depth in range(max(len(passage.headings) for passage in passages)):
+        at = 0
+        for headings, own in groupby(passage.headings[: depth + 1] for passage in passages):
+            size = len(list(own))
+            if len(headings) > depth and (depth or headings[0] != heading):
+                noun, _, name = headings[-1].rpartition(": ")  # as a record's first line has it
+                yield at, Subject(name.strip("*_` "), Kind.SECTION, size, noun.strip("*_"))
+            at += size
+    for at, passage in enumerate(passages):
+        for noun, name in _row_names(passage):
+            yield at, Subject(_plain(name), Kind.ROW, 1, _plain(noun))
+
+
+def _row_names(passage: Passage) -> list[tuple[str, str]]:
+    """The first cell, and the second too if the first is only a number or a code."""
+    cells = [cell for cell in passage.cells[:2] if cell[1]]
+    is_code = len(passage.cells) > 2 and cells and re.search(r"\d", cells[0][1])
+    return cells[: 2 if is_code else 1] + [c for c in passage.cells[1:] if _NAMING.fullmatch(c[0])]
+
+
+def _with_fields(passages: list[Passage]) -> Iterator[tuple[Passage, list[LabelledSpan]]]:
+    """A label that is repeated line after line, as `Requires: …` is, has one list as its value."""
+    held: list[Passage] = []
+    for _, own in groupby(passages, lambda passage: (passage.line, passage.cells)):
+        first, *rest = pieces = list(own)
+        is_field = first.label and not (first.cells or (rest and not rest[0].label))
+        if held and not (is_field and _continues(held[-1], first)):
+            yield _labelled(held)
+            held = []
+        if first.cells:
+            yield _table_row(first)
+        elif is_field and not rest:
+            held.append(first)
+        else:  # a value that was cut in pieces is prose
+            yield from (_labelled([piece]) if is_field else (piece, []) for piece in pieces)
+    if held:
+        yield _labelled(held)
+
+
+def _continues(before: Passage, passage: Passage) -> bool:
+    is_next = passage.line == before.line + 1 and passage.headings == before.headings
+    return is_next and passage.label == before.label
+
+
+def _labelled(lines: list[Passage]) -> tuple[Passage, list[LabelledSpan]]:
+    label = _plain(lines[0].label).strip("*_")
+    values = (_plain(line.text[len(line.label) + 1 :].lstrip("*_").strip()) for line in lines)
+    text = f"{label}: {'; '.join(values)}".rstrip()
+    return replace(lines[0], text=text), [(label, min(len(label) + 2, len(text)), len(text))]
+
+
+def _table_row(passage: Passage) -> tuple[Passage, list[LabelledSpan]]:
+    text, fields = "", []
+    for label, value in ((_plain(label), _plain(value)) for label, value in passage.cells):
+        text += f"{'; ' * bool(text)}{label}{': ' * bool(label)}"
+        fields.append((label, len(text), len(text := text + value)))
+    if len(fields) == 2:  # which may also be a label and its value
+        fields.append((_plain(passage.cells[0][1]).rstrip(":"), *fields[1][1:]))
+    return replace(passage, text=text), fields
+
+
+def _plain(text: str) -> str:
+    """Without the Markdown around the whole of it."""
+    if marked := _EMPHASIS.fullmatch(text):
+        text = text if marked[1] == "__" and marked[2].islower() else marked[2]
+    return linked[1] if (linked := _LINK.fullmatch(text)) else text

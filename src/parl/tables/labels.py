@@ -1,0 +1,27 @@
+"""When a document's label and a column's heading mean the same."""
+
+import re
+from functools import lru_cache
+
+from parl.corpus.words import stemmed, stems_of, words_of
+from parl.tables.names import split_humps
+
+# Words that say what kind of value follows, and not which.
+GENERIC = frozenset(
+    stems_of("name number count total amount value date year period main primary current url s")
+)
+_BRITISH = {"ence": "ense", "our": "or", "isation": "ization", "ise": "ize", "tre": "ter"}
+_ENDING = re.compile(rf"(?<=\w\w)({'|'.join(_BRITISH)})(?=[sd]?$)")
+
+
+@lru_cache(maxsize=2**16)
+def label_stems(label: str) -> tuple[str, ...]:
+    """The same for `Python-Version`, `pythonVersion` and "Python versions"."""
+    text = split_humps(label).replace("_", " ").replace("%", " percent ")
+    words = words_of(text) or text.casefold().split()
+    return tuple(stemmed([_ENDING.sub(lambda end: _BRITISH[end[1]], word) for word in words]))
+
+
+def label_keys(label: str) -> set[str]:
+    """Two labels that share one are the same but for order and spaces."""
+    return {" ".join(sorted(set(label_stems(label)))), "".join(words_of(label))} - {""}

@@ -1,0 +1,208 @@
+"""The orchestrator's tools for tables: `fill_table`, which carries out a plan, and `decline`."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from parl.cells import NOT_FOUND, Cell, FilledTable, Support, WhyEmpty
+from parl.corpus.passages import passages_of
+from parl.episode import Call, Transcript
+from parl.swarm.settings import DECLINE, FILL_TABLE
+from parl.swarm.tools import Tool, ToolContext, ToolError
+from parl.tables.collection import Collection, Match
+from parl.tables.computing import computed, is_yes_or_no, meets, written
+from parl.tables.filling import Column, Reader
+from parl.tables.grammar import turn_grammar
+from parl.tables.names import singular, spelled_out, without_asides
+from parl.tables.plain import job_of
+from parl.tables.plan import Job, Plan
+from parl.tables.values import items_of
+
+# In a question's context: a sheet's rows and heading. The plan then only says how to read them.
+SHEET = "parl.sheet"
+WHAT_IT_DOES = (
+    "This request is not one that I can plan. I make tables from the documents: name the facts "
+    "that you want, and the rows or every document. I can also filter, sort and count the rows, "
+    'or say yes or no. For example: "City and lead time of every supplier."'
+)
+_EARLIER_ANSWER = re.compile(r'(?m)^assistant: (".*")$')  # as the server quotes one
+_QUANTITY_AFTER = re.compile(r"\s+[\d$€£][\d.,]*\s?[^\W\d]{0,6}%?$")
+
+
+def decline() -> None:
+    """Say that no table answers the request."""
+
+
+class Decline(Tool):
+    delegates = True
+
+    def __init__(self) -> None:
+        super().__init__(decline)
+
+    async def answer(
+        self, call: Call, tool_context: ToolContext, environment: object = None
+    ) -> str:
+        call.answer = WHAT_IT_DOES
+        return "declined"
+
+
+class FillTable(Tool):
+    """Each cell is a sub-agent's work, so it has the episode's time and not one tool's."""
+
+    delegates = True
+
+    def __init__(self, collection: Collection, readers: Sequence[Reader], most_cells: int) -> None:
+        self.name, self.schema, self._arguments = FILL_TABLE, _schema(), Plan
+        self.description = "Answer with a table that workers read from the documents."
+        if about := [f"{it.name} ({it.description})" for it in readers if it.description]:
+            self.description += f" A column may name its worker: {'; '.join(about)}."
+        self.collection, self._readers, self._most_cells = collection, readers, most_cells
+
+    def turn_grammar(self, question: str, offered: Sequence[str]) -> str | None:
+        return turn_grammar(question) if set(offered) == {FILL_TABLE, DECLINE} else None
+
+    def plan_of(self, arguments: dict[str, Any], request: str) -> Plan:
+        """With its names spelled out, and one job for each heading."""
+        try:
+            plan = Plan.model_validate(arguments)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise ToolError(f"argument {place!r}: {first['msg']}") from None
+        rows = plan.rows
+        if isinstance(rows, list):
+            rows = spelled_out(rows, request, self.collection.knows)
+        jobs: dict[str, Job] = {}
+        for job in plan.columns:
+            same = jobs.setdefault(job.name.casefold(), job)
+            both = {"where": same.where | job.where, "sort": same.sort or job.sort}
+            jobs[job.name.casefold()] = same.model_copy(update=both)
+            if job.worker not in ("", *(names := [reader.name for reader in self._readers])):
+                raise ToolError(f"the worker must be one of: {', '.join(names)}")
+        key = "name" if plan.key.casefold() in jobs else singular(plan.key)
+        return plan.model_copy(update={"key": key, "rows": rows, "columns": [*jobs.values()]})
+
+    async def answer(
+        self, call: Call, tool_context: ToolContext, environment: object = None
+    ) -> str:
+        top, begun = tool_context.orchestrator, time.monotonic()
+        assert top
+        plan, offset = self.plan_of(call.arguments, top.prompt), top.turns[-1].ended - begun
+        if sheet := tool_context.hidden.get(SHEET):
+            plan = _for_sheet(plan, **sheet)
+        work = _Work(self, call, top, lambda: time.monotonic() + offset)
+        names = self._rows(plan, top)
+        notes: list[str] = []
+        if plan.via:
+            lists = await work.column(Job(name=plan.via, type="list"), names)
+            notes = [f"{it.row} ({it.column}): {it.reason}." for it in lists if it.why_empty]
+            items = (item for it in lists if not it.why_empty for item in items_of(it.value))
+            names = list(dict.fromkeys(map(self._name_in, items)))
+        if (cells := len(names) * len(plan.columns)) > self._most_cells - len(top.descendants):
+            raise ToolError(
+                f"{cells:,} cells are more than is left of budget.cells, {self._most_cells:,}"
+            )
+        call.table = computed(await work.table(plan, names, notes), plan)
+        text = written(call.table, plan)
+        call.answer = None if plan.answer == "later" else text
+        return text
+
+    def _rows(self, plan: Plan, top: Transcript) -> list[str]:
+        if isinstance(plan.rows, list):
+            return plan.rows
+        if plan.rows == "all":
+            return self.collection.every_name(plan.key)
+        for table in (call.table for call in reversed(top.calls) if call.table):
+            return table.names
+        for quoted in reversed(_EARLIER_ANSWER.findall(top.prompt)):
+            with suppress(ValueError):
+                rows = {it.line: it.cells for it in passages_of(json.loads(quoted), 1000)}
+                if names := [cells[0][1] for cells in rows.values() if cells]:
+                    return names
+        raise ToolError("there is no earlier table; name the rows, or ask for every document")
+
+    def _name_in(self, item: str) -> str:
+        """A listed name may have a figure after it, as in "Peru 168 km"."""
+        return (
+            item if self.collection.knows(item) else _QUANTITY_AFTER.sub("", without_asides(item))
+        )
+
+    def readers_of(self, job: Job) -> list[Reader]:
+        return [reader for reader in self._readers if job.worker in ("", reader.name)]
+
+
+class _Work:
+    """One call's reading, which it records in the call as it goes."""
+
+    def __init__(
+        self, tool: FillTable, call: Call, top: Transcript, clock: Callable[[], float]
+    ) -> None:
+        self._tool, self._call, self._clock = tool, call, clock
+        self._request = top.prompt.casefold()
+        self._matches: dict[str, Match] = {}
+
+    async def table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
+        """Filters come first, so that nothing more is read of the rows that they drop."""
+        table = FilledTable(plan.key, [job.name for job in plan.columns], names, [], notes)
+        if not plan.columns and isinstance(plan.rows, list):
+            absent = [name for name in names if not self._match(name).row]
+            notes += [f"No one document fits: {'; '.join(absent)}."] if absent else []
+            names[:] = [name for name in names if name not in absent]
+        cells: dict[tuple[str, str], Cell] = {}
+        kept = names
+        for job in sorted(plan.columns, key=lambda job: not job.where):
+            column = await self.column(job, kept)
+            cells |= {(cell.row, job.name): cell for cell in column}
+            if not is_yes_or_no(table, plan):
+                kept = [cell.row for cell in column if meets(cell, job)]
+        for name in names:
+            unread = (_unread(name, job) for job in plan.columns)
+            table.rows.append([cells.get((name, it.column), it) for it in unread])
+        return table
+
+    async def column(self, job: Job, names: Sequence[str]) -> list[Cell]:
+        tool, is_stated = self._tool, bool(re.search(rf"\b{job.type}s?\b(?! of\b)", self._request))
+        column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock)
+        readings = [column.start(name, self._match(name)) for name in names]
+        parts = [Call(FILL_TABLE, subagent=it.transcript, item=it.name) for it in readings]
+        self._call.each += parts
+        cells = await column.read(readings)
+        for part, cell in zip(parts, cells, strict=True):
+            part.result = cell.value
+        return cells
+
+    def _match(self, name: str) -> Match:
+        if name not in self._matches:
+            self._matches[name] = self._tool.collection.match(name)
+        return self._matches[name]
+
+
+def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:
+    """What the heading itself says outweighs the plan."""
+    own, how = job_of(heading), {"type", "question", "query", "worker"}
+    planned = plan.columns[0].model_dump(include=how) if plan.columns else {}
+    stated = own.model_dump(exclude_defaults=True) | (
+        {"type": own.type} if own.name != heading else {}
+    )
+    return Plan(key=plan.key, rows=rows, columns=[Job.model_validate(planned | stated)])
+
+
+def _unread(name: str, job: Job) -> Cell:
+    return Cell(name, job.name, NOT_FOUND, Support.EMPTY, why_empty=WhyEmpty.NOTHING_FOUND)
+
+
+def _schema() -> dict[str, Any]:
+    """Without references, which some providers refuse, and titles, which only repeat the names."""
+    schema = Plan.model_json_schema()
+    schema["properties"]["columns"]["items"] = job = schema.pop("$defs")["Job"]
+    comparisons = job["properties"]["where"].pop("propertyNames")["enum"]
+    del job["properties"]["where"]["additionalProperties"]
+    job["properties"]["where"]["properties"] = {how: {"type": "string"} for how in comparisons}
+    for part in (schema, job, *schema["properties"].values(), *job["properties"].values()):
+        part.pop("title", None)
+    return schema
