@@ -145,7 +145,7 @@ class Experiment:
         """
         if self._answerer is None:
             run_context = self._run_context()
-            engines = self._loaded.enter_context(EnginePool.of(run_context))
+            engines = self._loaded.enter_context(EnginePool.of(run_context, only_answers=True))
             self._answerer = Answerer(run_context, engines)
         return self._answerer.answer(question, context=context)
 

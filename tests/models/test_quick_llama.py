@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -117,3 +119,14 @@ def test_a_cached_model_is_read_without_a_request(tmp_path, monkeypatch):
     assert QuickLoader(SETTINGS).frozen("some/llama", "auto")
     assert Loader(SETTINGS).frozen("some/llama").network.name_or_path == "some/llama"
     assert not requests
+
+
+def test_answering_imports_neither_transformers_nor_peft(tmp_path):
+    name = adapted(saved(tmp_path), tmp_path)
+    (tmp_path / "it.toml").write_text(f"[model]\nname = {name!r}\ndevice = 'cpu'\n")
+    command = ["-X", "importtime", "-m", "parl", "run", "Hello", "--from", "it.toml"]
+    command.append("--set=budget.turn_tokens=4")
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "The trace is in" in done.stderr
+    assert not imported & {"transformers", "peft", "torch._dynamo"}

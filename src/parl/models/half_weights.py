@@ -74,7 +74,7 @@ def kernel_for(matrix: Tensor, transposed: bool = False) -> Kernel:
     matrix = matrix.T if transposed else matrix
     if matrix.dtype == torch.float32:
         halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
-        return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16.default(rows, halves)
+        return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
     # Packing for gradients too would take a third copy, to save 2% of an update.
     if transposed or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         return lambda start, rows: rows @ matrix.T if start is None else start.addmm(rows, matrix.T)

@@ -135,9 +135,12 @@ class QuickLoader:
             angles = positions[..., None] * frequencies
             return angles.cos(), angles.sin()
 
-        ends = (lambda ids: embedding[ids].float()), rotary, weights["model.norm.weight"].float()
+        def embed(ids: Tensor) -> Tensor:
+            return embedding[ids].float()
+
+        norm, silu = weights["model.norm.weight"].float(), torch.nn.functional.silu
         shape = heads, size, size**-0.5, config["rms_norm_eps"]
-        return FusedLlama(layers, *ends, *shape, torch.nn.functional.silu), head
+        return FusedLlama(layers, embed, rotary, norm, *shape, silu), head
 
 
 class QuickLlama:

@@ -42,7 +42,7 @@ class ExportedModel:
         if not folder:
             return
         if not agent.endpoint:
-            model = engines.loader.frozen(str(folder), agent.thinking)
+            model = engines.frozen_model(str(folder), agent.thinking)
             self._local = _OffTheLoop(local_factory(model, settings)())
             self._codec, self._context_length = model.codec, model.context_length
         elif self._api != "chat":

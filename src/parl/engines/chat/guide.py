@@ -19,6 +19,10 @@ class Guide:
         self._matcher.consume_token(token)
         self._look_ahead()
 
+    def admitted(self, draft: list[int]) -> list[int]:
+        """As much of a draft as could come next."""
+        return draft[: self._matcher.validate_tokens(draft)]
+
     @property
     def forced(self) -> int | None:
         """The next token, if there is no choice."""

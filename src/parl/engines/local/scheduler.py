@@ -124,6 +124,8 @@ class Scheduler:
         room = (len(turn.blocks) + self.blocks.available) * self._block
         most = min(most_drafted, request.max_length - end - 1, room - end)
         draft = turn.lookup.draft(turn.ids, most) if is_ready and most > 0 else []
+        if draft and request.guide:
+            draft = request.guide.admitted(draft)
         self._allocate(turn, end + len(draft))
         turn.computed = end
         span = Span(
