@@ -8,9 +8,7 @@ DATA holds Re-DocRED/ and CUAD_v1/. prose_data.py says which cells count, and wh
 
 import argparse
 import asyncio
-import re
 import tempfile
-import textwrap
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -21,12 +19,12 @@ import prose_data
 from prose_data import APART, TYPES, Labelled, is_right
 from report import gigabytes, show
 
-from parl.cells import Source
 from parl.evaluation.intervals import wilson
 from parl.models.span_model import load_span_model
+from parl.tables.collection import Collection
 from parl.tables.plan import Job
 from parl.tables.spans import SpanWorker
-from parl.tables.workers import LEAST_CONFIDENCE, Excerpt, Row
+from parl.tables.workers import LEAST_CONFIDENCE
 
 
 class Shown(NamedTuple):
@@ -48,17 +46,13 @@ def fill(
     """The cells, by row and column."""
     if options.policy != "plain":
         raise SystemExit("only the plain policy fills tables here")
-    rows = []
-    for name in names:
-        path = next(folder.glob(re.sub(r"[\[\]*?]", "?", name.replace("/", " ")) + ".*"))
-        subject = name if path.suffix == ".md" else ""
-        paragraphs = path.read_text().split("\n\n")[bool(subject) :]
-        parts = [part for p in paragraphs for part in textwrap.wrap(p, 1000)]
-        rows.append(Row(name, [Excerpt(Source(path.name, None, name, p)) for p in parts], subject))
+    collection = Collection(folder)
+    rows = {name: row for name in names if (row := collection.match(name).row)}
     worker, cells = SpanWorker(lambda: load_span_model(options.reader)), {}
+    cells |= {(name, column): Shown("", None) for name in names for column in columns}
     for column in columns:
-        findings = asyncio.run(worker.read(Job(name=column, type=TYPES[column]), rows))
-        for name, found in zip(names, findings, strict=True):
+        findings = asyncio.run(worker.read(Job(name=column, type=TYPES[column]), [*rows.values()]))
+        for name, found in zip(rows, findings, strict=True):
             value = ""
             if found.source and found.span and found.confidence >= LEAST_CONFIDENCE:
                 words = found.source.passage[slice(*found.span)]

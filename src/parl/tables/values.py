@@ -13,7 +13,7 @@ _MONTH = (
     r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_DAY = r"(?P<day>[0-3]?\d)(?: ?(?:st|nd|rd|th))?"
+_DAY = r"(?P<day>[0-3]?\d)(?: ?(?:s ?t|n ?d|r ?d|t ?h))?"  # PDFs split them
 _YEAR = r"(?P<year>[12]\d{3})"
 # The most exact form comes first.
 _DATES = [
@@ -45,8 +45,8 @@ _NUMBER = re.compile(
     rf"""(?ix) (?<![\w.,])
     (?P<sign>[-−](?=\d|{_CURRENCY}))? (?:(?P<currency>{_CURRENCY})\ ?)?
     (?: (?P<words>(?:{_WORD})(?:[ -](?:{_WORD}))?)\b (?:\ ?\((?P<again>\d+)\))?
-      | (?P<digits>\d{{1,3}}(?:[\ \u00a0\u202f']\d{{3}})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | \.\d+)
-      )
+      | (?P<digits>\d{{1,3}}(?:[\ \u00a0\u202f']\d{{3}})+(?!\d)(?:[.,]\d+)?
+          | \d+(?:[.,]\d+)* | \.\d+) )
     (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)?
     (?:[\ -]?(?!(?:{_NO_UNIT})\b)
       (?P<unit>%|[$€£¥]|(?:(?:sq|square|cubic|metric|business|working|calendar)\ )?

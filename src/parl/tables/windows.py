@@ -17,6 +17,7 @@ from parl.tables.values import typed_spans
 from parl.tables.workers import Row
 
 WINDOW_CHARS = 700
+_LABEL_CHARS = 50
 _WORD = re.compile(r"\S+")
 # Not after an initial or a short title, as in "J. Smith", "Dr. Smith" and "Oct. 11".
 _SENTENCE_END = re.compile(
@@ -59,6 +60,12 @@ class Window:
     def starts(self) -> list[int]:
         """Of the sentences, in `text`."""
         return [0, *accumulate(len(sentence.text) + 1 for sentence in self.sentences[:-1])]
+
+    def around(self, start: int, end: int) -> str:
+        """The sentences that hold a span of `text`, after a short one that may be their label."""
+        first, last = (bisect_right(self.starts, offset) - 1 for offset in (start, end - 1))
+        first -= first > 0 and len(self.sentences[first - 1].text) < _LABEL_CHARS
+        return " ".join(sentence.text for sentence in self.sentences[first : last + 1])
 
     def locate(self, start: int, end: int) -> tuple[Source, tuple[int, int]]:
         """A span of `text` in the passage in which it starts, cut off where that ends."""

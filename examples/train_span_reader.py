@@ -1,0 +1,135 @@
+"""Tune the span reader to take a column's heading as its question, and to pass over absent facts.
+
+python examples/train_span_reader.py DATA --out DIR [--steps 600] [--seed 0]
+
+DATA holds clones of infotabs, Text2KGBench, TAT-QA, squad and squad-du-split. With --steps 0, the
+adapter in DIR, or else the base model, is only calibrated.
+"""
+
+import argparse
+import time
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from span_lessons import Lesson, Lessons
+from torch import Tensor
+from torch.nn import functional
+
+from parl.cells import Source
+from parl.models.bert import Bert, Linear
+from parl.models.span_model import ADAPTER, SETTINGS, ReaderSettings, SpanReader
+from parl.tables.marks import Asked, Calibration
+from parl.tables.spans import SpanWorker
+from parl.tables.wording import question_of
+from parl.tables.workers import Excerpt, Row
+
+RANK, BATCH, RATE = 16, 12, 5e-4
+FROZEN_LAYERS = 2
+HELD_OUT_LESSONS = 700
+
+
+def is_held_out(lesson: Lesson) -> bool:
+    return zlib.crc32(lesson.topic.encode()) % 8 == 0
+
+
+def add_adapter(network: Bert) -> dict[str, Tensor]:
+    def adapted(frozen: Linear, down: Tensor, up: Tensor, states: Tensor) -> Tensor:
+        return torch.addmm(frozen(states), states @ down.T, up.T)
+
+    adapter = {}
+    for name, frozen in network.linears.items():
+        if int(name.split(".")[2]) >= FROZEN_LAYERS:
+            outputs, inputs = network.weights[f"{name}.weight"].shape
+            down = adapter[f"{name}.down"] = (
+                torch.randn(RANK, inputs) / inputs**0.5
+            ).requires_grad_()
+            up = adapter[f"{name}.up"] = torch.zeros(outputs, RANK, requires_grad=True)
+            network.linears[name] = partial(adapted, frozen, down, up)
+    return adapter
+
+
+def loss_of(model: SpanReader, lessons: list[Lesson]) -> Tensor:
+    asked = [Asked(question_of(it.job, it.subject), it.passage, it.title) for it in lessons]
+    pairs, losses = [*map(model.encode, asked)], []
+    for lesson, pair, states in zip(lessons, pairs, model.reader.read(pairs), strict=True):
+        logits, target = model.reader.dense("qa_outputs", states), [0, 0]  # no answer
+        if lesson.answer:
+            start = lesson.passage.index(lesson.answer)
+            firsts, ends = np.array(pair.offsets).T
+            target = [1 + sum(ends <= start), sum(firsts < start + len(lesson.answer))]
+        choices = torch.cat([logits[:1], logits[pair.second]]).T
+        losses.append(functional.cross_entropy(choices, torch.tensor(target)))
+    return torch.stack(losses).mean()
+
+
+def train(lessons: Iterator[Lesson], steps: int) -> dict[str, Tensor]:
+    model = SpanReader(ReaderSettings(), int8=False)
+    adapter, losses, began = add_adapter(model.reader), [], time.perf_counter()
+    optimizer = torch.optim.AdamW(adapter.values(), RATE, weight_decay=0)
+    for step in range(1, steps + 1):
+        optimizer.param_groups[0]["lr"] = RATE * min(step / 15, 1) * (1 - (step - 1) / steps)
+        loss = loss_of(model, list(islice(lessons, BATCH)))
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(adapter.values(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+        if step % 20 == 0:
+            seconds = time.perf_counter() - began
+            print(f"step {step}: loss {sum(losses[-20:]) / 20:.3f}, {seconds:.0f} s", flush=True)
+    return {name: weight.detach().half() for name, weight in adapter.items()}
+
+
+def calibrate(model: SpanReader, lessons: list[Lesson]) -> Calibration:
+    worker, checked, unchecked = SpanWorker(lambda: model), [], []
+    for lesson in lessons:
+        excerpt = Excerpt(Source("", None, lesson.title, lesson.passage))
+        [evidence] = worker.weigh(lesson.job, [Row("", [excerpt], lesson.subject)])
+        for window, candidate, check in evidence.values:
+            value, answer = window.text[slice(*candidate.span)], lesson.answer
+            is_right = bool(answer) and (answer in value or value in answer)
+            unchecked.append([*candidate.features(None), is_right])
+            if check:
+                checked.append([*candidate.features(check), is_right])
+    return Calibration(checked=logistic_fit(checked), unchecked=logistic_fit(unchecked))
+
+
+def logistic_fit(examples: list[list[float]]) -> list[float]:
+    """By Newton's method. Each example ends with its label."""
+    table = np.array(examples, float)
+    inputs, labels = table[:, :-1], table[:, -1]
+    weights, ridge = np.zeros(inputs.shape[1]), 0.1 * np.eye(inputs.shape[1])
+    for _ in range(30):
+        chances = 1 / (1 + np.exp(-inputs @ weights))
+        curvature = inputs.T * (chances * (1 - chances)) @ inputs + ridge
+        weights += np.linalg.solve(curvature, inputs.T @ (labels - chances) - ridge @ weights)
+    return weights.round(3).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+
+    torch.manual_seed(options.seed)
+    lessons, adapter = Lessons(options.data, options.seed), options.out / ADAPTER
+    held_out = list(islice(filter(is_held_out, lessons), HELD_OUT_LESSONS))
+    options.out.mkdir(parents=True, exist_ok=True)
+    if options.steps:
+        save_file(train((it for it in lessons if not is_held_out(it)), options.steps), adapter)
+    model = SpanReader(ReaderSettings(), adapter if adapter.exists() else None)
+    settings = ReaderSettings(calibration=calibrate(model, held_out))
+    (options.out / SETTINGS).write_text(settings.model_dump_json(indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+"""BERT and RoBERTa in plain torch, since importing transformers takes longer than most tables."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from safetensors.torch import load_file
+from tokenizers import Encoding, Tokenizer
+from torch import Tensor
+from torch.nn import functional
+
+_BATCH_TOKENS = 768
+_SHORT_TOKENS = 64
+Linear = Callable[[Tensor], Tensor]
+
+
+class Int8Linear:
+    """Each token has a range of its own, so a result does not depend on what is read beside it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        # Seven bits: without VNNI, two products are summed in 16 bits, and would overflow.
+        self._scales = weight.abs().amax(1).clamp(min=1e-9) / 63
+        whole = (weight / self._scales[:, None]).round_()
+        self._constants = torch.stack([whole.sum(1) * self._scales, bias])
+        self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def __call__(self, states: Tensor) -> Tensor:
+        low, high = states.amin(1, keepdim=True), states.amax(1, keepdim=True)
+        step = (high - low).clamp(min=1e-9) / 255
+        whole = (states - low).div_(step).add_(0.5).to(torch.uint8)
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(whole, 1.0, 0, self._packed, self._scales, self._zeros, None),
+            *(1.0, 0, torch.float32, "none", [], ""),
+        )
+        return product.mul_(step).addmm_(torch.cat([low, torch.ones_like(low)], 1), self._constants)
+
+
+class Pair(NamedTuple):
+    """Two texts as one sequence."""
+
+    ids: list[int]
+    type_ids: list[int]
+    offsets: list[tuple[int, int]]  # of the second text's tokens, which end before the last
+
+    @property
+    def second(self) -> slice:
+        return slice(len(self.ids) - 1 - len(self.offsets), len(self.ids) - 1)
+
+
+class Bert:
+    """Sequences are laid end to end, so nothing is spent on padding."""
+
+    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor], tokenizer: Tokenizer):
+        self.config, self.weights, self._tokenizer = config, weights, tokenizer
+        self._is_bert = config["model_type"] == "bert"
+        self._first_position = 0 if self._is_bert else config["pad_token_id"] + 1
+        self.linears: dict[str, Linear] = {
+            name: partial(self.dense, name)
+            for key, weight in weights.items()
+            if weight.dim() == 2 and (name := key.removesuffix(".weight")).startswith("encoder.")
+        }
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "</s>" in a document is only text
+
+    def to_int8(self) -> None:
+        """Where the processor has quick kernels for it."""
+        is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        if is_x86 and hasattr(torch.ops.onednn, "qlinear_pointwise"):
+            for name in self.linears:
+                weight, bias = (self.weights.pop(f"{name}.{part}") for part in ("weight", "bias"))
+                self.linears[name] = Int8Linear(weight, bias)
+
+    def encode(self, first: str, second: str, between: str = "") -> Pair:
+        """`between` is read as the start of the second text, and has no offsets."""
+        one, prefix, two = (
+            self._tokenizer.encode(text, add_special_tokens=False)
+            for text in (first, between, " " * bool(between) + second)
+        )
+        room = self.config["max_position_embeddings"] - self._first_position
+        room -= self._tokenizer.num_special_tokens_to_add(True)
+        prefix.truncate(min(_SHORT_TOKENS, room // 4))
+        one.truncate(max(room - len(prefix) - len(two), room // 4))
+        two.truncate(room - len(one) - len(prefix))
+        pair = self._tokenizer.post_process(one, Encoding.merge([prefix, two], False))
+        shift = bool(between)
+        offsets = [(max(start - shift, 0), max(end - shift, 0)) for start, end in two.offsets]
+        return Pair(pair.ids, pair.type_ids, offsets)
+
+    def read(self, pairs: Sequence[Pair]) -> Iterator[Tensor]:
+        """Each pair's last hidden states."""
+        batch: list[Pair] = []
+        for count, pair in enumerate(pairs, start=1):
+            batch.append(pair)
+            if count == len(pairs) or sum(len(each.ids) for each in batch) >= _BATCH_TOKENS:
+                yield from self._states(batch)
+                batch = []
+
+    def dense(self, name: str, states: Tensor) -> Tensor:
+        return functional.linear(
+            states, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        )
+
+    def _states(self, batch: list[Pair]) -> Sequence[Tensor]:
+        lengths = [len(pair.ids) for pair in batch]
+        inputs = {
+            "word": [token for pair in batch for token in pair.ids],
+            "position": [self._first_position + at for length in lengths for at in range(length)],
+            "token_type": [kind * self._is_bert for pair in batch for kind in pair.type_ids],
+        }
+        parts = [self.weights[f"embeddings.{k}_embeddings.weight"][v] for k, v in inputs.items()]
+        states = self._norm("embeddings", torch.stack(parts).sum(0))
+        for index in range(self.config["num_hidden_layers"]):
+            states = self._layer(f"encoder.layer.{index}", states, lengths)
+        return states.split_with_sizes(lengths)
+
+    def _layer(self, name: str, states: Tensor, lengths: list[int]) -> Tensor:
+        shape = 1, len(states), self.config["num_attention_heads"], -1
+        parts = (
+            self.linears[f"{name}.attention.self.{part}"](states).view(shape).transpose(1, 2)
+            for part in ("query", "key", "value")
+        )
+        each = map(functional.scaled_dot_product_attention, *(p.split(lengths, 2) for p in parts))
+        attended = torch.cat([heads[0].transpose(0, 1).flatten(1) for heads in each])
+        states = states + self.linears[f"{name}.attention.output.dense"](attended)
+        states = self._norm(f"{name}.attention.output", states)
+        wide = functional.gelu(self.linears[f"{name}.intermediate.dense"](states))
+        return self._norm(f"{name}.output", states + self.linears[f"{name}.output.dense"](wide))
+
+    def _norm(self, name: str, states: Tensor) -> Tensor:
+        scale, shift = (self.weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        epsilon = self.config.get("layer_norm_eps", 1e-12)
+        return functional.layer_norm(states, scale.shape, scale, shift, epsilon)
+
+
+def read_bert(name: str, revision: str | None = None, adapter: Mapping[str, Tensor] = {}) -> Bert:
+    """From a folder or the hub. An adapter has `LAYER.up` and `LAYER.down`, which are merged."""
+    file = partial(_file, name, revision)
+    config = json.loads(file("config.json").read_text(encoding="utf-8"))
+    is_plain = (
+        config["model_type"] in ("bert", "roberta", "xlm-roberta")
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and config["hidden_act"] == "gelu"
+    )
+    if not is_plain:
+        raise ValueError("it is not a plain BERT or RoBERTa")
+    weights = {
+        key.removeprefix("roberta.").removeprefix("bert."): weight.float()
+        for key, weight in load_file(file("model.safetensors")).items()
+    }
+    for layer in {key.rpartition(".")[0] for key in adapter}:
+        up, down = adapter[f"{layer}.up"].float(), adapter[f"{layer}.down"].float()
+        weights[f"{layer}.weight"] = torch.addmm(weights[f"{layer}.weight"], up, down)
+    tokenizer = Tokenizer.from_buffer(file("tokenizer.json").read_bytes())
+    return Bert(config, weights, tokenizer)
+
+
+def _file(name: str, revision: str | None, file: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name, file).resolve(strict=True)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # Even with `local_files_only`, a download can send a request.
+    cached = try_to_load_from_cache(name, file, revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    return Path(hf_hub_download(name, file, revision=revision))
