@@ -195,3 +195,11 @@ def test_multihop_demonstrations_search_only_for_what_they_have_seen(tmp_path, u
         ("", "Styria"),  # from one search
         ("", "no"),
     }
+
+
+def test_text_files_need_no_extension_and_other_files_without_one_are_named(tmp_path, caplog):
+    for name in ("NOTICE", "Licence-2.0", "St. Ives"):
+        (tmp_path / name).write_text("A text.")
+    (tmp_path / "program").write_bytes(b"\x7fELF\0\0")
+    assert [it.title for it in read_documents(tmp_path)] == ["Licence-2.0", "NOTICE", "St. Ives"]
+    assert "program is not UTF-8 text" in caplog.text

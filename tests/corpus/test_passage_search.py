@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -188,3 +189,90 @@ def test_a_section_that_the_query_names_is_its_subject():
     text = "# Manual\n" + "".join(section.format(f"Opt{n}", f"S{n}") for n in range(9))
     corpus = Corpus([Document("m.md", "m", text)], 1, 400, 2000)
     assert corpus.hits("Opt3 Directive status") == "[m.md] Manual\nOpt3 Directive > Status: S3"
+
+
+def test_each_supplier_and_field_of_the_examples_table_is_found_first():
+    folder = Path(__file__).parents[2] / "examples/suppliers/documents"
+    corpus = Corpus(
+        [Document(it.name, it.stem, it.read_text()) for it in folder.iterdir()], 1, 400, 2000
+    )
+    lines = (folder / "new-suppliers.md").read_text().splitlines()[2:]
+    (_, *columns), _, *rows = (line.strip("| ").split(" | ") for line in lines)
+    for name, *values in rows:
+        for column, value in zip(columns, values, strict=True):
+            hit = corpus.hits(f"{name} {column.lower()}")
+            assert f"Supplier: {name}; " in hit
+            assert f"{column}: {value}" in hit
+
+
+def test_a_wide_row_is_found_among_many_short_lines_with_its_label():
+    header, row = ["Ship", *(f"c{n}" for n in range(20)), "Port"], ["Tern", *["a b c"] * 20, "Oban"]
+    table = "\n".join(map("|".join, [header, ["-"] * 22, row]))
+    others = [Document(str(n), f"S{n}", "Port: Hull\n" + FILLER[:200]) for n in range(100)]
+    assert "Port: Oban" in Corpus([*others, Document("t", "", table)], 1, 400, 2000).hits(
+        "Tern port"
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [
+        ("ship|notes|port\n-|-|-\nTern|{}|Oban", "ship: Tern; "),
+        ("no|ship|notes|port\n-|-|-|-\n17|Tern|{}|Oban", "no: 17; ship: Tern; "),
+        ("ship|notes\n-|-\nTern|{}Oban", "ship: Tern; notes: "),
+    ],
+)
+def test_every_piece_of_a_long_row_has_its_name(table, name):
+    notes = "".join(f"Refit {n} went well. " for n in range(60))
+    pieces = list(passages_of(table.format(notes), 400))
+    assert len(pieces) > 2
+    assert all(it.text.startswith(name) and len(it.text) <= 400 and it.line == 2 for it in pieces)
+    text = " ".join(it.text for it in pieces)
+    assert all(words in text for words in ["Oban", *(f"Refit {n} went" for n in range(60))])
+
+
+@pytest.mark.parametrize("form", ["memo-{:04}", "memo{:04}", "memo{}"])
+def test_a_number_finds_its_file_however_that_spells_it(form):
+    texts = {n: f"Author: A{n}\n\nThe author replies to memo {n + 1}." for n in range(5, 75)}
+    corpus = Corpus([Document(str(n), form.format(n), it) for n, it in texts.items()], 1, 400, 2000)
+    assert corpus.hits("Memo 7 author") == f"[7] {form.format(7)}\nAuthor: A7"
+
+
+def test_numbers_with_a_point_are_searched_whole():
+    text = "".join(f"## {name}\nDue: day {n + 20}\n" for n, name in enumerate(["3.30", "3.3", "3"]))
+    corpus = Corpus([Document("1", "", text)], 1, 400, 2000)
+    assert [corpus.hits(f"{it} due")[-2:] for it in ("3.30", "3.3", "3")] == ["20", "21", "22"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "value"),
+    [
+        (["Editors: Ann Lee,", "Bo Ek and", "Cy Roe"], "Ann Lee, Bo Ek and Cy Roe"),
+        (["Editors: Ann Lee", "         Bo Ek", "         Cy Roe"], "Ann Lee; Bo Ek; Cy Roe"),
+        (["Editors: Ann Lee", "\tBo Ek,", "\tCy Roe"], "Ann Lee; Bo Ek, Cy Roe"),
+    ],
+)
+@pytest.mark.parametrize("indent", ["", "     "])
+def test_a_labelled_list_goes_on_over_its_lines(lines, value, indent):
+    text = "\n".join(indent + line for line in ["Year: 1999", *lines, "Pages: 4", "Draft"])
+    assert [(it.text, it.line) for it in passages_of(text, 400)] == [
+        ("Year: 1999", 0),
+        (f"Editors: {value}", 1),
+        ("Pages: 4", 4),
+        ("Draft", 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Size: 3\n```python\nport: int = 80\nelse:\n    x = 1\n```\nYear: 1999",
+        "Size: 3\n\nSo. It runs::\n\n    port: 80\n\n    host: a\n\nYear: 1999",
+        "Size: 3\n\n    try:\n        go()\n    except OSError:\n        pass\n\nYear: 1999",
+        "    Size: 3\n\n        Year: 1999",
+        "Facts\n~~~~~\nSize: 3\nYear: 1999",
+        "```\nSize: 3\nYear: 1999\n\n" + "A page of preformatted text. " * 9 + "\n```",
+    ],
+)
+def test_code_has_no_labels_but_indented_text_does(text):
+    assert [it.label for it in passages_of(text, 400) if it.label] == ["Size", "Year"]

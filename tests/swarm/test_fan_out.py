@@ -11,11 +11,13 @@ from servers import completion, serving
 
 from parl import Episode
 from parl.config.recipes import load_settings
+from parl.episode import Call
 from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import BLOCKING
 from parl.swarm.fan_out import for_each
 from parl.swarm.loop import Role
+from parl.swarm.references import References
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 
@@ -180,3 +182,11 @@ def test_earlier_recipes_keep_their_tools(recipe):
 
 def test_the_space_that_an_item_was_copied_with_is_not_part_of_it():
     assert for_each("[{item}]", [" Graz", "Graz ", "Lyon"]) == {"Graz": "[Graz]", "Lyon": "[Lyon]"}
+
+
+def test_items_that_differ_only_in_case_or_by_a_zero_are_kept_apart():
+    assert run(each("Ab", "AB"), "{{1: Ab}}, {{1 except Ab}}").answer == "did Ab, AB | did AB"
+    references, listed = References(as_items=True), Call("releases")
+    references.results.append(listed)
+    references.keep_whole(listed, "[2.1, 2.10, 3]")
+    assert list(references.items(["{{results}}"])) == ["2.1", "2.10", "3"]

@@ -12,8 +12,8 @@ from parl.tasks.making.harvest import harvest
 NAMES = ["Acme", "Borealis", "Corvo", "Dunlin", "Elva", "Fjord"]
 
 
-def test_shared_fields_are_kept_and_rare_constant_or_disputed_ones_are_not():
-    sheet = "# Supplier sheet\n\n## Contact\n**Phone:** 55{0}\nCurrency: EUR\n"
+def test_shared_fields_are_kept_and_rare_or_disputed_ones_are_not():
+    sheet = "# Supplier sheet\n\n## Contact\n**Phone:** 55{0}\n"
     documents = [Document(name, name, sheet.format(n)) for n, name in enumerate(NAMES)]
     documents[0] = Document("Acme", "Acme", sheet.format(0) + "Motto: Go")
     documents.append(Document("later", "Fjord", "Phone: 999"))
@@ -87,3 +87,10 @@ def test_documents_without_fields_or_an_out_among_them_get_a_message(parl):
     assert "--endpoint" in parl("make-tasks", "--corpus=documents", "--out=tasks")[2]
     inside = parl("make-tasks", "--corpus=documents", "--out=documents/tasks")
     assert "would find the answers" in inside[2]
+
+
+def test_a_usual_value_is_kept_and_code_samples_give_no_fields():
+    code = "```\ntry:\n    f({0})\nelse:\n    g({0})\nport: {0}\n```"
+    texts = (f"Licence: {'MIT' if n else 'BSD'}\n\n{code.format(n)}" for n in range(10))
+    found = harvest([Document(str(n), f"Tool{n}", text) for n, text in enumerate(texts)])
+    assert found == {f"Tool{n}": {"Licence": "MIT" if n else "BSD"} for n in range(10)}

@@ -125,3 +125,106 @@ def test_the_last_table_of_a_text_is_read_whole():
     rows = [["A|B", "1", "2"], ["C", "", ""], ["Done", ".", ""]]
     assert written_table(text) == WrittenTable(["name", "x", ""], rows)
     assert written_table("either | or") is None
+
+
+def corpus_of(**texts):
+    return Corpus([Document(name, name, text) for name, text in texts.items()], 3, 400, 2000)
+
+
+def judged(corpus, call, answer, question="Go."):
+    tools = [corpus._search.search, corpus.read]
+    return cells_of(run(says(call, answer), tools=tools, question=question))
+
+
+def fanned_out(corpus, replies, answer):
+    def reader(item):
+        yield write_call("read", id=item)
+        yield replies[item]
+
+    call = write_call("assign_each", agent="r", prompt="{item}", items=list(replies))
+    loop = swarm(says(call, answer), ScriptedEngine(reader), [corpus.read])
+    return asyncio.run(replace(loop, delegation=[ASSIGN_EACH]).run("Go."))
+
+
+def test_a_value_with_a_bar_stays_whole():
+    corpus = corpus_of(Mill="Fuels: gas | coal\nTown: Leoben")
+    replies = {"Mill": "gas | coal | Leoben"}
+    cells = cells_of(fanned_out(corpus, replies, "plant | fuels | town\n{{1}}"))
+    assert [(it.column, it.value, it.support) for it in cells] == [
+        ("fuels", "gas | coal", "supported"),
+        ("town", "Leoben", "supported"),
+    ]
+    assert fanned_out(corpus, {"Mill": "gas | coal"}, "{{1: Mill}}").answer == "gas | coal"
+
+
+@pytest.mark.parametrize("row", ["gas | coal | Leoben", "gas | coal", "Leoben", "Leoben | gas"])
+def test_values_that_slipped_into_other_columns_are_not_supported(row):
+    corpus = corpus_of(Mill="Fuels: gas | coal\nTown: Leoben")
+    cells = judged(corpus, write_call("read", id="Mill"), f"plant | fuels | town\nMill | {row}")
+    assert {it.support for it in cells} <= {"unsupported", "empty"}
+    assert cells[0].note
+
+
+PRICES = {
+    "rows": "item | size | price\n-|-|-\nLamp XL | 9 | 40\nLamp | 3 | 40\nCot | 1 | 75",
+    "two columns": "| item | price |\n|-|-|\n| Lamp XL | 40 |\n| Lamp | 40 |\n| Cot | 75 |",
+    "coded": "no | item | price\n-|-|-\nA7 | Lamp XL | 40\nA8 | Lamp | 40\nA9 | Cot | 75",
+    "a later page": "| Lamp XL | 9 | 40 |\n| Lamp | 3 | 40 |\n| Cot | 1 | 75 |",
+    "columns": "| | Cot | Lamp |\n|-|-|-|\n| price | 75 | 40 |",
+    "sections": "## Vase\nPrice: 40\n## Lamp\nPrice: 40\n## Cot\nPrice: 75",
+}
+
+
+@pytest.mark.parametrize("layout", PRICES)
+def test_on_a_page_that_was_read_only_the_rows_own_value_counts(layout):
+    answer = "item | price\nLamp | 40\nLamp | 75"
+    own, other = judged(corpus_of(list=PRICES[layout]), write_call("read", id="list"), answer)
+    assert (own.support, other.support) == ("supported", "other_subject")
+    cited = f"{own.source.heading} {own.source.passage}"
+    assert ("Lamp" in cited, "XL" in cited) == (True, False)
+
+
+def test_a_form_is_about_the_subject_that_one_of_its_lines_names():
+    corpus = corpus_of(scan="| field | value |\n|-|-|\n| Firm | Lumen |\n| Town | Bern |")
+    (cell,) = judged(corpus, write_call("read", id="scan"), "firm | town\nLumen | Bern")
+    assert cell.support == "supported"
+
+
+def test_rows_whose_numbers_differ_by_a_zero_each_have_their_own_value():
+    corpus = corpus_of(**{"2.10": "Due: May\nOwner: Ida", "2.1": "Due: June\nOwner: Ida"})
+    top = fanned_out(corpus, {"2.10": "May", "2.1": "June"}, "release | due\n{{1}}")
+    assert [(it.row, it.value, it.source.document) for it in cells_of(top)] == [
+        ("2.10", "May", "2.10"),
+        ("2.1", "June", "2.1"),
+    ]
+    picked = fanned_out(corpus, {"2.10": "May", "2.1": "June"}, "{{1: 2.1}}, {{1 except 2.1}}")
+    assert picked.answer == "June, 2.10 | May"
+    cells = judged(corpus, write_call("read", id="2.10"), "release | due\n2.10 | May\n2.1 | May")
+    assert [it.support for it in cells] == ["supported", "other_subject"]
+
+
+@pytest.mark.parametrize("call", [("search", {"query": "Lumen town"}), ("read", {"id": "Lumen"})])
+@pytest.mark.parametrize(
+    ("name", "support"),
+    [
+        ("Lumen", "supported"),
+        ("Lumen GmbH", "supported"),
+        ("Lumen, Inc.", "supported"),
+        ("Lumen Glass", "other_subject"),
+        ("Nadir", "other_subject"),
+    ],
+)
+def test_a_row_and_a_single_fact_are_checked_against_their_subject(call, name, support):
+    corpus, call = corpus_of(Lumen="Town: Bern\nMakes: glass"), write_call(call[0], **call[1])
+    cells = judged(corpus, call, f"firm | town\n{name} | Bern")
+    for question in ("What is the Town of {}?", "Find {}'s town in 2020.", "town of {}"):
+        asked = question.format(name if question[0].isupper() else name.lower().replace(",", ""))
+        cells += judged(corpus, call, "Bern", asked.replace("inc.", "inc"))
+    assert [it.support for it in cells] == [support] * 4
+
+
+@pytest.mark.parametrize("question", ["Which town is it?", 'Give the town whose code is "X9".'])
+def test_a_single_fact_may_have_a_clue_or_nothing_for_a_subject(question):
+    call = write_call("search", query=["code X9", "Lumen town"])
+    (cell,) = judged(corpus_of(Lumen="Town: Bern\nCode: X9"), call, "Bern", question)
+    assert cell.support == "supported"

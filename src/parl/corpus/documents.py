@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +15,7 @@ from parl.files.records import is_saved_dataset, read_records
 from parl.files.text import MAX_FILE_MIB, as_text, read_text
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
+_EXTENSION = re.compile(r"\.\d*[^\W\d]\w*")  # Apache-2.0 and "St. Ives" have none
 _TEXT = ("text", "contents", "content", "body")
 _TABLE_SUFFIXES = (".xlsx", ".xlsm", ".csv", ".tsv")  # alone, such a file has a document a row
 _HIDDEN = (".", "~$")  # the second starts an office program's lock files
@@ -89,18 +91,22 @@ def _read_files(
     folder: Path, files: list[Path], unread: list[str], cache: Path
 ) -> tuple[list[Document], list[str]]:
     texts = [file for file in files if file.suffix.lower() in _TEXT_SUFFIXES]
+    bare = [file for file in files if not _EXTENSION.fullmatch(file.suffix)]
     others = [file for file in files if file.suffix.lower() in READERS]
     too_much = ParlError(f"{folder} holds over {MAX_FILE_MIB} MiB of text, the most that is read")
-    if (size := sum(file.stat().st_size for file in texts if file.exists())) > MAX_FILE_MIB << 20:
+    if sum(file.stat().st_size for file in texts if file.exists()) > MAX_FILE_MIB << 20:
         raise too_much
     found: dict[Path, tuple[str, tuple[int, ...], int]] = {}
-    scans, empty = [], []
-    for file in texts:
+    scans, empty, size = [], [], 0
+    for file in (*texts, *bare):
         try:
             text = read_text(file).rstrip()
-            found[file] = text.lstrip(), (), 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
         except ParlError as error:
             unread.append(str(error))
+            continue
+        if (size := size + len(text)) > MAX_FILE_MIB << 20:
+            raise too_much
+        found[file] = text.lstrip(), (), 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
     for file, result in zip(others, converted(others, cache / "converted"), strict=True):
         if "problem" in result:
             unread.append(f"{file} {result['problem']}")
@@ -115,16 +121,22 @@ def _read_files(
     if unread and not any(text for text, *_ in found.values()):
         raise ParlError(unread[0])
     documents = [
-        Document(as_text(file.relative_to(folder).as_posix()), as_text(file.stem), *found[file])
+        Document(as_text(file.relative_to(folder).as_posix()), _title_of(file), *found[file])
         for file in sorted(found)
     ]
-    unknown = [str(file.relative_to(folder)) for file in sorted({*files} - {*texts, *others})]
+    unknown = [
+        str(file.relative_to(folder)) for file in sorted({*files} - {*texts, *bare, *others})
+    ]
     return documents, [
         *_left_out(folder, "files of other kinds", unknown),
         *_left_out(folder, "entries that cannot be read", unread, is_whole=True),
         *_left_out(folder, "files without text", empty, is_whole=True),
         *_left_out(folder, "files' scanned pages, which need OCR", scans, is_whole=True),
     ]
+
+
+def _title_of(file: Path) -> str:
+    return as_text(file.stem if _EXTENSION.fullmatch(file.suffix) else file.name)
 
 
 def _files_in(folder: Path, unread: list[str]) -> list[Path]:

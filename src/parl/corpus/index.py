@@ -127,8 +127,16 @@ class Index:
         known = sorted(word for word in wanted if word in self.vocabulary)
         if not known or (every and len(known) < len(wanted)):
             return []
-        scores = [self.scores([word]) > 0 for word in known] if every else [self.scores(known) > 0]
-        return list(map(int, np.flatnonzero(np.all(scores, axis=0))))
+        # Scoring would take a step for each entry of the corpus. A word's own are in order.
+        numbers, starts = (np.asarray(self._scores.scores[it]) for it in ("indices", "indptr"))
+        columns = (self.vocabulary[word] for word in known)
+        found, *others = sorted((numbers[starts[at] : starts[at + 1]] for at in columns), key=len)
+        for other in others:
+            if every:
+                found = found[other.take(other.searchsorted(found), mode="clip") == found]
+            else:
+                found = np.union1d(found, other)
+        return list(map(int, found))
 
     def entries(self, numbers: range) -> Iterator[Entry]:
         query = "SELECT entry FROM entries WHERE number >= ? AND number < ? ORDER BY number"

@@ -12,7 +12,7 @@ from parl.corpus.documents import Document
 from parl.corpus.index import Entry, Index, Indexed
 from parl.corpus.page_search import NO_MATCH, source_of
 from parl.corpus.passages import Passage, heading_of, label_of, passages_of
-from parl.corpus.words import SYLLABLE_PAIR, stemmed, stems_of, words_of
+from parl.corpus.words import SYLLABLE_PAIR, terms_of, words_of
 from parl.swarm.tools import Sourced, ToolError
 
 MAX_QUERIES = 100
@@ -21,6 +21,7 @@ _CANDIDATES = 60
 # A hit with less than this share of the best one's score would only cost tokens.
 _LEAST_SHARE = 0.7
 _ASKING = re.compile(r"\b(?:[Ww]h(?:at|om?|ose|y|en|ere|ich)|[Hh]ow|[Dd](?:id|oes|o)|were)\b")
+_BEFORE_A_NUMBER = re.compile(r"(?<=[^\W\d_]{2})(?=\d)")  # as in the file name rfc42
 _FUSION_OFFSET = 60  # reciprocal rank fusion's usual constant
 
 
@@ -34,11 +35,16 @@ class PassageSearch:
     ) -> tuple[str, list[tuple[Entry, list[str]]]]:
         passages = list(passages_of(document.text, chars)) or [Passage("")]
         labels, entries = Counter(passage.label for passage in passages), []
-        context_of = lru_cache(lambda *names: dict.fromkeys(stems_of(" ".join(names))))
+        titles = _spellings(document.title)
+        context_of = lru_cache(lambda *names: dict.fromkeys(terms_of(" ".join(names))))
         for passage, page in zip(passages, _pages_of(passages, document, pages), strict=True):
             is_unique = bool(label := passage.label) and labels[label] == 1
-            stems = [*context_of(document.title, *passage.headings), *stems_of(passage.text)]
-            entries.append((Entry(passage.text, page, passage.headings, is_unique), stems))
+            terms = [*context_of(*titles, *passage.headings), *terms_of(passage.text)]
+            names = [(name, "row", 1, noun) for noun, name in passage.naming_cells]
+            # Once for each value, or BM25 would count a row's length against its name.
+            terms += terms_of(" ".join(it[0] for it in names)) * passage.text.count("; ")
+            entry = Entry(passage.text, page, passage.headings, is_unique, subjects=names)
+            entries.append((entry, terms))
         return heading_of(document, passages), entries
 
     # Async, so that it runs without a thread and the order of results never depends on timing.
@@ -63,8 +69,8 @@ class PassageSearch:
         for number in sorted(fused, key=lambda number: -fused[number]):
             document, entry = self._index.entry(number)
             by_document[document].append(entry)
-        words = dict.fromkeys(word for own in queries for word in _keywords(own))
-        unknown = [word for word in words if stemmed([word])[0] not in self._index.vocabulary]
+        words = dict.fromkeys(word for own in queries for word in words_of(_keywords(own)))
+        unknown = [word for word in words if not all(map(self._is_known, terms_of(word)))]
         unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
         unknown = [word for word in unknown if word != "s"]  # of a possessive
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
@@ -79,22 +85,25 @@ class PassageSearch:
         ]
         return Sourced("\n".join([*notice, *texts]), sources)
 
+    def _is_known(self, term: str) -> bool:
+        return term in self._index.vocabulary
+
     def _names_lacking(self, query: str, shown: list[Indexed]) -> Iterator[str]:
         """The query's capitalised words that only other documents have. Its hits are then likely
         to give the right fact of the wrong subject."""
-        asked = set(stems_of(query))
-        titles = (set(stems_of(name)) for it in shown for name in (it.heading, it.title))
+        asked = set(terms_of(query))
+        titles = (set(terms_of(name)) for it in shown for name in _spellings(it.title, it.heading))
         if any(title and title <= asked for title in titles):  # the subject has been found
             return
         names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
-        for name, stem in zip(words_of(names), stems_of(names), strict=True):
-            if stem in self._index.vocabulary:
+        for name, stem in zip(words_of(names), terms_of(names), strict=False):
+            if self._is_known(stem):
                 having = self._index.scores([stem])
                 if not any(having[it.first : it.end].any() for it in shown):
                     yield name
 
     def _ranked(self, query: str) -> list[int]:
-        asked = set(stemmed(_keywords(query)))
+        asked = set(terms_of(_keywords(query)))
         scores = self._index.best(asked, max(_CANDIDATES, self._results))
         ranked = {n: score * _boost(*self._index.entry(n), asked) for n, score in scores.items()}
         best = sorted(ranked, key=lambda number: -ranked[number])[: self._results]
@@ -102,20 +111,26 @@ class PassageSearch:
 
 
 def _boost(document: Indexed, entry: Entry, asked: set[str]) -> float:
-    """Up to double for the document or section that the query names, and again for the line."""
-    titles = (set(stems_of(name)) for name in {document.heading, document.title})
+    """Up to double for the document, section or row that is asked for, and again for the label."""
+    titles = (set(terms_of(name)) for name in _spellings(document.title, document.heading))
     title = max(titles, key=lambda own: (len(own & asked) / max(len(own), 1), sorted(own)))
-    sections = [own for name in entry.headings if (own := set(stems_of(name))) <= asked]
+    names = [*entry.headings, *(name for name, *_ in entry.subjects)]
+    sections = [own for name in names if (own := set(terms_of(name))) <= asked]
     title = max([title, *sections], key=lambda own: len(own) * (own <= asked))
-    label = set(stems_of(label_of(entry.text) or " ".join(entry.headings[-1:])))
-    rest, label = asked - title, label - title
-    overlap = len(label & rest) / max(len(label | rest), 1)
+    fields = entry.text.split("; ") if entry.subjects else [entry.text]
+    labels = [*filter(None, map(label_of, fields))] or [" ".join(entry.headings[-1:])]
+    rest, stems = asked - title, (set(terms_of(label)) - title for label in labels)
+    overlap = max(len(label & rest) / max(len(label | rest), 1) for label in stems)
     return (1 + (len(title & asked) / max(len(title), 1)) ** 2) * (1 + overlap)
 
 
-def _keywords(query: str) -> list[str]:
+def _spellings(title: str, *others: str) -> list[str]:
+    return list(dict.fromkeys([title, _BEFORE_A_NUMBER.sub(" ", title), *others]))
+
+
+def _keywords(query: str) -> str:
     """Without the words that only make it a question, unless they are capitals, as in WHO."""
-    return words_of(_ASKING.sub("", query)) or words_of(query)
+    return rest if words_of(rest := _ASKING.sub("", query)) else query
 
 
 def _pages_of(passages: Sequence[Passage], document: Document, pages: list[str]) -> list[int]:

@@ -1,5 +1,6 @@
 """A document as passages: lines, list items, table rows and runs of sentences, under headings."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,10 @@ from parl.corpus.documents import Document, pages_of
 
 # Blocks only, and without the rules that would hide text or take indented prose for code.
 _MARKDOWN = MarkdownIt().enable("table").disable(["inline", "code", "html_block", "reference"])
-_LABEL = re.compile(r"(?P<label>(?:(?!\. )[^:\n]){1,100}):[*_]{0,2}(?: |$)")
+_KEYWORD = r"(?:else|try|finally|except(?: [A-Z(][^:]*)?):"  # of a code sample that nothing marks
+_LABEL = re.compile(rf"(?!{_KEYWORD})(?P<label>(?:(?!\. )[^:\n]){{1,100}}):[*_]{{0,2}}(?: |$)")
+# In reStructuredText, what is indented after this is code.
+_BEFORE_CODE = re.compile(r"(?s)(?!\.\. ).*::|\.\. (?:code|code-block|sourcecode)::.*")
 _TITLE = re.compile(r"(?s)(?:---\n.{0,2000}?\n---\s+)?(?:# |[^\n]{1,200}\n=)")
 _NAME_CHARS = 40
 _LEAD = re.compile(rf"[^:.]{{1,{_NAME_CHARS}}}:[*_]*|(\*\*|__)[^*_.]{{1,{_NAME_CHARS}}}\1")
@@ -23,6 +27,8 @@ _SENTENCE_END = re.compile(
 # Prose that was wrapped by hand or by a program fills its lines at least this far.
 _WRAPPED_CHARS = 50
 _OPEN_ENDS = (":", ",", ";", " and", " or", " &")
+_HANGING = 8  # the indent of a header's further lines, however short its label is
+_ROW_NAME_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +37,19 @@ class Passage:
     headings: tuple[str, ...] = ()
     line: int = field(default=0, compare=False)  # where it starts, or what it was cut from
     cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # a row's, by column
+    is_code: bool = field(default=False, compare=False)
 
     @property
     def label(self) -> str:
         """What stands before the colon, in a line such as `Population: 12,000`."""
-        return label_of(self.text)
+        return "" if self.is_code else label_of(self.text)
+
+    @property
+    def naming_cells(self) -> list[tuple[str, str]]:
+        """A row's first cell, and its second too if the first is only a number or a code."""
+        cells = [cell for cell in self.cells if cell[1]][:2]
+        is_code = len(self.cells) > 2 and re.search(r"\d", cells[0][1])
+        return [cell for cell in cells[: 2 if is_code else 1] if len(cell[1]) <= _ROW_NAME_CHARS]
 
 
 def passages_of(text: str, size: int) -> Iterator[Passage]:
@@ -52,7 +66,9 @@ def passages_of(text: str, size: int) -> Iterator[Passage]:
         ):
             block = [replace(line, headings=(*line.headings, first.text)) for line in rest]
         for line in block:
-            yield from (replace(line, text=piece) for piece in _pieces(line.text, size))
+            is_long_row = line.cells and len(line.text) > size
+            pieces = _row_pieces(line, size) if is_long_row else _pieces(line.text, size)
+            yield from (replace(line, text=piece) for piece in pieces)
 
 
 def heading_of(document: Document, passages: Sequence[Passage]) -> str:
@@ -70,15 +86,16 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
     outline: dict[int, str] = {}
     bare_level = 0  # of a heading with nothing under it yet
     depth, number, at = 0, "", 0
-    tokens = iter(_MARKDOWN.parse(text))
+    code_after = math.inf  # the indent of the paragraph that announced code
+    tokens, source = iter(_MARKDOWN.parse(text)), re.split(r"\r\n?|\n", text)
     for token in tokens:
         lines: list[tuple[int, str]] = []
-        at = token.map[0] if token.map else at
+        at, is_code = token.map[0] + (token.type == "fence") if token.map else at, False
         if token.type == "heading_open":
             level, name = int(token.tag[1]), next(tokens).content
             # Front matter, or fields above a rule, only look like an underlined heading.
             if len(name) > size or (token.markup in "-=" and label_of(name)):
-                lines = _unwrapped(name)
+                lines = _unwrapped(name, _indents(name, source, at))
             elif name:
                 if bare_level >= level:
                     yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
@@ -90,13 +107,30 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
         elif token.type in ("list_item_open", "list_item_close"):
             depth, number = depth + token.nesting, token.info and f"{token.info}{token.markup} "
         elif token.content:
-            lines, number = _unwrapped(number + token.content), ""
+            indents = _indents(token.content, source, at)
+            lines, number = _unwrapped(number + token.content, indents), ""
+            is_code = indents[0] > code_after or _is_fenced_code(token, text)
+            if not is_code:
+                code_after = indents[0] if _BEFORE_CODE.fullmatch(token.content) else math.inf
         if lines:
             bare_level = 0
-            headings, start = (*outline.values(),), at + (token.type == "fence")
-            yield _Block([Passage(line, headings, start + n) for n, line in lines], depth)
+            headings = (*outline.values(),)
+            yield _Block([Passage(line, headings, at + n, (), is_code) for n, line in lines], depth)
     if bare_level:
         yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
+
+
+def _indents(content: str, source: list[str], start: int) -> list[int]:
+    """The column at which each of a block's lines starts in the document."""
+    lines = content.split("\n")
+    pairs = zip(lines, source[start : start + len(lines)], strict=False)
+    return [len(whole.partition(line.strip() or "\n")[0].expandtabs()) for line, whole in pairs]
+
+
+def _is_fenced_code(token: Token, text: str) -> bool:
+    """Not the long rule under a title, and not a page that is preformatted as a whole."""
+    is_sample = len(token.markup) == 3 and len(token.content) < 0.9 * len(text)
+    return token.type == "fence" and bool(token.info.strip() or is_sample)
 
 
 def _with_leads(blocks: Iterable[_Block], size: int) -> list[list[Passage]]:
@@ -109,6 +143,7 @@ def _with_leads(blocks: Iterable[_Block], size: int) -> list[list[Passage]]:
             last.text.strip("*_: ") if lead or (depth > 0 and len(last.text) <= _NAME_CHARS) else ""
         )
         under: list[Passage] = []
+        name = "" if last.is_code else name
         while name and waiting and waiting[0].lines[0].headings == last.headings:
             is_next = lead and not under and waiting[0].depth == depth == 0
             if not (is_next or waiting[0].depth > depth >= 0):
@@ -117,7 +152,7 @@ def _with_leads(blocks: Iterable[_Block], size: int) -> list[list[Passage]]:
             if is_next:
                 break
         listed = f"{name}: {'; '.join(line.text for line in under)}"
-        if under and len(listed) <= size and not any(line.label for line in under):
+        if under and len(listed) <= size and not any(label_of(line.text) for line in under):
             lines.append(replace(last, text=listed))
         else:
             named = (
@@ -144,8 +179,7 @@ def _rows(tokens: Iterator[Token], headings: tuple[str, ...]) -> list[Passage]:
         if len(header) == 2:  # a label and its value
             column = "" if header[1].casefold() == "value" else header[1]
             return f"{', '.join(filter(None, [cells[0], column]))}: {cells[1]}"
-        pairs = zip(header, cells, strict=False)
-        return "; ".join(f"{name}: {cell}".lstrip(": ") for name, cell in pairs if cell)
+        return _fields(zip(header, cells, strict=False))
 
     passages = [
         Passage(named(cells), headings, line, tuple(zip(header, cells, strict=False)))
@@ -153,6 +187,26 @@ def _rows(tokens: Iterator[Token], headings: tuple[str, ...]) -> list[Passage]:
         if any(cells)
     ]
     return passages or [Passage("; ".join(header), headings, start)]
+
+
+def _fields(cells: Iterable[tuple[str, str]]) -> str:
+    return "; ".join(f"{name}: {cell}".lstrip(": ") for name, cell in cells if cell)
+
+
+def _row_pieces(row: Passage, size: int) -> Iterator[str]:
+    """Each has the row's name, and each piece of a long cell its column's too."""
+    piece = name = _fields(row.naming_cells)
+    rest = [cell for cell in row.cells if cell[1] and cell not in row.naming_cells]
+    if not (name and rest) or len(name) + max(len(column) for column, _ in rest) + 4 > 0.75 * size:
+        yield from _pieces(row.text, size)
+        return
+    for column, cell in rest:
+        for part in _pieces(cell, size - len(f"{name}; {column}: ")):
+            if len(piece) + len(more := f"; {_fields([(column, part)])}") > size:
+                yield piece
+                piece = name
+            piece += more
+    yield piece
 
 
 def _is_fields(lines: list[Passage]) -> bool:
@@ -164,17 +218,22 @@ def label_of(text: str) -> str:
     return found["label"] if found else ""
 
 
-def _unwrapped(paragraph: str) -> list[tuple[int, str]]:
+def _unwrapped(paragraph: str, indents: list[int]) -> list[tuple[int, str]]:
     """Its lines with their numbers, with those joined that only continue the one before."""
     lines: list[tuple[int, list[str]]] = []
     for number, line in enumerate(map(str.strip, paragraph.split("\n"))):
         if not line:
             continue
-        before = lines[-1][1][-1] if lines else ""
-        is_open = before and (line[0].islower() or before.rstrip("*_").endswith(_OPEN_ENDS))
-        could_continue = is_open or len(before) >= _WRAPPED_CHARS
-        if could_continue and not _LABEL.match(line):
-            lines[-1][1].append(line)
+        if not lines or _LABEL.match(line) or line[0] == "|":  # as in a table without its header
+            lines.append((number, [line]))
+            continue
+        start, parts = lines[-1]
+        label, hang = label_of(parts[0]), indents[number] - indents[start]
+        is_open = line[0].islower() or parts[-1].rstrip("*_").endswith(_OPEN_ENDS)
+        if is_open or len(parts[-1]) >= _WRAPPED_CHARS:
+            parts.append(line)
+        elif label and 0 < hang <= len(label) + _HANGING:  # a list with an item on each line
+            parts[-1:] = f"{parts[-1]};", line
         else:
             lines.append((number, [line]))
     return [(number, " ".join(parts)) for number, parts in lines]

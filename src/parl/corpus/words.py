@@ -28,6 +28,7 @@ _OPTIONAL = regex.compile(
 )
 _OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _ACCENT_OR_ARABIC_ARTICLE = regex.compile("[\u0300-\u036f]|^\u0627\u0644(?=...)")
+_DOTTED = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
 _STOPWORDS = frozenset(STOPWORDS_EN)
 
 
@@ -41,6 +42,12 @@ def words_of(text: str) -> list[str]:
 
 def stems_of(text: str) -> list[str]:
     return stemmed(words_of(text))
+
+
+def terms_of(text: str) -> list[str]:
+    """Its stems as names are compared: 0042 is 42, and 1.10 is not 1.1."""
+    stems = (it.lstrip("0") or "0" if it.isdigit() else it for it in stems_of(text))
+    return [*stems, *_DOTTED.findall(text)]
 
 
 def stemmed(words: list[str]) -> list[str]:

@@ -11,11 +11,12 @@ With `delegation.row_references`, any of these can also be an item of a fan-out,
 for its lines.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from parl.episode import Call
 from parl.swarm.tools import ToolError
@@ -28,7 +29,8 @@ ROWS_AS_ITEMS = (
 )
 
 _REFERENCE = re.compile(r"\{\{ ?(\d{1,6}|notes|results)(?:(:| except | joined)([^{}]*))? ?\}\}")
-_LIST = TypeAdapter(list[str], config=ConfigDict(coerce_numbers_to_str=True))
+_LIST = TypeAdapter(list[str])
+_VALUE_WITH_BARS = re.compile(r"(?m):[*_]* ([^\n;:|]+(?:\|[^\n;:|]+)+)(?=;|$)")
 
 
 class References:
@@ -86,12 +88,13 @@ class References:
         if (call := self._calls.get(name)) is None:
             return found[0]
         if selector == ":":
-            replies = {_key(part.item): _cells(part) for part in call.each}
-            return replies.get(_key(selected), found[0])
+            reply = next(map(_cells, _named(selected, call.each)), found[0])
+            return reply if "|" in found.string else reply.replace("\\|", "|")
         if selector == " joined":
             return "\n".join(rows([it]) if it.failed else it.result or "" for it in call.each)
-        left_out = set(map(_key, (selected or "").split("|")))
-        return rows([part for part in call.each if _key(part.item) not in left_out])
+        names = selected.split("|") if selected else []
+        left_out = {part.item for name in names for part in _named(name, call.each)}
+        return rows([part for part in call.each if part.item not in left_out])
 
 
 def rows(parts: Sequence[Call], with_errors: bool = False) -> str:
@@ -105,21 +108,31 @@ def _item(part: Call) -> str:
 
 
 def _listed(result: str) -> list[str]:
-    """A tool that returns a list shows it as JSON."""
-    with suppress(ValidationError):
-        return _LIST.validate_json(result)
+    """A tool that returns a list shows it as JSON. Numbers keep their digits: 1.10 is not 1.1."""
+    with suppress(ValueError, RecursionError):
+        return _LIST.validate_python(json.loads(result, parse_int=str, parse_float=str))
     return result.splitlines()
 
 
 def _cells(part: Call, with_errors: bool = False) -> str:
     if part.failed and not with_errors:
         return MISSING
-    return _one_line(part.result).strip("| ")
+    reply = _one_line(part.result).strip("| ")
+    # A value that the documents write with a bar, as in `Modes: road | rail`, is one cell.
+    calls = part.subagent.parts if part.subagent and "|" in reply else []
+    passages = (source.passage for call in calls for source in call.sources or ())
+    values = {_one_line(it).rstrip(".") for own in passages for it in _VALUE_WITH_BARS.findall(own)}
+    for value in sorted(values, key=len, reverse=True):
+        reply = reply.replace(value, value.replace("|", "\\|"))
+    return reply
 
 
 def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _key(item: str | None) -> str:
-    return _one_line(item).casefold()
+def _named(name: str, parts: Sequence[Call]) -> list[Call]:
+    """Letter case counts only where it tells items apart."""
+    name = _one_line(name)
+    like = [part for part in parts if _one_line(part.item).casefold() == name.casefold()]
+    return [part for part in like if _one_line(part.item) == name] or like

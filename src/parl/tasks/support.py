@@ -5,20 +5,32 @@ The model is never asked for a source, so it cannot make one up.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
 
 from parl.cells import NOT_FOUND, Cell, FilledTable, Support
-from parl.corpus.words import stems_of
+from parl.corpus.passages import Passage, label_of, passages_of
+from parl.corpus.words import terms_of
 from parl.episode import Call, Source, Transcript
 from parl.swarm.notebook import KEEP_NOTE
 from parl.swarm.references import MISSING
+from parl.tables.labels import GENERIC
+from parl.tables.names import LEGAL_FORMS, short_key, without_asides
 from parl.tasks.scoring.cells import NUMBER_IN_TEXT, normalise, plain_number, stands_in, uncited
 from parl.tasks.scoring.markdown import WrittenTable, written_table
 
 NO_VALUE = {"", "-", "n/a", "unknown", NOT_FOUND, MISSING}
 _LONGEST_VALUE = 200  # of an answer that is no table; a longer one is prose
 _PASSAGE_CHARS = 1000
+_NEXT_FIELD = re.compile(r"; (?=[^:;]{1,100}: )")
+_WORD = r"[\p{Lu}\d](?:[\w&-]|\.\d)*"
+_NAME = regex.compile(rf"(?P<opens>(?:^|[.?!:]\s)\W*)?\b(?P<name>{_WORD}(?: {_WORD})*)")
+_QUOTED_OR_LAST = re.compile(r'"([^"]+)"|\b(?:of|for) (?!the |an? )((?:\.\d|[^,.?])+)[.?]?$')
+_ASKING = re.compile(r"Wh(?:at|om?|ose|y|en|ere|ich)|How|I")
 
 
 @dataclass
@@ -27,19 +39,73 @@ class Read:
 
     source: Source
     about: str
+    is_document: bool = False  # and not the result of another tool
+    around: str = ""  # the rest of its section, and the sections above that
 
     @cached_property
     def text(self) -> str:
         return normalise(self.source.passage)
 
     @cached_property
-    def stems(self) -> set[str]:
-        return set(stems_of(f"{self.about} {self.source.passage}"))
+    def terms(self) -> set[str]:
+        return set(terms_of(f"{self.about} {self.source.passage}"))
 
-    def names(self, subject: set[str]) -> bool:
-        """A document called "Acme" is about "Acme GmbH" too."""
-        title = set(stems_of(self.source.heading.partition(" > ")[0]))
-        return subject <= self.stems or (bool(title) and title <= subject)
+    @cached_property
+    def pieces(self) -> list["Read"]:
+        """A page as its lines, rows and paragraphs, since each may be about something else."""
+        if not (self.is_document and "\n" in self.source.passage):
+            return [self]
+        passages, pieces = list(passages_of(self.source.passage, _PASSAGE_CHARS)), []
+        prose: dict[tuple[str, ...], str] = {}
+        for it in (it for it in passages if not _is_row(it)):
+            prose[it.headings] = f"{prose.get(it.headings, '')} {normalise(it.text)}"
+        for it in passages:
+            heading = " > ".join(filter(None, dict.fromkeys([self.source.heading, *it.headings])))
+            source = replace(self.source, heading=heading, passage=it.text)
+            around = (prose.get(it.headings[:n], "") for n in range(len(it.headings) + 1))
+            pieces.append(Read(source, f"{self.about} {heading}", True, " ".join(around)))
+        return pieces
+
+    @cached_property
+    def fields(self) -> list["_Field"]:
+        """Each of a table row's values, or else the whole passage."""
+        text = self.source.passage
+        if not self.is_document:
+            return [_Field(self, self.text)]
+        if text.startswith("|"):  # a table whose header is on an earlier page
+            return [_Field(self, self.text, "|", _row_keys(text.split("|")[1:]))]
+        if len(parts := _NEXT_FIELD.split(text)) == 1:
+            row, _, column = label_of(text).rpartition(", ")  # as a table of two columns has them
+            return [_Field(self, self.text, column, _row_keys([row]))]
+        row_keys = _row_keys([part.split(": ")[-1] for part in parts])
+        return [_Field(self, normalise(part), label_of(part), row_keys) for part in parts]
+
+    def names(self, subject: str) -> bool:
+        """A document called "Acme" is about "Acme GmbH" too, but not about "Acme Steel"."""
+        words = without_asides(subject).split()
+        while words[1:] and words[-1].replace(".", "").casefold() in LEGAL_FORMS:
+            words.pop()
+        name, title = " ".join(words).rstrip(","), self.source.heading.partition(" > ")[0]
+        is_title = bool(title) and short_key(title) == short_key(name)
+        return is_title or self.terms.issuperset(terms_of(name)) or stands_in(name, self.around)
+
+
+class _Field(NamedTuple):
+    read: Read
+    text: str
+    label: str = ""
+    row_keys: frozenset[str] = frozenset()
+
+
+def _row_keys(cells: list[str]) -> frozenset[str]:
+    """Of its first cell, and of its second too if the first is only a number or a code."""
+    return frozenset(map(short_key, cells[: 2 if re.search(r"\d", cells[0]) else 1])) - {""}
+
+
+def _is_row(passage: Passage) -> bool:
+    """A form's lines, in contrast, are all about one subject."""
+    is_form = [column.casefold() for column, _ in passage.cells[1:]] in (["value"], [""])
+    return passage.text.startswith("|") or (bool(passage.cells) and not is_form)
 
 
 def cells_of(top: Transcript) -> list[Cell]:
@@ -55,7 +121,7 @@ def cells_of(top: Transcript) -> list[Cell]:
         return [read.get((it.row, it.column, it.value), it) for it in _table_cells(table, evidence)]
     if not answer or len(answer) > _LONGEST_VALUE or "\n" in answer:
         return []
-    return [_cell("", "", answer, evidence.everything, top.prompt)]
+    return [_single_fact(answer, top, evidence.everything)]
 
 
 def answering_table(top: Transcript) -> FilledTable | None:
@@ -100,7 +166,7 @@ def shown_by(call: Call) -> Iterator[Read]:
     if call.subagent:
         yield from (read for part in call.subagent.parts for read in shown_by(part))
     elif call.sources is not None:
-        yield from (Read(it, f"{it.document} {it.heading}") for it in call.sources)
+        yield from (Read(it, f"{it.document} {it.heading}", True) for it in call.sources)
     elif call.result and not (call.failed or call.is_delegation or call.name == KEEP_NOTE.name):
         # Unlike a search, a tool is taken to answer about what it was asked.
         asked = " ".join(map(str, call.arguments.values()))
@@ -108,24 +174,95 @@ def shown_by(call: Call) -> Iterator[Read]:
 
 
 def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
+    columns = table.columns[1:]
     for key, *values in table.rows:
-        reads = evidence.of_row(uncited(key)[-1])
-        for column, value in zip(table.columns[1:], values, strict=True):
-            yield _cell(key, column, value, reads, column)
+        name = uncited(key)[-1]
+        reads = [piece for read in evidence.of_row(name) for piece in read.pieces]
+        doubt = _doubt_about_bars(values, columns, reads)
+        for column, value in zip(columns, values, strict=True):
+            cell = _cell(Cell(key, column, value, Support.EMPTY), reads, [name], column, columns)
+            is_unsure = doubt and cell.support is not Support.EMPTY
+            yield replace(cell, support=Support.UNSUPPORTED, note=doubt) if is_unsure else cell
 
 
-def _cell(row: str, column: str, value: str, reads: list[Read], asked: str) -> Cell:
-    forms = [normalise(form).removesuffix(".") for form in uncited(value)]
+def _doubt_about_bars(values: list[str], columns: list[str], reads: list[Read]) -> str:
+    """Why the row's values may not stand under their own headings."""
+    if columns[0] and any(it for it, name in zip(values, columns, strict=True) if not name):
+        return "its row has more values than the table has columns"
+    texts = [it.text for it in reads if it.is_document and label_of(it.source.passage)]
+    pairs = (" | ".join(pair) for pair in pairwise(values) if all(pair))
+    is_split = any(stands_in(pair, text) for pair in pairs for text in texts)
+    return "a value with a bar in it was split between columns" * is_split
+
+
+def _single_fact(answer: str, top: Transcript, shown: list[Read]) -> Cell:
+    """Its subject is one of the names in the question."""
+    reads = [piece for read in shown for piece in read.pieces]
+    names = _names_in(top, reads) if any(it.is_document for it in reads) else []
+    cell = _cell(Cell("", "", answer, Support.EMPTY), reads, names or [""], top.prompt)
+    if cell.source and cell.support is Support.OTHER_SUBJECT:
+        # The question may have given a clue, which another line of the document has.
+        own = (it.fields[0] for it in reads if it.source.document == cell.source.document)
+        clues = (it.text for it in own if it.label and not it.row_keys)
+        if any(stands_in(name, text) for text in clues for name in names):
+            return replace(cell, support=Support.SUPPORTED)
+    return cell
+
+
+def _names_in(top: Transcript, reads: list[Read]) -> list[str]:
+    """Capitalised words that are no label; or else a quotation, what follows "of", or numbers."""
+    asked = (str(it.arguments) for agent in top.walk() for it in agent.parts if not it.subagent)
+    searched, names = set(terms_of(" ".join(asked))), []
+    labels = {normalise(field.label) for read in reads for field in read.fields}
+    for found in _NAME.finditer(top.prompt):
+        first, _, rest = found["name"].partition(" ")
+        # Any word has a capital at the start of a sentence, but only a name is searched for.
+        is_name = found["opens"] is None or searched.issuperset(terms_of(first) or [""])
+        name = found["name"] if is_name else rest
+        if terms_of(name) and not (_ASKING.fullmatch(name) or normalise(name) in labels):
+            names.append(name)
+    others = ["".join(it) for it in _QUOTED_OR_LAST.findall(top.prompt)]
+    return [name for name in names if not name[0].isdigit()] or others or names
+
+
+def _cell(
+    cell: Cell, reads: list[Read], subjects: list[str], asked: str, columns: Sequence[str] = ()
+) -> Cell:
+    forms = [normalise(form).removesuffix(".") for form in uncited(cell.value)]
     if forms[-1] in NO_VALUE:
-        return Cell(row, column, value, Support.EMPTY)
-    wanted, subject = set(stems_of(asked)), set(stems_of(uncited(row)[-1]))
+        return cell
+    wanted, keys = set(terms_of(asked)), set(map(short_key, subjects)) - {""}
+    fields = [field for read in reads for field in read.fields]
+    own_columns = {(it.read.source.document, it.label) for it in fields if it.row_keys & keys}
+
+    def is_own(field: _Field) -> bool:
+        """Where a table has a row or a column of that very name, no other will do."""
+        if field.row_keys and (field.read.source.document, field.label) in own_columns:
+            return bool(field.row_keys & keys)
+        if field.row_keys and any(short_key(it.label) in keys for it in field.read.fields):
+            return short_key(field.label) in keys
+        return any(map(field.read.names, subjects))
+
+    def rank(it: _Field) -> tuple[bool, int, int]:
+        return is_own(it), len(wanted.intersection(terms_of(it.label))), len(wanted & it.read.terms)
+
     for form in forms:
-        holding = [read for read in reads if holds(read.text, form)]
-        if holding := holding or [it for it in reads if holds(normalise(it.source.heading), form)]:
-            best = max(holding, key=lambda read: (read.names(subject), len(wanted & read.stems)))
-            support = Support.SUPPORTED if best.names(subject) else Support.OTHER_SUBJECT
-            return Cell(row, column, value, support, narrowed(best.source, form))
-    return Cell(row, column, value, Support.UNSUPPORTED)
+        whole = (_Field(it, f"{it.text}\n{normalise(it.source.heading)}") for it in reads)
+        holding = [it for it in fields if holds(it.text, form)]
+        if holding := holding or [it for it in whole if holds(it.text, form)]:
+            best = max(holding, key=rank)
+            cell = replace(cell, source=narrowed(best.read.source, form))
+            label = set(terms_of(best.label)) - GENERIC
+            if (
+                label
+                and not label & wanted
+                and label in (set(terms_of(it)) - GENERIC for it in columns)
+            ):
+                note = f"the document has it under {best.label}"
+                return replace(cell, support=Support.UNSUPPORTED, note=note)
+            support = Support.SUPPORTED if is_own(best) else Support.OTHER_SUBJECT
+            return replace(cell, support=support)
+    return replace(cell, support=Support.UNSUPPORTED)
 
 
 def holds(text: str, value: str) -> bool:

@@ -14,8 +14,6 @@ _LEAST_SHARE = 0.05
 _PASSAGE_CHARS = 2000
 _LONGEST_NAME, _LONGEST_VALUE = 80, 200
 _MOST_LABEL_WORDS = 6
-# A field whose usual value is right more often than this can be answered without reading.
-_MOST_USUAL_SHARE = 0.8
 # A heading that so many documents have names a kind of section, and not a subject.
 _COMMON_HEADING = 3
 
@@ -45,8 +43,7 @@ def harvest(documents: Sequence[Document]) -> dict[str, dict[str, str]]:
     values: dict[str, dict[str, str]] = defaultdict(dict)
     least = max(LEAST_SUBJECTS, _LEAST_SHARE * max(map(len, by_field.values()), default=0))
     for field, own in by_field.items():
-        usual = max(Counter(map(canonical, own.values())).values())
-        if len(own) >= least and usual <= _MOST_USUAL_SHARE * len(own):
+        if len(own) >= least:
             for subject, value in own.items():
                 values[subject][field] = value
     return dict(values)
