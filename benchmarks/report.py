@@ -3,8 +3,10 @@
 import json
 import resource
 import sys
+from collections.abc import Sequence
 from typing import Any
 
+from parl.evaluation.intervals import wilson
 from parl.runs.settings import flatten
 
 
@@ -12,6 +14,14 @@ def gigabytes(usage: resource.struct_rusage | None = None) -> float:
     """The peak resident memory of a process; by default, of this one."""
     usage = usage or resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def share(marks: Sequence[bool]) -> str:
+    """With Wilson's 95% interval."""
+    if not marks:
+        return "none"
+    low, high = wilson(marks)
+    return f"{sum(marks) / len(marks):.2f} ({low:.2f} to {high:.2f}), {sum(marks)} of {len(marks)}"
 
 
 def show(figures: dict[str, Any], as_json: bool) -> None:

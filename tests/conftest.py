@@ -101,6 +101,17 @@ def tiny_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def planner_folder(tmp_path_factory):
+    """A random Llama that writes parl's own call format, and so is held to a grammar."""
+    import tiny_models
+
+    folder = tmp_path_factory.mktemp("planner")
+    tiny_models.tiny_model("llama").network.save_pretrained(folder)
+    tiny_models.tokenizer().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def family():
     from parl.tasks.geo import geo
 

@@ -22,7 +22,6 @@ from parl.cli.app import (
 from parl.display.progress import interruptible, quietly, watching
 from parl.display.text import printable_lines
 from parl.errors import ParlError
-from parl.swarm.settings import DECLINE
 
 if TYPE_CHECKING:
     from parl.config.context import RunContext
@@ -120,18 +119,19 @@ def _answer_one(
         answerer = Answerer(run, engines)
         with following() as watch:
             result = answerer.answer(question, trace, watch, hidden)
-    if out:
+    is_declined = any(it.answer and not it.table for it in result.transcript.calls)
+    if is_declined and not as_json:
+        raise ParlError(result.text.removeprefix("error: "))
+    if out and not is_declined:
         Result.of(result).write(out)
     if as_json:
         echo_json(result.fields())
-        return
+        raise typer.Exit(is_declined)
     counts = (
         f"{result.critical_steps} critical steps, {result.subagents} sub-agents, "
         f"{result.modelled_seconds:.1f} modelled seconds"
     )
     typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
-    if any(call.name == DECLINE and call.answer for call in result.transcript.calls):
-        raise ParlError(result.text)
     if result.text:
         typer.echo(printable_lines(result.text))
     if result.notice:

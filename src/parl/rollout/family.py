@@ -7,6 +7,7 @@ from parl.errors import ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.judge import Judge
 from parl.spending.tools import with_paid_tools
+from parl.swarm.settings import FILL_TABLE
 from parl.tasks.assembly import load_family, load_score
 from parl.tasks.family import TaskFamily
 from parl.tasks.grading import Score
@@ -23,6 +24,8 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     )
     options = is_judged, settings.single.wave, settings.signal.labels == "gold"
     family = load_family(settings.task_family, tasks, settings.tools, run.given, *options)
+    if family.collection and FILL_TABLE in settings.delegation_tools:
+        family.collection.open()
     family = run.as_exported(family) if run.as_exported else family
     tools, delegated = with_paid_tools(
         [family.tools, family.subagent_tools], settings.tool, run.accounts

@@ -16,7 +16,7 @@ from parl.errors import ParlError
 from parl.files import atomic
 from parl.runs.checkpoints import Checkpoints, step_name
 
-FORMAT = 3
+FORMAT = 4
 _MANIFEST = "run.json"
 _LOCK = ".lock"
 

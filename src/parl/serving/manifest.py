@@ -17,7 +17,7 @@ from parl.tasks.family import TaskFamily
 from parl.traits import Trait
 
 FILE = "swarm.json"
-FORMAT = 3
+FORMAT = 4
 SUBAGENT_FOLDER = "subagent"
 WORKERS = "workers"  # a folder, with one for each worker that is not at an endpoint
 CallFormat = Literal["parl", "json", "xml"]

@@ -149,6 +149,8 @@ class Agent:
                 if self._memory:
                     seed = derive_seed(self._seed, "memory", len(self._transcript.turns))
                     self._memory.exchange(self._transcript, seed)
+            for call in turn.calls if self._grammar else ():  # it gets no second try
+                call.answer = call.result if call.failed else call.answer
             if answers := [call.answer for call in turn.calls if call.answer is not None]:
                 self._transcript.answer = "\n\n".join(answers)
                 return StopReason.ANSWERED

@@ -58,6 +58,10 @@ class Collection:
             return Index.open(self._documents, "tables", cut, _WHOLE_PAGES, "tables")
         return Index.of(self._documents, cut, _WHOLE_PAGES)
 
+    def open(self) -> None:
+        """Index it now, so that a fault shows at once and no question has to wait."""
+        _ = self._index
+
     def knows(self, name: str) -> bool:
         """Whether something has this whole name, but for spelling and a legal form."""
         return f"={short_key(name)}" in self._index.vocabulary and bool(short_key(name))

@@ -1,6 +1,6 @@
 """Marks an orchestrator's plans, and writes the collection that the test requests are about.
 
-test.jsonl has 60 requests about that collection. validation.jsonl has 120 about other, imagined
+requests/test.jsonl has 60 requests about it, and validation.jsonl 120 about other, imagined
 collections, and 8 that should be declined. The requests and their labels are model-written, without
 sight of the orchestrator or its training data. Tune on the validation requests only.
 
@@ -18,7 +18,7 @@ from typing import Literal, NotRequired, TypedDict
 from parl.cells import ColumnType
 from parl.tables.plan import Comparison, Job, Plan
 
-PYPROJECT = Path(__file__).parents[2] / "pyproject.toml"
+PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 
 
 class RightColumn(TypedDict):
