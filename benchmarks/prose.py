@@ -1,30 +1,27 @@
 """Tables from prose that no shipped model learned from: Re-DocRED's articles, CUAD's contracts.
 
-python benchmarks/prose.py DATA redocred|cuad --part validation|test [--policy plain|trained]
+python benchmarks/prose.py DATA redocred|cuad --part validation|test --policy plain|trained
     [--reader NAME] [--mistakes] [--json]
 
-DATA holds Re-DocRED/ and CUAD_v1/. prose_data.py says which cells count, and what is right.
+It runs `parl run --fill`, on a sheet whose headings state no type but yes/no. DATA holds Re-DocRED/
+and CUAD_v1/. prose_data.py says which cells count, and what is right.
 """
 
 import argparse
-import asyncio
+import csv
+import json
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 import prose_data
+import report
 from prose_data import APART, TYPES, Labelled, is_right
-from report import gigabytes, show
-
-from parl.evaluation.intervals import wilson
-from parl.models.span_model import load_span_model
-from parl.tables.collection import Collection
-from parl.tables.plan import Job
-from parl.tables.spans import SpanWorker
-from parl.tables.workers import LEAST_CONFIDENCE
 
 
 class Shown(NamedTuple):
@@ -44,21 +41,23 @@ def fill(
     folder: Path, names: list[str], columns: list[str], options: argparse.Namespace
 ) -> dict[tuple[str, str], Shown]:
     """The cells, by row and column."""
-    if options.policy != "plain":
-        raise SystemExit("only the plain policy fills tables here")
-    collection = Collection(folder)
-    rows = {name: row for name in names if (row := collection.match(name).row)}
-    worker, cells = SpanWorker(lambda: load_span_model(options.reader)), {}
-    cells |= {(name, column): Shown("", None) for name in names for column in columns}
-    for column in columns:
-        findings = asyncio.run(worker.read(Job(name=column, type=TYPES[column]), [*rows.values()]))
-        for name, found in zip(rows, findings, strict=True):
-            value = ""
-            if found.source and found.span and found.confidence >= LEAST_CONFIDENCE:
-                words = found.source.passage[slice(*found.span)]
-                value = {True: "yes", False: "no", None: words}[found.verdict]
-            cells[name, column] = Shown(value, found.confidence)
-    return cells
+    headings = {name + " (yes/no)" * (TYPES[name] == "yes/no"): name for name in columns}
+    with tempfile.TemporaryDirectory() as work:
+        wanted, filled = Path(work, "wanted.csv"), Path(work, "filled.json")
+        with wanted.open("w", encoding="utf-8", newline="") as file:
+            rows = ([name] + [""] * len(columns) for name in names)
+            csv.writer(file).writerows([["name", *headings], *rows])
+        command = [sys.executable, "-m", "parl", "run", "--from=builtin:reader"]
+        command += [f"--corpus={folder}", f"--fill={wanted}", f"--out={filled}"]
+        command += [f"--policy={options.policy}", f"--set=worker.span.model={options.reader}"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        cells = json.loads(filled.read_text(encoding="utf-8"))["cells"]
+    return {
+        (cell["row"].strip(), headings[cell["column"]]): Shown(
+            "" if cell["why_empty"] else cell["value"], cell["confidence"]
+        )
+        for cell in cells
+    }
 
 
 def write(rows: list[Labelled], folder: Path, has_titles: bool) -> None:
@@ -76,11 +75,7 @@ def judged(row: Labelled, column: str, shown: Shown) -> Outcome:
 
 
 def share(outcomes: list[Outcome]) -> str:
-    if not (marks := [outcome.is_right for outcome in outcomes]):
-        return "none"
-    return "{:.2f} ({:.2f} to {:.2f}), {} of {}".format(
-        fmean(marks), *wilson(marks), sum(marks), len(marks)
-    )
+    return report.share([outcome.is_right for outcome in outcomes]) if outcomes else "none"
 
 
 def shares(outcomes: list[Outcome]) -> dict[str, str]:
@@ -96,7 +91,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("set", choices=["redocred", "cuad"])
     parser.add_argument("--part", choices=["validation", "test"], required=True)
-    parser.add_argument("--policy", choices=["plain", "trained"], default="plain")
+    parser.add_argument("--policy", choices=["plain", "trained"], required=True)
     parser.add_argument("--reader", default="", help="a span reader other than the shipped one")
     parser.add_argument("--mistakes", action="store_true", help="list the wrong cells")
     parser.add_argument("--json", action="store_true")
@@ -113,7 +108,9 @@ def main() -> None:
         for table in tables.values():
             columns = [column for column in TYPES if any(column in row.labels for row in table)]
             cells = fill(Path(folder), [row.name for row in table], columns, options)
-            outcomes += [judged(row, c, cells[row.name, c]) for row in table for c in row.labels]
+            outcomes += [
+                judged(row, c, cells[row.name.strip(), c]) for row in table for c in row.labels
+            ]
             filled += len(cells)
         seconds = time.perf_counter() - began
 
@@ -131,8 +128,9 @@ def main() -> None:
         for low, high in ((0.5, 0.7), (0.7, 0.9), (0.9, 1))
     }
     figures |= {"right, by confidence": by_confidence, "overall": shares(counted)}
-    speed = {"rows": len(rows), "cells a second": filled / seconds, "gigabytes": gigabytes()}
-    show(figures | speed, options.json)
+    memory = report.gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN))
+    speed = {"rows": len(rows), "cells a second": filled / seconds, "gigabytes": memory}
+    report.show(figures | speed, options.json)
 
 
 if __name__ == "__main__":

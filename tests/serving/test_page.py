@@ -120,6 +120,31 @@ def test_a_real_swarm_answers_and_a_cell_shows_its_source(opened, demo_run):
         ]
 
 
+def test_a_count_shows_its_cells_with_their_spans_and_why_one_is_empty(opened, tmp_path):
+    (documents := tmp_path / "documents").mkdir()
+    (documents / "Acme.txt").write_text("Lead time 🚚 in 12 days: 12 days")
+    (documents / "Bolt.txt").write_text("Lead time 🚚 in 12 days: soon")
+    own = {"delegation.tools": ["fill_table", "decline"], "tools.corpus_for": "tables"}
+    own |= {"worker.lookup.kind": "lookup"}
+    none = {"tools": [], "subagent_tools": []}
+    Manifest(system_prompt="", call_format="json", settings=own, **none).write(tmp_path)
+    column = {"name": "lead time 🚚 in 12 days", "type": "number"}
+    plan = "fill_table", {"rows": "all", "columns": [column], "answer": "count"}
+    with serving(lambda route, body: completion(None, plan)) as planner:
+        swarm = parl.Swarm.load(tmp_path, endpoint=planner.url, api="chat", corpus=documents)
+        with served(swarm) as url:
+            page = opened(url)
+            expect(ask(page, "How many, as a number?", tenant="")).to_contain_text("Answered in")
+    assert page.locator(".said").all_inner_texts() == ["2"]
+    page.get_by_role("button", name="12 days", exact=True).click()
+    assert page.inner_html(".evidence pre") == "Lead time 🚚 in 12 days: <mark>12 days</mark>"
+    assert "number 12 days · confidence 0.99 · worker lookup" in page.inner_text(".evidence")
+    page.get_by_role("button", name="not found").click()
+    assert page.inner_text(".evidence mark") == "soon"
+    assert "found but doubtful: it is not a number" in page.inner_text(".evidence")
+    assert page.inner_text('.lane[aria-pressed="true"] .name') == "Bolt"
+
+
 def test_the_table_fills_in_a_second_caller_is_told_to_wait_and_cancelling_ends_it(shop, opened):
     url = shop(most_questions=1)
     page, other = opened(url), opened(url)

@@ -391,7 +391,8 @@ class Settings(Section, frozen=True):
     def has_subagents(self) -> bool:
         """Whether `subagent` is given any work."""
         assigns = set(self.delegation_tools) - {FILL_TABLE, DECLINE}
-        return bool(assigns or self.model.endpoint) and not self.agent_workers
+        reads_prose = self.model.endpoint and not self.worker  # as the default generative worker
+        return bool(assigns or reads_prose) and not self.agent_workers
 
     @property
     def frozen_agents(self) -> set[AgentSettings]:

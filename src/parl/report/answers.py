@@ -7,11 +7,11 @@ from parl.cells import Cell
 from parl.episode import Episode, Source, Transcript
 from parl.report.causes import Diagnosis, Workings
 from parl.report.timelines import cut
-from parl.tasks.scoring.cells import normalise
-from parl.tasks.scoring.markdown import heading_key, written_table
-from parl.tasks.support import cells_of
+from parl.tasks.scoring.markdown import written_table
+from parl.tasks.support import answering_table, cells_of
 
 View = dict[str, Any]
+_TYPED = "type", "normalised", "unit", "span", "confidence", "reason", "worker"
 
 
 def written_answer(top: Transcript) -> View | None:
@@ -21,6 +21,11 @@ def written_answer(top: Transcript) -> View | None:
         (cell.row, cell.column, _sourced(cell.value, cell, workings, lanes))
         for cell in cells_of(top)
     ]
+    if filled := answering_table(top):
+        # A count, a yes or no, and the notes on empty rows are no cells.
+        said = [line for line in (top.answer or "").splitlines() if line and line[0] != "|"]
+        view = _table(filled.key, views)
+        return view and view | {"said": list(map(cut, said))}
     table = written_table(top.answer or "")
     return _table(table.columns[0] if table else "", views)
 
@@ -31,9 +36,8 @@ def checked_answer(episode: Episode, diagnosis: Diagnosis) -> View | None:
     if not episode.checks:
         return written_answer(top)
     lanes, views = _lane_numbers(top), []
-    cells = {(normalise(it.row), heading_key(it.column)): it for it in reversed(cells_of(top))}
     for check in episode.checks:
-        cell = cells.get((normalise(check.row), heading_key(check.column)))
+        cell = diagnosis.cell_of(check)
         view = _sourced(check.given, cell, diagnosis.workings, lanes, check.row)
         view |= {"gold": check.gold and cut(check.gold), "right": check.is_right}
         if finding := diagnosis.findings.get(check):
@@ -48,12 +52,14 @@ def _sourced(
     value: str | None, cell: Cell | None, workings: Workings, lanes: dict[int, int], row: str = ""
 ) -> View:
     source = cell.source if cell else None
-    return {
+    worker = cell and workings.worker_of(cell.row, cell.column)
+    view = {
         "value": value and cut(value),
         "support": cell and cell.support,
         "source": _source(source),
-        "lane": lanes[id(workings.reader_of(cell.row if cell else row, source))],
+        "lane": lanes[id(worker or workings.reader_of(cell.row if cell else row, source))],
     }
+    return view | ({name: getattr(cell, name) for name in _TYPED} if worker else {})
 
 
 def _source(source: Source | None) -> View | None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from parl.cells import Cell
 from parl.episode import Check, Episode, Source, StopReason, Transcript
+from parl.swarm.settings import FILL_TABLE
 from parl.tasks.grading import LEFT_OUT
 from parl.tasks.scoring.cells import normalise, stands_in
-from parl.tasks.scoring.markdown import written_table
-from parl.tasks.support import NO_VALUE, Read, holds, narrowed, shown_by
+from parl.tasks.scoring.markdown import heading_key, written_table
+from parl.tasks.support import NO_VALUE, Read, cells_of, holds, narrowed, shown_by
 
 
 class Cause(StrEnum):
@@ -48,6 +50,15 @@ class Workings:
                     part.subagent
                 )
         self._reads: dict[int, list[tuple[str, Read]]] = {}
+        self._workers = {
+            _place(part.item, part.arguments["column"]): part.subagent
+            for part in parts
+            if part.item and part.name == FILL_TABLE
+        }
+
+    def worker_of(self, row: str, column: str) -> Transcript | None:
+        """The one that read this cell of a planned table."""
+        return self._workers.get(_place(row, column))
 
     def agents_of(self, row: str) -> list[Transcript]:
         """The sub-agents that were given the row, in order; all, for an answer without rows."""
@@ -90,6 +101,16 @@ class Diagnosis:
         """For each wrong value."""
         return {it: self._explain(it) for it in self._episode.checks if not it.is_right}
 
+    @cached_property
+    def cells(self) -> dict[tuple[str, str], Cell]:
+        return {_place(it.row, it.column): it for it in reversed(cells_of(self._top))}
+
+    def cell_of(self, check: Check) -> Cell | None:
+        """A single fact may be the one cell of a table."""
+        if not check.column and len(self.cells) == 1:
+            return next(iter(self.cells.values())) if not check.row else None
+        return self.cells.get(_place(check.row, check.column))
+
     @property
     def cause(self) -> Cause | None:
         """The commonest among its wrong values. None unless it fell short."""
@@ -123,6 +144,11 @@ class Diagnosis:
         if check.gold is None:  # a row that nobody asked for
             return Finding(Cause.LOST if top.subagents else Cause.MISREAD, top)
         gold, last = normalise(check.gold), agents[-1] if agents and check.row else top
+        cell = self.cell_of(check)
+        if cell and (worker := self.workings.worker_of(cell.row, cell.column)):
+            had_it = cell.source and holds(normalise(cell.source.passage), gold)
+            cause = Cause.MISREAD if had_it or gold in NO_VALUE else Cause.NOT_RETRIEVED
+            return Finding(cause, worker, cell.source if had_it else None)
         if gold in NO_VALUE and not _of_stop(last):
             return Finding(Cause.LOST if check.given is None else Cause.MISREAD, last)
         for agent in agents:
@@ -158,6 +184,10 @@ class Diagnosis:
             if (item == row or not item or item not in self._rows) and holds(read.text, gold):
                 return narrowed(read.source, gold)
         return None
+
+
+def _place(row: str, column: str) -> tuple[str, str]:
+    return normalise(row), heading_key(column)
 
 
 def _of_stop(agent: Transcript) -> Cause | None:

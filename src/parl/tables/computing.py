@@ -10,7 +10,7 @@ from typing import Any
 from parl.cells import NOT_FOUND, Cell, FilledTable
 from parl.tables.names import name_words
 from parl.tables.plan import ANY, Comparison, Job, Plan
-from parl.tables.values import Value, in_unit, read_value
+from parl.tables.values import Value, in_unit, read_value, typed_spans
 
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "over": operator.gt,
@@ -113,6 +113,11 @@ def _number(cell: Cell) -> tuple[float, str] | None:
 def _sort_keys(cells: Sequence[Cell]) -> list[Any]:
     """None for what has no place in the order. Numbers are put in their most common unit."""
     given = [cell for cell in cells if not cell.why_empty]
+    if not all(cell.value.isdigit() for cell in given) and all(
+        cell.type == "text" and (0, len(cell.value)) in (typed_spans(cell.value, "date") or ())
+        for cell in given
+    ):
+        return [(day := read_value(cell.value, "date")) and day.normalised for cell in cells]
     if all(cell.type == "number" or re.match(r"\W?\d", cell.value) for cell in given) and not any(
         cell.type == "date" for cell in given
     ):

@@ -23,7 +23,7 @@ _OPENING_CHARS = 2000
 _NAME_CHARS = 150
 _NAMING = re.compile(r"(?i)(?:(?:full|legal|company|product) )?name|title|subject")
 _NAME = r"\p{Lu}[\w&'.-]*(?: (?:& |of |de |van |von )?[\p{Lu}\d][\w&'.-]*){0,6}"
-_COMPANY = regex.compile(rf"\b{_NAME}?,? (?i:{'|'.join(LEGAL_FORMS)})\b")
+_COMPANY = regex.compile(rf"\b(?!(?i:the|this|such|our) ){_NAME}?,? (?i:{'|'.join(LEGAL_FORMS)})\b")
 _INTRODUCED = regex.compile(rf"({_NAME})(?: \(|,? (?:is|was|are|were) )")
 _EMPHASIS = re.compile(r"(\*\*?|__?|`)(?=\S)((?:(?!\1).)+)\1")
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
@@ -53,6 +53,7 @@ def cut(document: Document, pages: list[str]) -> tuple[str, list[tuple[Entry, li
     """The index's words are its subjects' names and its labels, since nothing else is looked up."""
     passages = list(passages_of(document.text, PASSAGE_CHARS)) or [Passage("")]
     heading, parts = heading_of(document, passages), list(_with_fields(passages))
+    heading = (heading == document.title and _named_in_first_line(document, passages)) or heading
     subjects: dict[int, list[Subject]] = defaultdict(list)
     for at, subject in _subjects(document, heading, parts):
         if len(subject.name) <= _NAME_CHARS or subject.kind is Kind.FILE:
@@ -66,6 +67,17 @@ def cut(document: Document, pages: list[str]) -> tuple[str, list[tuple[Entry, li
         entry = Entry(passage.text, page, passage.headings, False, line, fields, subjects[at])
         entries.append((entry, sorted(words)))
     return heading, entries
+
+
+def _named_in_first_line(document: Document, passages: list[Passage]) -> str:
+    """A plain text's subject, if its title line, its file's name and a sentence all agree on it."""
+    first, *rest = (passage.text for passage in passages[:3])
+    in_file = set(name_words(document.title))
+    for name in regex.findall(_NAME, first) if len(first) <= _NAME_CHARS else ():
+        opens = rf"(?:^|\. ){re.escape(name)} [a-z]"
+        if in_file.intersection(name_words(name)[:1]) and any(re.search(opens, it) for it in rest):
+            return str(name)
+    return ""
 
 
 def _words(subject: Subject) -> Iterator[str]:
@@ -104,10 +116,7 @@ def _subjects(
 
 
 def _row_names(passage: Passage) -> list[tuple[str, str]]:
-    """The first cell, and the second too if the first is only a number or a code."""
-    cells = [cell for cell in passage.cells[:2] if cell[1]]
-    is_code = len(passage.cells) > 2 and cells and re.search(r"\d", cells[0][1])
-    return cells[: 2 if is_code else 1] + [c for c in passage.cells[1:] if _NAMING.fullmatch(c[0])]
+    return passage.naming_cells + [it for it in passage.cells[1:] if _NAMING.fullmatch(it[0])]
 
 
 def _with_fields(passages: list[Passage]) -> Iterator[tuple[Passage, list[LabelledSpan]]]:

@@ -21,6 +21,7 @@ _VALUES = 3
 _LEAST_SHARE = 0.02
 _NAME = r"[A-Z][\w'&.-]*\w(?: (?:of |de |van |von |& )?[A-Z][\w'&.-]*\w)*"
 _PHRASE = r"(?!(?:and|or|but|which|who|with|as|is|are|it|in)\b)[\w-]+(?: (?!and\b|or\b)[\w-]+){0,2}"
+_CLAUSE = re.compile(r"(?:,? [a-z]+){4}| (?:is|was|were|who|which) |[a-z]{4}\. [A-Z]")
 _ASIDE = r"(?: \([^()]*\))?"
 
 
@@ -127,7 +128,7 @@ def _spans(text: str, marks: Marks, type: ColumnType) -> Iterator[tuple[Span, fl
 
 
 def _name_in(text: str, span: Span, dates: list[Span]) -> list[Span]:
-    """From its first word with a capital to its last. A date is not a name."""
+    """From its first word with a capital to its last. A date is not a name, and nor is a clause."""
     words = [
         word
         for word in re.compile(r"\S+").finditer(text, *span)
@@ -135,7 +136,9 @@ def _name_in(text: str, span: Span, dates: list[Span]) -> list[Span]:
         and re.search(r"\w", word[0])
         and not any(_overlap(word.span(), date) for date in dates)
     ]
-    return [_whole_words(text, words[0].start(), words[-1].end())] if words else []
+    if not words or _CLAUSE.search(text, words[0].start(), words[-1].end()):
+        return []
+    return [_whole_words(text, words[0].start(), words[-1].end())]
 
 
 def _whole_words(text: str, start: int, end: int) -> Span:

@@ -15,7 +15,8 @@ _QUALIFIERS = re.compile(
     r"(?:north|south|east|west)(?:ern)?|new|old|upper|lower|central|equatorial|greater|little"
     r"|american|british|dutch|french|non|anti|ex"
 )
-_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+# Not before a last capital, as in GmbH.
+_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu}\p{L})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 # 1.10 is one word, and not 1.1. So are C++ and C#.
 _WORD = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+?|#)?(?!\p{L})|[\p{L}\p{M}]+")
 _ASIDE = re.compile(r"\s*\([^()]*\)")

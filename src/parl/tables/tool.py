@@ -169,7 +169,8 @@ class _Work:
         tool, is_stated = self._tool, bool(re.search(rf"\b{job.type}s?\b(?! of\b)", self._request))
         column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock)
         readings = [column.start(name, self._match(name)) for name in names]
-        parts = [Call(FILL_TABLE, subagent=it.transcript, item=it.name) for it in readings]
+        asked = {"column": job.name}
+        parts = [Call(FILL_TABLE, asked, subagent=it.transcript, item=it.name) for it in readings]
         self._call.each += parts
         cells = await column.read(readings)
         for part, cell in zip(parts, cells, strict=True):

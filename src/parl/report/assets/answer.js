@@ -7,21 +7,29 @@ const SUPPORT = {
 };
 const isWrong = (cell) => cell.right === false;
 
-// The first place where the value stands is marked.
-function passage(title, source, value) {
+// Without a span, the first place where the value stands is marked. A span counts code points.
+function passage(title, source, value, span) {
   const at = value ? source.passage.toLowerCase().indexOf(value.toLowerCase()) : -1;
-  const [text, end] = [source.passage, at + (value ?? "").length];
-  const shown = at < 0 ? text : [text.slice(0, at), html("mark", {}, text.slice(at, end)), text.slice(end)];
+  const [start, end] = span ?? [at, at + (value ?? "").length];
+  const part = (from, to) => (span ? [...source.passage].slice(from, to).join("") : source.passage.slice(from, to));
+  const shown = start < 0 ? source.passage : [part(0, start), html("mark", {}, part(start, end)), part(end)];
   return html("div", { class: "message" }, faint(`${title} ${joined(source.place, source.heading)}`), html("pre", {}, shown));
 }
 
+function reading({ type, normalised, unit, confidence, reason, worker }) {
+  const isComputed = ["date", "number"].includes(type) && normalised !== null;
+  const sure = confidence === null ? "" : `confidence ${fixed(confidence, 2)}`;
+  return faint(joined(reason, isComputed && `${type} ${normalised} ${unit}`.trim(), sure, worker && `worker ${worker}`));
+}
+
 function evidence({ row, column, cell }, marksSupport) {
+  const title = cell.reason ? "The closest passage is in" : isWrong(cell) ? "The written value is in" : "Read in";
   return [
     html("h3", {}, joined(row, column) || "The answer"),
     cell.goldSource && passage("The right value is in", cell.goldSource, cell.gold),
-    cell.source && passage(isWrong(cell) ? "The written value is in" : "Read in", cell.source, cell.value),
+    cell.source && passage(title, cell.source, cell.reason ? "" : cell.value, cell.span),
     (marksSupport || !cell.source) && SUPPORT[cell.support] && faint(SUPPORT[cell.support]),
-    cell.support === "empty" && !isWrong(cell) && faint("It gives no value, so it has no source."),
+    cell.type ? reading(cell) : cell.support === "empty" && !isWrong(cell) && faint("It gives no value, so it has no source."),
   ];
 }
 
@@ -35,7 +43,7 @@ function cellButton(cell, marksSupport, click) {
 }
 
 // A long table opens with its wrong rows.
-function answerTable({ columns, rows }, marksSupport, onCell) {
+function answerTable({ columns, rows, said = [] }, marksSupport, onCell) {
   const body = html("tbody");
   const rowOf = ({ key, cells }) => {
     const cellOf = (cell, at) => (event) => {
@@ -52,6 +60,7 @@ function answerTable({ columns, rows }, marksSupport, onCell) {
   const showAll = (event) => (event.currentTarget.remove(), refill(body, rows.map(rowOf)));
   const header = columns.some(Boolean) && html("thead", {}, html("tr", {}, columns.map((name) => html("th", {}, name))));
   return [
+    said.map((line) => html("p", { class: "said" }, line)),
     html("div", { class: "scrolls" }, html("table", { class: "answer" }, header, body)),
     rows.length > first.size && button(`Show all ${counted(rows.length, "row")}`, showAll),
   ];
