@@ -43,7 +43,7 @@ _FUNCTION_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Lesson:
-    topic: str  # lessons are held out by it, so that calibration meets new headings
+    topic: str  # lessons are held out by it, so that they have new headings
     job: Job
     subject: str
     passage: str

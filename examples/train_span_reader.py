@@ -1,9 +1,9 @@
 """Tune the span reader to take a column's heading as its question, and to pass over absent facts.
 
-python examples/train_span_reader.py DATA --out DIR [--steps 600] [--seed 0]
+python examples/train_span_reader.py DATA --out DIR [--steps 500] [--seed 0]
 
-DATA holds clones of infotabs, Text2KGBench, TAT-QA, squad and squad-du-split. With --steps 0, the
-adapter in DIR, or else the base model, is only calibrated.
+DATA holds clones of infotabs, Text2KGBench, TAT-QA, squad and squad-du-split.
+benchmarks/calibrate.py then fits the confidence of the reader in DIR.
 """
 
 import argparse
@@ -21,13 +21,10 @@ from span_lessons import Lesson, Lessons
 from torch import Tensor
 from torch.nn import functional
 
-from parl.cells import Source
 from parl.models.bert import Bert, Linear
 from parl.models.span_model import ADAPTER, SETTINGS, ReaderSettings, SpanReader
-from parl.tables.marks import Asked, Calibration
-from parl.tables.spans import SpanWorker
+from parl.tables.marks import Asked
 from parl.tables.wording import question_of
-from parl.tables.workers import Excerpt, Row
 
 RANK, BATCH, RATE = 16, 12, 5e-4
 FROZEN_LAYERS = 2
@@ -86,49 +83,24 @@ def train(lessons: Iterator[Lesson], steps: int) -> dict[str, Tensor]:
     return {name: weight.detach().half() for name, weight in adapter.items()}
 
 
-def calibrate(model: SpanReader, lessons: list[Lesson]) -> Calibration:
-    worker, checked, unchecked = SpanWorker(lambda: model), [], []
-    for lesson in lessons:
-        excerpt = Excerpt(Source("", None, lesson.title, lesson.passage))
-        [evidence] = worker.weigh(lesson.job, [Row("", [excerpt], lesson.subject)])
-        for window, candidate, check in evidence.values:
-            value, answer = window.text[slice(*candidate.span)], lesson.answer
-            is_right = bool(answer) and (answer in value or value in answer)
-            unchecked.append([*candidate.features(None), is_right])
-            if check:
-                checked.append([*candidate.features(check), is_right])
-    return Calibration(checked=logistic_fit(checked), unchecked=logistic_fit(unchecked))
-
-
-def logistic_fit(examples: list[list[float]]) -> list[float]:
-    """By Newton's method. Each example ends with its label."""
-    table = np.array(examples, float)
-    inputs, labels = table[:, :-1], table[:, -1]
-    weights, ridge = np.zeros(inputs.shape[1]), 0.1 * np.eye(inputs.shape[1])
-    for _ in range(30):
-        chances = 1 / (1 + np.exp(-inputs @ weights))
-        curvature = inputs.T * (chances * (1 - chances)) @ inputs + ridge
-        weights += np.linalg.solve(curvature, inputs.T @ (labels - chances) - ridge @ weights)
-    return weights.round(3).tolist()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     torch.manual_seed(options.seed)
-    lessons, adapter = Lessons(options.data, options.seed), options.out / ADAPTER
+    lessons = Lessons(options.data, options.seed)
     held_out = list(islice(filter(is_held_out, lessons), HELD_OUT_LESSONS))
     options.out.mkdir(parents=True, exist_ok=True)
-    if options.steps:
-        save_file(train((it for it in lessons if not is_held_out(it)), options.steps), adapter)
-    model = SpanReader(ReaderSettings(), adapter if adapter.exists() else None)
-    settings = ReaderSettings(calibration=calibrate(model, held_out))
-    (options.out / SETTINGS).write_text(settings.model_dump_json(indent=2) + "\n")
+    adapter = train((it for it in lessons if not is_held_out(it)), options.steps)
+    save_file(adapter, options.out / ADAPTER)
+    (options.out / SETTINGS).write_text(ReaderSettings().model_dump_json(indent=2) + "\n")
+    model = SpanReader(ReaderSettings(), options.out / ADAPTER, int8=False)
+    with torch.no_grad():
+        print(f"loss on lessons with other headings: {loss_of(model, held_out):.3f}")
 
 
 if __name__ == "__main__":

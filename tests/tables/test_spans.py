@@ -120,12 +120,35 @@ def test_neither_the_heading_nor_the_subject_is_a_value(marked):
     assert read(Model(marked), row, "payment terms")[1] != marked
 
 
-def test_a_question_is_asked_as_written_and_not_checked():
-    model = Model("Graz")
-    finding, words = read(model, row_of("It is in Graz."), question="Where is {item} based?")
+def test_a_question_is_asked_as_written_and_the_heading_is_what_is_checked():
+    model, row = Model("Graz"), row_of("It is in Graz.")
+    assert read(model, row, question="Where is {item} based?")[1] == "Graz"
     assert model.batches == [[("Where is Acme based?", "It is in Graz.", "Acme")]]
+    assert model.claims == [("Acme. It is in Graz.", "The seat of Acme is Graz.")]
+    finding, words = read(model := Model("Graz"), row, "Where is it?")
     assert (words, model.claims) == ("Graz", [])
     assert finding.confidence == pytest.approx(1 / (1 + np.exp(-4)))
+
+
+@pytest.mark.parametrize(
+    ("name", "type", "marked"),
+    [
+        ("place of launch", "text", "3 May 1990"),
+        ("builder", "name", "Dutch ship that was sold to Oslo"),
+        ("builder", "text", "1990) was a Dutch"),
+        ("builder", "text", "Oslo later. It"),
+    ],
+)
+def test_what_cannot_be_a_value_is_not_offered(name, type, marked):
+    row = row_of("Acme (3 May 1990) was a Dutch ship that was sold to Oslo later. It sank.")
+    assert read(Model(marked), row, name, type=type)[1] != marked
+    assert read(Model("Oslo"), row, name, type=type)[1] == "Oslo"
+
+
+def test_a_common_word_of_the_heading_is_no_ground_for_a_yes():
+    row = row_of("Acme keeps all rights. It has the right to end the lease.")
+    finding, _ = read(Model(true=["right"]), row, "audit rights", type="yes/no")
+    assert (finding.verdict, finding.span) == (None, None)
 
 
 def test_the_model_is_loaded_once_and_only_if_needed():

@@ -13,6 +13,7 @@ from parl.cells import ColumnType
 from parl.corpus.words import stems_of
 from parl.tables.plan import Job
 from parl.tables.values import read_value, typed_spans
+from parl.tables.wording import asks_where
 
 Span = tuple[int, int]
 _SPANS = 60  # of each passage
@@ -21,7 +22,8 @@ _VALUES = 3
 _LEAST_SHARE = 0.02
 _NAME = r"[A-Z][\w'&.-]*\w(?: (?:of |de |van |von |& )?[A-Z][\w'&.-]*\w)*"
 _PHRASE = r"(?!(?:and|or|but|which|who|with|as|is|are|it|in)\b)[\w-]+(?: (?!and\b|or\b)[\w-]+){0,2}"
-_CLAUSE = re.compile(r"(?:,? [a-z]+){4}| (?:is|was|were|who|which) |[a-z]{4}\. [A-Z]")
+_CLAUSE = re.compile(r"(?:,? [a-z]+){4}| (?:is|was|were|who|which) ")
+_TWO_SENTENCES = re.compile(r"[a-z]{4}\. [A-Z]|\. \d+\. ")
 _ASIDE = r"(?: \([^()]*\))?"
 
 
@@ -60,9 +62,10 @@ class Candidate(NamedTuple):
 
 
 class Calibration(BaseModel, frozen=True, extra="forbid"):
-    """Logistic weights on a candidate's features, for whether it is right."""
+    """Logistic weights on a candidate's features, for whether it is right. The defaults are for
+    a reader that was not calibrated."""
 
-    checked: tuple[float, float, float, float] = (-3.0, 0.1, 2.0, 0.7)
+    checked: tuple[float, float, float, float] = (-2.3, 0.1, 0.9, 0.55)
     unchecked: tuple[float, float, float] = (-2.0, 0.3, 2.0)
 
     def confidence(self, candidate: Candidate, check: Check | None) -> float:
@@ -78,16 +81,12 @@ def candidates(
     job: Job, subject: str, texts: Sequence[str], marks: Sequence[Marks]
 ) -> list[Candidate]:
     """The likeliest first. Spans that overlap one, or repeat it elsewhere, count for it."""
-    heading, name = set(stems_of(job.name)), set(stems_of(subject))
-    found = []
-    for index, (text, each) in enumerate(zip(texts, marks, strict=True)):
-        for span, margin in _spans(text, each, job.type):
-            stems = set(stems_of(words := text[slice(*span)]))
-            # "4.2 Payment Terms" is the heading again, and the row's own name is no news.
-            unnumbered = {stem for stem in stems if not stem.isdigit()} or stems
-            is_echo = bool(stems) and (unnumbered <= heading or stems == name)
-            if not is_echo and re.search(r"\w", words) and read_value(words, job.type):
-                found.append((words.casefold(), Candidate(index, span, margin)))
+    found = [
+        (words.casefold(), Candidate(index, span, margin))
+        for index, (text, each) in enumerate(zip(texts, marks, strict=True))
+        for span, margin in _spans(text, each, job.type)
+        if _could_be_value(words := text[slice(*span)], job, subject)
+    ]
     found.sort(key=lambda pair: -pair[1].margin)
     total, values = np.logaddexp.reduce([each.margin for _, each in found]), list[Candidate]()
     while found and len(values) < _VALUES:
@@ -98,6 +97,17 @@ def candidates(
         margin, found = float(np.logaddexp.reduce([each.margin for _, each in agreeing])), rest
         values.append(best._replace(margin=margin, share=math.exp(margin - total)))
     return [value for value in values if value.share >= _LEAST_SHARE]
+
+
+def _could_be_value(words: str, job: Job, subject: str) -> bool:
+    stems, heading = set(stems_of(words)), set(stems_of(job.name))
+    # "4.2 Payment Terms" is the heading again, and the row's own name is no news.
+    unnumbered = {stem for stem in stems if not stem.isdigit()} or stems
+    is_echo = bool(stems) and (unnumbered <= heading or stems == set(stems_of(subject)))
+    is_torn = words.count("(") != words.count(")") or _TWO_SENTENCES.search(words)
+    is_misfit = asks_where(job) and typed_spans(words, "date")
+    is_word = re.search(r"\w", words) and read_value(words, job.type)
+    return bool(is_word) and not (is_echo or is_torn or is_misfit)
 
 
 def whole_list(text: str, start: int, end: int) -> Span:

@@ -23,6 +23,8 @@ def job_of(heading: str) -> Job:
         type = "yes/no"
     elif re.search(r"(?i)^date of\b|\bdate$", name):
         type = "date"
+    elif re.search(r"(?i)^number of\b|\b(?:term|period|duration)$", name):
+        type = "number"
     return Job.model_validate({"name": name, "type": type, "question": name * name.endswith("?")})
 
 

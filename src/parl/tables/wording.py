@@ -7,8 +7,12 @@ from parl.tables.plan import ITEM, Job
 _PASSIVE = re.compile(r"\w+(?:ed|en|wn|de|lt|ld|orn|un) (?:at|in|by|on|to|for|from|with|as)")
 _OF_PLACE = re.compile(r"^(?:place|site)\b|\b(?:place|site|location|at|in)$")
 _OF_AGENT = re.compile(r"\b(?:by|\w{3,}(?:er|or|ist))$")
-_AUXILIARY = r"(?i)(is|are|was|were|do|does|did|has|have|can|may|must|will|shall) "
+AUXILIARY = r"(?i)^(is|are|was|were|do|does|did|has|have|can|may|must|will|shall) "
 _PRONOUN = rf"(?:{re.escape(ITEM)}|it|they|he|she|there|(?:the|this) \w+)"
+
+
+def asks_where(job: Job) -> bool:
+    return job.type in ("name", "text") and bool(_OF_PLACE.search(_heading(job)))
 
 
 def question_of(job: Job, subject: str) -> str:
@@ -18,9 +22,8 @@ def question_of(job: Job, subject: str) -> str:
         return f"{subject}: {question}" if subject else question
     heading = _heading(job)
     word = "When" if job.type == "date" else "What"
-    if job.type in ("name", "text"):
-        word = "Where" if _OF_PLACE.search(heading) else word
-        word = "Who" if job.type == "name" and _OF_AGENT.search(heading) else word
+    word = "Where" if asks_where(job) else word
+    word = "Who" if job.type == "name" and _OF_AGENT.search(heading) else word
     if _PASSIVE.fullmatch(heading):
         verb = heading.rpartition(" ")[0] if word in ("When", "Where") else heading
         return f"{word} was {subject or 'it'} {verb}?"
@@ -29,8 +32,8 @@ def question_of(job: Job, subject: str) -> str:
 
 
 def claim_of(job: Job, subject: str, value: str) -> str:
-    """That the cell has this value. Empty for a question, which no rule turns into a claim."""
-    if _own_question(job):
+    """That the cell has this value. Empty if the heading is a question, which makes no claim."""
+    if job.name.strip().endswith("?"):
         return ""
     if _PASSIVE.fullmatch(heading := _heading(job)):
         return f"{subject or 'It'} was {heading} {value}."
@@ -41,7 +44,7 @@ def claim_of(job: Job, subject: str, value: str) -> str:
 def affirmation_of(job: Job, subject: str) -> str:
     """That a yes/no cell is yes."""
     text, name = (_own_question(job) or _heading(job)).rstrip("? "), subject or "It"
-    if asked := re.fullmatch(rf"{_AUXILIARY}(?:({_PRONOUN}) )?(.+)", text):
+    if asked := re.fullmatch(rf"{AUXILIARY}(?:({_PRONOUN}) )?(.+)", text):
         verb, who, rest = asked.groups()
         who = name if not who or who.casefold() in (ITEM, "it", "he", "she") else who.capitalize()
         return f"{who} {verb.lower()} {rest}.".replace(ITEM, name)
