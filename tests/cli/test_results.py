@@ -52,7 +52,7 @@ def test_a_table_is_written_with_its_sources_in_each_format(run):
     book = openpyxl.load_workbook("a.xlsx")
     assert (book["Answer"]["B3"].value, book["Answer"]["B3"].data_type) == ("=1+1", "s")
     first = ("Acme", "city", "Graz", "supported", "Acme.pdf", 1, "Acme > Terms", "City: Graz")
-    assert list(book["Sources"].values)[1] == first
+    assert list(book["Sources"].values)[1] == (*first, *[None] * 8)
     written = json.loads(Path("a.json").read_text())
     assert written["table"]["rows"][1] == ["Borealis", "=1+1"]
     assert written["cells"][0]["source"]["page"] == 1

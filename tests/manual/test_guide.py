@@ -36,7 +36,7 @@ def test_three_commands_lead_from_documents_to_a_served_swarm(parl, tiny_folder)
     quick = QUICK | {"model.name": tiny_folder, "train.updates": 1, "eval.tasks": 1}
     code, out, err = parl(*train, *(f"--set={key}={value}" for key, value in quick.items()))
     assert code == 0, err
-    assert "single" in out
+    assert "plain" in out
     command = [sys.executable, "-m", "parl", *serve[:-1], "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -88,7 +88,7 @@ def test_resuming_keeps_the_runs_own_settings(tmp_path, recipe):
 
 def test_a_newer_format_is_refused(tmp_path):
     start(tmp_path)
-    assert json.loads((tmp_path / "run.json").read_text())["format"] == 3
-    (tmp_path / "run.json").write_text('{"format": 4}')
-    with pytest.raises(ParlError, match="has format 4"):
+    assert json.loads((tmp_path / "run.json").read_text())["format"] == 4
+    (tmp_path / "run.json").write_text('{"format": 5}')
+    with pytest.raises(ParlError, match="has format 5"):
         plan_run("train", None, [], tmp_path, resume=True)

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from own_work import tiny_experiment
 from safetensors import safe_open
 
 import parl as library
@@ -21,14 +20,13 @@ from parl.tasks.task_files import read_tasks
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_reader_is_its_recipe_with_three_small_adapters():
+def test_the_reader_is_its_recipe_and_no_more():
     run_context = find_run("builtin:reader")
-    assert run_context.settings == load_settings("reader", ["signal.fork=off"])
+    assert run_context.settings == load_settings("reader")
     files = [path for path in run_context.folder.path.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) <= 20_000_000
+    assert sum(path.stat().st_size for path in files) <= 12_000_000
     adapters = {path.parent for path in files if path.suffix == ".safetensors"}
-    assert len(adapters) == 3
-    assert {run_context.checkpoint, run_context.single_checkpoint} < adapters
+    assert run_context.checkpoint in adapters
     for folder in adapters:
         config = json.loads((folder / "adapter_config.json").read_text())
         assert config["base_model_name_or_path"] == run_context.settings.model.name
@@ -41,14 +39,14 @@ def test_mistakes_are_named_before_anything_is_downloaded(parl):
     assert "choose from builtin:reader" in parl("run", "Who?", "--from", "builtin:../geo")[2]
 
 
-def test_a_shipped_swarm_stands_wherever_a_run_or_an_export_does(parl, tiny_folder, monkeypatch):
-    Path("notes.md").write_text("Bo: here")
-    Path("tasks.jsonl").write_text('{"question": "Who?", "answer": "Bo"}')
-    settings = {"train.policy": "both", "model.lora_rank": 2, "warm_start.before_rl": True}
-    settings |= {"tools.corpus": "notes.md", "tasks.demonstration": "gold"}
-    settings |= {"delegation.tools": ["assign_each"]}
-    tasks = [{"question": f"Bo {number}", "answer": "here"} for number in range(9)]
-    tiny_experiment("run", tiny_folder, settings, tools=[], tasks=tasks, score=None).train()
+def test_a_shipped_swarm_stands_wherever_a_run_or_an_export_does(parl, planner_folder, monkeypatch):
+    Path("notes.md").write_text("# Bo\n\nCity: Graz")
+    task = {"question": "City of Bo?", "answer": [{"name": "Bo", "city": "Graz"}]}
+    Path("tasks.jsonl").write_text(json.dumps(task))
+    quick = {"model.name": planner_folder, "warm_start.updates": 2, "warm_start.episodes": 2}
+    quick |= {"train.validation_tasks": 1, "worker.span.kind": "lookup"}
+    settings = (f"--set={key}={value}" for key, value in quick.items())
+    assert parl("train", "reader", "--out=run", "--no-eval", *settings)[0] == 0
     home = Path("shipped").absolute()
     monkeypatch.setattr(shipped, "SHIPPED", home)
     monkeypatch.setattr(sys, "argv", ["ship.py", "run", "tiny"])
@@ -67,7 +65,7 @@ def test_a_shipped_swarm_stands_wherever_a_run_or_an_export_does(parl, tiny_fold
         swarm = library.Swarm.load(source, corpus="notes.md")
         assert asyncio.run(swarm.ask("Who?")).answer == asked["answer"]
     out = parl("eval", "builtin:tiny", "--tasks=tasks.jsonl", "--corpus=notes.md", "--json")[1]
-    assert {"trained", "single"} < set(json.loads(out)["policies"])
+    assert {"trained", "plain"} <= set(json.loads(out)["policies"])
     assert load_settings(None, {"model.name": "builtin:tiny"}).model.name.startswith(str(home))
     assert sorted(home.rglob("*")) == before
 

@@ -123,7 +123,7 @@ def test_tools_must_be_named_and_must_fit(own):
         ({"settings": {"task_family": "trap:f"}}, "only you may set"),
         ({"settings": {"subagent.endpoint": "http://127.0.0.1:1"}}, "only you may set"),
         ({"built_in": "x.__class__"}, "built_in"),
-        ({"format": 4}, "upgrade parl"),
+        ({"format": 5}, "upgrade parl"),
     ],
 )
 def test_an_export_can_name_no_code_and_no_address(geo, tmp_path, change, message):

@@ -12,10 +12,12 @@ from parl.tasks.requests.wordings import entries, fields, load, share
 SPLITS = ("train", "validation", "test")
 
 
-@pytest.fixture(scope="module", params=SPLITS)
+@pytest.fixture(scope="module", params=[*SPLITS, "wider"])
 def requests(request: pytest.FixtureRequest) -> list[Request]:
-    rng = Random(0)
-    return [draw_request(rng, request.param) for _ in range(3000)]
+    rng, is_wider = Random(0), request.param == "wider"
+    return [
+        draw_request(rng, "train" if is_wider else request.param, is_wider) for _ in range(3000)
+    ]
 
 
 def is_copied(part: str, text: str) -> bool:
@@ -40,8 +42,8 @@ def test_every_name_in_a_plan_is_copied_from_the_request(requests):
 
 def test_jobs_have_short_queries_and_questions(requests):
     for job in (job for r in requests if r.plan for job in r.plan.columns):
-        assert 2 <= len(job.query.split()) <= 4, job
-        assert job.query.islower(), job
+        assert len(job.query.split()) in (0, 2, 3, 4), job
+        assert job.query == job.query.lower(), job
         assert not job.worker
         if job.question or job.type == "yes/no":
             assert "{item}" in job.question, job
@@ -68,8 +70,8 @@ def test_plans_do_what_the_words_say(requests):
 
 def test_most_requests_are_short_and_a_few_are_declined(requests):
     widths = Counter(len(r.plan.columns) if r.plan else None for r in requests)
-    assert 0.45 < widths[1] / len(requests) < 0.75
-    assert 0.03 < widths[None] / len(requests) < 0.07
+    assert 0.4 < widths[1] / len(requests) < 0.75
+    assert 0.02 < widths[None] / len(requests) < 0.07
 
 
 def test_splits_share_no_domain_or_frame():

@@ -85,7 +85,10 @@ class FillTable(Tool):
             if job.worker not in ("", *(names := [reader.name for reader in self._readers])):
                 raise ToolError(f"the worker must be one of: {', '.join(names)}")
         key = "name" if plan.key.casefold() in jobs else singular(plan.key)
-        return plan.model_copy(update={"key": key, "rows": rows, "columns": [*jobs.values()]})
+        is_one = plan.limit == 1 or (isinstance(rows, list) and len(rows) == 1)
+        answer = "table" if plan.answer == "value" and not is_one else plan.answer
+        own = {"key": key, "rows": rows, "columns": [*jobs.values()], "answer": answer}
+        return plan.model_copy(update=own)
 
     async def answer(
         self, call: Call, tool_context: ToolContext, environment: object = None

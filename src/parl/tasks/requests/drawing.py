@@ -10,7 +10,16 @@ from random import Random
 from typing import Any
 
 from parl.tables.plan import ITEM, THROUGH, Job, Plan
-from parl.tasks.requests.wordings import TYPES, Field, entries, fields, load, share
+from parl.tasks.requests.wordings import (
+    TYPES,
+    Field,
+    entries,
+    everyday_fields,
+    extended,
+    fields,
+    load,
+    share,
+)
 
 _CHOICE = re.compile(r"\(([^()]*\|[^()]*)\)")
 _SLOT = re.compile(r"<(\w+)>|\{([^{}]+)\}")
@@ -21,6 +30,7 @@ _GROUPS = {
     "word": ("text", "name"),
     "ordered": ("number", "date"),
 }
+_WIDER = 0.55  # of the frames and of the headings, where wider.toml is drawn from
 _COMPOSED = 0.3  # more in effect, since a domain may have no field left of the wanted type
 
 
@@ -31,13 +41,19 @@ class Request:
     plan: Plan | None  # None where the orchestrator should decline
 
 
-def draw_request(rng: Random, split: str) -> Request:
-    """Validation and test have domains and frames that no other split has."""
+def draw_request(rng: Random, split: str, is_wider: bool = False) -> Request:
+    """Validation and test have domains and frames that no other split has. `is_wider` adds the
+    wordings of wider.toml."""
     domains, kinds = load("domains"), load("frames")["kinds"]
-    draft = _Draft(rng, domains[rng.choice(share(domains, split))])
-    (kind,) = rng.choices(list(kinds), [k["weight"] for k in kinds.values()])
-    spec = kinds[kind]
-    text = draft.expand(rng.choice(share(entries(spec["frames"]), split)))
+    wider = load("wider") if is_wider else {}
+    draft = _Draft(rng, domains[rng.choice(share(domains, split))], wider)
+    own = {name: kind | wider.get("kinds", {}).get(name, {}) for name, kind in kinds.items()}
+    (kind,) = rng.choices(list(own), [k["weight"] for k in own.values()])
+    spec = own[kind]
+    if spec["frames"] != kinds[kind]["frames"] and rng.random() < _WIDER:
+        text = draft.expand(rng.choice(entries(spec["frames"])))
+    else:
+        text = draft.expand(rng.choice(share(entries(kinds[kind]["frames"]), split)))
     text = text.replace("\\n", "\n")
     if not text.endswith("..."):
         text = re.sub(r"\.\.(?=\s|$)", ".", text)  # "Ltd." ends a sentence with one stop
@@ -56,10 +72,11 @@ def draw_request(rng: Random, split: str) -> Request:
 
 
 class _Draft:
-    def __init__(self, rng: Random, domain: dict[str, str]) -> None:
-        self.rng, self.domain = rng, domain
-        self.words: dict[str, str] = load("words")["lists"]
-        self.phrases: dict[str, str] = load("frames")["phrases"] | load("words")[domain["sort"]]
+    def __init__(self, rng: Random, domain: dict[str, str], wider: dict[str, Any]) -> None:
+        self.rng, self.domain, self.wider = rng, domain, wider
+        self.words = extended(load("words")["lists"], wider.get("lists", {}))
+        phrases = load("frames")["phrases"] | load("words")[domain["sort"]]
+        self.phrases = extended(phrases, wider.get("phrases", {}))
         self.lower = rng.random() < 0.1
         self.title = rng.random() < 0.12
         self.names = rng.choice([domain["names"], "<row>"])
@@ -186,13 +203,15 @@ class _Draft:
 
     def unused(self, pool: tuple[Field, ...]) -> list[Field]:
         names = [field.name.lower() for field, _ in self.columns]
-        queries = [field.query for field, _ in self.columns]
+        queries = [field.query for field, _ in self.columns if field.query]
         return [f for f in pool if _heading(f).lower() not in names and f.query not in queries]
 
     def field(self, group: str) -> Field:
         types = _GROUPS.get(group, (group,))
         own = [f for f in self.unused(fields(self.domain["fields"])) if f.type in types]
-        if own and self.rng.random() > _COMPOSED:
+        if self.wider and self.rng.random() < _WIDER:
+            field = self.rng.choice([f for f in self.unused(everyday_fields()) if f.type in types])
+        elif own and self.rng.random() > _COMPOSED:
             field = self.rng.choice(own)
         else:
             heads = [f for f in self.unused(fields(self.words["heads"])) if f.type in types]
@@ -295,7 +314,7 @@ class _Draft:
 
     def earlier(self) -> str:
         """An earlier turn as the server quotes it. It may hold the column now computed on."""
-        other = _Draft(self.rng, self.domain)
+        other = _Draft(self.rng, self.domain, self.wider)
         used = [f for f, use in self.columns if use and not f.question]
         field = used[0] if used and self.rng.random() < 0.6 else other.field("one")
         names = [other.expand(other.names) for _ in range(2)]

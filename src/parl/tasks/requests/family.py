@@ -31,8 +31,8 @@ def requests() -> TaskFamily:
     )
 
 
-def _draw(rng: Random, split: str) -> Task:
-    request = draw_request(rng, split)
+def _draw(rng: Random, split: str, is_wider: bool = False) -> Task:
+    request = draw_request(rng, split, is_wider)
     plan = request.plan.model_dump(exclude_defaults=True) if request.plan else {}
     return Task(f"{request.kind}-{rng.getrandbits(48):012x}", request.text, plan, _KIND)
 
@@ -42,7 +42,7 @@ def _held_out(split: HeldOutSplit, rng: Random, count: int) -> list[Task]:
 
 
 def _demonstration(rng: Random, progress: float) -> Demonstration:
-    task = _draw(rng, "train")
+    task = _draw(rng, "train", is_wider=progress == 1)  # as it is in the drill updates
 
     def script(prompt: str) -> Turns:
         yield write_call(FILL_TABLE if task.answer else DECLINE, **task.answer)

@@ -46,6 +46,17 @@ def fields(block: str) -> tuple[Field, ...]:
     return tuple(Field(name, TYPES[code], *rest) for name, code, *rest in parts)
 
 
+@cache
+def everyday_fields() -> tuple[Field, ...]:
+    blocks = load("wider")["headings"].items()
+    named = ((type, *entry.split("/")) for type, block in blocks for entry in entries(block))
+    return tuple(Field(name, type, "", *unit) for type, name, *unit in named)
+
+
+def extended(blocks: dict[str, str], more: dict[str, str]) -> dict[str, str]:
+    return blocks | {name: f"{blocks.get(name, '').strip()}\n{own}" for name, own in more.items()}
+
+
 def share(texts: Iterable[str], split: str) -> list[str]:
     """By rank of hash and not its remainder, so that a short list leaves no split empty."""
     ranked = sorted(texts, key=lambda text: crc32(text.encode()))

@@ -76,7 +76,7 @@ def _batch(
     whole = _sequences(dataset(rng, ceil(schedule.episodes * _WHOLE_SHARE), 1.0), model)
     tops = [dataset(rng, 1, 1.0)[0] for _ in range(schedule.episodes * _OPENINGS_PER_EPISODE)]
     firsts = _sequences([replace(top, turns_taught={0}) for top in tops], model)
-    return whole + [replace(first, targets=first.targets[:_OPENING_TOKENS]) for first in firsts]
+    return whole + [replace(it, targets=it.targets[:_OPENING_TOKENS], masks=()) for it in firsts]
 
 
 def _rate(step: int, schedule: WarmStartSettings) -> float:
