@@ -50,11 +50,10 @@ def main() -> None:
             for row, column in ((it, c) for it in labelled for c in it.labels if c not in APART):
                 job = Job(name=column, type=TYPES[column])
                 [evidence] = worker.weigh(job, [collection.match(row.name).row])
-                for window, candidate, check in evidence.values:
-                    value = window.text[slice(*candidate.span)]
-                    label = is_right(value, row.labels[column], job.type)
-                    checked.append([*candidate.features(check), label])
-                    unchecked.append([*candidate.features(None), label])
+                for value in evidence.values:
+                    label = is_right(value.words, row.labels[column], job.type)
+                    checked.append([*value.candidate.features(value.check), label])
+                    unchecked.append([*value.candidate.features(None), label])
     calibration = Calibration(checked=logistic_fit(checked), unchecked=logistic_fit(unchecked))
     settings = ReaderSettings(calibration=calibration).model_dump_json(indent=2)
     (options.reader / SETTINGS).write_text(settings + "\n", encoding="utf-8")

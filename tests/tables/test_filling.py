@@ -300,6 +300,45 @@ def test_a_long_list_is_read_from_the_request(listed, names):
     assert spelled_out(["A ... D"], f"The city of {listed}, please.", lambda name: False) == names
 
 
+@pytest.mark.parametrize(
+    ("request_", "copied", "names"),
+    [
+        ("For Ash Hill, X, Bo, Cy and Dee Vale, by town", "Bo ... Cy", "Ash Hill,X,Bo,Cy,Dee Vale"),
+        ("Take Ash Hill; Bo; Dee Vale. Ask Cy, Bo", "Hill ... Dee", "Ash Hill,Bo,Dee Vale"),
+        ("Not Cy. Rank of X, Bo, Y, but not Dee Vale", "X ... Y", "X,Bo,Y"),
+        ("Of Ash Hill, Bo, Cy, please. Then, Dee Vale", "Ash Hill ... Cy", "Ash Hill,Bo,Cy"),
+    ],
+)  # fmt: skip
+def test_a_list_that_was_copied_in_part_is_completed(request_, copied, names):
+    files = {f"{name}.txt": "Rank: 1" for name in ("Ash Hill", "Bo", "Cy", "Dee Vale")}
+    assert ",".join(fill(files, [copied], "rank", request=request_).table.names) == names
+
+
+@pytest.mark.parametrize(
+    ("request_", "copied", "headings"),
+    [
+        ("Give the age of exports, total of A", "age", ["age of exports"]),
+        ("The median age female for A", "median age", ["median age female"]),
+        ("The city and age of A", "city and age", ["city", "age"]),
+        ("The city and age of A", "city", ["city"]),
+        ("The terms and conditions of A", "terms", ["terms and conditions"]),
+        ("For A, the rank in a table", "rank in a table", ["rank"]),
+        ("The city of origin of A", "city of origin", ["city of origin"]),
+    ],
+)
+def test_a_heading_that_was_copied_in_part_is_completed(request_, copied, headings):
+    labels = "Age", "City", "Exports, age", "Median age, female", "Terms and conditions"
+    files = {"A.txt": "\n".join(f"{label}: 1" for label in labels)}
+    assert fill(files, ["A"], copied, request=request_).table.columns == headings
+
+
+@pytest.mark.parametrize(
+    ("request_", "key"), [("Compare A by rank, per firm", "firm"), ("Compare A by rank", "name")]
+)
+def test_the_first_heading_is_the_requests_own_word(request_, key):
+    assert fill({"A.txt": "Rank: 1"}, ["A"], "rank", request=request_).table.key == key
+
+
 def test_singular():
     plurals = ["countries", "boxes", "suppliers", "species", "status", "address", "movies"]
     wanted = ["country", "box", "supplier", "species", "status", "address", "movie"]

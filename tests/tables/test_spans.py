@@ -145,6 +145,12 @@ def test_what_cannot_be_a_value_is_not_offered(name, type, marked):
     assert read(Model("Oslo"), row, name, type=type)[1] == "Oslo"
 
 
+def test_two_values_that_are_as_likely_are_a_doubt():
+    row = row_of("It is in Graz, and partly in Linz.")
+    assert read(Model("Graz", "Linz"), row)[0].doubt == "'Linz' is as likely"
+    assert read(Model("Graz", "Linz", true=["Graz"]), row)[0].doubt == ""
+
+
 def test_a_common_word_of_the_heading_is_no_ground_for_a_yes():
     row = row_of("Acme keeps all rights. It has the right to end the lease.")
     finding, _ = read(Model(true=["right"]), row, "audit rights", type="yes/no")
@@ -218,6 +224,8 @@ def test_headings_are_worded():
     job = Job(name="Built_By", type="name")
     assert question_of(job, "Acme") == "Who was Acme built by?"
     assert claim_of(job, "Acme", "Bo") == "Acme was built by Bo."
+    assert question_of(Job(name="City"), "Acme") == "Where is Acme?"
+    assert claim_of(Job(name="City"), "Acme", "Graz") == "Acme is in Graz."
     job = Job(name="VAT Number")
     assert question_of(job, "") == "What is the VAT number?"
     assert claim_of(job, "Acme", "7") == "The VAT number of Acme is 7."

@@ -21,6 +21,7 @@ _ROWS_AT_ONCE = 8  # a cancelled table stops after so many
 _TITLE_CHARS = 80
 # Below this, a span is not a doubtful value but only the model's least bad.
 _HOPELESS = 0.1
+_TIE = 0.1  # two values whose confidences are this close are both held back
 _In, _Out = TypeVar("_In"), TypeVar("_Out")
 
 
@@ -38,6 +39,10 @@ class Weighed(NamedTuple):
     window: Window
     candidate: Candidate
     check: Check | None
+
+    @property
+    def words(self) -> str:
+        return self.window.text[slice(*self.candidate.span)]
 
 
 class Evidence(NamedTuple):
@@ -106,13 +111,18 @@ class SpanWorker:
             closest = windows[0].sentences[0].source if windows else row.excerpts[0].source
             return Finding(closest, input_tokens=tokens)
         calibration = self._model().calibration
-        confidences = [calibration.confidence(it.candidate, it.check) for it in values]
-        window, candidate, _ = values[confidences.index(confidence := max(confidences))]
-        span = whole_list(window.text, *candidate.span) if job.type == "list" else candidate.span
-        source, span = window.locate(*span)
-        return Finding(
-            source, span if confidence > _HOPELESS else None, confidence, input_tokens=tokens
+        ranked = [(calibration.confidence(it.candidate, it.check), it) for it in values]
+        (confidence, best), *others = sorted(ranked, key=lambda pair: -pair[0])
+        text, span = best.window.text, best.candidate.span
+        source, span = best.window.locate(
+            *(whole_list(text, *span) if job.type == "list" else span)
         )
+        if confidence <= _HOPELESS:
+            return Finding(source, None, confidence, input_tokens=tokens)
+        close = (it.words for own, it in others if confidence - own < _TIE and job.type != "list")
+        rival = next((it for it in close if it not in best.words and best.words not in it), "")
+        doubt = rival and f"{rival!r} is as likely"
+        return Finding(source, span, confidence, doubt=doubt, input_tokens=tokens)
 
 
 def _title(row: Row, window: Window, text: str) -> str:

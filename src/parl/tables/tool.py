@@ -18,6 +18,7 @@ from parl.tables.collection import Collection, Match
 from parl.tables.computing import computed, is_yes_or_no, meets, written
 from parl.tables.filling import Column, Reader
 from parl.tables.grammar import turn_grammar
+from parl.tables.grounding import row_noun, whole_headings, whole_run
 from parl.tables.names import singular, spelled_out, without_asides
 from parl.tables.plain import job_of
 from parl.tables.plan import Job, Plan
@@ -74,17 +75,30 @@ class FillTable(Tool):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
             raise ToolError(f"argument {place!r}: {first['msg']}") from None
-        rows = plan.rows
+        rows, documents = plan.rows, self.collection
+        columns = [
+            job.model_copy(update={"name": name})
+            for job in plan.columns
+            for name in whole_headings(job.name, request, documents.has_label)
+        ]
         if isinstance(rows, list):
-            rows = spelled_out(rows, request, self.collection.knows)
+            headings = {job.name for job in columns}
+
+            def is_name(name: str) -> bool:
+                return documents.knows(name) and name not in headings
+
+            runs = [whole_run(row, request, is_name) for row in rows]
+            rows = spelled_out(runs, request, documents.knows)
         jobs: dict[str, Job] = {}
-        for job in plan.columns:
+        for job in columns:
             same = jobs.setdefault(job.name.casefold(), job)
             both = {"where": same.where | job.where, "sort": same.sort or job.sort}
             jobs[job.name.casefold()] = same.model_copy(update=both)
             if job.worker not in ("", *(names := [reader.name for reader in self._readers])):
                 raise ToolError(f"the worker must be one of: {', '.join(names)}")
         key = "name" if plan.key.casefold() in jobs else singular(plan.key)
+        if key == "name" and isinstance(rows, list):
+            key = row_noun(request, [*jobs, *rows])
         is_one = plan.limit == 1 or (isinstance(rows, list) and len(rows) == 1)
         answer = "table" if plan.answer == "value" and not is_one else plan.answer
         own = {"key": key, "rows": rows, "columns": [*jobs.values()], "answer": answer}

@@ -6,6 +6,7 @@ from parl.tables.plan import ITEM, Job
 
 _PASSIVE = re.compile(r"\w+(?:ed|en|wn|de|lt|ld|orn|un) (?:at|in|by|on|to|for|from|with|as)")
 _OF_PLACE = re.compile(r"^(?:place|site)\b|\b(?:place|site|location|at|in)$")
+_SITE = re.compile(r"city|town|location")  # alone, of the row itself
 _OF_AGENT = re.compile(r"\b(?:by|\w{3,}(?:er|or|ist))$")
 AUXILIARY = r"(?i)^(is|are|was|were|do|does|did|has|have|can|may|must|will|shall) "
 _PRONOUN = rf"(?:{re.escape(ITEM)}|it|they|he|she|there|(?:the|this) \w+)"
@@ -20,7 +21,8 @@ def question_of(job: Job, subject: str) -> str:
         return job.question.replace(ITEM, subject or "it")
     if question := _own_question(job):
         return f"{subject}: {question}" if subject else question
-    heading = _heading(job)
+    if _SITE.fullmatch(heading := _heading(job)):
+        return f"Where is {subject or 'it'}?"
     word = "When" if job.type == "date" else "What"
     word = "Where" if asks_where(job) else word
     word = "Who" if job.type == "name" and _OF_AGENT.search(heading) else word
@@ -35,7 +37,9 @@ def claim_of(job: Job, subject: str, value: str) -> str:
     """That the cell has this value. Empty if the heading is a question, which makes no claim."""
     if job.name.strip().endswith("?"):
         return ""
-    if _PASSIVE.fullmatch(heading := _heading(job)):
+    if _SITE.fullmatch(heading := _heading(job)):
+        return f"{subject or 'It'} is in {value}."
+    if _PASSIVE.fullmatch(heading):
         return f"{subject or 'It'} was {heading} {value}."
     verb = "are" if job.type == "list" else "is"
     return f"The {heading}{f' of {subject}' * bool(subject)} {verb} {value}."

@@ -148,6 +148,8 @@ class _Draft:
                 weights = [24 * (slot == "R"), 30, 28, 12, 4, 2, 1, 1, 0.5, 0.5, 0.3, 0.3]
                 count = rng.choices([*range(1, 13), rng.randint(13, 36)], [*weights, 3.5])[0]
                 return self.rows(count, block=slot == "RB")
+            case "RL", []:
+                return self.rows(rng.randint(6, 24), block=False)
             case "F" | "FB" | "FF" | "G", _:
                 return self.headings(slot, clauses=not args)
             case "f" | "a" | "pick", [group]:
