@@ -115,6 +115,11 @@ def test_a_row_of_a_table_has_its_own_cell_even_where_another_has_the_same():
     assert (note.value, blank.why_empty) == ("a | b", "nothing_found")
 
 
+def test_a_tables_names_need_not_be_in_its_first_column():
+    text = "| Days | Price | Supplier |\n|-|-|-|\n| 3 | $4 | Acme |\n| 5 | $6 | Bolt |\n"
+    assert values({"p.md": text}, ["Bolt"], "price") == ["$6"]
+
+
 def test_every_row_is_a_document_or_a_row_of_a_table_of_such_things():
     vendors = (EXAMPLES / "vendors.csv").read_text().splitlines()[1:]
     names = Collection(EXAMPLES / "vendors").every_name("vendor")

@@ -22,6 +22,7 @@ PASSAGE_CHARS = 2000
 _OPENING_CHARS = 2000
 _NAME_CHARS = 150
 _NAMING = re.compile(r"(?i)(?:(?:full|legal|company|product) )?name|title|subject")
+_PARTY = re.compile(rf"{_NAMING.pattern}|vendor|supplier|company|customer|client|employee")
 _NAME = r"\p{Lu}[\w&'.-]*(?: (?:& |of |de |van |von )?[\p{Lu}\d][\w&'.-]*){0,6}"
 _COMPANY = regex.compile(rf"\b(?!(?i:the|this|such|our) ){_NAME}?,? (?i:{'|'.join(LEGAL_FORMS)})\b")
 _INTRODUCED = regex.compile(rf"({_NAME})(?: \(|,? (?:is|was|are|were) )")
@@ -116,7 +117,10 @@ def _subjects(
 
 
 def _row_names(passage: Passage) -> list[tuple[str, str]]:
-    return passage.naming_cells + [it for it in passage.cells[1:] if _NAMING.fullmatch(it[0])]
+    """Where a row opens with figures, its name may stand under a heading such as Supplier."""
+    cells = passage.naming_cells
+    naming = _PARTY if all(re.match(r"\W?\d", value) for _, value in cells) else _NAMING
+    return cells + [cell for cell in passage.cells[1:] if naming.fullmatch(cell[0])]
 
 
 def _with_fields(passages: list[Passage]) -> Iterator[tuple[Passage, list[LabelledSpan]]]:
