@@ -7,16 +7,18 @@ READER is a folder that examples/train_span_reader.py wrote, and gets the weight
 
 import argparse
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import prose_data
 from prose import write
-from prose_data import APART, TYPES, is_right
+from prose_data import TYPES, is_right
 
 from parl.models.span_model import SETTINGS, ReaderSettings, load_span_model
 from parl.tables.collection import Collection
 from parl.tables.marks import Calibration
+from parl.tables.plain import job_of
 from parl.tables.plan import Job
 from parl.tables.spans import SpanWorker
 
@@ -35,6 +37,12 @@ def logistic_fit(examples: list[list[float]]) -> list[float]:
     return weights.round(3).tolist()
 
 
+def jobs_of(columns: Iterable[str]) -> Iterator[Job]:
+    """Each with its type, and as the plain loop would ask it."""
+    for column in (column for column in columns if TYPES[column] != "yes/no"):
+        yield from (Job(name=column, type=TYPES[column]), job_of(column))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -47,11 +55,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write(labelled, Path(folder), has_titles=name == "redocred")
             collection = Collection(Path(folder))
-            for row, column in ((it, c) for it in labelled for c in it.labels if c not in APART):
-                job = Job(name=column, type=TYPES[column])
+            for row, job in ((it, job) for it in labelled for job in jobs_of(it.labels)):
                 [evidence] = worker.weigh(job, [collection.match(row.name).row])
                 for value in evidence.values:
-                    label = is_right(value.words, row.labels[column], job.type)
+                    label = is_right(value.words, row.labels[job.name], TYPES[job.name])
                     checked.append([*value.candidate.features(value.check), label])
                     unchecked.append([*value.candidate.features(None), label])
     calibration = Calibration(checked=logistic_fit(checked), unchecked=logistic_fit(unchecked))

@@ -96,12 +96,12 @@ def test_an_adapter_is_merged_and_its_calibration_read(tmp_path):
     model, run = saved(tmp_path / "base")
     up, down, layer = torch.randn(32, 2) / 4, torch.randn(2, 64) / 4, "encoder.layer.1.output.dense"
     save_file({f"{layer}.up": up, f"{layer}.down": down}, tmp_path / ADAPTER)
-    settings = {"base": str(tmp_path / "base"), "calibration": {"unchecked": [1, 2, 3]}}
+    settings = {"base": str(tmp_path / "base"), "calibration": {"unchecked": [1, 2, 3, 4]}}
     (tmp_path / SETTINGS).write_text(json.dumps(settings))
     model.roberta.get_submodule(layer).weight.data += up @ down
     reader = load_span_model(str(tmp_path))
     assert_marks_agree(reader.mark(ASKED), run, tolerance=0.2)
-    assert reader.calibration.unchecked == (1, 2, 3)
+    assert reader.calibration.unchecked == (1, 2, 3, 4)
 
 
 def test_a_title_is_read_but_not_marked(tmp_path):

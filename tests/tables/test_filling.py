@@ -142,6 +142,8 @@ def test_every_row_is_a_document_or_a_row_of_a_table_of_such_things():
         ("## Sales\n\nPhone: 1\n\n## Support\n\nPhone: 2", "phone", "doubtful"),
         ("Phone: 0\n\n## Sales\n\nPhone: 1", "phone", "0"),
         ("Price index: 104", "price", "doubtful"),
+        ("Party A: Bolt\nParty B: Nut", "parties", "doubtful"),
+        ("Party A: Bolt\nParty B: Nut", "party a", "Bolt"),
         ("Unit price: 4", "price", "4"),
         ("City: Graz", "country", "nothing_found"),
         ("```python\nCity: Graz\n```", "city", "nothing_found"),
@@ -163,6 +165,8 @@ def test_a_guessed_type_gives_way_to_the_documents_and_a_stated_one_does_not():
     files, job = {"A.txt": "Grade: good"}, {"name": "grade", "type": "number"}
     assert values(files, ["A"], job) == ["good"]
     assert values(files, ["A"], job, request="The grade of A, as a number") == ["doubtful"]
+    files |= dict.fromkeys(["B.txt", "C.txt", "D.txt", "E.txt"], "No grade is given.")
+    assert values(files, "all", job)[0] == "doubtful"
 
 
 class Marker:

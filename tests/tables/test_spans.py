@@ -21,7 +21,7 @@ FILLER = "The weather was mild, and nothing much happened on that day or the nex
 class Model:
     """Marks the given words, the first most strongly, and bears out claims with `true` words."""
 
-    calibration = Calibration(checked=(0, 0.1, 0, 1), unchecked=(0, 1, 0))
+    calibration = Calibration(checked=(0, 0.1, 0, 0, 1), unchecked=(0, 1, 0, 0))
 
     def __init__(self, *marked, true=None, false=()):
         self.marked, self.true, self.false = marked, marked if true is None else true, false

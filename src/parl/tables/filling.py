@@ -95,11 +95,12 @@ class Column:
                 reading.finding, reading.transcript.name = finding, reader.name
 
     def _retyped(self, job: Job, readings: Sequence[Reading]) -> Job:
-        """A guessed type gives way to the documents, if most labelled values are not of it."""
+        """A guessed type gives way if many rows have a label, mostly with another type's value."""
         sure = (it.finding for it in readings if it.finding.confidence >= LEAST_CONFIDENCE)
         fits = [_value(finding, job) is not None for finding in sure if finding.span]
-        is_wrong = 2 * sum(fits) < len(fits) and not self.is_type_stated and job.type != "yes/no"
-        return job.model_copy(update={"type": "text"}) if is_wrong else job
+        is_wrong = 2 * sum(fits) < len(fits) and 4 * len(fits) >= len(readings)
+        is_guess = not self.is_type_stated and job.type != "yes/no"
+        return job.model_copy(update={"type": "text"}) if is_wrong and is_guess else job
 
 
 def _without_other_labels(row: Row, job: Job) -> Row:

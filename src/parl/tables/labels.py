@@ -19,9 +19,13 @@ def label_stems(label: str) -> tuple[str, ...]:
     """The same for `Python-Version`, `pythonVersion` and "Python versions"."""
     text = split_humps(label).replace("_", " ").replace("%", " percent ")
     words = words_of(text) or text.casefold().split()
+    words += ["a"] * text.casefold().endswith(" a")  # no article, as in "Party A"
     return tuple(stemmed([_ENDING.sub(lambda end: _BRITISH[end[1]], word) for word in words]))
 
 
 def label_keys(label: str) -> set[str]:
     """Two labels that share one are the same but for order and spaces."""
-    return {" ".join(sorted(set(label_stems(label)))), "".join(words_of(label))} - {""}
+    return {
+        " ".join(sorted(set(label_stems(label)))),
+        "".join(re.findall(r"\w+", label.casefold())),
+    } - {""}

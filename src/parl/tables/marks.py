@@ -56,17 +56,18 @@ class Candidate(NamedTuple):
     span: Span
     margin: float  # the log of its odds against no answer
     share: float = 1.0  # of the odds of all values
+    echoes: bool = False  # whether it has a word of the heading, as a clause about it would
 
     def features(self, check: Check | None) -> list[float]:
-        return [1.0, self.margin, self.share, *([check.entails] if check else [])]
+        return [1.0, self.margin, self.share, self.echoes, *([check.entails] if check else [])]
 
 
 class Calibration(BaseModel, frozen=True, extra="forbid"):
     """Logistic weights on a candidate's features, for whether it is right. The defaults are for
     a reader that was not calibrated."""
 
-    checked: tuple[float, float, float, float] = (-2.3, 0.1, 0.9, 0.55)
-    unchecked: tuple[float, float, float] = (-2.0, 0.3, 2.0)
+    checked: tuple[float, float, float, float, float] = (-2.3, 0.1, 0.9, -1.5, 0.55)
+    unchecked: tuple[float, float, float, float] = (-2.0, 0.3, 1.0, -1.0)
 
     def confidence(self, candidate: Candidate, check: Check | None) -> float:
         weights = self.checked if check else self.unchecked
@@ -95,7 +96,8 @@ def candidates(
             is_same = other.passage == best.passage and _overlap(other.span, best.span)
             (agreeing if is_same or words == best_words else rest).append((words, other))
         margin, found = float(np.logaddexp.reduce([each.margin for _, each in agreeing])), rest
-        values.append(best._replace(margin=margin, share=math.exp(margin - total)))
+        echoes = not set(stems_of(job.name)).isdisjoint(stems_of(best_words))
+        values.append(best._replace(margin=margin, share=math.exp(margin - total), echoes=echoes))
     return [value for value in values if value.share >= _LEAST_SHARE]
 
 
