@@ -23,6 +23,8 @@ ELSEWHERE = {
     "make ": ".ci/run and benchmarks/demo.py",
     "builtin:reader": "test_shipped.py, on a stand-in for its base model",
     "data/reader": "test_shipped.py and test_make_tasks.py",
+    "train reader ": "test_asking.py",
+    "train_span_reader.py": "it needs the data sets",
     "python benchmarks/": "they are benchmarks",
     "--questions 300": "test_harvest.py",
     "xparl ": "test_cluster.py",

@@ -81,6 +81,18 @@ def test_format_3_has_workers_and_started_tasks(parl, stored, monkeypatch):
     assert parl("report", "run", "trace.jsonl")[0] == 0
 
 
+def test_format_4_plans_tables_and_has_typed_cells(parl, stored, monkeypatch):
+    monkeypatch.chdir("format-4")
+    expected = json.loads(Path("expected.json").read_text())
+    for source in ("run", "export"):
+        swarm = library.Swarm.load(source, corpus="documents")
+        assert asyncio.run(swarm.ask(expected["question"])).transcript.token_ids == expected["ids"]
+    assert parl("train", "--out", "run", "--resume", "--no-eval", "--set=train.updates=3")[0] == 0
+    (cell,) = Episode.from_json(Path("trace.jsonl").read_text()).orchestrator.calls[0].table.cells
+    assert (cell.words, cell.normalised, cell.unit, cell.source.line) == ("12 days", 12, "days", 4)
+    assert parl("report", "run", "trace.jsonl")[0] == 0
+
+
 def test_a_router_annotates_as_it_did(stored):
     annotations = library.router.Annotator.load("router").annotate(stored["table"])
     assert [a.type for a in annotations] == stored["types"]

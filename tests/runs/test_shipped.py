@@ -44,6 +44,7 @@ def test_a_shipped_swarm_stands_wherever_a_run_or_an_export_does(parl, planner_f
     task = {"question": "City of Bo?", "answer": [{"name": "Bo", "city": "Graz"}]}
     Path("tasks.jsonl").write_text(json.dumps(task))
     quick = {"model.name": planner_folder, "warm_start.updates": 2, "warm_start.episodes": 2}
+    quick |= {"warm_start.drill_updates": 1}
     quick |= {"train.validation_tasks": 1, "worker.span.kind": "lookup"}
     settings = (f"--set={key}={value}" for key, value in quick.items())
     assert parl("train", "reader", "--out=run", "--no-eval", *settings)[0] == 0

@@ -152,6 +152,7 @@ def test_the_plain_loop_is_given_only_the_rows_that_a_question_names(parl):
 
 def test_the_readers_recipe_trains_exports_and_answers_in_form(parl, planner_folder):
     quick = {"model.name": planner_folder, "warm_start.updates": 2, "warm_start.episodes": 2}
+    quick |= {"warm_start.drill_updates": 1}
     quick |= {"train.validation_tasks": 1, "eval.tasks": 1, "worker.span.kind": "lookup"}
     code, _, err = parl(
         "train", "reader", "--out=run", *(f"--set={k}={v}" for k, v in quick.items())

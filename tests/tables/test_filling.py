@@ -92,6 +92,7 @@ def test_a_name_as_people_write_it_finds_its_document_and_no_other(file, text, n
         (["Acme Ltd", "Acme GmbH"], "Acme GmbH", "1"),
         (["Mercury (planet)", "Mercury (element)"], "Mercury", "ambiguous"),
         (["Mercury (planet)", "Mercury (element)"], "Mercury (element)", "1"),
+        (["Lease (Acme)"], "Lease (Birk)", "no_document"),
         (["Release 1.1", "Release 1.10"], "Release 1.10", "1"),
         (["C", "C++", "C#"], "C++", "1"),
     ],
@@ -144,6 +145,11 @@ def test_every_row_is_a_document_or_a_row_of_a_table_of_such_things():
         ("Price index: 104", "price", "doubtful"),
         ("Party A: Bolt\nParty B: Nut", "parties", "doubtful"),
         ("Party A: Bolt\nParty B: Nut", "party a", "Bolt"),
+        ("Not paid: 400", "paid", "doubtful"),
+        ("Paid by: Jo", "paid to", "nothing_found"),
+        ("Owned by: Jo", "owned", "Jo"),
+        ("Customer: Jo", "customer number", "doubtful"),
+        ("Former CEO: Jo", "CEO", "doubtful"),
         ("Unit price: 4", "price", "4"),
         ("City: Graz", "country", "nothing_found"),
         ("```python\nCity: Graz\n```", "city", "nothing_found"),
@@ -314,6 +320,12 @@ def test_a_long_list_is_read_from_the_request(listed, names):
     [
         ("For Ash Hill, X, Bo, Cy and Dee Vale, by town", "Bo ... Cy", "Ash Hill,X,Bo,Cy,Dee Vale"),
         ("Take Ash Hill; Bo; Dee Vale. Ask Cy, Bo", "Hill ... Dee", "Ash Hill,Bo,Dee Vale"),
+        ("Ash Hill, X and Bo, leaving out Cy and Dee Vale", "Ash Hill ... Bo", "Ash Hill,X,Bo"),
+        ("Of X, Y, Bo, but not Cy or Dee Vale", "X ... Bo", "X,Y,Bo"),
+        ("Unlike Cy and Dee Vale, X, Y and Bo are new", "X ... Bo", "X,Y,Bo"),
+        ("Of X, Y and Bo. Put Bo first", "X ... Bo", "X,Y,Bo"),
+        ("Of:\n- Ash Hill\n- X\n- Bo\n- Cy", "Ash Hill ... Bo", "Ash Hill,X,Bo,Cy"),
+        ("Of:\n1. Ash Hill\n2. X\n3. Bo\n4. Cy", "X ... Bo", "Ash Hill,X,Bo,Cy"),
         ("Not Cy. Rank of X, Bo, Y, but not Dee Vale", "X ... Y", "X,Bo,Y"),
         ("Of Ash Hill, Bo, Cy, please. Then, Dee Vale", "Ash Hill ... Cy", "Ash Hill,Bo,Cy"),
     ],
@@ -346,6 +358,84 @@ def test_a_heading_that_was_copied_in_part_is_completed(request_, copied, headin
 )
 def test_the_first_heading_is_the_requests_own_word(request_, key):
     assert fill({"A.txt": "Rank: 1"}, ["A"], "rank", request=request_).table.key == key
+
+
+@pytest.mark.parametrize(
+    ("request_", "headings"),
+    [
+        ("Give the price and unit price of A", ["price", "unit price"]),
+        ("For A: unit price, price", ["unit price", "price"]),
+        ("The tenant and city of A", ["tenant", "city"]),
+        ("List the price of A", ["price"]),
+    ],
+)
+def test_whole_headings_stay_as_they_are(request_, headings):
+    labels = "Price", "Unit price", "List price", "Tenant", "City", "Tenant city"
+    files = {"A.txt": "\n".join(f"{label}: {label.lower()}" for label in labels)}
+    assert values(files, ["A"], *headings, request=request_) == headings
+
+
+def with_values(*own):
+    return {f"{name}.txt": f"It: {value}" for name, value in zip("ABCDE", own, strict=False)}
+
+
+@pytest.mark.parametrize(
+    ("own", "where", "kept"),
+    [
+        (["active", "not active", "inactive", "no longer active"], {"is": "active"}, "A"),
+        (["A", "A-", "grade A"], {"is": "A"}, "AC"),
+        (["Graz", "Linz", "Oslo"], {"is": "Graz or Linz"}, "AB"),
+        (["none", "N/A", "-", "0", "Nadia"], {"is": "any"}, "DE"),
+        (["30 (thirty) days", "2 (two) years", "80-90 weeks"], {"over": "18 months"}, "BC"),
+        (["one hundred and eighty (180) days", "120 days"], {"over": "150 days"}, "A"),
+        (["500 JPY", "SEK 5000", "CHF 300"], {"over": "200 CHF"}, "C"),
+    ],
+)
+def test_filters_read_values_as_people_write_them(own, where, kept):
+    job = {"name": "it", "where": where}
+    assert "".join(fill(with_values(*own), "all", job).table.names) == kept
+
+
+def test_two_filters_on_one_column_both_count():
+    jobs = [{"name": "it", "where": {"is not": city}} for city in ("Graz", "Linz")]
+    assert fill(with_values("Graz", "Linz", "Oslo"), "all", *jobs).table.names == ["C"]
+
+
+@pytest.mark.parametrize(
+    ("own", "order"),
+    [
+        (["$900M", "$2B", "($1,200)", "$5"], "BADC"),
+        (["500 kW", "2 MW"], "BA"),
+        (["900", "TBD", "1,200", "85"], "CADB"),
+        (["EUR 900", "EUR 1,200"], "BA"),
+        (["3 May 2020", "later", "20 January 2019", "1 June 2021"], "DACB"),
+        (["1.200.000", "85,50"], "AB"),
+        (["1.9", "1.10.2", "1.9.3"], "BCA"),
+    ],
+)
+def test_sorting_reads_values_as_people_write_them(own, order):
+    job = {"name": "it", "sort": "descending"}
+    assert "".join(fill(with_values(*own), "all", job).table.names) == order
+
+
+def test_listed_items_keep_their_numbers_and_count_without_a_document():
+    files = {"Hub.txt": "Models: Model 3, Model 5\nParts: none", "Model 3.txt": "Price: 3"}
+    assert values(files, ["Hub"], "price", via="models") == ["3", "no_document"]
+    counts = [fill(files, ["Hub"], via=via, answer="count").answer for via in ("models", "parts")]
+    assert counts == ["2", "0"]
+
+
+def test_every_row_of_a_table_counts_once_and_its_total_does_not():
+    text = "Buyer | Item | Sum\n-|-|-\nA | x | 1\nB | y | 2\nA | z | 4\nTotal | | 7"
+    table = fill({"o.md": text}, "all", "sum", key="orders").table
+    assert table.names == ["A (o.md, row 1)", "B", "A (o.md, row 3)"]
+    assert [cell.value for cell in table.cells] == ["1", "2", "4"]
+
+
+def test_every_document_is_read_by_itself_and_each_subject_counts_once():
+    assert values({"bill.txt": "Sum: 1", "bill (1).txt": "Sum: 2"}, "all", "sum") == ["1", "2"]
+    contacts = "City: Graz\n\n| Name | Role | Phone |\n|-|-|-|\n| Jo | x | 1 |\n| Al | y | 2 |"
+    assert values({"Acme.md": contacts, "Acme Ltd.txt": "Sum: 1"}, "all", "city") == ["Graz"]
 
 
 def test_singular():

@@ -53,11 +53,11 @@ class FusedLlama:
         body = without_wrapper(network).model
         config, first = body.config, body.layers[0]
         layers: list[Any] = [_fused(layer, rounds) for layer in body.layers]
-        ends = body.embed_tokens, body.rotary_emb, body.norm.weight
+        embed, rotary, norm = body.embed_tokens, body.rotary_emb, body.norm.weight
         heads = [config.num_attention_heads, config.num_key_value_heads]
         shape = heads, first.self_attn.head_dim, first.self_attn.scaling, config.rms_norm_eps
         rounds = rounds and layers[0].gate_up.is_packed
-        return cls(layers, *ends, *shape, first.mlp.act_fn.forward, rounds)
+        return cls(layers, embed, rotary, norm, *shape, first.mlp.act_fn.forward, rounds)
 
     @staticmethod
     def fits(network: Any) -> bool:

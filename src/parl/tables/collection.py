@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from parl.tables.workers import Excerpt, Field, Row
 
 _WHOLE_PAGES = MAX_FILE_MIB << 20  # nothing here reads by the page
 _OF_FILES = {*label_stems("document file page report pdf")}
+_TOTAL = re.compile(r"(?i)(?:grand |sub-?)?totals?")
 _NAMED = 5
 _KEPT_ROWS = 256
 _OPENING_EXCERPTS = 5
@@ -50,7 +51,8 @@ class Collection:
 
     def __init__(self, documents: Sequence[Document] | Path) -> None:
         self._documents = documents
-        self.match = lru_cache(_KEPT_ROWS)(self._match)
+        self._listed: dict[str, _Place] = {}  # by `every_name`, where a name alone would not do
+        self._matched = lru_cache(_KEPT_ROWS)(self._match)
 
     @cached_property
     def _index(self) -> Index:
@@ -69,9 +71,13 @@ class Collection:
     def has_label(self, label: str) -> bool:
         return any(f":{key}" in self._index.vocabulary for key in label_keys(label))
 
-    def _match(self, name: str) -> Match:
-        """By the whole name, or else by a part of one. Where several fit, none is guessed."""
-        places = self._wholly_named(name) or self._partly_named(name)
+    def match(self, name: str, is_listed: bool = False) -> Match:
+        """By the whole name, or else by a part of one. Where several fit, none is guessed.
+        `is_listed` says that the name is one of `every_name`."""
+        return self._matched(name, self._listed.get(name) if is_listed else None)
+
+    def _match(self, name: str, place: _Place | None) -> Match:
+        places = [place] if place else self._wholly_named(name) or self._partly_named(name)
         if not places:
             return Match(None, WhyEmpty.NO_DOCUMENT)
         if rivals := _rivals(places):
@@ -90,10 +96,10 @@ class Collection:
         """Every document, in order. A table or a list of records of `key`s gives its rows instead,
         and so does a document that is nothing but a table."""
         by_files = bool(_OF_FILES.intersection(label_stems(key)))
-        listed: dict[str, list[str]] = {}
-        for place in self._places(f"#{noun}" for noun in label_keys(key)):
+        listed: dict[str, list[_Place]] = {}
+        for place in self._places(f"#{noun}" for noun in label_keys(key) if key != "name"):
             if label_keys(place.subject.noun) & label_keys(key):
-                listed.setdefault(place.document.id, []).append(place.subject.name)
+                listed.setdefault(place.document.id, []).append(place)
         documents = self._index.documents()
         titles = Counter(name for it in documents for name in {it.title, it.heading})
         names: list[str] = []
@@ -103,17 +109,43 @@ class Collection:
                 rows = self._only_table(document)
             is_file = by_files or document.title in document.heading or titles[document.heading] > 1
             own = document.title if is_file or ": " in document.heading else document.heading
-            names += rows if rows[1:] else [own if own and titles[own] == 1 else document.id]
-        return list(dict.fromkeys(names))
+            own = own if own and titles[own] == 1 else document.id
+            if rows[1:]:
+                names += self._told_apart(rows)
+                continue
+            names.append(own)
+            if by_files or without_asides(own) != own or f"{own} (1)" in titles:  # a copy
+                whole = range(document.first, document.end)
+                self._listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
+        keys = set(map(full_key, names))  # Acme Ltd is Acme
+        is_same = (it for it in names if full_key(it) != short_key(it) and short_key(it) in keys)
+        repeated = set(is_same) - self._listed.keys()
+        return [name for name in dict.fromkeys(names) if name not in repeated]
 
-    def _only_table(self, document: Indexed) -> list[str]:
-        names = []
-        for entry in self._index.entries(range(document.first, document.end)):
-            rows = [name for name, kind, *_ in entry.subjects if kind == Kind.ROW]
+    def _told_apart(self, rows: list[_Place]) -> Iterator[str]:
+        """Rows of one table that share a name, or that have only a number, are each their own."""
+        counts = Counter((it.subject.name, self._heading_over(it)) for it in rows)
+        for number, place in enumerate(rows, start=1):
+            name = place.subject.name
+            if counts[name, self._heading_over(place)] > 1 or name.isdigit():
+                name = f"{name} ({place.document.id}, row {number})"
+                self._listed[name] = place
+            if not _TOTAL.fullmatch(place.subject.name):
+                yield name
+
+    def _heading_over(self, place: _Place) -> tuple[object, ...]:
+        """Which table a row is in."""
+        _, entry = self._index.entry(place.entries.start)
+        return *entry.headings, *(label for label, *_ in entry.fields[:2])
+
+    def _only_table(self, document: Indexed) -> list[_Place]:
+        places, numbers = [], range(document.first, document.end)
+        for number, entry in zip(numbers, self._index.entries(numbers), strict=True):
+            rows = [Subject(*it) for it in entry.subjects if it[1] == Kind.ROW]
             if not rows or len(entry.fields) < 3 or entry.fields[-1][1] == entry.fields[-2][1]:
                 return []
-            names.append(rows[0])
-        return names
+            places.append(_Place(rows[0], document, range(number, number + 1)))
+        return places
 
     def _wholly_named(self, name: str) -> list[_Place]:
         key = short_key(name)
@@ -142,6 +174,8 @@ class Collection:
             for place in self._places(short_words(name), every=True)
             if is_part_of(name, place.subject.name) and not _is_identifier(place)
         ]
+        if without_asides(name) != name:
+            places = [it for it in places if "(" not in it.subject.name]
         for kinds in (Kind.FILE, Kind.TITLE, Kind.FOLDER, Kind.ROW), (Kind.MENTION,):
             if own := [place for place in places if place.subject.kind in kinds]:
                 return own

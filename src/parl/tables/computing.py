@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from parl.cells import NOT_FOUND, Cell, FilledTable
+from parl.cells import NOT_FOUND, Cell, ColumnType, FilledTable, WhyEmpty
 from parl.tables.names import name_words
 from parl.tables.plan import ANY, Comparison, Job, Plan
-from parl.tables.values import Value, in_unit, read_value, typed_spans
+from parl.tables.values import Value, in_unit, is_placeholder, read_value, typed_spans
 
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "over": operator.gt,
@@ -18,6 +19,8 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "at least": operator.ge,
     "at most": operator.le,
 }
+_EITHER = " or "
+_VERSION = re.compile(r"v?\d+(?:\.\d+){2,}\w*")
 _FULL_DATE = re.compile(r"\D*\b[12]\d{3}\D*|.*\b[12]\d{3}\b.*[a-z/.-].*|.*[a-z/.-].*\b[12]\d{3}\b")
 
 
@@ -25,6 +28,12 @@ def meets(cell: Cell, job: Job) -> bool | None:
     """Whether it passes the job's filter. None if it is empty or cannot be compared."""
     verdicts = [_holds(cell, how, bound) for how, bound in job.where.items()]
     return False if False in verdicts else None if None in verdicts else True
+
+
+def joined(one: dict[Comparison, str], other: dict[Comparison, str]) -> dict[Comparison, str]:
+    """Two filters on one column. It is either of two values, or it is neither."""
+    both = (how for how in one if how not in _ORDERS and other.get(how, one[how]) != one[how])
+    return one | other | {how: one[how] + _EITHER + other[how] for how in both}
 
 
 def computed(table: FilledTable, plan: Plan) -> FilledTable:
@@ -74,16 +83,29 @@ def written(table: FilledTable, plan: Plan) -> str:
 
 def _holds(cell: Cell, how: Comparison, bound: str) -> bool | None:
     if bound.casefold() == ANY:
-        return None if cell.note else (cell.why_empty is None) == (how != "is not")
+        if cell.why_empty not in (None, WhyEmpty.NOTHING_FOUND) or cell.note:
+            return None
+        return (not cell.why_empty and not is_placeholder(cell.value)) == (how != "is not")
     if cell.why_empty:
         return None
+    if how not in _ORDERS and _EITHER in bound:
+        return any(_holds(cell, "is", one) for one in bound.split(_EITHER)) == (how == "is")
     pair = _comparable(cell, bound, how in _ORDERS)
     if how in _ORDERS:
         return pair and _ORDERS[how](*pair)
     if pair:
         return bool(pair[0] == pair[1]) == (how == "is")
-    words, wanted = (f" {' '.join(name_words(text)) or text} " for text in (cell.value, bound))
-    return (wanted in words) == (how == "is")
+    return _has_words(cell.value, bound) == (how == "is")
+
+
+def _has_words(value: str, wanted: str) -> bool:
+    """But "not active" is not active, and A- is not A."""
+    if len(wanted) < 3 or not name_words(wanted):
+        return wanted.casefold() in re.split(r"[\s,;()]+", value.casefold().rstrip("."))
+    words, own = (" ".join(name_words(text)) for text in (value, wanted))
+    return bool(
+        re.search(rf"(?<!\bnot )(?<!\bnon )(?<!no longer )(?<!\S){re.escape(own)}(?!\S)", words)
+    )
 
 
 def _comparable(cell: Cell, bound: str, is_order: bool) -> tuple[Any, Any] | None:
@@ -112,22 +134,28 @@ def _number(cell: Cell) -> tuple[float, str] | None:
 
 def _sort_keys(cells: Sequence[Cell]) -> list[Any]:
     """None for what has no place in the order. Numbers are put in their most common unit."""
-    given = [cell for cell in cells if not cell.why_empty]
-    if not all(cell.value.isdigit() for cell in given) and all(
-        cell.type == "text" and (0, len(cell.value)) in (typed_spans(cell.value, "date") or ())
-        for cell in given
-    ):
-        return [(day := read_value(cell.value, "date")) and day.normalised for cell in cells]
-    if all(cell.type == "number" or re.match(r"\W?\d", cell.value) for cell in given) and not any(
-        cell.type == "date" for cell in given
-    ):
-        if all(re.fullmatch(r"\d+(?:\.\d+){2,}\w*", cell.value) for cell in given[:1]):  # versions
-            return [[*map(int, re.findall(r"\d{1,9}", cell.value))] or None for cell in cells]
+    given = [cell for cell in cells if not (cell.why_empty or is_placeholder(cell.value))]
+    type = given[0].type if given else "text"
+
+    def are_most(fits: Callable[[str], object]) -> bool:
+        return 2 * sum(bool(fits(cell.value)) for cell in given) > len(given)
+
+    def opens_with(kind: ColumnType, value: str) -> bool:
+        return any(start == 0 for start, _ in typed_spans(value, kind) or ())
+
+    is_dated = are_most(partial(opens_with, "date")) and not all(it.value.isdigit() for it in given)
+    if type == "date" or (type != "number" and is_dated):
+        days = (None if cell.why_empty else read_value(cell.value, "date") for cell in cells)
+        return [day and day.normalised for day in days]
+    if any(_VERSION.fullmatch(it.value) and _number(it) is None for it in given):
+        return [[*map(int, re.findall(r"\d{1,9}", cell.value))] or None for cell in cells]
+    if type == "number" or are_most(partial(opens_with, "number")):
         numbers = list(map(_number, cells))
         units = Counter(number[1] for number in numbers if number and number[1])
         unit = max(units, key=units.__getitem__, default="")
         return [number and in_unit(*number, unit) for number in numbers]
-    return [None if cell.normalised is None else str(cell.normalised).casefold() for cell in cells]
+    words = (None if it.why_empty or is_placeholder(it.value) else it.value for it in cells)
+    return [own and own.casefold() for own in words]
 
 
 def _notes(unjudged: Sequence[Cell], total: int, job: Job, fate: str) -> list[str]:

@@ -10,7 +10,7 @@ from parl.episode import StopReason, Transcript, Turn
 from parl.swarm.latency import Latency
 from parl.tables.collection import Collection, Match
 from parl.tables.labels import label_keys
-from parl.tables.lookup import LookupWorker
+from parl.tables.lookup import SURE_LABEL, LookupWorker
 from parl.tables.plan import ITEM, Job
 from parl.tables.values import Value, read_value
 from parl.tables.workers import LEAST_CONFIDENCE, Finding, Row, Worker
@@ -96,7 +96,7 @@ class Column:
 
     def _retyped(self, job: Job, readings: Sequence[Reading]) -> Job:
         """A guessed type gives way if many rows have a label, mostly with another type's value."""
-        sure = (it.finding for it in readings if it.finding.confidence >= LEAST_CONFIDENCE)
+        sure = (it.finding for it in readings if it.finding.confidence >= SURE_LABEL)
         fits = [_value(finding, job) is not None for finding in sure if finding.span]
         is_wrong = 2 * sum(fits) < len(fits) and 4 * len(fits) >= len(readings)
         is_guess = not self.is_type_stated and job.type != "yes/no"

@@ -4,33 +4,36 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from parl.tables.labels import label_stems
+from parl.tables.names import BULLET, name_words, run_span
 from parl.tables.plan import THROUGH
 
 Known = Callable[[str], bool]
-_MOST_WORDS = 8  # that a heading or a name grows by at either end
-_MOST_CHARS = 200
+_MOST_WORDS, _MOST_CHARS = 8, 200  # that a heading or a name grows by at either end
 _MOST_UNKNOWN = 3  # names in a row, past which a list is taken to have ended
-_GAP = re.compile(r"[,;]? (?:and|or) |[,;] |\s*\n\s*")
-_REVERSED_GAP = re.compile(r" (?:dna|ro) [,;]?| [,;]|\s*\n\s*")
-_CLAUSE_END = re.compile(r"[,;:?!\n]|\.(?:\s|$)")
-_SENTENCE_END = re.compile(r"[.:?!]\s|\s[.:?!]")  # the second is for a text read backwards
+_GAP = re.compile(rf"[,;]? (?P<last>and|or) |[,;] |\s*\n\s*(?:{BULLET} )?")
+_REVERSED_GAP = re.compile(r" (?P<last>dna|ro) [,;]?| [,;]|(?: (?:[-*•]|[.)]\d+))?\s*\n\s*")
+_CLAUSE_END = r"[,;:?!\n]|\.(?:\s|$)"
+_OTHER_WORDS = re.compile(r"[a-z]+ [a-z]+\b|[a-z]+ [A-Z]|.*(?:[.:?!]\s|\s[.:?!])")  # than a name
 _LAYOUT = re.compile(r"(?i),? (?:in|as) an? (?:table|spreadsheet|sheet)$")
 _NOUN = re.compile(r"\b(?:each|every|per|by) (?!one\b)([a-z]{3,})(?=[.,:;?]|$| (?:has|have|in)\b)")
 
 
-def whole_headings(heading: str, request: str, has_label: Known) -> list[str]:
+def whole_headings(heading: str, others: list[str], request: str, has_label: Known) -> list[str]:
     """The longest label that the request has around it; or the two labels that it joins."""
     heading = _LAYOUT.sub("", heading)
-    found = re.search(rf"(?<!\w){re.escape(heading)}(?!\w)", request)
-    if not found:
+    for other in sorted((it for it in others if it not in heading), key=len, reverse=True):
+        request = re.sub(rf"(?<!\w){re.escape(other)}(?!\w)", ";", request)
+    if not (found := re.search(rf"(?<!\w){re.escape(heading)}(?!\w)", request)):
         return [heading]
-    before = _CLAUSE_END.split(request[: found.start()][-_MOST_CHARS:])[-1]
-    after = _CLAUSE_END.split(request[found.end() :][:_MOST_CHARS])[0]
+    # A label's words may come in any order, so a whole one must not take in the next phrase's.
+    end = _CLAUSE_END + r"|\b(?:and|or|the|by|for|with)\b" * has_label(heading)
+    before = re.split(end, request[: found.start()][-_MOST_CHARS:])[-1]
+    after = re.split(end, request[found.end() :][:_MOST_CHARS])[0]
     wider = (
-        start[::-1] + heading + end for start in _growing(before[::-1]) for end in _growing(after)
+        left[::-1] + heading + right for left in _growing(before[::-1]) for right in _growing(after)
     )
     labels = [heading, *filter(has_label, wider)]
-    whole = max(labels, key=lambda label: (len(label_stems(label)), -len(label)))
+    whole = max(labels, key=lambda label: (len(set(label_stems(label))), -len(label)))
     parts = whole.split(" and ")
     return parts if all(map(has_label, parts)) and not has_label(whole) else [whole]
 
@@ -38,12 +41,21 @@ def whole_headings(heading: str, request: str, has_label: Known) -> list[str]:
 def whole_run(row: str, request: str, is_name: Known) -> str:
     """A run "First ... Last", with its ends moved out to the list's outermost known names."""
     first, through, last = row.partition(THROUGH)
-    start, end = request.find(first), request.rfind(last) + len(last)
-    if not (through and 0 <= start <= end - len(last) - len(first)):
+    if not (through and (span := run_span(first, last, request))):
         return row
-    backwards = request[:start][::-1]
-    first = _last_name(first[::-1], backwards, _REVERSED_GAP, lambda it: is_name(it[::-1]))[::-1]
-    return first + THROUGH + _last_name(last, request[end:], _GAP, is_name)
+    backwards, onwards = request[: span[0]][::-1], request[span[1] :]
+    earlier = _names(first[::-1], backwards, _REVERSED_GAP, lambda it: is_name(it[::-1]))
+    for at, (name, gap) in enumerate(earlier):
+        if at and gap and gap["last"]:  # it ends another list
+            break
+        first = name[::-1]
+    is_closed = request[: span[1] - len(last)].endswith((" and ", " or "))
+    for name, gap in _names(last, onwards, _GAP, is_name):
+        last = name
+        if is_closed:
+            break
+        is_closed = bool(gap and gap["last"])
+    return first + THROUGH + last
 
 
 def row_noun(request: str, taken: Iterable[str]) -> str:
@@ -52,22 +64,26 @@ def row_noun(request: str, taken: Iterable[str]) -> str:
     return next((noun for noun in _NOUN.findall(request) if noun not in words), "name")
 
 
-def _last_name(name: str, rest: str, gap: re.Pattern[str], is_name: Known) -> str:
-    """Of the list that goes on from `name` through `rest`."""
+def _names(
+    name: str, rest: str, gaps: re.Pattern[str], is_name: Known
+) -> Iterator[tuple[str, re.Match[str] | None]]:
+    """`name` made whole, and the known names that follow it in a list, each with its next gap."""
     text, at, unknown = name + rest, 0, 0
     while unknown <= _MOST_UNKNOWN:
-        starts = (it.rstrip(".?!:,;") for it in _growing(text[at : at + _MOST_CHARS]))
-        known = max(filter(is_name, filter(None, starts)), key=len, default="")
-        if known or not at:
-            name, unknown = known if at else max(name, known, key=len), 0
-            after = gap.match(text, at + len(name))
+        line = text[at : at + _MOST_CHARS].partition("\n")[0]
+        starts = filter(None, (it.rstrip(".?!:,;") for it in _growing(line)))
+        known = [*filter(is_name, starts), *[name] * (not at)]
+        if known:
+            whole = max(known, key=lambda it: (len(name_words(it)), it == name, -len(it)))
+            gap, unknown = gaps.match(text, at + len(whole)), 0
+            yield whole, gap
         else:
-            after, unknown = gap.search(text, at), unknown + 1
-            after = None if after and _SENTENCE_END.search(text, at, after.end()) else after
-        if not after:
-            break
-        at = after.end()
-    return name
+            gap, unknown = gaps.search(text, at), unknown + 1
+            if gap and _OTHER_WORDS.match(text[at : gap.start()]):
+                return
+        if not gap:
+            return
+        at = gap.end()
 
 
 def _growing(text: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ PASSAGE_CHARS = 2000
 _OPENING_CHARS = 2000
 _NAME_CHARS = 150
 _NAMING = re.compile(r"(?i)(?:(?:full|legal|company|product) )?name|title|subject")
-_PARTY = re.compile(rf"{_NAMING.pattern}|vendor|supplier|company|customer|client|employee")
+_PARTY = re.compile(r"(?i)vendor|supplier|company|customer|client|employee")
 _NAME = r"\p{Lu}[\w&'.-]*(?: (?:& |of |de |van |von )?[\p{Lu}\d][\w&'.-]*){0,6}"
 _COMPANY = regex.compile(rf"\b(?!(?i:the|this|such|our) ){_NAME}?,? (?i:{'|'.join(LEGAL_FORMS)})\b")
 _INTRODUCED = regex.compile(rf"({_NAME})(?: \(|,? (?:is|was|are|were) )")
@@ -38,7 +38,7 @@ class Kind(StrEnum):
     FOLDER = "folder"
     SECTION = "section"
     ROW = "row"
-    MENTION = "mention"  # a company or a subject that the opening introduces
+    MENTION = "mention"  # a company or a subject that the opening introduces, or a table's row
 
 
 class Subject(NamedTuple):
@@ -112,15 +112,15 @@ def _subjects(
                 yield at, Subject(name.strip("*_` "), Kind.SECTION, size, noun.strip("*_"))
             at += size
     for at, passage in enumerate(passages):
-        for noun, name in _row_names(passage):
+        for noun, name in (naming := _row_names(passage)):
             yield at, Subject(_plain(name), Kind.ROW, 1, _plain(noun))
+        for noun, name in (cell for cell in passage.cells if cell[1] and cell not in naming):
+            if _PARTY.fullmatch(noun):
+                yield at, Subject(_plain(name), Kind.MENTION, 1, noun)
 
 
 def _row_names(passage: Passage) -> list[tuple[str, str]]:
-    """Where a row opens with figures, its name may stand under a heading such as Supplier."""
-    cells = passage.naming_cells
-    naming = _PARTY if all(re.match(r"\W?\d", value) for _, value in cells) else _NAMING
-    return cells + [cell for cell in passage.cells[1:] if naming.fullmatch(cell[0])]
+    return passage.naming_cells + [it for it in passage.cells[1:] if _NAMING.fullmatch(it[0])]
 
 
 def _with_fields(passages: list[Passage]) -> Iterator[tuple[Passage, list[LabelledSpan]]]:

@@ -10,6 +10,8 @@ from parl.tables.names import split_humps
 GENERIC = frozenset(
     stems_of("name number count total amount value date year period main primary current url s")
 )
+# Stop words that tell labels apart, as in "Not paid", "Paid by" and "Party A".
+_OPENING, _CLOSING = re.compile(r"^not?(?= )"), re.compile(r"(?<= )(?:a|by|to)$")
 _BRITISH = {"ence": "ense", "our": "or", "isation": "ization", "ise": "ize", "tre": "ter"}
 _ENDING = re.compile(rf"(?<=\w\w)({'|'.join(_BRITISH)})(?=[sd]?$)")
 
@@ -19,7 +21,7 @@ def label_stems(label: str) -> tuple[str, ...]:
     """The same for `Python-Version`, `pythonVersion` and "Python versions"."""
     text = split_humps(label).replace("_", " ").replace("%", " percent ")
     words = words_of(text) or text.casefold().split()
-    words += ["a"] * text.casefold().endswith(" a")  # no article, as in "Party A"
+    words = [*_OPENING.findall(text.casefold()), *words, *_CLOSING.findall(text.casefold())]
     return tuple(stemmed([_ENDING.sub(lambda end: _BRITISH[end[1]], word) for word in words]))
 
 

@@ -1,6 +1,7 @@
 """The worker that needs no model: it looks up labelled lines and table cells."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ from parl.tables.workers import Excerpt, Field, Finding, Row
 
 # How well a label fits a heading, which is also the confidence in its value.
 _SAME, _SAME_IN_CONTEXT, _PLAINER, _AS_QUERIED, _NARROWER, _RELATED = 0.99, 0.95, 0.9, 0.8, 0.6, 0.3
+_OTHER_FACT = {*label_stems("former previous prior old last next"), "no", "not", "non"}
 _MOST_WORDS_UNDER_A_HEADING = 8
 _SHOWN_CHARS = 40
+SURE_LABEL = _SAME_IN_CONTEXT
 
 
 class _Candidate(NamedTuple):
@@ -45,7 +48,15 @@ class LookupWorker:
                 fits[place] = _fit(job, *place, is_exact)
             return fits[place]
 
-        return [_best(row, fit) for row in rows]
+        return [_checked(_best(row, fit), job) for row in rows]
+
+
+def _checked(finding: Finding, job: Job) -> Finding:
+    """Phone is a phone number, but Customer is no customer number."""
+    words = finding.source.passage[slice(*finding.span)] if finding.source and finding.span else "0"
+    is_figure = finding.confidence == _PLAINER and job.name.casefold().endswith(" number")
+    is_unfit = is_figure and not any(map(str.isdigit, words))
+    return replace(finding, confidence=_RELATED) if is_unfit else finding
 
 
 def _fit(job: Job, label: str, headings: str, is_exact: bool) -> float:
@@ -55,12 +66,15 @@ def _fit(job: Job, label: str, headings: str, is_exact: bool) -> float:
     if own and own < wanted <= own.union(label_stems(headings)):
         return _SAME_IN_CONTEXT
     if wanted & own - GENERIC and (
-        (own < wanted and wanted - own <= GENERIC) or (wanted < own and own - wanted <= GENERIC)
+        (own < wanted and wanted - own <= GENERIC)
+        or (wanted < own and own - wanted <= GENERIC | {"by", "to"})
     ):
         return _PLAINER
     if job.query and label_keys(label) & label_keys(job.query):
         return _RELATED if is_exact else _AS_QUERIED
     if wanted and wanted < own:
+        if _OTHER_FACT & own - wanted:
+            return _RELATED
         # "Unit price" is a price, and "Price index" is not.
         head = label_stems(label.partition(",")[0].partition(" of ")[0].partition("(")[0])[-1:]
         return _NARROWER if wanted.issuperset(head) and not is_exact else _RELATED

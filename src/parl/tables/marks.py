@@ -91,11 +91,14 @@ def candidates(
     found.sort(key=lambda pair: -pair[1].margin)
     total, values = np.logaddexp.reduce([each.margin for _, each in found]), list[Candidate]()
     while found and len(values) < _VALUES:
-        (best_words, best), agreeing, rest = found[0], [], []
+        (best_words, best), margins, rest = found[0], [], []
         for words, other in found:
             is_same = other.passage == best.passage and _overlap(other.span, best.span)
-            (agreeing if is_same or words == best_words else rest).append((words, other))
-        margin, found = float(np.logaddexp.reduce([each.margin for _, each in agreeing])), rest
+            if is_same or words == best_words:
+                margins.append(other.margin)
+            else:
+                rest.append((words, other))
+        margin, found = float(np.logaddexp.reduce(margins)), rest
         echoes = not set(stems_of(job.name)).isdisjoint(stems_of(best_words))
         values.append(best._replace(margin=margin, share=math.exp(margin - total), echoes=echoes))
     return [value for value in values if value.share >= _LEAST_SHARE]

@@ -21,7 +21,7 @@ _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu}\p{L})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2}
 _WORD = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+?|#)?(?!\p{L})|[\p{L}\p{M}]+")
 _ASIDE = re.compile(r"\s*\([^()]*\)")
 _INITIALS = re.compile(r"(?<=\b[A-Za-z])\.(?=[A-Za-z]\b)")
-_BULLET = r"(?:[-*•]|\d+[.)])"
+BULLET = r"(?:[-*•]|\d+[.)])"
 _JOINS = r"(?:and|or|&|plus|vs\.?|versus|as well as)"
 _MOST_PIECES = 4  # that one name's own commas and "and"s cut it into
 
@@ -83,8 +83,8 @@ def spelled_out(rows: list[str], request: str, is_known: Callable[[str], bool]) 
     names: list[str] = []
     for row in map(str.strip, rows):
         first, through, last = row.partition(THROUGH)
-        if through and (listed := _from_to(first, last, request)):
-            names += _split(listed, is_known)
+        if through and (span := run_span(first, last, request)):
+            names += _split(request[slice(*span)], is_known)
         elif through:
             names += first, last
         else:  # two names may have been taken for one
@@ -93,21 +93,23 @@ def spelled_out(rows: list[str], request: str, is_known: Callable[[str], bool]) 
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _from_to(first: str, last: str, request: str) -> str:
-    """The last place counts, since a list may be announced, and a name may start a longer one."""
+def run_span(first: str, last: str, request: str) -> tuple[int, int] | None:
+    """From one name to the other. Either may also stand outside the list, or start a longer one."""
     starts, ends = (
         list(re.finditer(rf"(?<![\w-]){re.escape(name)}(?![\w-]|\.\d)", request))
         for name in (first, last)
     )
+    after_gap = re.compile(rf"(?:[,;\n/|]|\b{_JOINS})\s*(?:{BULLET} )?[\"'“]?$")
+    ends = [it for it in ends if after_gap.search(request[: it.start()][-15:])] or ends
     starts = [start for start in starts if ends and start.end() <= ends[-1].start()]
     listed = [it for it in starts if re.match(r"[\"'”]?\s*[,;\n/|]", request[it.end() :][:9])]
-    return request[(listed or starts)[0].start() : ends[-1].end()] if starts else ""
+    return ((listed or starts)[0].start(), ends[-1].end()) if starts else None
 
 
 def _split(listed: str, is_known: Callable[[str], bool]) -> list[str]:
     """A comma or an "and" stays inside a name that the documents know."""
     mark = next((mark for mark in ("\n", ";", ",", "|", " / ") if mark in listed), ",")
-    gap = rf"[,;]?\s*\n\s*(?:{_BULLET} )?" if mark == "\n" else rf"\s*{re.escape(mark)}\s*"
+    gap = rf"[,;]?\s*\n\s*(?:{BULLET} )?" if mark == "\n" else rf"\s*{re.escape(mark)}\s*"
     parts = re.split(rf"((?:{gap})(?:{_JOINS} )?| {_JOINS} )(?![^()]{{0,80}}\))", listed)
     names: list[str] = []
     at = 0

@@ -21,7 +21,7 @@ def job_of(heading: str) -> Job:
         name, type = stated[1], stated[2].lower()
     elif _YES_OR_NO.fullmatch(name):
         type = "yes/no"
-    elif re.search(r"(?i)^date of\b|\bdate$", name):
+    elif re.search(r"(?i)^(?:date|year) of\b|\b(?:date|year)$(?<!per year)", name):
         type = "date"
     elif re.search(r"(?i)^number of\b|\b(?:term|period|duration)$", name):
         type = "number"

@@ -22,7 +22,8 @@ _TITLE_CHARS = 80
 # Below this, a span is not a doubtful value but only the model's least bad.
 _HOPELESS = 0.1
 _TIE = 0.1  # two values whose confidences are this close are both held back
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class SpanModel(Protocol):
@@ -90,7 +91,7 @@ class SpanWorker:
                     Weighed(windows[value.passage], value, checked[index] if checked else None)
                     for index, value in enumerate(values)
                 ],
-                sum(each.tokens_read for part in (marked, checked) for each in part),
+                sum(it.tokens_read for it in marked) + sum(it.tokens_read for it in checked),
             )
             for windows, values, marked, checked in zip(chosen, found, marks, checks, strict=True)
         ]

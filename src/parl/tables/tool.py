@@ -15,14 +15,14 @@ from parl.episode import Call, Transcript
 from parl.swarm.settings import DECLINE, FILL_TABLE
 from parl.swarm.tools import Tool, ToolContext, ToolError
 from parl.tables.collection import Collection, Match
-from parl.tables.computing import computed, is_yes_or_no, meets, written
+from parl.tables.computing import computed, is_yes_or_no, joined, meets, written
 from parl.tables.filling import Column, Reader
 from parl.tables.grammar import turn_grammar
 from parl.tables.grounding import row_noun, whole_headings, whole_run
 from parl.tables.names import singular, spelled_out, without_asides
 from parl.tables.plain import job_of
 from parl.tables.plan import Job, Plan
-from parl.tables.values import items_of
+from parl.tables.values import is_placeholder, items_of
 
 # In a question's context: a sheet's rows and heading. The plan then only says how to read them.
 SHEET = "parl.sheet"
@@ -32,7 +32,7 @@ WHAT_IT_DOES = (
     'or say yes or no. For example: "City and lead time of every supplier."'
 )
 _EARLIER_ANSWER = re.compile(r'(?m)^assistant: (".*")$')  # as the server quotes one
-_QUANTITY_AFTER = re.compile(r"\s+[\d$€£][\d.,]*\s?[^\W\d]{0,6}%?$")
+_QUANTITY_AFTER = re.compile(r"\s+[\d$€£][\d.,]*(?:\s[a-z]{1,6}|\s?%)$")
 
 
 def decline() -> None:
@@ -76,10 +76,11 @@ class FillTable(Tool):
             place = ".".join(map(str, first["loc"]))
             raise ToolError(f"argument {place!r}: {first['msg']}") from None
         rows, documents = plan.rows, self.collection
+        copied = [job.name for job in plan.columns]
         columns = [
             job.model_copy(update={"name": name})
             for job in plan.columns
-            for name in whole_headings(job.name, request, documents.has_label)
+            for name in whole_headings(job.name, copied, request, documents.has_label)
         ]
         if isinstance(rows, list):
             headings = {job.name for job in columns}
@@ -92,7 +93,7 @@ class FillTable(Tool):
         jobs: dict[str, Job] = {}
         for job in columns:
             same = jobs.setdefault(job.name.casefold(), job)
-            both = {"where": same.where | job.where, "sort": same.sort or job.sort}
+            both = {"where": joined(same.where, job.where), "sort": same.sort or job.sort}
             jobs[job.name.casefold()] = same.model_copy(update=both)
             if job.worker not in ("", *(names := [reader.name for reader in self._readers])):
                 raise ToolError(f"the worker must be one of: {', '.join(names)}")
@@ -112,14 +113,14 @@ class FillTable(Tool):
         plan, offset = self.plan_of(call.arguments, top.prompt), top.turns[-1].ended - begun
         if sheet := tool_context.hidden.get(SHEET):
             plan = _for_sheet(plan, **sheet)
-        work = _Work(self, call, top, lambda: time.monotonic() + offset)
+        work = _Work(self, plan, call, top, lambda: time.monotonic() + offset)
         names = self._rows(plan, top)
         notes: list[str] = []
         if plan.via:
             lists = await work.column(Job(name=plan.via, type="list"), names)
             notes = [f"{it.row} ({it.column}): {it.reason}." for it in lists if it.why_empty]
             items = (item for it in lists if not it.why_empty for item in items_of(it.value))
-            names = list(dict.fromkeys(map(self._name_in, items)))
+            names = list(dict.fromkeys(self._name_in(it) for it in items if not is_placeholder(it)))
         if (cells := len(names) * len(plan.columns)) > self._most_cells - len(top.descendants):
             raise ToolError(
                 f"{cells:,} cells are more than is left of budget.cells, {self._most_cells:,}"
@@ -157,8 +158,9 @@ class _Work:
     """One call's reading, which it records in the call as it goes."""
 
     def __init__(
-        self, tool: FillTable, call: Call, top: Transcript, clock: Callable[[], float]
+        self, tool: FillTable, plan: Plan, call: Call, top: Transcript, clock: Callable[[], float]
     ) -> None:
+        self._is_listed = isinstance(plan.rows, str) and not plan.via
         self._tool, self._call, self._clock = tool, call, clock
         self._request = top.prompt.casefold()
         self._matches: dict[str, Match] = {}
@@ -166,7 +168,7 @@ class _Work:
     async def table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
         """Filters come first, so that nothing more is read of the rows that they drop."""
         table = FilledTable(plan.key, [job.name for job in plan.columns], names, [], notes)
-        if not plan.columns and isinstance(plan.rows, list):
+        if not (plan.columns or plan.via) and isinstance(plan.rows, list):
             absent = [name for name in names if not self._match(name).row]
             notes += [f"No one document fits: {'; '.join(absent)}."] if absent else []
             names[:] = [name for name in names if name not in absent]
@@ -196,7 +198,7 @@ class _Work:
 
     def _match(self, name: str) -> Match:
         if name not in self._matches:
-            self._matches[name] = self._tool.collection.match(name)
+            self._matches[name] = self._tool.collection.match(name, self._is_listed)
         return self._matches[name]
 
 

@@ -38,15 +38,18 @@ _NUMBER_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
 _NUMBER_WORDS |= {word: 10 * number for number, word in enumerate(_TENS.split(), start=2)}
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "mn": 1e6}
 _SCALES |= {"billion": 1e9, "bn": 1e9, "trillion": 1e12}
+_MONEY_SCALES = {"m": 1e6, "mm": 1e6, "b": 1e9, "t": 1e12}  # as in $5m
 _WORD = "|".join(sorted(_NUMBER_WORDS, key=len, reverse=True))
-_CURRENCY = r"(?:US|[AC])?\$|[€£¥₹]|(?-i:USD|EUR|GBP|CHF|JPY)"
+_CURRENCY = r"(?:US|[AC])?\$|[€£¥₹]|(?-i:USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|CZK)"
 _NO_UNIT = "and|or|to|of|in|on|at|for|from|by|with|the|a|an|as|is|was|were|after|before|when|if"
 _NUMBER = re.compile(
     rf"""(?ix) (?<![\w.,])
     (?P<sign>[-−](?=\d|{_CURRENCY}))? (?:(?P<currency>{_CURRENCY})\ ?)?
-    (?: (?P<words>(?:{_WORD})(?:[ -](?:{_WORD}))?)\b (?:\ ?\((?P<again>\d+)\))?
+    (?: (?P<words>(?:{_WORD})(?:[ -](?:{_WORD}))?)\b
+        (?:(?:[ -](?:hundred|thousand|and|{_WORD})){{0,6}}\ ?\((?P<again>\d+)\))?
       | (?P<digits>\d{{1,3}}(?:[\ \u00a0\u202f']\d{{3}})+(?!\d)(?:[.,]\d+)?
           | \d+(?:[.,]\d+)* | \.\d+) )
+    (?:\ ?\([a-z -]{{3,40}}\)(?=\ [a-z]) | (?:[-–]|\ to\ )\d[\d.,]*(?=\ ?[a-z%]))?
     (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)?
     (?:[\ -]?(?!(?:{_NO_UNIT})\b)
       (?P<unit>%|[$€£¥]|(?:(?:sq|square|cubic|metric|business|working|calendar)\ )?
@@ -55,19 +58,27 @@ _NUMBER = re.compile(
 # Units that measure the same thing, as multiples of the first.
 _MEASURES: list[dict[str, float]] = [
     {"day": 1, "calendar day": 1, "hour": 1 / 24, "h": 1 / 24, "minute": 1 / 1440, "min": 1 / 1440}
-    | {"second": 1 / 86400, "week": 7, "month": 365.25 / 12, "year": 365.25},
+    | {"second": 1 / 86400, "week": 7, "month": 365.25 / 12, "year": 365.25}
+    | {"hr": 1 / 24, "wk": 7, "yr": 365.25},
     {"m": 1, "metre": 1, "meter": 1, "mm": 1e-3, "cm": 1e-2, "km": 1e3, "kilometre": 1e3}
     | {"kilometer": 1e3, "mile": 1609.344, "mi": 1609.344, "ft": 0.3048, "feet": 0.3048},
     {"kg": 1, "kilogram": 1, "g": 1e-3, "gram": 1e-3, "mg": 1e-6, "t": 1e3, "tonne": 1e3}
     | {"lb": 0.45359237},
-    {"byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
+    {"byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
+    | {"kib": 2**10, "mib": 2**20, "gib": 2**30},
+    {"w": 1, "kw": 1e3, "mw": 1e6, "gw": 1e9},
     {"l": 1, "litre": 1, "liter": 1, "ml": 1e-3},
     {"$": 1, "us$": 1, "usd": 1, "dollar": 1},
     {"€": 1, "eur": 1, "euro": 1},
     {"£": 1, "gbp": 1},
     {"%": 1, "percent": 1},
 ]
-_YES_NO = re.compile(r"(?i)\W*(?:(?P<yes>yes|true|y|✓|✔)|no|false|n|none|✗|✘)(?:\W*$|\s*[,;.(–-])")
+_YES_NO = re.compile(
+    r"(?i)\W*(?:(?P<yes>yes|true|y|✓|✔)|no|false|n|none|✗|✘)(?:\W*$|\s*[,;(–-]|\. (?!\d))"
+)
+_PLACEHOLDER = re.compile(
+    r"(?i)\W*(?:n\W?a|none|nil|unknown|tb[acd]|not (?:stated|applicable))?\W*"
+)
 _SEPARATOR = r"(?![^()]*\))"  # none inside brackets
 _MOST_NAME_WORDS = 14
 
@@ -97,6 +108,11 @@ def read_value(words: str, type: ColumnType) -> Value | None:
     return Value(words)
 
 
+def is_placeholder(words: str) -> bool:
+    """Such as N/A or a dash, which stand where a document has no value."""
+    return bool(_PLACEHOLDER.fullmatch(words))
+
+
 def typed_spans(text: str, type: ColumnType) -> list[tuple[int, int]] | None:
     """Where the text has dates, or numbers. None for the types that any words can have."""
     if type == "date":
@@ -123,6 +139,7 @@ def items_of(words: str) -> list[str]:
 
 def in_unit(number: float, unit: str, wanted: str) -> float | None:
     """None if the two units do not measure the same. A number without a unit fits any."""
+    are_nouns = re.fullmatch(r"[a-z]{4,} [a-z]{4,}", f"{unit} {wanted}")
     unit, wanted = _unit_key(unit), _unit_key(wanted)
     if unit == wanted or not (unit and wanted):
         return number
@@ -131,7 +148,7 @@ def in_unit(number: float, unit: str, wanted: str) -> float | None:
             return round(number * measure[unit] / measure[wanted], 9)
     # Counts of different things compare, as 500 units and 20 sets do.
     is_measure = any(unit in measure or wanted in measure for measure in _MEASURES)
-    return None if is_measure else number
+    return number if are_nouns and not is_measure else None
 
 
 def _unit_key(unit: str) -> str:
@@ -175,9 +192,10 @@ def _quantity(found: re.Match[str]) -> Value:
     else:
         number = read
     scale = _SCALES.get((found["scale"] or "").casefold(), 1)
-    if found["currency"] and (found["unit"] or "").casefold() == "m":  # $5m
-        scale = 1e6
-    number = round(number * scale * (-1 if found["sign"] else 1), 9)
+    if found["currency"]:
+        scale = _MONEY_SCALES.get((found["unit"] or "").casefold(), scale)
+    is_negative = found["sign"] or found.string == f"({found[0]})"  # as accounts write a loss
+    number = round(number * scale * (-1 if is_negative else 1), 9)
     return Value(int(number) if number.is_integer() else number, unit)
 
 

@@ -49,8 +49,8 @@ def fields(block: str) -> tuple[Field, ...]:
 @cache
 def everyday_fields() -> tuple[Field, ...]:
     blocks = load("wider")["headings"].items()
-    named = ((type, *entry.split("/")) for type, block in blocks for entry in entries(block))
-    return tuple(Field(name, type, "", *unit) for type, name, *unit in named)
+    named = ((type, entry.split("/")) for type, block in blocks for entry in entries(block))
+    return tuple(Field(name, type, "", *unit) for type, (name, *unit) in named)
 
 
 def extended(blocks: dict[str, str], more: dict[str, str]) -> dict[str, str]:
