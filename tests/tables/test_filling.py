@@ -344,6 +344,7 @@ def test_a_list_that_was_copied_in_part_is_completed(request_, copied, names):
         ("The city and age of A", "city", ["city"]),
         ("The terms and conditions of A", "terms", ["terms and conditions"]),
         ("For A, the rank in a table", "rank in a table", ["rank"]),
+        ("The rank for A", "rank for A", ["rank"]),
         ("The city of origin of A", "city of origin", ["city of origin"]),
     ],
 )

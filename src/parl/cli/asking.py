@@ -163,6 +163,8 @@ def _answer_many(
         raise ParlError(f"{traces} has earlier answers; add --resume, or choose another --out")
     sheet = Sheet.read(fill) if fill else None
     tasks = read_tasks(questions, scored=False) if questions else []
+    # On validation, the reader's plans read a sheet's columns no better than its headings do.
+    policy = policy or ("plain" if sheet and run.settings.only_plans else "trained")
     parts = sheet.parts(policy == "plain" or run.settings.only_plans) if sheet else []
     plain = {part.question: part.plain_plan for part in parts} if policy == "plain" else None
     asked: list[Question] = [(part.question, hidden | part.context) for part in parts]

@@ -99,7 +99,7 @@ class Column:
         sure = (it.finding for it in readings if it.finding.confidence >= SURE_LABEL)
         fits = [_value(finding, job) is not None for finding in sure if finding.span]
         is_wrong = 2 * sum(fits) < len(fits) and 4 * len(fits) >= len(readings)
-        is_guess = not self.is_type_stated and job.type != "yes/no"
+        is_guess = not (self.is_type_stated or (job.type == "yes/no" and job.where))
         return job.model_copy(update={"type": "text"}) if is_wrong and is_guess else job
 
 

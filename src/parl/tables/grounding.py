@@ -38,6 +38,12 @@ def whole_headings(heading: str, others: list[str], request: str, has_label: Kno
     return parts if all(map(has_label, parts)) and not has_label(whole) else [whole]
 
 
+def without_row(heading: str, first_row: str) -> str:
+    """A heading may have run on into the list, as in "Price for Acme"."""
+    own, _, rest = heading.rpartition(" for ")
+    return own if own and f"{first_row} ".startswith(f"{rest} ") else heading
+
+
 def whole_run(row: str, request: str, is_name: Known) -> str:
     """A run "First ... Last", with its ends moved out to the list's outermost known names."""
     first, through, last = row.partition(THROUGH)

@@ -18,7 +18,7 @@ from parl.tables.collection import Collection, Match
 from parl.tables.computing import computed, is_yes_or_no, joined, meets, written
 from parl.tables.filling import Column, Reader
 from parl.tables.grammar import turn_grammar
-from parl.tables.grounding import row_noun, whole_headings, whole_run
+from parl.tables.grounding import row_noun, whole_headings, whole_run, without_row
 from parl.tables.names import singular, spelled_out, without_asides
 from parl.tables.plain import job_of
 from parl.tables.plan import Job, Plan
@@ -76,11 +76,12 @@ class FillTable(Tool):
             place = ".".join(map(str, first["loc"]))
             raise ToolError(f"argument {place!r}: {first['msg']}") from None
         rows, documents = plan.rows, self.collection
-        copied = [job.name for job in plan.columns]
+        first = rows[0] if isinstance(rows, list) and rows else ""
+        copied = [without_row(job.name, first) for job in plan.columns]
         columns = [
             job.model_copy(update={"name": name})
-            for job in plan.columns
-            for name in whole_headings(job.name, copied, request, documents.has_label)
+            for job, own in zip(plan.columns, copied, strict=True)
+            for name in whole_headings(own, copied, request, documents.has_label)
         ]
         if isinstance(rows, list):
             headings = {job.name for job in columns}
