@@ -14,6 +14,7 @@ from torch.nn import functional
 
 _BATCH_TOKENS = 768
 _SHORT_TOKENS = 64
+_ROWS_STEP = 32
 Linear = Callable[[Tensor], Tensor]
 
 
@@ -32,10 +33,12 @@ class Int8Linear:
         low, high = states.amin(1, keepdim=True), states.amax(1, keepdim=True)
         step = (high - low).clamp(min=1e-9) / 255
         whole = (states - low).div_(step).add_(0.5).to(torch.uint8)
+        # oneDNN keeps a kernel for each shape that it meets, which would add up to gigabytes.
+        whole = functional.pad(whole, (0, 0, 0, -len(states) % _ROWS_STEP))
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(whole, 1.0, 0, self._packed, self._scales, self._zeros, None),
             *(1.0, 0, torch.float32, "none", [], ""),
-        )
+        )[: len(states)]
         return product.mul_(step).addmm_(torch.cat([low, torch.ones_like(low)], 1), self._constants)
 
 

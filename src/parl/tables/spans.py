@@ -2,8 +2,8 @@
 whether each one's sentence bears it out."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
@@ -22,6 +22,8 @@ _TITLE_CHARS = 80
 # Below this, a span is not a doubtful value but only the model's least bad.
 _HOPELESS = 0.1
 _TIE = 0.1  # two values whose confidences are this close are both held back
+# One, since the models use every core, and each thread would keep kernels and a heap of its own.
+_THREAD = ThreadPoolExecutor(1)
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
@@ -56,12 +58,13 @@ class Evidence(NamedTuple):
 
 class SpanWorker:
     def __init__(self, load: Callable[[], SpanModel]) -> None:
-        self._model, self._lock = cache(load), threading.Lock()
+        self._model = cache(load)
 
     async def read(self, job: Job, rows: Sequence[Row]) -> list[Finding]:
         findings = []
         for at in range(0, len(rows), _ROWS_AT_ONCE):
-            findings += await asyncio.to_thread(self._read, job, rows[at : at + _ROWS_AT_ONCE])
+            reading = _THREAD.submit(self._read, job, rows[at : at + _ROWS_AT_ONCE])
+            findings += await asyncio.wrap_future(reading)
         return findings
 
     def weigh(self, job: Job, rows: Sequence[Row]) -> list[Evidence]:
@@ -97,11 +100,10 @@ class SpanWorker:
         ]
 
     def _read(self, job: Job, rows: Sequence[Row]) -> list[Finding]:
-        with self._lock:  # the model uses every core
-            if job.type == "yes/no":
-                return [statements(job, row, self._check) for row in rows]
-            weighed = zip(rows, self.weigh(job, rows), strict=True)
-            return [self._finding(job, row, evidence) for row, evidence in weighed]
+        if job.type == "yes/no":
+            return [statements(job, row, self._check) for row in rows]
+        weighed = zip(rows, self.weigh(job, rows), strict=True)
+        return [self._finding(job, row, evidence) for row, evidence in weighed]
 
     def _check(self, claims: Sequence[tuple[str, str]]) -> list[Check]:
         return self._model().check(claims)
