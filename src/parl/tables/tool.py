@@ -76,8 +76,8 @@ class FillTable(Tool):
             place = ".".join(map(str, first["loc"]))
             raise ToolError(f"argument {place!r}: {first['msg']}") from None
         rows, documents = plan.rows, self.collection
-        first = rows[0] if isinstance(rows, list) and rows else ""
-        copied = [without_row(job.name, first) for job in plan.columns]
+        first_row = rows[0] if isinstance(rows, list) and rows else ""
+        copied = [without_row(job.name, first_row) for job in plan.columns]
         columns = [
             job.model_copy(update={"name": name})
             for job, own in zip(plan.columns, copied, strict=True)
