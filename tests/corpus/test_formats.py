@@ -87,7 +87,7 @@ def test_scans_and_damaged_files_are_named_at_every_start(tmp_path, caplog):
     for _ in range(2):
         caplog.clear()
         assert "City: Besançon" in Corpus(tmp_path, 1, 400, 2000).hits("Besancon")
-        for notice in ("scan.pdf is a scan", "mixed.pdf, page 3", "blank.html", "notes.odt"):
+        for notice in ("scan.pdf is a scan", "mixed.pdf: page 3", "blank.html", "notes.odt"):
             assert notice in caplog.text
         assert "password" in caplog.text.partition("locked.pdf")[2]
         assert "old.docx is damaged, encrypted or in an old format" in caplog.text

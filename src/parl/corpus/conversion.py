@@ -16,19 +16,10 @@ from queue import SimpleQueue
 from typing import Any
 
 from parl.corpus.cache import code_version, reported
+from parl.corpus.formats import TOO_DEMANDING
 from parl.files import atomic
 
-MAX_DOCUMENT_MIB, MAX_MEMORY_MIB, MAX_SECONDS = 200, 2048, 1200
-TOO_DEMANDING = f"takes over {MAX_MEMORY_MIB} MiB of memory or {MAX_SECONDS} seconds to read"
-# By suffix, a module of `formats` and its function.
-READERS = {
-    ".pdf": ("pdf", "read_pdf"),
-    ".docx": ("office", "read_docx"),
-    ".pptx": ("office", "read_pptx"),
-    **dict.fromkeys([".xlsx", ".xlsm"], ("office", "read_xlsx")),
-    **dict.fromkeys([".csv", ".tsv"], ("office", "read_delimited")),
-    **dict.fromkeys([".html", ".htm", ".xhtml"], ("html", "read_html")),
-}
+MAX_DOCUMENT_MIB = 200
 _MOST_PROCESSES = 8
 
 

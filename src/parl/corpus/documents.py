@@ -9,7 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from parl.corpus.cache import corpus_cache
-from parl.corpus.conversion import READERS, converted
+from parl.corpus.conversion import converted
+from parl.corpus.formats import READERS
 from parl.errors import ParlError
 from parl.files.records import is_saved_dataset, read_records
 from parl.files.text import MAX_FILE_MIB, as_text, read_text
@@ -97,7 +98,7 @@ def _read_files(
     if sum(file.stat().st_size for file in texts if file.exists()) > MAX_FILE_MIB << 20:
         raise too_much
     found: dict[Path, tuple[str, tuple[int, ...], int]] = {}
-    scans, empty, size = [], [], 0
+    parts, empty, size = [], [], 0
     for file in (*texts, *bare):
         try:
             text = read_text(file).rstrip()
@@ -114,8 +115,8 @@ def _read_files(
         if (size := size + len(result["text"])) > MAX_FILE_MIB << 20:
             raise too_much
         found[file] = result["text"].encode(errors="replace").decode(), (*result["page_lines"],), 0
-        if pages := result["scanned_pages"]:
-            scans.append(f"{file}, page {_listed(list(map(str, pages)), ', ')}")
+        if result["left_out"]:
+            parts.append(f"{file}: {_listed(result['left_out'], '; ')}")
         elif not result["text"]:
             empty.append(str(file))
     if unread and not any(text for text, *_ in found.values()):
@@ -131,7 +132,7 @@ def _read_files(
         *_left_out(folder, "files of other kinds", unknown),
         *_left_out(folder, "entries that cannot be read", unread, is_whole=True),
         *_left_out(folder, "files without text", empty, is_whole=True),
-        *_left_out(folder, "files' scanned pages, which need OCR", scans, is_whole=True),
+        *_left_out(folder, "files' parts", parts, is_whole=True),
     ]
 
 

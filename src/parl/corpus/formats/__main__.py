@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from parl.corpus.conversion import MAX_MEMORY_MIB, MAX_SECONDS, READERS, TOO_DEMANDING
+from parl.corpus.formats import MAX_MEMORY_MIB, MAX_SECONDS, READERS, TOO_DEMANDING
 from parl.errors import ParlError
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, one_line, table
+from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, one_line
+from parl.corpus.formats.tables import Grid
 
 _UNSEEN = "head, script, style, noscript, template, svg, nav, [hidden], [role=navigation]"
 _INLINE = re.compile("^(a|b|i|em|strong|u|s|del|code|kbd|samp|tt|var|sub|sup|q|span|img|hr|video)$")
@@ -56,7 +57,8 @@ class _Converter(MarkdownConverter):
         rows = [row.find_all(["td", "th"]) for row in el.find_all("tr")]
         has_header = bool(rows) and all(cell.name == "th" for cell in rows[0])
         caption = as_plain_text(one_line(el.caption.get_text())) if el.caption else ""
-        return f"\n\n{caption}\n\n{table(_grid(rows), has_header)}\n\n".replace("\xa0", _GUARD)
+        (writer := Writer()).table(Grid(_grid(rows), marked={0} if has_header else set()))
+        return f"\n\n{caption}\n\n{writer.finish().text}\n\n".replace("\xa0", _GUARD)
 
     def convert_td(self, el: Any, text: str, parent_tags: Any) -> str:
         return f"\n\n{text}\n\n"

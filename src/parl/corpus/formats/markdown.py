@@ -1,14 +1,17 @@
 """The Markdown that every format is written as."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain, groupby, zip_longest
 from typing import NamedTuple
 
+from parl.corpus.formats.tables import Grid, Row, Table
 from parl.errors import ParlError
 
 MAX_PAGES = 5000
+_GROUP_CHARS = 60
 # What would start a heading, a rule, a fence or a quotation. A no-break space before it stops that.
 _MARKUP = re.compile(r"(?m)^[ \t]*(?=[#>]|```|~~~|[-=_*|: ]{3,}$|[-=]+$)")
 
@@ -16,7 +19,7 @@ _MARKUP = re.compile(r"(?m)^[ \t]*(?=[#>]|```|~~~|[-=_*|: ]{3,}$|[-=]+$)")
 class Converted(NamedTuple):
     text: str
     page_lines: Sequence[int] = ()  # the line at which each page starts, from 0
-    scanned_pages: Sequence[int] = ()  # those with a picture and no text
+    left_out: Sequence[str] = ()  # each part that was not read, with its place and the reason
 
 
 class Heading(NamedTuple):
@@ -29,6 +32,8 @@ class Writer:
     """Collects a document's blocks, page by page."""
 
     pages: list[list[Heading | str]] = field(default_factory=lambda: [[]])
+    left_out: list[str] = field(default_factory=list)
+    _last_table: Table | None = None
 
     def new_page(self) -> None:
         self.pages.append([])
@@ -39,6 +44,23 @@ class Writer:
 
     def paragraph(self, text: str) -> None:
         self.markdown(as_plain_text(text.strip()))
+
+    def table(self, grid: Grid, may_continue: bool = False) -> None:
+        """With `may_continue`, it takes the last table's header unless it has another."""
+        table = self._last_table = Table.of(grid, self._last_table if may_continue else None)
+        for title in table.titles:
+            self.paragraph(title)
+        breaks, page = sorted(grid.page_breaks), 0
+        for number, rows in groupby(_grouped(table), lambda row: bisect_right(breaks, row.number)):
+            self.pages += ([] for _ in range(number - page))
+            page = number
+            for is_lone, own in groupby(rows, lambda row: row.is_lone):
+                cells = [row.cells for row in own]
+                is_headed = table.header and not is_lone
+                self.markdown(_rows(table.header or [], cells) if is_headed else _pairs(cells))
+        self.pages += ([] for _ in breaks[page:])
+        if table.header and not table.rows and not may_continue:
+            self.paragraph("; ".join(filter(None, table.header)))
 
     def markdown(self, text: str) -> None:
         if text.strip():
@@ -62,23 +84,8 @@ class Writer:
 
         texts = ["".join(map(written, page)) for page in self.pages]
         starts = accumulate((text.count("\n") for text in texts[:-1]), initial=0)
-        return Converted("".join(texts).rstrip(), list(starts) if is_paged else ())
-
-
-def table(rows: Sequence[Sequence[str | None]], has_header: bool) -> str:
-    """Two columns without a header are labels and their values. Wider tables always have one."""
-    cells = [own for row in rows if any(own := [one_line(cell or "") for cell in row])]
-    width = max((at + 1 for row in cells for at, cell in enumerate(row) if cell), default=0)
-    cells = [row + [""] * (width - len(row)) for row in cells]
-    used = [at for at in range(width) if any(row[at] for row in cells)]
-    cells = [[row[at] for at in used] for row in cells]
-    if len(used) == 2 and not (has_header and len(cells) > 1):
-        lines = (": ".join(filter(None, [label.rstrip(": "), value])) for label, value in cells)
-        return as_plain_text("\n\n".join(lines))
-    if len(used) < 2 or len(cells) < 2:
-        return as_plain_text("\n\n".join("; ".join(row) for row in cells))
-    cells.insert(1, ["---"] * len(used))
-    return "\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in cells)
+        left_out = tuple(dict.fromkeys(self.left_out))
+        return Converted("".join(texts).rstrip(), list(starts) if is_paged else (), left_out)
 
 
 def as_plain_text(text: str, guard: str = "\xa0") -> str:
@@ -94,5 +101,40 @@ def check_pages(count: int) -> None:
         raise ParlError(f"has {count:,} pages, and at most {MAX_PAGES:,} are read")
 
 
-def _escaped(cell: str) -> str:
-    return cell.replace("|", "\\|")
+def _grouped(table: Table) -> Iterator[Row]:
+    """A name across the table, such as "Europe", goes into each row under it as a last cell."""
+    group = ""
+    for row, after in zip_longest(table.rows, table.rows[1:]):
+        is_name = row.is_lone and len(row.cells[0]) <= _GROUP_CHARS
+        if table.header and is_name and after and not after.is_lone:
+            group = row.cells[0]
+        else:
+            yield row._replace(cells=[*row.cells, group]) if group and not row.is_lone else row
+
+
+def _rows(header: list[str], rows: list[list[str]]) -> str:
+    names = [*header, ""]
+    used = [at for at in range(len(names)) if any(row[at:] and row[at] for row in rows)]
+    # A named column without values stays, since a blank there says that the value is absent.
+    used = sorted({*used, *(names.index(name) for name in header if name)})
+    lines = chain([names, ["---"] * len(names)], rows)
+    cells = ((row[at].replace("|", "\\|") if row[at:] else "" for at in used) for row in lines)
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def _pairs(rows: list[list[str]]) -> str:
+    """Labels and values. A form may have several of them side by side."""
+    lines: list[str] = []
+    for row in rows:
+        label, *rest = [cell for cell in row if cell] or [""]
+        is_form = label.endswith(":") or len(rest) == 1
+        line, mark = (label.rstrip(": "), ": ") if is_form and rest else (label, "; ")
+        for cell in rest:
+            if is_form and cell.endswith(":"):
+                lines.append(line)
+                line, mark = cell.rstrip(": "), ": "
+            else:
+                line, mark = f"{line}{mark}{cell}", "; "
+        lines.append(line)
+    # With its colon, a label that has no value would take the next line for one.
+    return as_plain_text("\n\n".join(line.rstrip(":") for line in lines))

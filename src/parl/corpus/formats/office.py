@@ -10,7 +10,8 @@ import docx
 import pptx
 from docx.table import Table
 
-from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, check_pages, table
+from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, check_pages
+from parl.corpus.formats.tables import Grid
 from parl.errors import ParlError
 from parl.files.delimited import read_rows
 from parl.files.text import MAX_FILE_MIB, read_text
@@ -55,7 +56,7 @@ def read_pptx(path: Path) -> Converted:
         for shape in _shapes([it for it in slide.shapes if it != title]):
             if getattr(shape, "has_table", False):
                 rows = [[cell.text for cell in row.cells] for row in shape.table.rows]
-                writer.markdown(table(rows, shape.table.first_row))
+                writer.table(Grid(rows, marked={0} if shape.table.first_row else set()))
             for paragraph in shape.text_frame.paragraphs if shape.has_text_frame else ():
                 writer.paragraph(paragraph.text)
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
@@ -79,15 +80,7 @@ def read_delimited(path: Path) -> Converted:
 
 
 def _write_sheet(writer: Writer, rows: list[list[str]]) -> None:
-    start = next((n for n, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
-    for row in rows[:start]:
-        writer.paragraph("".join(row))
-    writer.markdown(table(rows[start:], _is_header(rows[start:])))
-
-
-def _is_header(rows: list[list[str]]) -> bool:
-    """A form's labels end in colons."""
-    return bool(rows) and not any(cell.endswith(":") for cell in rows[0])
+    writer.table(Grid(rows, is_sheet=True))
 
 
 def _texts_by_page(element: Any) -> list[str]:
@@ -107,13 +100,8 @@ def _write_word_table(writer: Writer, block: Any) -> None:
     rows = [[_cell_text(cell) for cell in row.cells] for row in block.rows]
     marks = [row._tr.xpath("./w:trPr/w:tblHeader | ./w:tc[last()]//w:b") for row in block.rows[:2]]
     has_header = list(map(bool, marks)) == [True, False]
-    head, start = rows[: has_header or max(map(len, rows), default=0) > 2], 0
-    for number, row in enumerate(block.rows):
-        if row._tr.xpath(_PAGE_BREAK):
-            writer.markdown(table([*head * bool(start), *rows[start:number]], has_header))
-            writer.new_page()
-            start = number
-    writer.markdown(table([*head * bool(start), *rows[start:]], has_header))
+    breaks = {number for number, row in enumerate(block.rows) if row._tr.xpath(_PAGE_BREAK)}
+    writer.table(Grid(rows, marked={0} if has_header else set(), page_breaks=breaks))
 
 
 def _cell_text(cell: Any) -> str:

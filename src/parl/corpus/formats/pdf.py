@@ -9,7 +9,8 @@ from typing import Any
 import pdfplumber
 import pypdfium2
 
-from parl.corpus.formats.markdown import Converted, Writer, check_pages, one_line, table
+from parl.corpus.formats.markdown import Converted, Writer, check_pages, one_line
+from parl.corpus.formats.tables import Grid
 from parl.errors import ParlError
 
 # In the order in which it was written, which follows a page's columns. Gaps are in letter sizes.
@@ -55,7 +56,9 @@ def read_pdf(path: Path) -> Converted:
     first_page = " ".join(it.text for page in pages[:1] for it in page if isinstance(it, _Line))
     # Programs put file names and their templates' titles there too.
     title = title if one_line(title).casefold() in first_page.casefold() else ""
-    return _written(pages).finish(title, is_paged=True)._replace(scanned_pages=scanned)
+    writer = _written(pages)
+    writer.left_out += [f"page {number} is a scan, which needs OCR" for number in scanned]
+    return writer.finish(title, is_paged=True)
 
 
 def _blocks(page: Any) -> list[_Line | _Table]:
@@ -120,9 +123,9 @@ def _written(pages: list[list[_Line | _Table]]) -> Writer:
         writer.new_page()
         for number, block in enumerate(_paragraphs(page)):
             if isinstance(block, _Table):
-                if not number and isinstance(before, _Table):
-                    block = _continued(before, block)
-                writer.markdown(table(block.rows, block.has_header))
+                rows = [[cell or "" for cell in row] for row in block.rows]
+                grid = Grid(rows, marked={0} if block.has_header else set())
+                writer.table(grid, may_continue=not number and isinstance(before, _Table))
             elif block.size >= _HEADING_SCALE * body and len(block.text) <= _HEADING_CHARS:
                 writer.heading(-round(block.size), block.text)
             else:
@@ -142,12 +145,3 @@ def _paragraphs(page: list[_Line | _Table]) -> list[_Line | _Table]:
                 continue
         joined.append(block)
     return joined
-
-
-def _continued(before: _Table, after: _Table) -> _Table:
-    """A table that runs on to the next page keeps its header."""
-    header = before.rows[0]
-    is_headed = before.has_header or len(header) > 2
-    if is_headed and len(after.rows[0]) == len(header) and not after.has_header:
-        return _Table([header, *(row for row in after.rows if row != header)], before.has_header)
-    return after

@@ -1,0 +1,234 @@
+"""One table for every format: from cells as they lie, to values under their full headings."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+_MOST_HEADER_ROWS = 5
+_AMOUNT = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\W]*")
+_YEAR = re.compile(r"(?:1[89]|2[01])\d\d(?:[-–/]\d\d(?:\d\d)?)?")
+
+
+class Merge(NamedTuple):
+    """Cells that are shown as one. Its text is that of the first."""
+
+    rows: range
+    columns: range
+
+
+@dataclass
+class Grid:
+    """Cells as a file lays them out. Rows may differ in length.
+
+    Attributes:
+        marked: The rows that the file marks as a header, or sets wholly in bold.
+        is_sheet: Whether even two columns have a header, as in a spreadsheet.
+        page_breaks: The rows with which a new page starts.
+    """
+
+    rows: list[list[str]]
+    merges: list[Merge] = field(default_factory=list)
+    marked: set[int] = field(default_factory=set)
+    is_sheet: bool = False
+    page_breaks: set[int] = field(default_factory=set)
+
+    def part(self, rows: Sequence[int], columns: Sequence[int]) -> "Grid":
+        """Only these, which are in order. A merge that loses its first cell keeps its text."""
+        new_rows = {old: new for new, old in enumerate(rows)}
+        new_columns = {old: new for new, old in enumerate(columns)}
+        cells = [[self.text(row, column) for column in columns] for row in rows]
+        merges = []
+        for merge in self.merges:
+            down = [new_rows[row] for row in merge.rows if row in new_rows]
+            across = down and [new_columns[at] for at in merge.columns if at in new_columns]
+            if across:
+                cells[down[0]][across[0]] = self.text(merge.rows[0], merge.columns[0])
+                merges.append(Merge(range(down[0], down[-1] + 1), range(across[0], across[-1] + 1)))
+        marked = {new_rows[row] for row in self.marked if row in new_rows}
+        return Grid(cells, merges, marked, self.is_sheet)
+
+    def text(self, row: int, column: int) -> str:
+        cells = self.rows[row] if row < len(self.rows) else ()
+        return cells[column] if column < len(cells) else ""
+
+
+class Row(NamedTuple):
+    number: int  # in the grid
+    cells: list[str]
+    is_lone: bool = False  # one cell across the table, such as a group's name or a remark
+
+
+@dataclass
+class Table:
+    """Without a header, its rows are labels and their values."""
+
+    titles: list[str]
+    header: list[str] | None
+    rows: list[Row]
+    head: list[list[str]]  # the rows over the body, which a later page may repeat
+
+    @classmethod
+    def of(cls, grid: Grid, before: Self | None = None) -> Self:
+        """`before` is the table on the page before, which this one may continue."""
+        cells = _Cells(grid)
+        numbers = [number for number, row in enumerate(cells.rows) if any(row)]
+        if before and before.header and len(before.header) == cells.width:
+            repeated = [number for number in numbers if cells.rows[number] in before.head]
+            if repeated or not cells.is_marked_over(numbers):
+                rows = [cells.row(number, before.header) for number in numbers]
+                rows = [row for row in rows if row.number not in repeated]
+                return cls([], before.header, rows, before.head)
+        start = next((at for at in range(len(numbers)) if not cells.is_title(numbers, at)), None)
+        titles, numbers = numbers[:start], [] if start is None else numbers[start:]
+        depth = cells.header_depth(numbers)
+        header = cells.names(numbers[:depth]) if depth else None
+        head = [cells.rows[number] for number in (*titles, *numbers[:depth])]
+        # Tables that were joined end to end, or printed in pages, repeat their header.
+        repeated_head = head[len(titles) :]
+        body = (number for number in numbers[depth:] if cells.rows[number] not in repeated_head)
+        rows = [cells.row(number, header) for number in body]
+        return cls([cells.own(number)[0][1] for number in titles], header, rows, head)
+
+
+def is_wording(text: str) -> bool:
+    """Whether it could be a heading: words or a year, but no amount or date."""
+    return not _AMOUNT.fullmatch(text) or bool(_YEAR.fullmatch(text))
+
+
+def heads_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
+    """Whether these read as headings over the rows: words, of which one stands over numbers."""
+    below = list(rows)
+    if not all(map(is_wording, filter(None, names))):
+        return False
+    for at, name in enumerate(names):
+        values = [row[at] for row in below if at < len(row) and row[at]]
+        if name and values:
+            has_digits = all(re.search(r"\d", value) for value in values)
+            is_unlike = not re.search(r"\d", name) or not any(map(is_wording, values))
+            if has_digits and is_unlike and not _is_placeholder(name):
+                return True
+    return False
+
+
+def _is_placeholder(text: str) -> bool:
+    return bool(re.fullmatch(r"(?i)\W+|n/?a|tb[acd]|none|unknown", text))
+
+
+class _Cells:
+    """A grid as a rectangle, in which each place of a merge has the merge's text."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self.width = max(map(len, grid.rows), default=0)
+        self.rows = [
+            [" ".join(cell.split()) for cell in row] + [""] * (self.width - len(row))
+            for row in grid.rows
+        ]
+        self._merges: dict[tuple[int, int], Merge] = {}
+        for merge in grid.merges:
+            down = range(merge.rows.start, min(merge.rows.stop, len(self.rows)))
+            across = range(merge.columns.start, min(merge.columns.stop, self.width))
+            for row in down if across else ():
+                for column in across:
+                    self.rows[row][column] = self.rows[down[0]][across[0]]
+                    self._merges[row, column] = Merge(down, across)
+
+    def own(self, row: int) -> list[tuple[int, str]]:
+        """Its filled cells with their columns, a merged one only once."""
+        cells = enumerate(self.rows[row])
+        return [(at, text) for at, text in cells if text and self._across(row, at)[0] == at]
+
+    def is_title(self, numbers: list[int], at: int) -> bool:
+        """One cell alone, unless it is a heading over some columns of the next row."""
+        (column, _), *others = self.own(numbers[at])
+        below = numbers[at + 1 : at + 2]
+        if others:
+            return False
+        filled = [place for row in below for place, _ in self.own(row)]
+        is_inset = len(filled) > 1 and filled[0] < column
+        return not (is_inset and self._has_subheadings(numbers[at:], 0))
+
+    def is_marked_over(self, numbers: list[int]) -> bool:
+        """Whether the first of these rows is set apart from the rest as their header."""
+        marks = [number in self._grid.marked for number in numbers[: _MOST_HEADER_ROWS + 1]]
+        return bool(marks) and marks[0] and not all(marks)
+
+    def header_depth(self, numbers: list[int]) -> int:
+        if len(numbers) < 2:
+            return 0
+        top = [text for _, text in self.own(numbers[0])]
+        if len(top) > 1 and all(text.endswith(":") for text in top[::2]):  # as on a form
+            return 0
+        is_narrow = all(len(self.own(number)) <= 2 for number in numbers)
+        if is_narrow and not (self._grid.is_sheet or self.is_marked_over(numbers)):
+            return 0
+        depth, most = 1, min(len(numbers) - 1, _MOST_HEADER_ROWS)
+        while depth < most and self._has_subheadings(numbers, depth - 1):
+            depth += 1
+        return depth
+
+    def names(self, numbers: list[int]) -> list[str]:
+        levels = [self._spread(top, below) for top, below in pairwise(numbers)]
+        columns = zip(*levels, self.rows[numbers[-1]], strict=True)
+        return [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
+
+    def row(self, number: int, header: list[str] | None) -> Row:
+        """A merged value stands under each heading that it covers, but a row's name only once."""
+        cells = self.rows[number]
+        if not self._merges:
+            return Row(number, cells)
+        own = self.own(number)
+        if len(own) == 1 and len(self._across(number, own[0][0])) == self.width > 1:
+            return Row(number, [own[0][1]], is_lone=True)
+        cells = list(cells)
+        for at in range(self.width):
+            start = self._across(number, at)[0]
+            if start < at and not (header and start > own[0][0] and header[at] != header[at - 1]):
+                cells[at] = ""
+        return Row(number, cells)
+
+    def _has_subheadings(self, numbers: list[int], at: int) -> bool:
+        """Whether the row after this row of a header belongs to the header too."""
+        top, below, *body = numbers[at : at + _MOST_HEADER_ROWS + 2]
+        fresh = [cell for cell in self.own(below) if not self._comes_down(below, cell[0])]
+        is_worded = all(is_wording(text) for _, text in fresh)
+        is_merged_down = len(fresh) < len(self.own(below))
+        if len(self._across(below, 0)) == self.width:
+            return False
+        spread, lower = self._spread(top, below), self.rows[below]
+        groups = {place for place in range(self.width) if len(self._across(top, place)) > 1}
+        is_merged = bool(groups)
+        for place in range(self.width):
+            groups |= {place - 1, place} if spread[place] != self.rows[top][place] else set()
+        if is_merged_down:
+            return is_worded or bool(groups)
+        if not body:
+            return False
+        if top in self._grid.marked and self.is_marked_over([below, *body]):
+            # A bold first row of values, such as a total, has a name and amounts.
+            return len(fresh) > 1 and (is_worded or bool(groups))
+        singles = [place for place in range(self.width) if place not in groups]
+        if not groups or any(spread[place] and lower[place] for place in singles):
+            return False
+        if singles and (is_merged or (is_worded and not lower[singles[0]])):
+            return is_worded or not lower[singles[0]]
+        return (is_merged and is_worded) or heads_amounts(lower, (self.rows[row] for row in body))
+
+    def _spread(self, top: int, below: int) -> list[str]:
+        """A file without merges, such as CSV, has blanks after a heading over several columns."""
+        names, lower = list(self.rows[top]), self.rows[below]
+        if all(len(self._across(top, at)) == 1 for at in range(self.width)):
+            for at in range(1, self.width):
+                if not names[at] and lower[at] and lower[at - 1]:
+                    names[at] = names[at - 1] * (not self._comes_down(below, at - 1))
+        return names
+
+    def _across(self, row: int, column: int) -> range:
+        merge = self._merges.get((row, column))
+        return merge.columns if merge else range(column, column + 1)
+
+    def _comes_down(self, row: int, column: int) -> bool:
+        merge = self._merges.get((row, column))
+        return merge is not None and merge.rows.start < row
