@@ -1,5 +1,10 @@
 """PDF, HTML and office files as Markdown, with their titles, headings, tables and pages."""
 
+import hashlib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
 MAX_MEMORY_MIB, MAX_SECONDS = 2048, 1200
 TOO_DEMANDING = f"takes over {MAX_MEMORY_MIB} MiB of memory or {MAX_SECONDS} seconds to read"
 # By suffix, a module of this package and its function.
@@ -11,3 +16,14 @@ READERS = {
     **dict.fromkeys([".csv", ".tsv"], ("office", "read_delimited")),
     **dict.fromkeys([".html", ".htm", ".xhtml"], ("html", "read_html")),
 }
+
+
+@cache
+def version() -> str:
+    """Changes whenever a file might be converted differently."""
+    root = Path(__file__).parents[2]
+    code = sorted(
+        file for part in ("corpus/formats", "files") for file in (root / part).rglob("*.py")
+    )
+    has_ocr = bytes([find_spec("rapidocr") is not None])
+    return hashlib.sha256(b"".join([has_ocr, *map(Path.read_bytes, code)])).hexdigest()[:12]
