@@ -69,6 +69,7 @@ def serve(
         require(module, extra="serve")
     from parl.config.recipes import typed_overrides
     from parl.display.progress import quietly
+    from parl.rollout.traces import make_trace_folder
     from parl.serving.guards import is_loopback
     from parl.serving.monitoring import log_to_standard_error
     from parl.serving.server import listen, new_server
@@ -77,7 +78,7 @@ def serve(
 
     def load() -> Swarm:
         if traces:
-            traces.mkdir(parents=True, exist_ok=True)
+            make_trace_folder(traces, is_ours=False)
         with quietly():
             swarm = Swarm.load(
                 folder,

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from parl.cells import Cell, WhyEmpty
 from parl.config.context import RunContext
-from parl.episode import Call, Episode, StopReason, Transcript
+from parl.episode import Call, StopReason, Transcript
 from parl.errors import ParlError
-from parl.files import atomic
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
 from parl.rollout.task_episode import asked
+from parl.rollout.traces import make_trace_folder, write_private_trace
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.unfinished import finished_rows, missing_items
@@ -162,8 +162,8 @@ class Answerer:
         """The trace is saved however the episode ends, Ctrl-C included."""
         check_question(question)
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        make_trace_folder(trace.parent if trace else self._traces, is_ours=not trace)
         trace = trace or self._traces / f"{name}.jsonl"
-        trace.parent.mkdir(parents=True, exist_ok=True)
         started: list[Transcript] = []
 
         def keep(transcript: Transcript) -> None:
@@ -176,7 +176,7 @@ class Answerer:
             )
         finally:
             for transcript in started:
-                atomic.write_text(trace, Episode(name, "question", transcript).to_json() + "\n")
+                write_private_trace(trace, name, transcript)
         if top.error:
             raise ParlError(f"{top.error}; the trace is in {trace}" if started else top.error)
         return Answer.of(top, trace, self.has_corpus)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from parl.episode import Episode, StopReason, Transcript
+from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.files import atomic
 from parl.rollout.answering import Answer
+from parl.rollout.traces import write_private_trace
 from parl.serving.guards import Refusal
 from parl.serving.monitoring import Monitor
 from parl.serving.swarm import Swarm
@@ -101,10 +101,9 @@ class Service:
         if self._traces and store and top:
             path = self._traces / f"{time.strftime('%Y%m%d-%H%M%S')}-{asking.id}.jsonl"
             try:
-                with atomic.new_file(path, durable=False) as file:
-                    file.write(Episode(asking.id, "question", top).to_json().encode() + b"\n")
-            except OSError as error:  # the client still gets its answer
-                logging.getLogger("parl").error("cannot write %s: %s", path, error.strerror)
+                write_private_trace(path, asking.id, top, durable=False)
+            except ParlError as error:  # the client still gets its answer
+                logging.getLogger("parl").error("%s", error)
 
 
 def _too_long() -> Refusal:
