@@ -82,6 +82,7 @@ def new_directory(path: Path) -> Iterator[Path]:
 
 def remove_directory(path: Path) -> None:
     """Renamed first, so that half a directory is never found under its own name."""
+    shutil.rmtree(_partial(path), ignore_errors=True)  # of a removal that was killed
     shutil.rmtree(path.rename(_partial(path)))
 
 
