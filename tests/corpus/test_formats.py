@@ -14,8 +14,8 @@ from reportlab.pdfgen.canvas import Canvas
 from parl.corpus.documents import read_documents
 from parl.corpus.formats.html import read_html
 from parl.corpus.formats.markdown import Writer
-from parl.corpus.formats.office import read_docx
 from parl.corpus.formats.pdf import read_pdf
+from parl.corpus.formats.word import read_docx
 from parl.corpus.passages import passages_of
 from parl.corpus.tools import Corpus
 from parl.episode import Source

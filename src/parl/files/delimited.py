@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -32,12 +33,17 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
 
 
 def read_rows(text: str, path: Path) -> list[list[str]]:
-    """Every cell, whether or not its column has a name. A title above the table is one cell."""
+    """Every cell, titles too. The separator is the one that cuts the most first lines alike."""
+    text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel
+    lines = list(islice(io.StringIO(text), HEADER_WITHIN_ROWS))
+
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
     with cells_up_to(len(text)):
-        skipped, separator = _find_header(text, path, [])
-        *titles, table = text.split("\n", skipped)
-        rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
-        return [[title.strip().strip(separator)] for title in titles] + [it for _, it in rows]
+        separator = max(_separators(path), key=agreement)
+        return [cells for _, cells in parse_rows(io.StringIO(text), separator, text, path)]
 
 
 def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], needed: Needed) -> None:
@@ -87,12 +93,17 @@ def cells_up_to(characters: int) -> Iterator[None]:
 
 def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
     lines = islice(io.StringIO(text), HEADER_WITHIN_ROWS)
-    separators = sorted(_SEPARATORS, key=lambda s: s != "\t" or path.suffix.lower() != ".tsv")
+    separators = _separators(path)
     for number, line in enumerate(lines):
         rows = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in separators}
         if fitting := [separator for separator in rows if is_header(rows[separator], needed)]:
             return number, fitting[0] if needed else max(fitting, key=lambda s: len(rows[s]))
     raise no_header(path, needed)
+
+
+def _separators(path: Path) -> list[str]:
+    """The likeliest first."""
+    return sorted(_SEPARATORS, key=lambda s: s != "\t" or path.suffix.lower() != ".tsv")
 
 
 def _is_unquoted(tsv: str) -> bool:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from parl.errors import ParlError
@@ -22,7 +23,7 @@ _UNFORMATTED = ("General", "@", "mm-dd-yy", "m/d/yy h:mm")
 
 
 def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
-    with _visible_sheets(io.BytesIO(data), path) as sheets:
+    with visible_sheets(io.BytesIO(data), path) as sheets:
         headers = {}
         for title, sheet in sheets.items():
             top = enumerate(islice(sheet.values, HEADER_WITHIN_ROWS), start=1)
@@ -46,7 +47,7 @@ def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
 
 def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
     """Of the one sheet that holds a table. A cell with an error counts as empty."""
-    with _visible_sheets(file, path) as sheets:
+    with visible_sheets(file, path) as sheets:
         widths = {
             title: max(map(_filled_cells, islice(sheet.values, HEADER_WITHIN_ROWS)), default=0)
             for title, sheet in sheets.items()
@@ -58,18 +59,27 @@ def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
                 yield ["" if c.data_type == "e" else _currency(c) + _plain(c) for c in cells]
 
 
-def shown_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """The rows of each sheet that has any, with every cell as the sheet shows it."""
-    with path.open("rb") as file, _visible_sheets(file, path) as sheets:
-        found = {}
-        for title, sheet in sheets.items():
-            rows = (list(map(_spelled, cells)) for cells in sheet.iter_rows())
-            found[title] = [[getattr(it, "shown", it) for it in row] for row in rows if any(row)]
-        return {title: rows for title, rows in found.items() if rows}
+def shown_text(cell: Any) -> str:
+    text = _spelled(cell)
+    return str(getattr(text, "shown", text))
+
+
+def shown_number(digits: str, form: str) -> str:
+    """A number outside any cell, such as a chart's. Nothing for an error, such as #N/A."""
+    from openpyxl.styles.numbers import is_date_format
+    from openpyxl.utils.datetime import from_excel
+
+    try:
+        value = float(digits)
+    except ValueError:
+        return ""
+    if is_date_format(form):
+        return as_text(from_excel(value))
+    return shown_text(SimpleNamespace(value=value, number_format=form, is_date=False))
 
 
 @contextmanager
-def _visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
+def visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
     from openpyxl import load_workbook
 
     try:

@@ -10,10 +10,10 @@ TOO_DEMANDING = f"takes over {MAX_MEMORY_MIB} MiB of memory or {MAX_SECONDS} sec
 # By suffix, a module of this package and its function.
 READERS = {
     ".pdf": ("pdf", "read_pdf"),
-    ".docx": ("office", "read_docx"),
-    ".pptx": ("office", "read_pptx"),
-    **dict.fromkeys([".xlsx", ".xlsm"], ("office", "read_xlsx")),
-    **dict.fromkeys([".csv", ".tsv"], ("office", "read_delimited")),
+    **dict.fromkeys([".docx", ".docm"], ("word", "read_docx")),
+    **dict.fromkeys([".pptx", ".pptm", ".ppsx"], ("slides", "read_pptx")),
+    **dict.fromkeys([".xlsx", ".xlsm"], ("sheets", "read_xlsx")),
+    **dict.fromkeys([".csv", ".tsv"], ("sheets", "read_delimited")),
     **dict.fromkeys([".html", ".htm", ".xhtml"], ("html", "read_html")),
 }
 

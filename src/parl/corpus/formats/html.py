@@ -1,87 +1,256 @@
-"""Web pages, without their scripts and menus. Nothing that they link to is fetched."""
+"""Web pages as a browser shows them, without their menus. Nothing that they link to is fetched."""
 
 import re
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from bs4 import BeautifulSoup
-from markdownify import MarkdownConverter
+from bs4 import UnicodeDammit
+from lxml import etree
 
-from parl.corpus.formats.markdown import Converted, Writer, as_plain_text, one_line
-from parl.corpus.formats.tables import Grid
+from parl.corpus.formats.blocks import Block, Code, Heading, Paragraph, flattened, table_of
+from parl.corpus.formats.html_styles import has_gap, is_zero, styles_of
+from parl.corpus.formats.inline import Run, Style, text_of
+from parl.corpus.formats.markdown import Converted, Writer
+from parl.corpus.formats.numbering import numeral
+from parl.corpus.formats.symbols import fraction, scripted
+from parl.corpus.formats.tables import Merge
 
-_UNSEEN = "head, script, style, noscript, template, svg, nav, [hidden], [role=navigation]"
-_INLINE = re.compile("^(a|b|i|em|strong|u|s|del|code|kbd|samp|tt|var|sub|sup|q|span|img|hr|video)$")
-_HEADING = re.compile("\0([1-6])(.*?)\0")  # no parsed page holds this character
-# In place of the no-break space that keeps text plain, which markdownify would strip.
-_GUARD = "\1"
-_WIDEST_SPAN = 50
+_POSITIONS = {"super": Style.RAISED, "sub": Style.LOWERED}
+_BLOCKS = ("block", "flex", "grid", "list-item", "flow-root", "table", "table-row")
+_WIDEST_SPAN = 1000  # as in the standard
+_NAMED_HIDDEN_CHARS = 500  # nearly every page hides a few words
+
+
+class _Icon(str):
+    """A picture's words, which count only where a value is otherwise missing."""
+
+
+_Item = Run | _Icon | Block
 
 
 def read_html(path: Path) -> Converted:
-    page = BeautifulSoup(path.read_bytes(), "lxml")
-    title = page.title.get_text() if page.title else ""
-    for element in page.select(_UNSEEN):
-        element.extract()
-    for element in page.find_all(_INLINE):
-        element.unwrap()
-    page.smooth()  # so that a text starts only where a line does
-    before, *parts = _HEADING.split(_Converter().convert_soup(page).replace(_GUARD, "\xa0"))
+    text = UnicodeDammit(path.read_bytes(), is_html=True).unicode_markup or ""
+    parser = etree.HTMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
+    )
     writer = Writer()
-    writer.markdown(before.strip("\n"))
-    for level, name, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        writer.heading(int(level), name)
-        writer.markdown(text.strip("\n"))
-    return writer.finish(title)
+    if (page := etree.fromstring(text.encode(errors="replace"), parser)) is None:
+        return writer.finish()
+    reader = _Reader(page, writer.left_out)
+    writer.write(reader.blocks(page))
+    if reader.hidden_chars > _NAMED_HIDDEN_CHARS:
+        writer.left_out.append(f"{reader.hidden_chars:,} characters of hidden text")
+    writer.left_out += (
+        f"from line {error.line}: {error.message}"
+        for error in parser.error_log.filter_from_fatals()
+    )
+    return writer.finish(page.findtext("head/title") or "")
 
 
-class _Converter(MarkdownConverter):
-    """Each method is given an element and the Markdown of its contents."""
+class _Reader:
+    def __init__(self, page: Any, left_out: list[str]) -> None:
+        self._styles, self._left_out = styles_of(page), left_out
+        self._links_styles = any(link.get("rel") == "stylesheet" for link in page.iter("link"))
+        self.hidden_chars = 0
 
-    def escape(self, text: str, parent_tags: Any) -> str:
-        return as_plain_text(text.replace("\n", " ").replace("\xa0", " "), _GUARD)
+    def blocks(self, element: Any, style: Style = Style.PLAIN) -> list[Block]:
+        """Those inside an element."""
+        blocks: list[Block] = []
+        items = list(self._inside(element, style))
+        for _, group in groupby(items, lambda item: isinstance(item, Run | _Icon)):
+            own = list(group)
+            text = text_of(item for item in own if isinstance(item, Run))
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n")).strip()
+            if text.endswith(":"):
+                text = " ".join([text, *(item for item in own if isinstance(item, _Icon))])
+            blocks += [Paragraph(text)] * bool(text)
+            blocks += (item for item in own if not isinstance(item, Run | _Icon))
+        if not blocks and element.tag in ("td", "th", "dd"):
+            icons = (
+                _icon(own) for own in element.iter("img", "svg", "i", "span") if self._is_seen(own)
+            )
+            return [Paragraph(" ".join(filter(None, icons)))]
+        return blocks
 
-    def convert_hN(self, n: int, el: Any, text: str, parent_tags: Any) -> str:
-        return f"\n\n\0{min(n, 6)}{one_line(el.get_text()).rstrip('¶')}\0\n\n"
+    def _inside(self, element: Any, style: Style) -> Iterator[_Item]:
+        css = self._styles[element]
+        is_seen = css.get("visibility") not in ("hidden", "collapse") and not is_zero(
+            css.get("font-size", "")
+        )
 
-    def convert_pre(self, el: Any, text: str, parent_tags: Any) -> str:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        return f"\n\n{fence}\n{text.strip()}\n{fence}\n\n"
+        def run(text: str | None) -> list[Run]:
+            return [Run(re.sub(r"\s+", " ", text), style)] if text and is_seen else []
 
-    def convert_dt(self, el: Any, text: str, parent_tags: Any) -> str:
-        return f"\n\n{one_line(text).rstrip(':¶')}:\n\n"
+        yield from run(element.text)
+        for own in element:
+            if self._is_seen(own):
+                yield from self._items(own, style)
+            elif own.tag not in ("head", "script", "style", "noscript", "template", "nav"):
+                self.hidden_chars += len(_words(own)) * (own.get("role") != "navigation")
+            yield from run(own.tail)
 
-    def convert_table(self, el: Any, text: str, parent_tags: Any) -> str:
-        if el.find(["table", "h1", "h2", "h3"]):  # it only lays the page out
-            return f"\n\n{text}\n\n"
-        rows = [row.find_all(["td", "th"]) for row in el.find_all("tr")]
-        has_header = bool(rows) and all(cell.name == "th" for cell in rows[0])
-        caption = as_plain_text(one_line(el.caption.get_text())) if el.caption else ""
-        (writer := Writer()).table(Grid(_grid(rows), marked={0} if has_header else set()))
-        return f"\n\n{caption}\n\n{writer.finish().text}\n\n".replace("\xa0", _GUARD)
+    def _is_seen(self, element: Any) -> bool:
+        css = self._styles.get(element, {"display": "none"})
+        return css.get("display") != "none" and not is_zero(css.get("opacity", ""))
 
-    def convert_td(self, el: Any, text: str, parent_tags: Any) -> str:
-        return f"\n\n{text}\n\n"
+    def _items(self, element: Any, style: Style) -> Iterator[_Item]:
+        css, tag = self._styles[element], element.tag
+        style = self._style_of(element, style)
+        if tag in ("h1", "h2", "h3", "h4", "h5", "h6"):
+            yield Heading(int(tag[1]), flattened(self.blocks(element, style)).rstrip("¶"))
+        elif tag == "table":
+            yield from self._table(element, style)
+        elif tag in ("ul", "ol", "menu"):
+            yield from self._list(element, style)
+        elif tag == "dt":
+            term = flattened(self.blocks(element, style)).rstrip(":¶")
+            yield Paragraph(f"{term}:" * bool(term))
+        elif tag == "pre":
+            yield Code(text_of(self._preformatted(element, style)))
+        elif tag == "br":
+            yield Run("\n")
+        elif tag in ("img", "svg"):
+            yield _Icon(_icon(element))
+            yield from (Run(_words(text), Style.APART) for text in element.iter("text"))
+        elif tag in ("input", "select", "math"):
+            value = _formula(element).strip() if tag == "math" else _value(element)
+            yield Run(value, style if style is Style.STRUCK else Style.APART)
+        elif tag in ("iframe", "frame", "object", "embed"):
+            self._left_out.append("an embedded page or object")
+        elif css.get("display") in _BLOCKS:
+            yield Paragraph("")
+            yield from self.blocks(element, style)
+        else:
+            gap = [Run("", Style.APART)] * (style is Style.PLAIN and self._stands_apart(element))
+            yield from [*gap, *self._inside(element, style), *gap]
 
-    convert_dd = convert_th = convert_tr = convert_td
+    def _style_of(self, element: Any, outer: Style) -> Style:
+        css = self._styles[element]
+        if outer is Style.STRUCK or "line-through" in css.get("text-decoration", ""):
+            return Style.STRUCK
+        style = _POSITIONS.get(css.get("vertical-align", ""), outer)
+        if style is Style.RAISED and element.xpath("(.|..|.//a)[self::a][contains(@href, '#')]"):
+            return Style.NOTE_MARK
+        return style
+
+    def _stands_apart(self, element: Any) -> bool:
+        css, before = self._styles[element], element.getprevious()
+        outer = self._styles[element.getparent()].get("display", "")
+        is_boxed = css.get("display", "inline") not in ("inline", "contents") or "float" in css
+        # Two classes side by side, such as a label and a value, that an unread sheet lays out.
+        is_pair = before is not None and not before.tail and before.tag == element.tag == "span"
+        is_styled = is_pair and self._links_styles and before.get("class") != element.get("class")
+        return is_boxed or has_gap(css) or outer.endswith(("flex", "grid")) or is_styled
+
+    def _preformatted(self, element: Any, style: Style) -> Iterator[Run]:
+        yield Run("\n" if element.tag == "br" else element.text or "", style)
+        for own in element:
+            yield from (
+                self._preformatted(own, self._style_of(own, style)) if self._is_seen(own) else ()
+            )
+            yield Run(own.tail or "", style)
+
+    def _list(self, element: Any, style: Style) -> Iterator[Block]:
+        number = _number(element, "start", 1)
+        yield Paragraph(element.text or "")
+        for item in filter(self._is_seen, element):
+            number = _number(item, "value", number)
+            marker = f"{numeral(number, element.get('type', '1'))}." if element.tag == "ol" else "-"
+            marker, number = marker * (item.tag == "li"), number + (item.tag == "li")
+            for block in self._items(item, style):
+                block = Paragraph(text_of([block])) if isinstance(block, Run) else block
+                if isinstance(block, Paragraph) and block.text:
+                    yield Paragraph(block.text, block.depth + 1, block.marker or marker)
+                    marker = ""
+                elif not isinstance(block, _Icon):
+                    yield block
+            yield Paragraph(item.tail or "")
+
+    def _table(self, table: Any, style: Style) -> Iterator[Block]:
+        for caption in filter(self._is_seen, table.iterchildren("caption")):
+            yield Paragraph(flattened(self.blocks(caption, style)))
+        lines = sorted(self._parts(table, "tr"), key=lambda row: row.getparent().tag == "tfoot")
+        rows: list[dict[int, list[Block]]] = [{} for _ in lines]
+        merges, marked = [], set()
+        for number, line in enumerate(lines):
+            at, cells = 0, list(self._parts(line, "td", "th"))
+            for cell in cells:
+                while at in rows[number]:
+                    at += 1
+                last = number + 1  # no cell reaches past its group of rows
+                end = number + (_number(cell, "rowspan", 1) or len(lines))
+                while last < min(end, len(lines)) and lines[last].getparent() is line.getparent():
+                    last += 1
+                width = min(_number(cell, "colspan", 1) or 1, _WIDEST_SPAN)
+                merges.append(Merge(range(number, last), range(at, at + width)))
+                for row in rows[number:last]:
+                    row |= {column: [] for column in merges[-1].columns}
+                rows[number][at] = self.blocks(
+                    cell, self._style_of(cell, self._style_of(line, style))
+                )
+            if any(map(_words, cells)) and all(map(self._is_bold, cells)):
+                marked.add(number)
+        grid = [[row.get(at, []) for at in range(max(row, default=-1) + 1)] for row in rows]
+        merges = [merge for merge in merges if len(merge.rows) * len(merge.columns) > 1]
+        yield from table_of(grid, merges, marked) if lines else self.blocks(table, style)
+
+    def _parts(self, element: Any, *tags: str) -> Iterator[Any]:
+        """A table's rows or a row's cells, through groups and forms."""
+        for own in filter(self._is_seen, element):
+            yield from [own] if own.tag in tags else self._parts(own, *tags)
+
+    def _is_bold(self, element: Any) -> bool:
+        weight = self._styles[element].get("font-weight", "")
+        has_words = any(
+            (text or "").strip() for text in [element.text, *(own.tail for own in element)]
+        )
+        is_bold = weight.startswith("bold") or weight in ("600", "700", "800", "900")
+        return element.tag == "th" or (
+            (is_bold or not has_words) and all(map(self._is_bold, filter(self._is_seen, element)))
+        )
 
 
-def _grid(rows: list[list[Any]]) -> list[list[str]]:
-    """A cell that spans rows is repeated in each."""
-    grid: list[dict[int, str]] = [{} for _ in rows]
-    for number, cells in enumerate(rows):
-        at = 0
-        for cell in cells:
-            while at in grid[number]:
-                at += 1
-            for part in cell.find_all(["br", "p", "li", "div"]):
-                part.insert_before(" ")
-            text, width = cell.get_text(), _span(cell, "colspan")
-            for row in grid[number : number + _span(cell, "rowspan")]:
-                row |= dict.fromkeys(range(at, at + width), "") | {at: text}
-    return [[row.get(at, "") for at in range(max(row, default=-1) + 1)] for row in grid]
+def _words(element: Any) -> str:
+    return " ".join("".join(element.itertext()).split())
 
 
-def _span(cell: Any, name: str) -> int:
-    given = re.match(r"\s*([1-9]\d{0,3})", cell.get(name, ""))
-    return min(int(given[1]), _WIDEST_SPAN) if given else 1
+def _icon(element: Any) -> str:
+    named = (element.get(name) for name in ("alt", "aria-label", "title"))
+    return str(next(filter(None, named), element.findtext("title") or ""))
+
+
+def _value(field: Any) -> str:
+    """What a form's field shows."""
+    if field.tag == "select":
+        options = list(field.iter("option"))
+        chosen = [option for option in options if option.get("selected") is not None]
+        return ", ".join(map(_words, chosen or options[: field.get("multiple") is None]))
+    kind = field.get("type", "").lower()
+    if kind in ("checkbox", "radio"):
+        return "☐" if field.get("checked") is None else "☒"
+    is_shown = kind not in ("hidden", "password", "submit", "reset", "button", "image")
+    return str(field.get("value", "")) * is_shown
+
+
+def _formula(element: Any) -> str:
+    """MathML on one line."""
+    parts = [_formula(own) for own in element if not own.tag.startswith("annotation")]
+    match element.tag, parts:
+        case "msup", [base, raised]:
+            return scripted(base, raised=raised)
+        case "msub" | "msubsup", [_, _] | [_, _, _]:
+            return scripted(*parts)
+        case "mfrac", [above, below]:
+            return fraction(above, below)
+        case "msqrt", _:
+            return f"√({''.join(parts)})"
+    return str(
+        (element.text or "").strip() + (" " * (element.tag in ("mtr", "mtable"))).join(parts)
+    )
+
+
+def _number(element: Any, name: str, default: int) -> int:
+    given = re.match(r"\s*(\d{1,9})", element.get(name, ""))
+    return int(given[1]) if given else default

@@ -34,7 +34,7 @@ def text_of(runs: Iterable[Run]) -> str:
     parts, before = [], Style.PLAIN
     seen = (run for run in runs if run.style is not Style.HIDDEN)
     for style, group in groupby(seen, lambda run: run.style):
-        is_single = style in (Style.NOTE_MARK, Style.APART)
+        is_single = style is Style.APART
         texts = [run.text for run in group]
         for text in texts if is_single else ["".join(texts)]:
             if text := _shown(text, style):
@@ -50,7 +50,7 @@ def _shown(text: str, style: Style) -> str:
     if not core or style in (Style.PLAIN, Style.APART):
         return text
     if style is Style.NOTE_MARK or re.fullmatch(r"\[.+\]", core):
-        shown = f" [{core.strip('[]()')}]"
+        shown = f" [{core.replace('][', ', ').strip('[]()')}]"
     elif not core.strip(_SIGNS):
         shown = core.translate(_SUPERSCRIPTS if style is Style.RAISED else _SUBSCRIPTS)
     elif core in _SIGN_OF or _LEVEL.fullmatch(core):

@@ -2,16 +2,19 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, groupby, zip_longest
 from typing import NamedTuple
 
+from parl.corpus.formats.blocks import Block, Code, Heading, PageBreak, Paragraph
+from parl.corpus.formats.symbols import UNKNOWN
 from parl.corpus.formats.tables import Grid, Row, Table
 from parl.errors import ParlError
 
 MAX_PAGES = 5000
 _GROUP_CHARS = 60
+_DEEPEST_LIST = 8
 # What would start a heading, a rule, a fence or a quotation. A no-break space before it stops that.
 _MARKUP = re.compile(r"(?m)^[ \t]*(?=[#>]|```|~~~|[-=_*|: ]{3,}$|[-=]+$)")
 
@@ -22,11 +25,6 @@ class Converted(NamedTuple):
     left_out: Sequence[str] = ()  # each part that was not read, with its place and the reason
 
 
-class Heading(NamedTuple):
-    level: int
-    name: str
-
-
 @dataclass
 class Writer:
     """Collects a document's blocks, page by page."""
@@ -34,6 +32,21 @@ class Writer:
     pages: list[list[Heading | str]] = field(default_factory=lambda: [[]])
     left_out: list[str] = field(default_factory=list)
     _last_table: Table | None = None
+
+    def write(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            match block:
+                case Heading(level, name):
+                    self.heading(level, name)
+                case Paragraph(text, depth, marker) if text.strip():
+                    self.markdown(_indented(as_plain_text(text.strip()), depth, marker))
+                case Code(text) if text.strip():
+                    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                    self.markdown(f"{fence}\n{text.strip()}\n{fence}")
+                case PageBreak():
+                    self.new_page()
+                case Grid():
+                    self.table(block)
 
     def new_page(self) -> None:
         self.pages.append([])
@@ -48,8 +61,7 @@ class Writer:
     def table(self, grid: Grid, may_continue: bool = False) -> None:
         """With `may_continue`, it takes the last table's header unless it has another."""
         table = self._last_table = Table.of(grid, self._last_table if may_continue else None)
-        for title in table.titles:
-            self.paragraph(title)
+        self.markdown(_pairs(table.titles))
         breaks, page = sorted(grid.page_breaks), 0
         for number, rows in groupby(_grouped(table), lambda row: bisect_right(breaks, row.number)):
             self.pages += ([] for _ in range(number - page))
@@ -84,7 +96,9 @@ class Writer:
 
         texts = ["".join(map(written, page)) for page in self.pages]
         starts = accumulate((text.count("\n") for text in texts[:-1]), initial=0)
-        left_out = tuple(dict.fromkeys(self.left_out))
+        has_unknown = any(UNKNOWN in text for text in texts)
+        unknown = [f"signs that have no known letter, shown as {UNKNOWN}"] * has_unknown
+        left_out = tuple(dict.fromkeys(self.left_out + unknown))
         return Converted("".join(texts).rstrip(), list(starts) if is_paged else (), left_out)
 
 
@@ -99,6 +113,14 @@ def one_line(text: str) -> str:
 def check_pages(count: int) -> None:
     if count > MAX_PAGES:
         raise ParlError(f"has {count:,} pages, and at most {MAX_PAGES:,} are read")
+
+
+def _indented(text: str, depth: int, marker: str) -> str:
+    """Markdown has markers only such as "-" and "2.", so any other is a part of the text."""
+    if marker and not re.fullmatch(r"-|\d{1,9}[.)]", marker):
+        marker = f"- {as_plain_text(marker)}"
+    indent = "    " * min(depth, _DEEPEST_LIST)
+    return (f"{indent[4:]}{marker} " if marker else indent) + text.replace("\n", f"\n{indent}")
 
 
 def _grouped(table: Table) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, Self
 
-_MOST_HEADER_ROWS = 5
+_MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 5, 10
 _AMOUNT = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\W]*")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d(?:[-–/]\d\d(?:\d\d)?)?")
 
@@ -64,7 +64,7 @@ class Row(NamedTuple):
 class Table:
     """Without a header, its rows are labels and their values."""
 
-    titles: list[str]
+    titles: list[list[str]]
     header: list[str] | None
     rows: list[Row]
     head: list[list[str]]  # the rows over the body, which a later page may repeat
@@ -80,8 +80,8 @@ class Table:
                 rows = [cells.row(number, before.header) for number in numbers]
                 rows = [row for row in rows if row.number not in repeated]
                 return cls([], before.header, rows, before.head)
-        start = next((at for at in range(len(numbers)) if not cells.is_title(numbers, at)), None)
-        titles, numbers = numbers[:start], [] if start is None else numbers[start:]
+        start = cells.title_depth(numbers)
+        titles, numbers = numbers[:start], numbers[start:]
         depth = cells.header_depth(numbers)
         header = cells.names(numbers[:depth]) if depth else None
         head = [cells.rows[number] for number in (*titles, *numbers[:depth])]
@@ -89,7 +89,7 @@ class Table:
         repeated_head = head[len(titles) :]
         body = (number for number in numbers[depth:] if cells.rows[number] not in repeated_head)
         rows = [cells.row(number, header) for number in body]
-        return cls([cells.own(number)[0][1] for number in titles], header, rows, head)
+        return cls([cells.row(number, None).cells for number in titles], header, rows, head)
 
 
 def is_wording(text: str) -> bool:
@@ -140,15 +140,35 @@ class _Cells:
         cells = enumerate(self.rows[row])
         return [(at, text) for at, text in cells if text and self._across(row, at)[0] == at]
 
-    def is_title(self, numbers: list[int], at: int) -> bool:
+    def title_depth(self, numbers: list[int]) -> int:
+        """How many of the rows stand above the table: titles, dates and the like."""
+        count = len(numbers)
+        start = next((at for at in range(count) if not self._is_title(numbers, at)), count)
+        widest = 0
+        for at in range(start + 1, min(start + _MOST_TITLE_ROWS, count - 1)):
+            above, own = self.own(numbers[at - 1]), self.own(numbers[at])
+            widest = max(widest, len(above) if above[0][0] <= own[0][0] else self.width)
+            if len(own) > widest and not self._has_subheadings(numbers, at - 1):
+                top, *body = (self.rows[number] for number in numbers[at : at + _MOST_TITLE_ROWS])
+                is_marked = self.is_marked_over(numbers[at : at + 2])
+                if numbers[start] in self._grid.marked and not is_marked:
+                    break
+                if is_marked or heads_amounts(top, body):
+                    return at
+        return start
+
+    def _is_title(self, numbers: list[int], at: int) -> bool:
         """One cell alone, unless it is a heading over some columns of the next row."""
         (column, _), *others = self.own(numbers[at])
-        below = numbers[at + 1 : at + 2]
-        if others:
-            return False
-        filled = [place for row in below for place, _ in self.own(row)]
-        is_inset = len(filled) > 1 and filled[0] < column
-        return not (is_inset and self._has_subheadings(numbers[at:], 0))
+        below = [self.own(row) for row in numbers[at + 1 : at + _MOST_HEADER_ROWS]]
+        if others or not below or len(below[0]) < 2 or min(row[0][0] for row in below) >= column:
+            return not others
+        if len(self._across(numbers[at], column)) > 1:
+            return not self._has_subheadings(numbers, at)
+        # Without a merge, it may be centred over the table. Parts such as years need their heading.
+        under = [text for place, text in below[0] if place >= column]
+        is_divided = all(re.search(r"\d", text) for text in under)
+        return all(map(is_wording, under)) and not is_divided
 
     def is_marked_over(self, numbers: list[int]) -> bool:
         """Whether the first of these rows is set apart from the rest as their header."""
@@ -162,7 +182,8 @@ class _Cells:
         if len(top) > 1 and all(text.endswith(":") for text in top[::2]):  # as on a form
             return 0
         is_narrow = all(len(self.own(number)) <= 2 for number in numbers)
-        if is_narrow and not (self._grid.is_sheet or self.is_marked_over(numbers)):
+        is_usual = self._grid.is_sheet and all(map(is_wording, top))
+        if is_narrow and not (is_usual or self.is_marked_over(numbers)):
             return 0
         depth, most = 1, min(len(numbers) - 1, _MOST_HEADER_ROWS)
         while depth < most and self._has_subheadings(numbers, depth - 1):
