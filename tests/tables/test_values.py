@@ -1,6 +1,12 @@
 import pytest
 
+from parl.tables.labels import label_keys
+from parl.tables.names import full_key
+from parl.tables.plan import Job
 from parl.tables.values import in_unit, read_value, typed_spans
+from parl.tables.wording import affirmation_of
+from parl.tasks.scoring.cells import normalise
+from parl.tasks.support import holds
 
 
 @pytest.mark.parametrize(
@@ -65,3 +71,36 @@ def test_typed_spans_take_the_most_exact_form():
 def test_units_convert_within_a_measure():
     assert in_unit(2, "weeks", "days") == 14
     assert in_unit(2, "kg", "days") is None
+
+
+@pytest.mark.parametrize(
+    ("words", "number", "unit"),
+    [
+        ("10⁶ cycles", 1_000_000, "cycles"),
+        ("2.5 × 10⁻¹² m", 2.5e-12, "m"),
+        ("1.2E+06", 1_200_000, ""),
+        ("5,400² staff", 5400, "staff"),
+        ("5,400 [2] staff", 5400, "staff"),
+        ("40 m²", 40, "m²"),
+        ("1½ days", 1.5, "days"),
+        ("$19⁹⁹", None, "$"),
+        ("2¹⁰", None, ""),
+    ],
+)
+def test_raised_digits_are_a_power_or_a_mark_and_never_more_digits(words, number, unit):
+    assert read_value(words, "number") == (number, unit)
+
+
+def test_a_notes_mark_is_no_part_of_a_name_or_a_label():
+    assert full_key("Acme [2]") == full_key("Acme³") == full_key("Acme") != full_key("Acme 2")
+    assert label_keys("Lead time [1]") & label_keys("lead time")
+
+
+def test_a_power_does_not_support_its_digits():
+    text, *values = map(normalise, ["Limit: 10⁶", "10⁶", "10^6", "106"])
+    assert [holds(text, value) for value in values] == [True, True, False]
+
+
+def test_a_yes_or_no_column_with_an_open_question_is_checked_by_its_heading():
+    job = Job(name="audit rights", type="yes/no", question="What are the audit rights of {item}?")
+    assert affirmation_of(job, "Acme") == "There are audit rights."

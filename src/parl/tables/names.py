@@ -20,6 +20,10 @@ _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu}\p{L})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2}
 # 1.10 is one word, and not 1.1. So are C++ and C#.
 _WORD = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+?|#)?(?!\p{L})|[\p{L}\p{M}]+")
 _ASIDE = re.compile(r"\s*\([^()]*\)")
+# Such as Acme [2] and Acme², but not km².
+_NOTE_MARK = regex.compile(
+    r"(?<=\S) \[(?:\d{1,3}(?:, ?\d{1,3})*|[a-z]|[ivx]+)\]|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+"
+)
 _INITIALS = re.compile(r"(?<=\b[A-Za-z])\.(?=[A-Za-z]\b)")
 BULLET = r"(?:[-*•]|\d+[.)])"
 _JOINS = r"(?:and|or|&|plus|vs\.?|versus|as well as)"
@@ -30,9 +34,14 @@ def split_humps(text: str) -> str:
     return str(_HUMP.sub(" ", text))
 
 
+def without_note_marks(text: str) -> str:
+    return str(_NOTE_MARK.sub("", text))
+
+
 def name_words(name: str) -> list[str]:
     """Without case, accents, punctuation, leading zeros and a leading "the"."""
-    plain = unicodedata.normalize("NFKD", split_humps(_INITIALS.sub("", name))).casefold()
+    name = without_note_marks(_INITIALS.sub("", name))
+    plain = unicodedata.normalize("NFKD", split_humps(name)).casefold()
     plain = re.sub("[\u0300-\u036f'\u2019]", "", plain).replace("&", " and ")
     words = [word.lstrip("0") or "0" if word.isdigit() else word for word in _WORD.findall(plain)]
     return words[1:] if words[1:] and words[0] == "the" else words

@@ -1,12 +1,14 @@
 """Typed values in a document's words: where they stand, and what they are for computing."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
 from parl.cells import ColumnType, Normalised
+from parl.tables.names import without_note_marks
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = (
@@ -42,13 +44,17 @@ _MONEY_SCALES = {"m": 1e6, "mm": 1e6, "b": 1e9, "t": 1e12}  # as in $5m
 _WORD = "|".join(sorted(_NUMBER_WORDS, key=len, reverse=True))
 _CURRENCY = r"(?:US|[AC])?\$|[€£¥₹]|(?-i:USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|PLN|CZK)"
 _NO_UNIT = "and|or|to|of|in|on|at|for|from|by|with|the|a|an|as|is|was|were|after|before|when|if"
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
 _NUMBER = re.compile(
     rf"""(?ix) (?<![\w.,])
     (?P<sign>[-−](?=\d|{_CURRENCY}))? (?:(?P<currency>{_CURRENCY})\ ?)?
     (?: (?P<words>(?:{_WORD})(?:[ -](?:{_WORD}))?)\b
         (?:(?:[ -](?:hundred|thousand|and|{_WORD})){{0,6}}\ ?\((?P<again>\d+)\))?
       | (?P<digits>\d{{1,3}}(?:[\ \u00a0\u202f']\d{{3}})+(?!\d)(?:[.,]\d+)?
-          | \d+(?:[.,]\d+)* | \.\d+) )
+          | \d+(?:[.,]\d+)* | \.\d+)
+        (?: (?:\ ?[×x·⋅*]\ ?10(?=[{_RAISED}]) | e(?=[-+]?\d{{1,2}}\b))
+            (?P<exponent>[{_RAISED}]+|[-+]?\d+)
+          | (?P<raised>[{_RAISED}]+) | \ ?(?P<fraction>[¼-¾⅐-⅞]) )? )
     (?:\ ?\([a-z -]{{3,40}}\)(?=\ [a-z]) | (?:[-–]|\ to\ )\d[\d.,]*(?=\ ?[a-z%]))?
     (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)?
     (?:[\ -]?(?!(?:{_NO_UNIT})\b)
@@ -93,6 +99,7 @@ class Value(NamedTuple):
 def read_value(words: str, type: ColumnType) -> Value | None:
     """None if the words are not of that type."""
     words = " ".join(words.split())
+    words = words if type == "text" else without_note_marks(words)
     match type:
         case "date":
             return next((Value(_iso_date(found)) for found in dates_in(words)), None)
@@ -145,7 +152,7 @@ def in_unit(number: float, unit: str, wanted: str) -> float | None:
         return number
     for measure in _MEASURES:
         if unit in measure and wanted in measure:
-            return round(number * measure[unit] / measure[wanted], 9)
+            return float(f"{number * measure[unit] / measure[wanted]:.12g}")
     # Counts of different things compare, as 500 units and 20 sets do.
     is_measure = any(unit in measure or wanted in measure for measure in _MEASURES)
     return number if are_nouns and not is_measure else None
@@ -187,16 +194,28 @@ def _quantity(found: re.Match[str]) -> Value:
     if found["words"]:
         parts = re.split("[ -]", found["words"].casefold())
         number = float(found["again"] or sum(_NUMBER_WORDS[part] for part in parts))
-    elif (read := _decimal(found["digits"])) is None:
+    elif (read := _decimal(found["digits"])) is None or (exponent := _exponent(found)) is None:
         return Value(None, unit)
     else:
-        number = read
+        number = (read + unicodedata.numeric(found["fraction"] or "0")) * 10.0**exponent
     scale = _SCALES.get((found["scale"] or "").casefold(), 1)
     if found["currency"]:
         scale = _MONEY_SCALES.get((found["unit"] or "").casefold(), scale)
     is_negative = found["sign"] or found.string == f"({found[0]})"  # as accounts write a loss
-    number = round(number * scale * (-1 if is_negative else 1), 9)
+    number = float(f"{number * scale * (-1 if is_negative else 1):.15g}")
     return Value(int(number) if number.is_integer() else number, unit)
+
+
+def _exponent(found: re.Match[str]) -> int | None:
+    """Of the ten by which the digits are multiplied. Raised digits after a long number are a
+    note's mark. After a short one they may be that, a power or cents, which gives None."""
+    if not (found["exponent"] or found["raised"]) or (found["raised"] and found["digits"][2:]):
+        return 0
+    if found["raised"] and (found["digits"] != "10" or found["currency"]):
+        return None
+    written = unicodedata.normalize("NFKC", found["exponent"] or found["raised"]).replace("−", "-")
+    exponent = int(written) if re.fullmatch(r"[-+]?\d{1,2}", written) else None
+    return None if exponent is None else exponent - bool(found["raised"])
 
 
 def _decimal(digits: str) -> float | None:

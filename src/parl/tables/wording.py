@@ -47,7 +47,9 @@ def claim_of(job: Job, subject: str, value: str) -> str:
 
 def affirmation_of(job: Job, subject: str) -> str:
     """That a yes/no cell is yes."""
-    text, name = (_own_question(job) or _heading(job)).rstrip("? "), subject or "It"
+    question = _own_question(job)
+    is_open = question != job.name.strip() and not re.match(AUXILIARY, question)  # "What are…?"
+    text, name = (_heading(job) if is_open else question).rstrip("? "), subject or "It"
     if asked := re.fullmatch(rf"{AUXILIARY}(?:({_PRONOUN}) )?(.+)", text):
         verb, who, rest = asked.groups()
         who = name if not who or who.casefold() in (ITEM, "it", "he", "she") else who.capitalize()

@@ -84,6 +84,8 @@ class Rule:
 
 def normalise(text: str) -> str:
     """Without letter case, extra spaces, typographic marks or Markdown's emphasis."""
+    text = re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁻])", "^", text)  # or 10⁶ would become 106
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
     text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
     text = " ".join(text.replace("**", "").split())
     emphasised = _EMPHASIS.fullmatch(text)
