@@ -17,11 +17,13 @@ from parl.corpus.passages import passages_of
             ["Now 70"],
         ),
         (
-            "<style>p .a{display:none} #b{display:inline}</style><p>1<i class=a>9</i><i class=a id=b>2</i>",
+            "<style>p .a{display:none} #b{display:inline}</style><p>1<i class=a>9</i>"
+            "<i class=a id=b>2</i>",
             ["12"],
         ),
         (
-            "<style>@media print{p{display:none}} i{opacity:0!important}</style><p>1<i style='opacity:1'>9</i>",
+            "<style>@media print{p{display:none}} i{opacity:0!important}</style><p>1"
+            "<i style='opacity:1'>9</i>",
             ["1"],
         ),
         ("<p style='visibility:hidden'>9<b style='visibility:visible'>1</b>", ["1"]),
@@ -33,7 +35,8 @@ from parl.corpus.passages import passages_of
             ["Mass 2"],
         ),
         (
-            "<p>By: <select><option>air<option selected>sea</select><p>Rush:<input type=checkbox checked>",
+            "<p>By: <select><option>air<option selected>sea</select><p>Rush:"
+            "<input type=checkbox checked>",
             ["By: sea", "Rush: ☒"],
         ),
         (
@@ -41,7 +44,8 @@ from parl.corpus.passages import passages_of
             ["Firm: Acme"],
         ),
         (
-            "<p>x = <math><mn>1</mn><mfrac><mn>1</mn><msup><mi>n</mi><mn>2</mn></msup></mfrac></math>",
+            "<p>x = <math><mn>1</mn><mfrac><mn>1</mn><msup><mi>n</mi><mn>2</mn></msup>"
+            "</mfrac></math>",
             ["x = 1 1/n²"],
         ),
         ("<p><img alt=Logo>Acme<p>In stock: <img alt=Yes>", ["Acme", "In stock: Yes"]),
@@ -52,7 +56,8 @@ from parl.corpus.passages import passages_of
         ("<ul><li>Ports<ul><li>Graz<li>Linz</ul></ul>", ["Ports: Graz; Linz"]),
         (
             "<table><tr><th>Plan<th hidden>Cost<th>SSO<th>Seats<tfoot><tr><td>All<td>-<td>3<tbody>"
-            "<tr><td><img alt=flag>Pro<td hidden>9<td><svg><title>Yes</title></svg><td><ul><li>1<li>2</ul>"
+            "<tr><td><img alt=flag>Pro<td hidden>9<td><svg><title>Yes</title></svg><td><ul>"
+            "<li>1<li>2</ul>"
             "<tr style='display:none'><td>Old<td>1<td>2</table>",
             ["Plan: Pro; SSO: Yes; Seats: 1; 2", "Plan: All; SSO: -; Seats: 3"],
         ),

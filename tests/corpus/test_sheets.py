@@ -9,6 +9,8 @@ from openpyxl.styles import Font
 
 from parl.corpus.formats.sheets import read_delimited, read_xlsx
 from parl.corpus.passages import passages_of
+from parl.errors import ParlError
+from parl.files.records import read_records
 
 
 def lines(converted):
@@ -152,3 +154,12 @@ def test_a_far_cell_and_a_merge_of_the_whole_sheet_cost_little(tmp_path):
         sheet.merge.append([60_000, 0, 2**20 - 1, 2**14 - 1])
     (tmp_path / "a.xlsx").write_bytes(data.getvalue())
     assert lines(read_xlsx(tmp_path / "a.xlsx")) == [ACME, "stray"]
+
+
+def test_a_task_file_with_a_formula_that_has_no_result_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["question", "answer"])
+        sheet.write_row(1, 0, ["Six sevens?", "=6*7"])
+    with pytest.raises(ParlError, match="row 2: the formula in column 2 has no saved result"):
+        read_records(tmp_path / "a.xlsx", [])

@@ -119,7 +119,8 @@ def span(top, left, down=1, across=1):
             [span(0, 1, across=4), span(1, 1, across=2), span(1, 3, across=2)],
             [],
             [
-                "Firm: Acme; Sales North H1: 1; Sales North H2: 2; Sales South H1: 3; Sales South H2: 4"
+                "Firm: Acme; Sales North H1: 1; Sales North H2: 2; Sales South H1: 3; Sales "
+                "South H2: 4"
             ],
         ),
         (  # units under their headings

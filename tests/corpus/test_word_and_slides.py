@@ -104,13 +104,15 @@ def test_words_controls_and_late_rows_keep_cells_under_their_headings(tmp_path):
         f"<w:tr>{cells('Firm', 'Days', 'Price')}</w:tr>",
         f"<w:tr>{cells('Acme')}{control(cells('14'))}{cells('50')}</w:tr>",
         control(
-            f"<w:tr>{cells('Borg')}{control(cells('Pick'), '<w:showingPlcHdr/>')}{cells('7')}</w:tr>"
+            f"<w:tr>{cells('Borg')}{control(cells('Pick'), '<w:showingPlcHdr/>')}{cells('7')}"
+            f"</w:tr>"
         ),
         f"<w:tr><w:trPr><w:gridBefore w:val='2'/></w:trPr>{cells('57')}</w:tr>",
         f"<w:tr><w:trPr><w:del/></w:trPr>{cells('Gone', '1', '2')}</w:tr>",
     ]
-    box = f"<w:r><w:pict><v:shape><w:txbxContent>{paragraph('20 boxed')}</w:txbxContent></v:shape></w:pict></w:r>"
-    body = f"{control(paragraph('Sum: 9'))}<w:tbl>{''.join(rows)}</w:tbl><w:p>{run('Room 10')}{box}</w:p>"
+    box = f"<v:shape><w:txbxContent>{paragraph('20 boxed')}</w:txbxContent></v:shape>"
+    body = f"{control(paragraph('Sum: 9'))}<w:tbl>{''.join(rows)}</w:tbl>"
+    body += f"<w:p>{run('Room 10')}<w:r><w:pict>{box}</w:pict></w:r></w:p>"
     assert lines(word(tmp_path, body)) == [
         "Sum: 9",
         "Firm: Acme; Days: 14; Price: 50",
@@ -133,7 +135,8 @@ def test_words_notes_margins_and_numbers_are_read_and_the_rest_is_named(tmp_path
     clauses = [document.add_paragraph(text, "List Number") for text in ("Pay", "Ship")]
     document.add_comment(clauses[0].runs, "Check")
     document.add_picture(picture(), width=docx.shared.Inches(5))
-    notes = f'<w:footnotes {SPACES}><w:footnote w:id="7">{paragraph("Net of tax.")}</w:footnote></w:footnotes>'
+    note = f'<w:footnote w:id="7">{paragraph("Net of tax.")}</w:footnote>'
+    notes = f"<w:footnotes {SPACES}>{note}</w:footnotes>"
     part = Part(
         PackURI("/word/footnotes.xml"), "application/xml", notes.encode(), document.part.package
     )

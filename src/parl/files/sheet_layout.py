@@ -10,7 +10,6 @@ from openpyxl.utils.escape import unescape
 from parl.files.office import Element, Part, attribute, child, children, is_on, is_set
 
 Place = tuple[int, int]  # a row and a column, from 0
-UNCALCULATED = "no saved result; open the file in a spreadsheet program and save it"
 
 
 class Letters(NamedTuple):

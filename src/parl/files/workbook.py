@@ -18,6 +18,7 @@ from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_un
 from parl.files.record import Needed, Record
 from parl.files.text import MAX_FILE_MIB, Spelled, as_text
 
+UNCALCULATED = "no saved result; open the file in a spreadsheet program and save it"
 # The formats that openpyxl reports for Excel's short date, which each locale shows its own way.
 _UNFORMATTED = ("General", "@", "mm-dd-yy", "m/d/yy h:mm")
 
@@ -33,10 +34,13 @@ def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
         if not headers:
             raise no_header(path, needed)
         title = _only(list(headers), path)
+        uncalculated = _uncalculated(io.BytesIO(data), path, title)
 
         def row_at(number: int, cells: Any) -> tuple[str, list[str]]:
             place = f"{path}, sheet {title!r}, row {number}"
-            for cell in cells:
+            for at, cell in enumerate(cells):
+                if (number - 1, at) in uncalculated:
+                    raise ParlError(f"{place}: the formula in column {at + 1} has {UNCALCULATED}")
                 if cell.data_type == "e":
                     raise ParlError(f"{place}: cell {cell.coordinate} holds the error {cell.value}")
             return place, list(map(_spelled, cells))
@@ -46,7 +50,7 @@ def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
 
 
 def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
-    """Of the one sheet that holds a table. A cell with an error counts as empty."""
+    """Of the one sheet that holds a table. A cell with an error or no result counts as empty."""
     with visible_sheets(file, path) as sheets:
         widths = {
             title: max(map(_filled_cells, islice(sheet.values, HEADER_WITHIN_ROWS)), default=0)
@@ -55,8 +59,13 @@ def workbook_rows(file: BinaryIO, path: Path) -> Iterator[list[str]]:
         # Beside a table, a sheet with one cell to a row is notes.
         least = 2 if max(widths.values(), default=0) > 1 else 1
         if tables := [title for title, width in widths.items() if width >= least]:
-            for cells in sheets[_only(tables, path)].iter_rows():
-                yield ["" if c.data_type == "e" else _currency(c) + _plain(c) for c in cells]
+            uncalculated = _uncalculated(file, path, title := _only(tables, path))
+            for number, cells in enumerate(sheets[title].iter_rows()):
+                yield [
+                    (_currency(cell) + _plain(cell))
+                    * (cell.data_type != "e" and (number, at) not in uncalculated)
+                    for at, cell in enumerate(cells)
+                ]
 
 
 def shown_text(cell: Any) -> str:
@@ -95,6 +104,14 @@ def visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise ParlError(f"{path} is not a readable xlsx workbook: {error}") from None
+
+
+def _uncalculated(file: BinaryIO, path: Path, title: str) -> set[tuple[int, int]]:
+    from parl.files.office import main_part
+    from parl.files.sheet_layout import layouts
+
+    with main_part(file, path) as book:
+        return next(layout for name, layout in layouts(book) if name == title).uncalculated
 
 
 def _only(titles: list[str], path: Path) -> str:

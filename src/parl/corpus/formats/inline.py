@@ -31,7 +31,8 @@ class Run(NamedTuple):
 
 def text_of(runs: Iterable[Run]) -> str:
     """Without what is struck out or hidden, and with nothing glued to a neighbour."""
-    parts, before = [], Style.PLAIN
+    parts: list[str] = []
+    before = Style.PLAIN
     seen = (run for run in runs if run.style is not Style.HIDDEN)
     for style, group in groupby(seen, lambda run: run.style):
         is_single = style is Style.APART

@@ -14,17 +14,18 @@ from parl.corpus.formats.regions import tables_in
 from parl.corpus.formats.symbols import in_font
 from parl.corpus.formats.tables import Grid, Merge
 from parl.files.delimited import read_rows
-from parl.files.office import Part, child, children, main_part
-from parl.files.sheet_layout import UNCALCULATED, Layout, Letters, Place, layouts
+from parl.files.office import Part, attribute, child, children, is_on, main_part
+from parl.files.sheet_layout import Layout, Letters, Place, layouts
 from parl.files.text import read_text
-from parl.files.workbook import shown_text, visible_sheets
+from parl.files.workbook import UNCALCULATED, shown_text, visible_sheets
 
 _POSITIONS = {"superscript": Style.RAISED, "subscript": Style.LOWERED}
 _NAMED_CELLS = 3
 
 
 def read_xlsx(path: Path) -> Converted:
-    writer, found = Writer(), {}
+    writer = Writer()
+    found: dict[str, list[Block]] = {}
     with (
         main_part(path, path) as book,
         path.open("rb") as file,
@@ -54,7 +55,7 @@ def read_delimited(path: Path) -> Converted:
 
 def _grid(sheet: Any, layout: Layout, notes: list[str]) -> Grid:
     grid = Grid([], [Merge(*merge) for merge in layout.merges], set(layout.header_rows))
-    errors, missing, used = [], [], set[int]()
+    errors, missing, used = list[Place](), list[Place](), set[int]()
     for number, cells in enumerate(sheet.iter_rows()):
         texts, is_bold = [""] * len(cells), True
         for at, cell in enumerate(cells):
@@ -102,7 +103,7 @@ def _drawn(sheet: Part, visible: set[str], notes: list[str]) -> Iterator[Block]:
     notes += ["its comments"] * bool(sheet.related("comments"))
     for drawing in sheet.related("drawing"):
         for shape in children(drawing.xml, ".//sp"):
-            if child(shape, "*/cNvPr").get("hidden") not in ("1", "true"):
+            if not is_on(attribute(child(shape, "*/cNvPr"), "hidden")):
                 yield from paragraphs(child(shape, "txBody"))
         for part in drawing.related("chart"):
             references = (own.text or "" for own in children(part.xml, ".//ser//f"))

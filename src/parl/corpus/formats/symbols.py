@@ -44,8 +44,10 @@ def equation(element: Element | None) -> str:
     def option(name: str, default: str) -> str:
         return attribute(child(element, f"*/{name}"), default=default)
 
-    match "" if element is None else tag_of(element):
-        case "" | "del":
+    if element is None:
+        return ""
+    match tag_of(element):
+        case "del":
             return ""
         case "t":
             return str(element.text or "")

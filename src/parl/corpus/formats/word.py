@@ -117,7 +117,7 @@ class _Reader:
                 floating.append(item)
         texts, level = list(map(text_of, pages)), self._styles.heading_level(form)
         is_gone = not any(texts) and any(
-            child(form.get("rPr"), it) is not None for it in ("del", "moveFrom", "vanish")
+            child(form.get("rPr"), change) is not None for change in ("del", "moveFrom", "vanish")
         )
         depth, marker = (0, "") if is_gone else self._styles.next_marker(form)
         blocks: list[Block] = []
@@ -199,7 +199,8 @@ class _Reader:
         marked = {0} if self._styles.shows_header(table) else set()
         for row in (row for row in _seen(table, "tr") if child(row, "trPr/del") is None):
             number, cells = len(rows), list(_seen(row, "tc"))
-            rows.append(own := [[] for _ in range(_count(row, "trPr/gridBefore", 0))])
+            own: list[list[Block]] = [[] for _ in range(_count(row, "trPr/gridBefore", 0))]
+            rows.append(own)
             starts: dict[int, tuple[int, int]] = {}
             for cell in cells:
                 at, width = len(own), _count(cell, "tcPr/gridSpan", 1)
