@@ -35,6 +35,7 @@ class ToolSettings(BaseModel, frozen=True, extra="forbid"):
     context: Annotated[Names, Trait.EXPORTED] = []
     calls_per_turn: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
     corpus: Annotated[str, Trait.FILE] = ""
+    follow_links: Annotated[bool, Trait.RESUMABLE] = False
     corpus_for: Annotated[Literal["both", "orchestrator", "subagent", "tables"], Trait.EXPORTED] = (
         "both"
     )
