@@ -41,7 +41,8 @@ def similarities(query: str, texts: list[str]) -> torch.Tensor:
 
 def main(folder: Path, tasks: Path) -> None:
     passage_search._LEAST_SHARE = 0  # so that both sides show three
-    search = Corpus(folder, CANDIDATES, 300, 2000)._search
+    index = Corpus(folder, CANDIDATES, 300, 2000).state
+    search = passage_search.PassageSearch(index, CANDIDATES)
     kinds: dict[str, list[tuple[str, str]]] = {}
     for task in (task for task in read_tasks(tasks) if task.kind in ("narrow", "story")):
         plan = lookups_of(task)
@@ -51,7 +52,7 @@ def main(folder: Path, tasks: Path) -> None:
     for kind, lookups in kinds.items():
         found: dict[str, list[bool]] = {"BM25": [], "hybrid": []}
         for query, answer in Random(0).sample(lookups, min(LOOKUPS, len(lookups))):
-            hits = map(search._index.entry, search._ranked(query))
+            hits = map(index.entry, search._ranked(query))
             texts = [" > ".join([own.heading, *it.headings[1:], it.text]) for own, it in hits]
             ranks = similarities(query, texts).argsort(descending=True).argsort().tolist()
             fused = sorted(range(len(texts)), key=lambda n: -1 / (60 + n) - 1 / (60 + ranks[n]))

@@ -82,10 +82,40 @@ def test_one_odd_entry_does_not_lose_a_folder(tmp_path, caplog):
     (corpus / "gone.txt").symlink_to(tmp_path / "nothing")
     (corpus / "~$draft.txt").write_bytes(b"\x05\0\0")
     (corpus / "latin.txt").write_bytes("Rhône".encode("latin-1"))
-    assert [document.id for document in read_documents(corpus)] == ["linked/b.md", "own/a.txt"]
+    documents = read_documents(corpus, follow_links=True)
+    assert [document.id for document in documents] == ["linked/b.md", "own/a.txt"]
     assert "left out 2 entries" in caplog.text
     assert "gone.txt is a broken link" in caplog.text
     assert "latin.txt, line 1: not UTF-8" in caplog.text
+
+
+def test_links_that_lead_out_are_left_out_and_named_unless_asked_for(tmp_path, caplog):
+    real, outside = tmp_path / "corpus", tmp_path / "corpus-private"
+    for folder, text in {real / "own": "A river.", outside: "A secret."}.items():
+        folder.mkdir(parents=True)
+        (folder / "a.txt").write_text(text)
+    links = {"file.txt": outside / "a.txt", "folder": outside, "own/up": "../..", "hop": "file.txt"}
+    for name, target in (links | {"inside.txt": "own/a.txt"}).items():
+        (real / name).symlink_to(target)
+    (corpus := tmp_path / "current").symlink_to(real)
+    assert [document.id for document in read_documents(corpus)] == ["inside.txt", "own/a.txt"]
+    assert all(f"{corpus / name}\n" in caplog.text for name in links)
+    assert read_documents(real / "file.txt")[0].text == "A secret."  # the user named it
+
+    def hits(**more):
+        settings = load_settings(None, {"tools.corpus": str(corpus), **more})
+        return family_of(RunContext(settings), with_tasks=False).search("secret")
+
+    assert "A secret." in hits(**{"tools.follow_links": True})
+    assert hits() == "no document matches"
+
+
+def test_a_folder_of_nothing_but_links_says_how_to_read_them(tmp_path):
+    (tmp_path / "a.txt").write_text("A river.")
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/a.txt").symlink_to(tmp_path / "a.txt")
+    with pytest.raises(ParlError, match=r"(?s)has no text.*set tools\.follow_links"):
+        read_documents(tmp_path / "corpus")
 
 
 def test_a_folder_with_nothing_readable_gives_the_cause(tmp_path):

@@ -51,10 +51,10 @@ def test_only_changed_files_are_read_again_and_an_open_index_goes_on(folder, mon
 @pytest.mark.parametrize("unit", ["passages", "pages"])
 def test_a_damaged_cache_is_made_again(folder, unit):
     expected = opened(folder, unit).hits("Acme city")
-    for name in [path.name for path in folder.parent.glob(f"cache/corpora/*/{unit}*/*")]:
-        (path,) = folder.parent.glob(f"cache/corpora/*/{unit}*/{name}")
-        os.truncate(path, path.stat().st_size // 2)
-        assert opened(folder, unit).hits("Acme city") == expected, name
+    (path,) = folder.parent.glob(f"cache/corpora/*/{unit}*")
+    for size in (path.stat().st_size // 2, 50, 0):
+        os.truncate(path, size)
+        assert opened(folder, unit).hits("Acme city") == expected, size
 
 
 def test_the_cache_is_private_and_forgets_what_is_deleted(folder):

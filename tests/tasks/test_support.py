@@ -26,7 +26,7 @@ CORPUS = Corpus(
     snippet_chars=400,
     page_chars=2000,
 )
-SEARCH = CORPUS._search.search
+SEARCH = CORPUS.search
 
 
 def delegated(replies):
@@ -132,7 +132,7 @@ def corpus_of(**texts):
 
 
 def judged(corpus, call, answer, question="Go."):
-    tools = [corpus._search.search, corpus.read]
+    tools = [corpus.search, corpus.read]
     return cells_of(run(says(call, answer), tools=tools, question=question))
 
 

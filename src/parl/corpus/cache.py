@@ -74,7 +74,7 @@ def _held(root: Path, source: Path) -> Iterator[Path]:
     folder.mkdir(0o700, exist_ok=True)
     folder.chmod(0o700)  # it holds the documents' text; this fails if it is another user's
     with FileLock(folder / _LOCK, mode=0o600):
-        drive = source.stat().st_dev if os.path.lexists(source) else None
+        drive = source.stat().st_dev if os.access(source, os.F_OK) else None
         with atomic.new_file(folder / _NOTE, durable=False, shared=False) as note:
             note.write(json.dumps({"corpus": str(source), "drive": drive}).encode())
         yield folder

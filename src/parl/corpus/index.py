@@ -1,209 +1,208 @@
-"""A corpus's pages and searchable entries in SQLite, with their BM25 scores.
+"""A corpus's pages and searchable entries in SQLite, read only where a search looks.
 
-On disk, both are read only where a search looks. They are made anew when a file has changed, and
-the entries of unchanged documents are then copied.
+An `Index` is one read transaction. With SQLite's write-ahead log, it goes on seeing the corpus as
+it was, whatever this process or another then writes. Entries are numbered in the corpus's order,
+so nothing shows in which order they were stored.
 """
 
-import hashlib
 import json
-import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any
 
-import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from parl.corpus.cache import code_version, corpus_cache, reported
-from parl.corpus.documents import Document, read_corpus, stamp_of
+from parl.corpus.cache import VARIABLE, code_version, corpus_cache, reported
+from parl.corpus.documents import Document
+from parl.corpus.entries import Cutter, Entry, Indexed
+from parl.corpus.notices import warn
+from parl.corpus.postings import POSTING, bm25
+from parl.corpus.updating import PER_DOCUMENT, TABLES, Writer, update
 from parl.errors import ParlError
-from parl.files import atomic
 
-_DATABASE, _ABOUT = "entries.sqlite", "about.json"
-_TABLES = """
-PRAGMA journal_mode = OFF;
-CREATE TABLE documents (id TEXT PRIMARY KEY, title, heading, pages, is_printed, first, end, digest);
-CREATE TABLE pages (document TEXT, number INTEGER, text, PRIMARY KEY (document, number));
-CREATE TABLE entries (number INTEGER PRIMARY KEY, document TEXT, entry, words);
-"""
-
-
-class Entry(NamedTuple):
-    """What a search ranks: a passage, or a page."""
-
-    text: str
-    page: int  # counted from 1, as `read` does
-    headings: Sequence[str] = ()
-    has_own_label: bool = False  # one that no other line of the document has
-    # The rest are for tables.
-    line: int = 0  # counted from 1, in a text file
-    fields: Sequence[tuple[str, int, int]] = ()  # each label, and where its value starts and ends
-    subjects: Sequence[tuple[str, str, int, str]] = ()  # those that start here
-
-
-class Indexed(NamedTuple):
-    """A document in the index."""
-
-    id: str
-    title: str
-    heading: str  # the one over the whole document, or else its title
-    pages: int
-    is_printed: bool  # whether those are the file's own pages
-    first: int  # of its entries' numbers
-    end: int
-
-
-# From a document and its pages: its heading, and its entries with their words.
-Cutter = Callable[[Document, list[str]], tuple[str, list[tuple[Entry, list[str]]]]]
+_DOCUMENT = "number, entries, id, title, heading, pages, is_printed"
+_ENTRIES_AT_ONCE = 1000
 
 
 class Index:
-    def __init__(self, database: sqlite3.Connection, scores: bm25s.BM25) -> None:
-        self._database, self._scores = database, scores
-        self.vocabulary: dict[str, int] = scores.vocab_dict
+    def __init__(self, database: sqlite3.Connection, place: Path | None = None) -> None:
+        self._database, self._place, self._lock = database, place, threading.Lock()
+        weakref.finalize(self, database.close)
+        database.execute("BEGIN")
+        self.edition, self._mean_length, layout = database.execute("SELECT * FROM about").fetchone()
+        self._documents, sizes = np.frombuffer(layout, np.int64).reshape(-1, 2).T
+        self._ends = np.cumsum(sizes)
+        self._firsts = np.zeros(self._documents.max() + 1, np.int64)  # by a document's number
+        self._firsts[self._documents] = self._ends - sizes
 
-    @classmethod
-    def of(cls, documents: Sequence[Document], cut: Cutter, page_chars: int) -> Self:
-        """In memory."""
-        database = _connect(":memory:")
-        return cls(database, _build(database, documents, cut, page_chars))
-
-    @classmethod
-    def open(cls, corpus: Path, name: str, cut: Cutter, page_chars: int, *code: str) -> Self:
-        """`name` must differ between cutters that give different entries. `code` names any other
-        package of parl that the cutter rests on."""
-        with corpus_cache(corpus) as home:
-            folder, stamp = home / f"{name}-{page_chars}", stamp_of(corpus)
-            about, index = {}, None
-            with suppress(OSError, ValueError, EOFError, sqlite3.Error):  # it is new, or damaged
-                about, index = json.loads((folder / _ABOUT).read_bytes()), cls._load(folder)
-            version = code_version("corpus", *code)
-            is_usable = about.get("code") == version
-            if not (index and is_usable and stamp and about["stamp"] == stamp):
-                documents, notices = read_corpus(corpus, home)
-                about = {"code": version, "stamp": stamp, "notices": notices}
-                with atomic.new_directory(folder) as new, closing(_connect(new / _DATABASE)) as it:
-                    earlier = folder / _DATABASE if is_usable else None
-                    try:
-                        scores = _build(it, documents, cut, page_chars, earlier)
-                    except sqlite3.Error as error:
-                        raise ParlError(f"cannot write the index in {folder}: {error}") from None
-                    scores.save(new, show_progress=False)
-                    (new / _ABOUT).write_text(json.dumps(about))
-                    if folder.exists():  # a process that has it open goes on reading it
-                        atomic.remove_directory(folder.rename(home / "earlier"))
-                index = cls._load(folder)
-        for notice in about["notices"]:
-            logging.getLogger("parl").warning("%s", notice)
-        return index
-
-    @classmethod
-    def _load(cls, folder: Path) -> Self:
-        database = _connect(f"{(folder / _DATABASE).absolute().as_uri()}?immutable=1")
-        database.execute("SELECT max(number) FROM entries").fetchall()
-        scores = bm25s.BM25.load(folder, mmap=True, allow_pickle=False, show_progress=False)
-        return cls(database, scores)
-
-    def scores(self, words: list[str]) -> NDArray[np.float32]:
-        """Of every entry, for words of the vocabulary."""
-        scores: NDArray[np.float32] = self._scores.get_scores(words)
-        return scores
+    def has(self, word: str) -> bool:
+        return bool(self._rows("SELECT 1 FROM postings WHERE word = ? LIMIT 1", _storable(word)))
 
     def best(self, words: Iterable[str], count: int) -> dict[int, float]:
         """The best entries' scores, by their numbers. Of equal ones, the first come first."""
-        if not (known := sorted(word for word in set(words) if word in self.vocabulary)):
-            return {}
-        scores = self.scores(known)
+        scores = np.zeros(self._ends[-1], np.float32)
+        for word in sorted(set(words)):
+            numbers, postings = self._postings(word)
+            scores[numbers] += bm25(postings, len(scores), self._mean_length)
         matching = np.flatnonzero(scores)
+        if len(matching) > count:
+            matching = np.flatnonzero(scores >= np.partition(scores[matching], -count)[-count])
         best = matching[np.argsort(-scores[matching], kind="stable")[:count]]
         return {int(number): scores[number] for number in best}
 
-    def having(self, words: Iterable[str], every: bool = False) -> list[int]:
-        """The numbers of the entries with any of the words, or with `every` one."""
-        wanted = set(words)
-        known = sorted(word for word in wanted if word in self.vocabulary)
-        if not known or (every and len(known) < len(wanted)):
-            return []
-        # Scoring would take a step for each entry of the corpus. A word's own are in order.
-        numbers, starts = (np.asarray(self._scores.scores[it]) for it in ("indices", "indptr"))
-        columns = (self.vocabulary[word] for word in known)
-        found, *others = sorted((numbers[starts[at] : starts[at + 1]] for at in columns), key=len)
-        for other in others:
-            if every:
-                found = found[other.take(other.searchsorted(found), mode="clip") == found]
-            else:
-                found = np.union1d(found, other)
-        return list(map(int, found))
+    def having(self, words: Iterable[str], every: bool = False) -> NDArray[np.int64]:
+        """In order, the numbers of the entries with any of the words, or with `every` one."""
+        found = sorted((self._postings(word)[0] for word in set(words)), key=len)
+        if not found:
+            return np.zeros(0, np.int64)
+        if every:
+            return np.sort(reduce(lambda few, more: few[np.isin(few, more)], found))
+        return np.unique(np.concatenate(found))
 
     def entries(self, numbers: range) -> Iterator[Entry]:
-        query = "SELECT entry FROM entries WHERE number >= ? AND number < ? ORDER BY number"
-        rows = self._database.execute(query, [numbers.start, numbers.stop])
-        return (Entry(*json.loads(entry)) for (entry,) in rows)
-
-    def documents(self) -> list[Indexed]:
-        rows = self._database.execute("SELECT * FROM documents ORDER BY first")
-        return [Indexed(*row[:7]) for row in rows]
+        """Of one document."""
+        first = self._key(numbers.start)
+        for start in range(first, first + len(numbers), _ENTRIES_AT_ONCE):
+            end = min(start + _ENTRIES_AT_ONCE, first + len(numbers))
+            query = "SELECT entry FROM entries WHERE key >= ? AND key < ? ORDER BY key"
+            yield from (Entry(*json.loads(entry)) for (entry,) in self._rows(query, start, end))
 
     def entry(self, number: int) -> tuple[Indexed, Entry]:
-        query = "SELECT * FROM documents, entries WHERE number = ? AND id = document"
-        row = self._database.execute(query, [number]).fetchone()
-        return Indexed(*row[:7]), Entry(*json.loads(row[-2]))
+        query = f"SELECT {_DOCUMENT}, entry FROM documents, entries WHERE number = ? AND key = ?"
+        key = self._key(number)
+        ((*document, entry),) = self._rows(query, key // PER_DOCUMENT, key)
+        return self._indexed(*document), Entry(*json.loads(entry))
+
+    def documents(self) -> list[Indexed]:
+        rows = self._rows(f"SELECT {_DOCUMENT} FROM documents")
+        return sorted((self._indexed(*row) for row in rows), key=lambda document: document.first)
 
     def document(self, id: str) -> Indexed | None:
-        row = self._database.execute("SELECT * FROM documents WHERE id = ?", [id]).fetchone()
-        return Indexed(*row[:7]) if row else None
+        rows = self._rows(f"SELECT {_DOCUMENT} FROM documents WHERE id = ?", _storable(id))
+        return self._indexed(*rows[0]) if rows else None
 
     def page(self, document: Indexed, number: int) -> str:
-        query = "SELECT text FROM pages WHERE document = ? AND number = ?"
-        return str(self._database.execute(query, [document.id, number]).fetchone()[0])
+        key = self._key(document.first) + number - 1
+        return str(self._rows("SELECT text FROM pages WHERE key = ?", key)[0][0])
+
+    def release_log(self) -> None:
+        """Lets SQLite empty its log. Only while nobody writes, and this is the last edition."""
+        with self._lock:
+            for statement in ("COMMIT", "BEGIN", "SELECT count(*) FROM about"):
+                self._database.execute(statement).fetchall()
+
+    def _indexed(self, number: int, entries: int, *rest: Any) -> Indexed:
+        first = int(self._firsts[number])
+        return Indexed._make([*rest, first, first + entries])
+
+    def _key(self, number: int) -> int:
+        document = int(self._documents[self._ends.searchsorted(number, side="right")])
+        return document * PER_DOCUMENT + number - int(self._firsts[document])
+
+    def _postings(self, word: str) -> tuple[NDArray[np.int64], NDArray[np.void]]:
+        rows = self._rows("SELECT data FROM postings WHERE word = ?", _storable(word))
+        postings = np.frombuffer(b"".join(data for (data,) in rows), POSTING)
+        return self._firsts[postings["document"]] + postings["entry"], postings
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        try:
+            with self._lock:
+                return self._database.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise ParlError(f"cannot read the index ({error}); delete {self._place}") from None
+
+
+@dataclass
+class Indexer:
+    """Makes the index of some documents, or keeps that of a file or a folder on disk."""
+
+    documents: Sequence[Document] | Path
+    name: str  # which must differ between cutters that give different entries
+    cut: Cutter
+    page_chars: int
+    follow_links: bool = False
+    code: Sequence[str] = ()  # any other packages of parl that the cutter rests on
+    _notices: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.documents, Path):
+            self.documents = self.documents.absolute()
+
+    def latest(self, earlier: Index | None) -> Index:
+        """Gives `earlier` back if nothing has changed."""
+        corpus = self.documents
+        if not isinstance(corpus, Path):
+            return earlier or self._in_memory(corpus)
+        if earlier and corpus.exists() and not (corpus.is_file() or corpus.is_dir()):
+            return earlier  # a pipe can be read only once
+        with corpus_cache(corpus) as cache:
+            try:
+                path = self._place_in(cache)
+                try:
+                    return self._updated(corpus, path, earlier)
+                except sqlite3.DatabaseError as error:
+                    if type(error) is not sqlite3.DatabaseError:  # which is how damage is reported
+                        raise
+                    path.unlink()
+                    return self._updated(corpus, self._place_in(cache), earlier)
+            except (sqlite3.Error, OSError) as error:
+                raise ParlError(
+                    f"cannot index {corpus} in {cache}: {error}; {VARIABLE} may name another folder"
+                ) from None
+
+    def _in_memory(self, documents: Sequence[Document]) -> Index:
+        database = _connect(":memory:")
+        database.executescript(TABLES)
+        with database:
+            database.execute("BEGIN")
+            writer = Writer(database, self.cut, self.page_chars)
+            writer.put("", reported(documents, len(documents), "indexing documents"))
+            writer.finish([""])
+        return Index(database)
+
+    def _place_in(self, cache: Path) -> Path:
+        name = f"{self.name}-{self.page_chars}{'-links' * self.follow_links}"
+        path = cache / f"{name}.{code_version('corpus', 'files', *self.code)}.sqlite"
+        if not path.exists():
+            for leftover in cache.glob(f"{name}.*"):
+                with suppress(OSError):  # on Windows, it stays while a process has it open
+                    leftover.unlink()
+            path.touch(0o600)
+        return path
+
+    def _updated(self, corpus: Path, path: Path, earlier: Index | None) -> Index:
+        with closing(_connect(path)) as database:
+            # The first is so that no text of a removed document stays behind.
+            database.executescript(f"PRAGMA secure_delete = ON; {TABLES}")
+            with database:
+                database.execute("BEGIN")
+                how = self.follow_links, path.parent, self.cut, self.page_chars
+                notices = update(database, corpus, *how)
+            # Only now, or the first build would be written twice.
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA busy_timeout = 0")
+            ((edition,),) = database.execute("SELECT edition FROM about").fetchall()
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            if earlier and earlier.edition == edition:
+                index = earlier
+                index.release_log()
+            else:
+                index = Index(_connect(path), path.parent)
+        warn(notice for notice in notices if notice not in self._notices)
+        self._notices = notices
+        return index
 
 
 def _connect(place: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(place, uri=isinstance(place, str), check_same_thread=False)
+    return sqlite3.connect(place, check_same_thread=False, isolation_level=None)
 
 
-def _build(
-    database: sqlite3.Connection,
-    documents: Sequence[Document],
-    cut: Cutter,
-    page_chars: int,
-    earlier: Path | None = None,
-) -> bm25s.BM25:
-    database.executescript(_TABLES)
-    known = {}
-    if earlier:
-        database.execute("ATTACH ? AS earlier", [str(earlier)])
-        found = database.execute("SELECT digest, heading, first, end FROM earlier.documents")
-        known = {digest: rest for digest, *rest in found}
-    # Words are held as numbers: as strings, a large corpus's would take ten times its size.
-    vocabulary: dict[str, int] = {}
-    numbered: list[list[int]] = []
-    for document in reported(documents, len(documents), "indexing documents"):
-        id, pages, first = document.id, document.pages(page_chars), len(numbered)
-        digest = hashlib.sha256(repr(document).encode()).digest()
-        if digest in known:
-            heading, *span = known[digest]
-            query = "SELECT entry, words FROM earlier.entries WHERE number >= ? AND number < ?"
-            entries = database.execute(query, span).fetchall()
-        else:
-            heading, own = cut(document, pages)
-            entries = [(json.dumps(it, ensure_ascii=False), "\n".join(words)) for it, words in own]
-        for _, words in entries:
-            own_words = filter(None, words.split("\n"))
-            numbered.append([vocabulary.setdefault(word, len(vocabulary)) for word in own_words])
-        is_printed = bool(document.page_lines)
-        row = id, document.title, heading, len(pages), is_printed, first, len(numbered), digest
-        database.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        numbered_pages = ((id, number, text) for number, text in enumerate(pages, start=1))
-        database.executemany("INSERT INTO pages VALUES (?, ?, ?)", numbered_pages)
-        rows = ((number, id, *entry) for number, entry in enumerate(entries, start=first))
-        database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
-    database.commit()
-    if not vocabulary:
-        raise ParlError("the corpus has no words to search for")
-    scores = bm25s.BM25()
-    scores.index((numbered, vocabulary), show_progress=False)
-    return scores
+def _storable(text: str) -> str:
+    """A model may write half of a surrogate pair."""
+    return text.encode(errors="replace").decode()

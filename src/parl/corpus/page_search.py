@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from parl.corpus.documents import Document
-from parl.corpus.index import Entry, Index, Indexed
+from parl.corpus.entries import Cut, Entry, Indexed
+from parl.corpus.index import Index
 from parl.corpus.words import words_of
 from parl.episode import Source
 from parl.swarm.tools import Sourced
@@ -30,16 +31,9 @@ class PageSearch:
         self._snippet_chars = snippet_chars
 
     @staticmethod
-    def cut(
-        document: Document, pages: list[str], chars: int
-    ) -> tuple[str, list[tuple[Entry, list[str]]]]:
+    def cut(document: Document, pages: list[str], chars: int) -> Cut:
         entries = (Entry(text, number) for number, text in enumerate(pages, start=1))
-        return document.title, [(it, words_of(f"{document.title} {it.text}")) for it in entries]
-
-    # Async, so that it runs without a thread and the order of results never depends on timing.
-    async def search(self, query: str) -> str:
-        """Find documents by keywords. Each hit starts with the document's [id]."""
-        return self.hits(query)
+        return document.title, ((own, words_of(f"{document.title} {own.text}")) for own in entries)
 
     def hits(self, query: str) -> str:
         words = set(words_of(query))

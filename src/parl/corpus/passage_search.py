@@ -9,13 +9,13 @@ from itertools import accumulate
 from pathlib import PurePosixPath
 
 from parl.corpus.documents import Document
-from parl.corpus.index import Entry, Index, Indexed
+from parl.corpus.entries import Cut, Entry, Indexed
+from parl.corpus.index import Index
 from parl.corpus.page_search import NO_MATCH, source_of
 from parl.corpus.passages import Passage, heading_of, label_of, passages_of
 from parl.corpus.words import SYLLABLE_PAIR, terms_of, words_of
-from parl.swarm.tools import Sourced, ToolError
+from parl.swarm.tools import Sourced
 
-MAX_QUERIES = 100
 # BM25's best, which are then ranked by how well the query names their title and label.
 _CANDIDATES = 60
 # A hit with less than this share of the best one's score would only cost tokens.
@@ -26,35 +26,13 @@ _FUSION_OFFSET = 60  # reciprocal rank fusion's usual constant
 
 
 class PassageSearch:
-    def __init__(self, index: Index, results: int, passage_chars: int) -> None:
+    def __init__(self, index: Index, results: int) -> None:
         self._index, self._results = index, results
 
     @staticmethod
-    def cut(
-        document: Document, pages: list[str], chars: int
-    ) -> tuple[str, list[tuple[Entry, list[str]]]]:
+    def cut(document: Document, pages: list[str], chars: int) -> Cut:
         passages = list(passages_of(document.text, chars)) or [Passage("")]
-        labels, entries = Counter(passage.label for passage in passages), []
-        titles = _spellings(document.title)
-        context_of = lru_cache(lambda *names: dict.fromkeys(terms_of(" ".join(names))))
-        for passage, page in zip(passages, _pages_of(passages, document, pages), strict=True):
-            is_unique = bool(label := passage.label) and labels[label] == 1
-            terms = [*context_of(*titles, *passage.headings), *terms_of(passage.text)]
-            names = [(name, "row", 1, noun) for noun, name in passage.naming_cells]
-            # Once for each value, or BM25 would count a row's length against its name.
-            terms += terms_of(" ".join(it[0] for it in names)) * passage.text.count("; ")
-            entry = Entry(passage.text, page, passage.headings, is_unique, subjects=names)
-            entries.append((entry, terms))
-        return heading_of(document, passages), entries
-
-    # Async, so that it runs without a thread and the order of results never depends on timing.
-    async def search(self, query: str | list[str]) -> str:
-        """Find passages by keywords, for one query or several."""
-        # Models also write several queries as one text, and no keyword has a bar in it.
-        queries = query.split(" | ") if isinstance(query, str) else query
-        if len(queries) > MAX_QUERIES:
-            raise ToolError(f"give at most {MAX_QUERIES} queries")
-        return self.hits(queries)
+        return heading_of(document, passages), _entries(document, passages, pages)
 
     def hits(self, query: str | Sequence[str]) -> str:
         """Each query's best passages, fused by rank and grouped by document."""
@@ -70,7 +48,7 @@ class PassageSearch:
             document, entry = self._index.entry(number)
             by_document[document].append(entry)
         words = dict.fromkeys(word for own in queries for word in words_of(_keywords(own)))
-        unknown = [word for word in words if not all(map(self._is_known, terms_of(word)))]
+        unknown = [word for word in words if not all(map(self._index.has, terms_of(word)))]
         unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
         unknown = [word for word in unknown if word != "s"]  # of a possessive
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
@@ -85,9 +63,6 @@ class PassageSearch:
         ]
         return Sourced("\n".join([*notice, *texts]), sources)
 
-    def _is_known(self, term: str) -> bool:
-        return term in self._index.vocabulary
-
     def _names_lacking(self, query: str, shown: list[Indexed]) -> Iterator[str]:
         """The query's capitalised words that only other documents have. Its hits are then likely
         to give the right fact of the wrong subject."""
@@ -97,10 +72,10 @@ class PassageSearch:
             return
         names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
         for name, stem in zip(words_of(names), terms_of(names), strict=False):
-            if self._is_known(stem):
-                having = self._index.scores([stem])
-                if not any(having[it.first : it.end].any() for it in shown):
-                    yield name
+            having = self._index.having([stem])
+            is_shown = (((own.first <= having) & (having < own.end)).any() for own in shown)
+            if len(having) and not any(is_shown):
+                yield name
 
     def _ranked(self, query: str) -> list[int]:
         asked = set(terms_of(_keywords(query)))
@@ -108,6 +83,20 @@ class PassageSearch:
         ranked = {n: score * _boost(*self._index.entry(n), asked) for n, score in scores.items()}
         best = sorted(ranked, key=lambda number: -ranked[number])[: self._results]
         return [number for number in best if ranked[number] >= _LEAST_SHARE * ranked[best[0]]]
+
+
+def _entries(
+    document: Document, passages: list[Passage], pages: list[str]
+) -> Iterator[tuple[Entry, list[str]]]:
+    labels, titles = Counter(passage.label for passage in passages), _spellings(document.title)
+    context_of = lru_cache(lambda *names: dict.fromkeys(terms_of(" ".join(names))))
+    for passage, page in zip(passages, _pages_of(passages, document, pages), strict=True):
+        is_unique = bool(label := passage.label) and labels[label] == 1
+        terms = [*context_of(*titles, *passage.headings), *terms_of(passage.text)]
+        if names := [(name, "row", 1, noun) for noun, name in passage.naming_cells]:
+            # Once for each value, or BM25 would count a row's length against its name.
+            terms += terms_of(" ".join(name for name, *_ in names)) * passage.text.count("; ")
+        yield Entry(passage.text, page, passage.headings, is_unique, subjects=names), terms
 
 
 def _boost(document: Indexed, entry: Entry, asked: set[str]) -> float:

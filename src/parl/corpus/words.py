@@ -8,7 +8,6 @@ from typing import Any
 
 import regex
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 from icu4py.breakers import WordBreaker
 
 # Thai, Lao, Khmer and Burmese: alphabets without spaces, whose words only a dictionary finds.
@@ -29,7 +28,10 @@ _OPTIONAL = regex.compile(
 _OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _ACCENT_OR_ARABIC_ARTICLE = regex.compile("[\u0300-\u036f]|^\u0627\u0644(?=...)")
 _DOTTED = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
-_STOPWORDS = frozenset(STOPWORDS_EN)
+_STOPWORDS = frozenset(  # Lucene's
+    """a an and are as at be but by for if in into is it no not of on or such that the their then
+    there these they this to was will with""".split()  # noqa: SIM905
+)
 
 
 def words_of(text: str) -> list[str]:

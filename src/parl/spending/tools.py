@@ -27,6 +27,7 @@ class PaidTool(Tool):
             raise ParlError(f"{tool.name} uses the task's environment, so it cannot have a cache")
         self.name, self.description, self.schema = tool.name, tool.description, tool.schema
         self.hidden, self.of_environment = tool.hidden, tool.of_environment
+        self.collection = getattr(tool, "collection", None)
         self._tool, self._settings, self._accounts = tool, settings, accounts
         self._under_way: SingleFlight[str] = SingleFlight(remember=0)
         self._queued: Counter[str] = Counter()  # by key, the calls that wait for the rate limit

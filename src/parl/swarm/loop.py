@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from parl.episode import StopReason, Transcript
+from parl.errors import ParlError
 from parl.swarm.agent import Agent, EpisodeState, all_down
 from parl.swarm.allowance import Allowance
 from parl.swarm.budget import Budget
+from parl.swarm.changing import holding, latest_states
 from parl.swarm.delegation import (
     ASSIGN_EACH,
     DELEGATION_TOOLS,
@@ -115,7 +117,14 @@ class AgentLoop:
         headcount = Headcount(budget.subagents)
         state = EpisodeState(self, headcount, memory, tool_context, own_environment)
         agent = Agent(state, self.orchestrator, transcript, seed, environment)
-        await agent.run(Allowance.of(budget), budget.seconds)
+        tools = [*self.tools, *(tool for role in self.subagent_roles for tool in role.tools)]
+        try:
+            documents = await latest_states(tools) if self.serves_users else {}
+        except ParlError as error:  # which is not the asker's mistake
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, str(error)
+            return transcript
+        with holding(documents):
+            await agent.run(Allowance.of(budget), budget.seconds)
         if tool_context.was_starved and not transcript.error:
             transcript.stop_reason = StopReason.OUTAGE
             transcript.error = "time ran out while a call waited for its tool's rate limit"

@@ -17,7 +17,7 @@ within_a_tool = ContextVar("within_a_tool", default=False)
 
 async def in_thread(work: Callable[[], Any]) -> Any:
     """Unlike `asyncio.to_thread`, work that never returns blocks neither a pool nor the exit."""
-    return await asyncio.wrap_future(_start(work))
+    return await asyncio.wrap_future(start_thread(work))
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
@@ -30,10 +30,10 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 class _DaemonThreads(ThreadPoolExecutor):
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
-        return _start(lambda: work(*arguments, **named))
+        return start_thread(lambda: work(*arguments, **named))
 
 
-def _start(work: Callable[[], Any]) -> Future[Any]:
+def start_thread(work: Callable[[], Any]) -> Future[Any]:
     outcome: Future[Any] = Future()
 
     def run() -> None:

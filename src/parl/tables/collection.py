@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from parl.cells import Source, WhyEmpty
 from parl.corpus.documents import Document
-from parl.corpus.index import Index, Indexed
+from parl.corpus.entries import Indexed
+from parl.corpus.index import Index, Indexer
 from parl.files.text import MAX_FILE_MIB
+from parl.swarm.changing import Changing
 from parl.tables.indexing import Kind, Subject, cut
 from parl.tables.labels import label_keys, label_stems
 from parl.tables.names import (
@@ -46,37 +48,57 @@ class _Place(NamedTuple):
     entries: range
 
 
-class Collection:
+class _Edition(NamedTuple):
+    rows: "_Rows"
+    match: Callable[[str, _Place | None], Match]  # remembers, and so ends with its edition
+
+
+class Collection(Changing[_Edition]):
     """A corpus as rows. It is indexed when a table first needs it."""
 
-    def __init__(self, documents: Sequence[Document] | Path) -> None:
-        self._documents = documents
-        self._listed: dict[str, _Place] = {}  # by `every_name`, where a name alone would not do
-        self._matched = lru_cache(_KEPT_ROWS)(self._match)
+    def __init__(self, documents: Sequence[Document] | Path, follow_links: bool = False) -> None:
+        super().__init__()
+        self._indexer = Indexer(documents, "tables", cut, _WHOLE_PAGES, follow_links, ["tables"])
+        self._last_key: str | None = None
 
-    @cached_property
-    def _index(self) -> Index:
-        if isinstance(self._documents, Path):
-            return Index.open(self._documents, "tables", cut, _WHOLE_PAGES, "tables")
-        return Index.of(self._documents, cut, _WHOLE_PAGES)
-
-    def open(self) -> None:
-        """Index it now, so that a fault shows at once and no question has to wait."""
-        _ = self._index
+    def _after(self, earlier: _Edition | None) -> _Edition:
+        index = self._indexer.latest(earlier.rows.index if earlier else None)
+        if earlier and earlier.rows.index is index:
+            return earlier
+        rows = _Rows(index)
+        return _Edition(rows, lru_cache(_KEPT_ROWS)(rows.match))
 
     def knows(self, name: str) -> bool:
         """Whether something has this whole name, but for spelling and a legal form."""
-        return f"={short_key(name)}" in self._index.vocabulary and bool(short_key(name))
+        return self.state.rows.index.has(f"={short_key(name)}") and bool(short_key(name))
 
     def has_label(self, label: str) -> bool:
-        return any(f":{key}" in self._index.vocabulary for key in label_keys(label))
+        return any(self.state.rows.index.has(f":{key}") for key in label_keys(label))
 
     def match(self, name: str, is_listed: bool = False) -> Match:
         """By the whole name, or else by a part of one. Where several fit, none is guessed.
         `is_listed` says that the name is one of `every_name`."""
-        return self._matched(name, self._listed.get(name) if is_listed else None)
+        rows, match = self.state
+        if is_listed and not rows.has_listed and self._last_key is not None:
+            rows.every_name(self._last_key)  # the list was made before the documents changed
+        return match(name, rows.listed.get(name) if is_listed else None)
 
-    def _match(self, name: str, place: _Place | None) -> Match:
+    def every_name(self, key: str) -> list[str]:
+        """Every document, in order. A table or a list of records of `key`s gives its rows instead,
+        and so does a document that is nothing but a table."""
+        self._last_key = key
+        return self.state.rows.every_name(key)
+
+
+class _Rows:
+    """The rows of one edition of the index."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.listed: dict[str, _Place] = {}  # by `every_name`, where a name alone would not do
+        self.has_listed = False
+
+    def match(self, name: str, place: _Place | None) -> Match:
         places = [place] if place else self._wholly_named(name) or self._partly_named(name)
         if not places:
             return Match(None, WhyEmpty.NO_DOCUMENT)
@@ -93,14 +115,13 @@ class Collection:
         return Match(Row(name, excerpts, without_asides(name) if is_used else ""))
 
     def every_name(self, key: str) -> list[str]:
-        """Every document, in order. A table or a list of records of `key`s gives its rows instead,
-        and so does a document that is nothing but a table."""
+        self.has_listed = True
         by_files = bool(_OF_FILES.intersection(label_stems(key)))
         listed: dict[str, list[_Place]] = {}
         for place in self._places(f"#{noun}" for noun in label_keys(key) if key != "name"):
             if label_keys(place.subject.noun) & label_keys(key):
                 listed.setdefault(place.document.id, []).append(place)
-        documents = self._index.documents()
+        documents = self.index.documents()
         titles = Counter(name for it in documents for name in {it.title, it.heading})
         names: list[str] = []
         for document in documents:
@@ -116,10 +137,10 @@ class Collection:
             names.append(own)
             if by_files or without_asides(own) != own or f"{own} (1)" in titles:  # a copy
                 whole = range(document.first, document.end)
-                self._listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
+                self.listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
         keys = set(map(full_key, names))  # Acme Ltd is Acme
         is_same = (it for it in names if full_key(it) != short_key(it) and short_key(it) in keys)
-        repeated = set(is_same) - self._listed.keys()
+        repeated = set(is_same) - self.listed.keys()
         return [name for name in dict.fromkeys(names) if name not in repeated]
 
     def _told_apart(self, rows: list[_Place]) -> Iterator[str]:
@@ -129,18 +150,18 @@ class Collection:
             name = place.subject.name
             if counts[name, self._heading_over(place)] > 1 or name.isdigit():
                 name = f"{name} ({place.document.id}, row {number})"
-                self._listed[name] = place
+                self.listed[name] = place
             if not _TOTAL.fullmatch(place.subject.name):
                 yield name
 
     def _heading_over(self, place: _Place) -> tuple[object, ...]:
         """Which table a row is in."""
-        _, entry = self._index.entry(place.entries.start)
+        _, entry = self.index.entry(place.entries.start)
         return *entry.headings, *(label for label, *_ in entry.fields[:2])
 
     def _only_table(self, document: Indexed) -> list[_Place]:
         places, numbers = [], range(document.first, document.end)
-        for number, entry in zip(numbers, self._index.entries(numbers), strict=True):
+        for number, entry in zip(numbers, self.index.entries(numbers), strict=True):
             rows = [Subject(*it) for it in entry.subjects if it[1] == Kind.ROW]
             if not rows or len(entry.fields) < 3 or entry.fields[-1][1] == entry.fields[-2][1]:
                 return []
@@ -186,8 +207,8 @@ class Collection:
     def _places(self, words: Iterable[str], every: bool = False) -> list[_Place]:
         """The subjects that start at entries with any of the index's words, or with `every` one."""
         places = []
-        for number in self._index.having(words, every):
-            document, entry = self._index.entry(number)
+        for number in self.index.having(words, every).tolist():
+            document, entry = self.index.entry(number)
             for subject in (Subject(*values) for values in entry.subjects):
                 end = number + subject.size if subject.size else document.end
                 places.append(_Place(subject, document, range(number, end)))
@@ -199,7 +220,7 @@ class Collection:
         for _, document, numbers in sorted(places, key=lambda place: bool(place.subject.size)):
             if numbers.start in seen and numbers[-1] in seen:
                 continue
-            for number, entry in zip(numbers, self._index.entries(numbers), strict=True):
+            for number, entry in zip(numbers, self.index.entries(numbers), strict=True):
                 if entry.text and number not in seen:
                     heading = " > ".join(dict.fromkeys([document.heading, *entry.headings]))
                     page, line = entry.page or None, entry.line or None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import regex
 
 from parl.corpus.documents import Document
-from parl.corpus.index import Entry
+from parl.corpus.entries import Cut, Entry
 from parl.corpus.passages import Passage, heading_of, passages_of
 from parl.tables.labels import label_keys
 from parl.tables.names import LEGAL_FORMS, name_words, short_key
@@ -50,7 +50,7 @@ class Subject(NamedTuple):
     noun: str = ""  # the heading over a table row's name
 
 
-def cut(document: Document, pages: list[str]) -> tuple[str, list[tuple[Entry, list[str]]]]:
+def cut(document: Document, pages: list[str]) -> Cut:
     """The index's words are its subjects' names and its labels, since nothing else is looked up."""
     passages = list(passages_of(document.text, PASSAGE_CHARS)) or [Passage("")]
     heading, parts = heading_of(document, passages), list(_with_fields(passages))

@@ -158,12 +158,14 @@ def _with_tools(family: TaskFamily, settings: ToolSettings, given: Given) -> Tas
     if settings.corpus:
         from parl.tables.collection import Collection
 
-        family = replace(family, collection=Collection(Path(settings.corpus)))
+        family = replace(
+            family, collection=Collection(Path(settings.corpus), settings.follow_links)
+        )
     if settings.corpus and settings.corpus_for != "tables":
         from parl.corpus.tools import Corpus
 
         sizes = settings.search_results, settings.snippet_chars, settings.page_chars
-        corpus = Corpus(Path(settings.corpus), *sizes, settings.search)
+        corpus = Corpus(Path(settings.corpus), *sizes, settings.search, settings.follow_links)
         roles["shared" if settings.corpus_for == "both" else settings.corpus_for] += corpus.tools
 
         def after_one_search(task: Task) -> Task:
