@@ -178,3 +178,33 @@ def test_a_broken_model_is_an_outage_and_not_a_bad_answer():
     model.network.lm_head.weight.data[3] = math.nan
     with pytest.raises(Outage, match="logits are not finite"):
         complete_all(LocalEngine(model), [[5, 6]])
+
+
+def together(engine, requests):
+    async def all_of_them():
+        turns = (engine.complete(prompt, frozenset({0}), own) for prompt, own in requests)
+        return await asyncio.gather(*turns, return_exceptions=True)
+
+    return asyncio.run(all_of_them())
+
+
+@pytest.mark.parametrize("temperature", [1e-39, 1e-45, 1e-300])
+def test_a_temperature_near_zero_is_greedy_and_spares_its_batch(temperature):
+    prompt = random_ids(9)
+    requests = [(prompt, Sampling(6, temperature, 0)), (prompt, Sampling(6, 1.0, 1))]
+    cold, usual = together(LocalEngine(LLAMA), requests)
+    (greedy,) = complete_all(LocalEngine(LLAMA), [prompt], 6, temperature=0)
+    assert cold.token_ids == greedy.token_ids
+    assert_as_uncached(LLAMA, [prompt], [usual])
+
+
+@pytest.mark.parametrize("architecture", ["llama", "bloom"])
+@pytest.mark.parametrize("bad", [([5, 10**6], 1.0), ([5, 6], math.nan)], ids=["id", "NaN"])
+def test_a_turn_that_breaks_its_batch_fails_alone(architecture, bad):
+    model, prompts = tiny_model(architecture), [random_ids(5 + n, n) for n in range(7)]
+    alone = complete_all(LocalEngine(model), prompts)
+    requests = [(prompt, Sampling(8, 1.0, seed)) for seed, prompt in enumerate(prompts)]
+    requests.insert(3, (bad[0], Sampling(8, bad[1], 0)))
+    completions = together(LocalEngine(model), requests)
+    assert isinstance(completions.pop(3), Outage)
+    assert [own.token_ids for own in completions] == [own.token_ids for own in alone]

@@ -9,6 +9,7 @@ from servers import completion, delegating_model, in_turn, serving
 
 from parl.engines.http import client
 from parl.engines.http.chat_endpoint import ChatEndpoint
+from parl.engines.room import Room
 from parl.episode import Episode, StopReason
 
 CALL = ("echo", {"text": "a"})
@@ -31,14 +32,14 @@ class Meter:
         return output_tokens
 
 
-def ask(answer, **options):
+def ask(answer, question="Go.", **options):
     """The episode, and the bodies that the server was sent."""
 
     async def episode():
         http = client.HttpClient(server.url, "NO_KEY", 4, 2, 5)
         engine = ChatEndpoint(http, "m", **options)
         try:
-            return await doubles.swarm(engine, engine).run("Go.")
+            return await doubles.swarm(engine, engine).run(question)
         finally:
             await http.close()
 
@@ -188,10 +189,25 @@ def test_thinking_is_not_the_answer(content):
     assert (episode.answer, episode.turns[0].reasoning) == ("done", "Hm.")
 
 
-@pytest.mark.parametrize(("prompt_tokens", "is_warned"), [(63, True), (200, False)])
-def test_a_server_that_drops_the_tools_is_noticed(caplog, prompt_tokens, is_warned):
-    ask(in_turn(completion("Lyon") | {"usage": {"prompt_tokens": prompt_tokens}}))
-    assert ("call_format=parl" in caplog.text) == is_warned
+def test_a_server_that_drops_the_tools_gets_them_in_the_prompt():
+    def answer(route, body):
+        said = [message["content"] for message in body["messages"]]
+        text = '<call>echo {"text": "Graz"}</call>' if "echo(" in said[0] else "invented"
+        reply = completion(said[-1] if "<result>" in said[-1] else text)
+        return reply | {"usage": {"prompt_tokens": 20 + len("".join(said)) // 4}}
+
+    episode, sent = ask(answer)
+    assert episode.answer == "<result>Graz</result>"
+    assert ["tools" in body for body in sent] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("counts", [[200], [63, 63], [63, 90, 20]])
+def test_an_answer_without_a_call_stands_if_the_tools_were_not_dropped(counts):
+    replies = [
+        completion(f"reply {at}") | {"usage": {"prompt_tokens": n}} for at, n in enumerate(counts)
+    ]
+    episode, sent = ask(in_turn(*replies))
+    assert (episode.answer, len(sent)) == ("reply 0", len(counts))
 
 
 def test_our_call_format_and_other_fields_can_be_chosen_for_an_endpoint(parl):
@@ -247,3 +263,85 @@ def test_an_empty_reply_is_an_error_to_the_parent():
     turns = doubles.says(doubles.CREATE + doubles.assign("x"), "done")
     episode = doubles.run(turns, doubles.says(" "))
     assert doubles.results(episode)[1] == "error: the sub-agent ended with an empty message"
+
+
+def ollama(window, results, kept=None, fingerprint="fp_ollama"):
+    """Drops the first messages after the system's, and then the first tokens, here words."""
+
+    def answer(route, body):
+        system, *rest = (3 + len((said["content"] or "").split()) for said in body["messages"])
+        system += 150  # the tools
+        while len(rest) > 1 and system + sum(rest) > window:
+            del rest[0]
+        read = system + sum(rest) if system + sum(rest) <= window else kept or window
+        done = sum(said["role"] == "tool" for said in body["messages"])
+        calls = [("echo", {"text": "go " * words}) for words in results[done : done + 1]]
+        about = {"usage": {"prompt_tokens": read}, "system_fingerprint": fingerprint}
+        return completion("done", *calls) | about
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("server", "words", "turns"),
+    [
+        (ollama(2048, []), 1900, 0),
+        (ollama(4096, [], kept=2050), 4000, 0),
+        (ollama(3000, []), 2900, 0),
+        (ollama(2048, [], fingerprint=None), 1900, 0),
+        (ollama(3000, [], fingerprint=None), 9000, 0),
+        (ollama(2048, [600, 600, 680]), 20, 3),
+        (ollama(2048, [400]), 1600, 1),
+        (ollama(2048, [400], fingerprint=None), 1600, 1),
+    ],
+)
+def test_a_prompt_that_the_server_cut_in_silence_is_a_full_context(server, words, turns, caplog):
+    episode, _ = ask(server, "go " * words)
+    assert (episode.stop_reason, episode.answer) == (StopReason.CONTEXT_FULL, None)
+    assert (len(episode.turns), "OLLAMA_CONTEXT_LENGTH" in caplog.text) == (turns, True)
+
+
+@pytest.mark.parametrize(
+    ("server", "question", "requests"),
+    [
+        (ollama(2048, [100, 100]), "go " * 200, 3),
+        (ollama(2048, []), "go " * 1850, 2),
+        (ollama(4096, [], fingerprint=None), "go " * 1890, 2),
+        (ollama(4096, [], fingerprint=None), "go " * 3000, 1),
+        (ollama(4096, [5]), "internationalisation " * 500, 4),
+    ],
+    ids=range(5),
+)
+def test_a_prompt_that_fits_is_answered_and_only_doubt_costs_a_request(server, question, requests):
+    episode, sent = ask(server, question)
+    assert (episode.answer, len(sent)) == ("done", requests)
+
+
+def google(message="Quota exceeded.", **detail):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo"} | detail]
+    return {"error": {"code": 429, "message": message, "details": details}}
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (google(retryDelay="26s"), 26),
+        ([google("Please retry in 58.82s.", retryDelay="58s")], 58.82),
+        ({"error": {"message": json.dumps(google(retryDelay="1.5s"), indent=2)}}, 1.5),
+        ({"error": {"message": "Please try again in 1m2.5s. Upgrade for more."}}, 62.5),
+        ({"error": {"message": "Please try again in 820ms."}}, 0.82),
+        ({"error": {"message": "Please retry after 2 minutes."}}, 120),
+        ({"error": {"message": "Too many of: Should I retry in 500s?"}}, 0),
+    ],
+    ids=str,
+)
+def test_a_delay_in_the_body_is_kept(body, seconds, monkeypatch):
+    waits = []
+    monkeypatch.setattr(Room, "keep_quiet", lambda room, wait: waits.append(wait))
+    episode, _ = ask(in_turn((429, body, {}), completion("done")), "Should I retry in 500s?")
+    assert (episode.answer, waits) == ("done", [pytest.approx(seconds)])
+
+
+def test_a_delay_of_hours_is_an_outage_at_once():
+    episode, sent = ask(in_turn((429, [google(retryDelay="52758s")], {})))
+    assert ("asks to wait 52758 seconds" in episode.error, len(sent)) == (True, 1)

@@ -17,8 +17,8 @@ def run(parl):
 
 
 def modes(folder):
-    paths = folder, *Path(folder).glob("*.jsonl")
-    return [stat.S_IMODE(os.stat(path).st_mode) for path in paths]
+    paths = Path(folder), *Path(folder).glob("*.jsonl")
+    return [stat.S_IMODE(path.stat().st_mode) for path in paths]
 
 
 @pytest.mark.parametrize("is_there", [False, True])

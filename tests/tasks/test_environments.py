@@ -97,7 +97,7 @@ def test_a_failure_to_close_keeps_the_score(caplog):
         raise OSError("busy")
 
     (episode,) = play("done", environment=environment, score=lambda task, text, environment: 1)
-    assert (episode.score, "failed to close: OSError('busy')" in caplog.text) == (1, True)
+    assert (episode.score, "failed to close: OSError from" in caplog.text) == (1, True)
 
 
 def test_one_that_opens_too_late_is_still_closed():

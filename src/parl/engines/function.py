@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from parl.engines.http.client import Hooks, Refused
+from parl.engines.room import Room
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
@@ -24,7 +27,8 @@ class FunctionClient:
     def __init__(self, name: str, function: Callable[..., Any], concurrency: int, seconds: float):
         self.url = name
         self._function, self._seconds = function, seconds
-        self._room = asyncio.Semaphore(concurrency)
+        self.room = Room(concurrency)
+        self.locked_out_at: float | None = None
 
     async def post(
         self,
@@ -36,10 +40,10 @@ class FunctionClient:
     ) -> Any:
         if route != "/chat/completions" or body is None:
             raise Outage(f"{self.url} gives chat completions only")
-        async with self._room:
+        async with self.room.share, self.room.place():
             if hooks:
                 await hooks.at_its_turn()
-            deadline = asyncio.timeout(self._seconds)
+            deadline, sent = asyncio.timeout(self._seconds), time.monotonic()
             try:
                 async with deadline:
                     answer = to_jsonable_python(await self._call(deepcopy(body)), fallback=str)
@@ -47,12 +51,15 @@ class FunctionClient:
                 raise
             except Exception as error:
                 if deadline.expired():
-                    raise Outage(f"{self.url} gave no reply in {self._seconds:g} seconds") from None
+                    late = Cause(f"{self.url} gave no reply in {self._seconds:g} seconds")
+                    raise Outage(late) from None
                 # As with a server, the message may say that the context is full.
-                cause = self.quote(f"{type(error).__name__}: {error}")
-                raise Refused(f"{self.url} failed: {cause}", cause) from error
+                detail = self.quote(f"{type(error).__name__}: {error}")
+                cause = Cause(detail, Cause.of(error).loggable)
+                raise Refused(cause.within(f"{self.url} failed: {{}}"), detail) from error
+            self.room.note_reply(time.monotonic() - sent)
         if hooks and (problem := await hooks.problem_of(answer)):
-            raise Outage(f"{self.url} {problem}")
+            raise Outage(problem.within(f"{self.url} {{}}"))
         return answer
 
     def quote(self, reply: Any) -> str:

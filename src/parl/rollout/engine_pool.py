@@ -169,6 +169,10 @@ class EnginePool:
         engine = MeteredChat(chat, meter) if (meter := self._meter(agent)) else chat
         return lambda: engine
 
+    @property
+    def clients(self) -> list[HttpClient | FunctionClient]:
+        return [*self._clients.values(), *self._functions.values()]
+
     def token_server(self) -> TokenServer:
         """The server on which the policy samples while it learns."""
         settings, sampler = self._settings, self._settings.sampler

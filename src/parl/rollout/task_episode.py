@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from parl.episode import StopReason, Transcript
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Outage
 from parl.swarm.environment import opened
 from parl.swarm.loop import AgentLoop
@@ -31,7 +32,7 @@ async def played(
             environment = await stack.enter_async_context(opened(opener, swarm.budget.tool_seconds))
         except Outage as outage:
             top, environment = Transcript("orchestrator", swarm.system_prompt, task.question), None
-            top.stop_reason, top.error = StopReason.OUTAGE, str(outage)
+            top.stop_reason, top.error = StopReason.OUTAGE, Cause.of(outage)
         else:
             own = opener if family.subagent_environment == "own" else None
             top = await swarm.run(task.question, seed, watch, context, environment, own)

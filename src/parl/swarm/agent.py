@@ -13,6 +13,7 @@ from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.allowance import Allowance
 from parl.swarm.background import START_TASK, WAIT_FOR, Background, Moment
 from parl.swarm.budget import ANSWER_NOW
+from parl.swarm.causes import Cause, loggable
 from parl.swarm.delegation import (
     ASSIGN_EACH,
     ASSIGN_TASK,
@@ -96,12 +97,13 @@ class Agent:
         except Halt:
             raise
         except Outage as outage:
-            transcript.stop_reason, transcript.error = StopReason.OUTAGE, str(outage)
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, Cause.of(outage)
         except Exception as error:
             if deadline.expired():
                 transcript.stop_reason = StopReason.TIME_BUDGET
             else:
-                transcript.stop_reason, transcript.error = StopReason.ERROR, _describe(error)
+                transcript.stop_reason = StopReason.ERROR
+                transcript.error = Cause(_describe(error), Cause.of(error).loggable)
         finally:
             # No reason yet means that the episode's deadline cancelled this agent.
             transcript.stop_reason = transcript.stop_reason or StopReason.TIME_BUDGET
@@ -331,13 +333,13 @@ class Agent:
                 agent = Agent(state, role, transcript, seed, environment, level)
                 await agent.run(left, self._budget.subagent_seconds)
         except Outage as outage:
-            transcript.stop_reason, transcript.error = StopReason.OUTAGE, str(outage)
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, Cause.of(outage)
 
     def _report(self, call: Call, subagent: Transcript) -> None:
         if subagent.stop_reason is StopReason.OUTAGE:
             if not self._state.swarm.serves_users:
                 raise Outage(subagent.error)
-            logging.getLogger("parl").warning("a sub-agent failed: %r", subagent.error)
+            logging.getLogger("parl").warning("a sub-agent failed: %s", loggable(subagent.error))
         report_back(call, subagent)
 
 

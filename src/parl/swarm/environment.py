@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from typing import Any
 
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
@@ -32,10 +33,12 @@ async def opened(opener: Opener | None, seconds: float) -> AsyncIterator[Any]:
         if not ready.done():
             if not holder.done():
                 patience = 0  # it is still closed, if it ever opens
-                raise Outage(f"the environment did not open within {seconds:g} seconds")
+                raise Outage(Cause(f"the environment did not open within {seconds:g} seconds"))
             if isinstance(error := holder.result(), Halt):
                 raise error
-            raise Outage(f"the environment did not open: {type(error).__name__}: {error}")
+            assert error
+            cause = Cause(f"{type(error).__name__}: {error}", Cause.of(error).loggable)
+            raise Outage(cause.within("the environment did not open: {}"))
         yield ready.result()
     finally:
         released.set()
@@ -55,7 +58,8 @@ async def _hold(
             await released.wait()
     except Exception as error:
         if ready.done():
-            logging.getLogger("parl").warning("an environment failed to close: %r", error)
+            cause = Cause.of(error).loggable
+            logging.getLogger("parl").warning("an environment failed to close: %s", cause)
         return error
     return None
 

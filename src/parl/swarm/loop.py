@@ -11,6 +11,7 @@ from parl.errors import ParlError
 from parl.swarm.agent import Agent, EpisodeState, all_down
 from parl.swarm.allowance import Allowance
 from parl.swarm.budget import Budget
+from parl.swarm.causes import Cause
 from parl.swarm.changing import holding, latest_states
 from parl.swarm.delegation import (
     ASSIGN_EACH,
@@ -121,13 +122,14 @@ class AgentLoop:
         try:
             documents = await latest_states(tools) if self.serves_users else {}
         except ParlError as error:  # which is not the asker's mistake
-            transcript.stop_reason, transcript.error = StopReason.OUTAGE, str(error)
+            cause = Cause(str(error), f"the documents cannot be read: {Cause.of(error).loggable}")
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, cause
             return transcript
         with holding(documents):
             await agent.run(Allowance.of(budget), budget.seconds)
         if tool_context.was_starved and not transcript.error:
             transcript.stop_reason = StopReason.OUTAGE
-            transcript.error = "time ran out while a call waited for its tool's rate limit"
+            transcript.error = Cause("time ran out while a call waited for its tool's rate limit")
         if not transcript.error and (cause := all_down(transcript)):
             transcript.stop_reason, transcript.error = StopReason.OUTAGE, cause
         return transcript

@@ -4,7 +4,9 @@ import json
 import logging
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -13,13 +15,17 @@ from pydantic import ValidationError
 from parl.engines.function import FunctionClient
 from parl.engines.http.chat_messages import (
     CHARACTERS_PER_TOKEN,
+    DENSEST_PROSE,
+    DENSEST_TOOLS,
     Message,
     Reply,
     native_messages,
     text_messages,
 )
-from parl.engines.http.client import Hooks, HttpClient, Refused
+from parl.engines.http.client import HttpClient, Refused
+from parl.engines.http.cut_prompts import CutWatch, with_longer_question
 from parl.episode import Transcript, Turn
+from parl.swarm.causes import Cause
 from parl.swarm.engine import ContextFull, Outage, Sampling
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
@@ -33,8 +39,7 @@ _BAD_VALUE = re.compile(
     r"deprecated|unavailable|\binvalid\b|\bonly\b|(must|should) be", re.IGNORECASE
 )
 _MODEST_TOKENS = 1024
-# No tokenizer packs more characters than these into a token, of prose and of tools' JSON.
-_DENSEST_PROSE, _DENSEST_TOOLS = 6, 10
+_PROBE_TOKENS = 16  # the fewest that every provider allows
 
 
 class Meter(Protocol):
@@ -61,41 +66,41 @@ class ChatEndpoint:
             self._fixed["chat_template_kwargs"] = {"enable_thinking": thinking == "on"}
         self._is_native, self._extra_body = call_format == "native", dict(extra_body or {})
         self._refused = {name for name, value in self._extra_body.items() if value is None}
-        self._takes_tools: bool | None = None
+        self._refused_temperatures: deque[float] = deque(maxlen=64)
+        self._takes_tools = False  # as far as is known
+        self._cuts, self._has_cut = CutWatch(), False
 
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
-        def request() -> Message:
-            if not self._is_native:
-                return {"messages": text_messages(transcript, tools)}
-            declared = {"tools": [tool.declaration for tool in tools]} if tools else {}
-            return {"messages": native_messages(transcript, self._refused)} | declared
-
-        attached = {name for turn in transcript.turns for own in turn.attached for name in own}
-        exchange = _Exchange(self._server, self._meter, request)
-        await self._post(request, sampling, attached, exchange)
-        assert exchange.reply
-        turn = exchange.reply.turn(len(transcript.turns), self._is_native)
-        if tools and self._is_native and self._takes_tools is None:
-            self._check_tools_arrive(transcript, tools, turn)
-        turn.queued, turn.cost = exchange.sent - exchange.asked, exchange.cost
+        exchange, is_native = _Exchange(self._server, self._meter), self._is_native
+        request = _Request(transcript, tools, is_native)
+        reply = await self._post(request, sampling, exchange)
+        if await self._was_cut(request, sampling, exchange):
+            raise ContextFull
+        turn = reply.turn(len(transcript.turns), is_native)
         turn.input_tokens = exchange.input_tokens
+        if tools and is_native and not self._takes_tools:
+            turn = await self._with_tools_read(request, sampling, exchange, turn)
+        turn.queued, turn.cost = exchange.sent - exchange.asked, exchange.cost
         return turn
 
-    async def _post(
-        self, request: Callable[[], Message], sampling: Sampling, attached: set[str], hooks: Hooks
-    ) -> None:
-        """Some models refuse a field. It is then left out, or renamed, from there on."""
+    async def _post(self, request: "_Request", sampling: Sampling, exchange: "_Exchange") -> Reply:
+        """Some models refuse a field, which is then left out or renamed. Once that has helped, it
+        is so from there on: a temperature only for that value, which may be one caller's."""
+        turns, named = request.transcript.turns, set[str]()
+        attached = {name for turn in turns for own in turn.attached for name in own}
         while True:
-            body = request()
-            optional = _optional_fields(sampling, "tools" in body, self._refused)
-            kept_attached = attached - self._refused
+            refused = self._refused | named
+            if sampling.temperature in self._refused_temperatures:
+                refused.add("temperature")
+            body = exchange.body = request.body(refused)
+            optional = _optional_fields(sampling, "tools" in body, refused)
             fields = self._fixed | body | optional | self._extra_body
             try:
                 sent = {name: value for name, value in fields.items() if value is not None}
-                await self._server.post("/chat/completions", sent, hooks=hooks)
-                return
+                await self._server.post("/chat/completions", sent, hooks=exchange)
+                break
             except Refused as refusal:
                 if refusal.is_about_length and sampling.max_tokens > _MODEST_TOKENS:
                     # Some servers count all that a turn may write against their window.
@@ -104,31 +109,88 @@ class ChatEndpoint:
                 if refusal.is_about_length:
                     raise ContextFull from None
                 ours = optional.keys() - self._extra_body.keys() - {"max_completion_tokens"}
-                named = {name for name in ours | kept_attached if _refuses(refusal.detail, name)}
-                if not named:
+                found = {name for name in ours | attached if _refuses(refusal.detail, name)}
+                if found <= refused:
                     raise
-                if "temperature" in named - self._refused:
-                    message = "%s refuses the temperature %g, so it samples at its own"
-                    _warn(message, self._fixed["model"], sampling.temperature)
-                self._refused |= named
+                named |= found
+        if "temperature" in named and sampling.temperature not in self._refused_temperatures:
+            self._refused_temperatures.append(sampling.temperature)
+            message = "%s refuses the temperature %g, so it samples at its own"
+            _warn(message, self._fixed["model"], sampling.temperature)
+        self._refused |= named - {"temperature"}
+        assert exchange.reply
+        return exchange.reply
 
-    def _check_tools_arrive(
-        self, transcript: Transcript, tools: Sequence[Tool], turn: Turn
-    ) -> None:
-        """A server whose template has no place for tools drops them, and the model invents."""
-        declared = json.dumps([tool.declaration for tool in tools], ensure_ascii=False)
-        prose = transcript.system_prompt + transcript.prompt
-        least = len(declared) / _DENSEST_TOOLS + len(prose) / _DENSEST_PROSE
-        if turn.calls:
-            self._takes_tools = True
-        elif 0 < turn.input_tokens < least:
-            self._takes_tools = False
+    async def _was_cut(
+        self, request: "_Request", sampling: Sampling, exchange: "_Exchange"
+    ) -> bool:
+        assert exchange.reply
+        read = exchange.reply.input_tokens
+        if not self._cuts.suspects(request.transcript, exchange.body["messages"], exchange.reply):
+            return False
+        is_cut = await self._count(replace(request, is_padded=True), sampling, exchange) == read
+        if is_cut and not self._has_cut:
+            self._has_cut = True
             _warn(
-                "%s read only %d tokens, too few to hold the tools, so it answered without them; "
-                "set model.call_format=parl (or subagent.call_format) to put them in the prompt",
+                "%s cut a prompt to %d tokens, so its agent stops with context_full; give the "
+                "server a longer context, as with OLLAMA_CONTEXT_LENGTH",
                 self._server.url,
-                turn.input_tokens,
+                read,
             )
+        return is_cut
+
+    async def _count(self, request: "_Request", sampling: Sampling, payer: "_Exchange") -> int:
+        """The tokens that the server reads of a request, or 0 if it refuses it."""
+        probe, short = _Exchange(self._server, self._meter), _PROBE_TOKENS
+        try:
+            reply = await self._post(request, replace(sampling, max_tokens=short), probe)
+            return reply.input_tokens
+        except (Refused, ContextFull):
+            return 0
+        finally:
+            payer.cost += probe.cost
+
+    async def _with_tools_read(
+        self, request: "_Request", sampling: Sampling, exchange: "_Exchange", turn: Turn
+    ) -> Turn:
+        """A server whose template has no place for tools drops them, and the model invents. The
+        turn is then taken again, and all later ones, with the tools in the prompt."""
+        transcript = request.transcript
+        declared = json.dumps(exchange.body["tools"], ensure_ascii=False)
+        prose = transcript.system_prompt + transcript.prompt
+        least = len(declared) / DENSEST_TOOLS + len(prose) / DENSEST_PROSE
+        if turn.calls or transcript.turns:
+            self._takes_tools = True
+        elif (read := turn.input_tokens) < least:
+            with suppress(Refused):
+                reply = await self._post(replace(request, is_native=False), sampling, exchange)
+                bare = replace(request, tools=())
+                if read < reply.input_tokens and read == await self._count(
+                    bare, sampling, exchange
+                ):
+                    if self._is_native:
+                        _warn("%s drops the tools, so they go in the prompt", self._server.url)
+                    self._is_native, turn = False, reply.turn(0, has_native_calls=False)
+                    turn.input_tokens = reply.input_tokens
+            self._takes_tools = self._is_native  # if so, the doubt is settled
+        return turn
+
+
+@dataclass(frozen=True)
+class _Request:
+    transcript: Transcript
+    tools: Sequence[Tool]
+    is_native: bool
+    is_padded: bool = False
+
+    def body(self, refused: set[str]) -> Message:
+        if self.is_native:
+            messages = native_messages(self.transcript, refused)
+        else:
+            messages = text_messages(self.transcript, self.tools)
+        declared = [tool.declaration for tool in self.tools] if self.is_native else []
+        messages = with_longer_question(messages) if self.is_padded else messages
+        return {"messages": messages} | ({"tools": declared} if declared else {})
 
 
 @dataclass
@@ -137,7 +199,7 @@ class _Exchange:
 
     server: HttpClient | FunctionClient
     meter: Meter | None
-    request: Callable[[], Message]
+    body: Message = field(default_factory=dict)
     asked: float = field(default_factory=time.monotonic)
     sent: float = 0.0
     cost: float = 0.0
@@ -147,30 +209,29 @@ class _Exchange:
     async def at_its_turn(self) -> None:
         if self.meter:
             await self.meter.check()
-        self.sent = time.monotonic()
+        self.sent = self.sent or time.monotonic()
 
-    async def problem_of(self, answer: Any) -> str:
+    async def problem_of(self, answer: Any) -> Cause | None:
         try:
             reply = self.reply = Reply.model_validate(answer)
         except ValidationError:
-            problem = f"sent no chat completion: {self.server.quote(answer)}"
+            problem = Cause.quoting("sent no chat completion", self.server.quote(answer))
             if isinstance(answer, dict) and "choices" in answer and not answer["choices"]:
                 return problem
-            raise Outage(f"{self.server.url} {problem}") from None
-        self.input_tokens = (
-            reply.input_tokens or len(json.dumps(self.request())) // CHARACTERS_PER_TOKEN
-        )
+            raise Outage(problem.within(f"{self.server.url} {{}}")) from None
+        self.input_tokens = reply.input_tokens or len(json.dumps(self.body)) // CHARACTERS_PER_TOKEN
         if self.meter:
             self.cost += await self.meter.charge(self.input_tokens, reply.output_tokens)
         reason = self.server.quote(reply.finish_reason)
         if reply.is_filtered:  # as it would be again
-            raise Outage(f"{self.server.url} withheld its reply (finish_reason {reason!r})")
+            withheld = f"{self.server.url} withheld its reply"
+            raise Outage(Cause(f"{withheld} (finish_reason {reason!r})", withheld))
         if not reply.is_interrupted:
-            return ""
+            return None
         if self.meter:
             await self.meter.check()
-        cause = reply.choices[0].error
-        return f"broke off its reply ({self.server.quote(cause or reason)})"
+        cause = self.server.quote(reply.choices[0].error or reason)
+        return Cause(f"broke off its reply ({cause})", "broke off its reply")
 
 
 def _optional_fields(sampling: Sampling, has_tools: bool, refused: set[str]) -> Message:

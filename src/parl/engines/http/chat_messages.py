@@ -15,6 +15,8 @@ from parl.swarm.tools import Tool
 Message = dict[str, Any]
 
 CHARACTERS_PER_TOKEN = 4
+# No tokenizer packs more characters than these into a token, of prose and of tools' JSON.
+DENSEST_PROSE, DENSEST_TOOLS = 6, 10
 # Providers name their reasons as they like, and there are more ways to say that all went well.
 _INTERRUPTED = re.compile("error|abort|cancel|insufficient|malformed|timeout|overload")
 _FILTERED = re.compile("filter|safety|sensitive|refusal|recitation|prohibited|block|guardrail")
@@ -60,6 +62,7 @@ class _Usage(BaseModel):
 class Reply(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     usage: _Usage | None = None
+    system_fingerprint: Any = None
 
     @property
     def finish_reason(self) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from parl.engines.http.client import HttpClient, Refused
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Outage, Sampling
 
 Sampled = tuple[list[int], list[float]]
@@ -170,13 +171,13 @@ class _Unbroken:
     async def at_its_turn(self) -> None:
         pass
 
-    async def problem_of(self, answer: Any) -> str:
+    async def problem_of(self, answer: Any) -> Cause | None:
         match answer:
             case {"choices": [{"finish_reason": "abort" | "error"}, *_] | []}:
-                return "aborted a request"
+                return Cause("aborted a request")
             case {"meta_info": {"finish_reason": {"type": "abort" | "error"}}}:
-                return "aborted a request"
-        return ""
+                return Cause("aborted a request")
+        return None
 
 
 @contextmanager
@@ -185,7 +186,7 @@ def _naming_an_adapter() -> Iterator[None]:
         yield
     except Refused as refusal:
         if refusal.status == HTTPStatus.NOT_FOUND or _UNKNOWN_ADAPTER.search(refusal.detail):
-            raise WeightsLost(str(refusal)) from None
+            raise WeightsLost(Cause.of(refusal)) from None
         raise
 
 
@@ -197,7 +198,5 @@ def _checked(ids: Sequence[int], logprobs: Sequence[float]) -> Sampled:
 
 
 def _without_ids(server: HttpClient, reply: Any) -> Outage:
-    return Outage(
-        f"{server.url} replied without token ids and their log-probs, and text cannot be "
-        f"learned from: {server.quote(reply)}"
-    )
+    problem = "replied without token ids and their log-probs, and text cannot be learned from"
+    return Outage(Cause.quoting(f"{server.url} {problem}", server.quote(reply)))

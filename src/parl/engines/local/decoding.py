@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # From the ids and positions of tokens laid end to end, the logits at some places among them.
 SamplingPass = Callable[[Tensor, Tensor, Tensor, Attend], Tensor]
+# Past this temperature or its inverse nothing changes, until float32 overflows.
+_COLDEST = 1e-12
 
 
 class CausalModel(Protocol):
@@ -154,6 +156,7 @@ def _drawn(logits: Tensor, temperatures: list[float], uniforms: list[float]) -> 
     logits = logits.float()
     is_sampled = any(temperatures)
     if is_sampled:
+        temperatures = [own and min(max(own, _COLDEST), 1 / _COLDEST) for own in temperatures]
         scales, draws = logits.new_tensor([temperatures, uniforms])[..., None]
         if not set(temperatures) <= {0, 1}:
             logits = logits / scales.masked_fill(scales == 0, 1)

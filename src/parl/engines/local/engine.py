@@ -14,6 +14,7 @@ from parl.device import free_memory
 from parl.engines.local.continuous import ContinuousDecoder
 from parl.engines.local.decoding import CausalModel, Decoder, Request
 from parl.engines.local.padded import PaddedDecoder
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Completion, Outage, OutOfMemory, Sampling
 from parl.swarm.single_flight import SingleFlight
 
@@ -21,6 +22,7 @@ from parl.swarm.single_flight import SingleFlight
 _CACHE_SHARE = 0.3
 # A CPU is too slow to keep more in use, and finished turns would fill it.
 _MOST_CACHE_ON_A_CPU = 2 << 30
+_OUT_OF_MEMORY = re.compile("MemoryError|out of memory|can't allocate|ALLOC_FAILED|bad_alloc")
 
 
 class LocalEngine:
@@ -49,6 +51,7 @@ class LocalEngine:
         self._decoder: Decoder | None = None
         self._version = model.version
         self._waiting: list[Request] = []
+        self._has_failed_one = False
         self._futures: dict[Request, asyncio.Future[Completion]] = {}
         self._driver: asyncio.Task[None] | None = None
         self._greedy = replies or SingleFlight(remember=4096)
@@ -74,7 +77,7 @@ class LocalEngine:
         try:
             request.begin(self._model)
         except ValueError as error:
-            raise Outage(f"sampling failed: {error}") from None
+            raise Outage(Cause.of(error).within("sampling failed: {}")) from None
         self._futures[request] = asyncio.get_running_loop().create_future()
         self._waiting.append(request)
         if self._driver is None or self._driver.done():
@@ -90,9 +93,15 @@ class LocalEngine:
             try:
                 for request in self._step():
                     self._resolve(request)
+                    if self._has_failed_one:  # and the model itself is sound
+                        self._widen()
             except Exception as error:
-                self._recover(f"{type(error).__name__}: {error}")
+                self._recover(error)
             await asyncio.sleep(0)
+        self._widen()
+
+    def _widen(self) -> None:
+        self._has_failed_one = False
         if self._max_sequences < self._usual_sequences:
             self._decoder, self._max_sequences = None, self._usual_sequences
 
@@ -122,19 +131,27 @@ class LocalEngine:
             drawn = request.token_ids, request.logprobs
             future.set_result(Completion(*drawn, self._version, request.masks))
 
-    def _recover(self, cause: str) -> None:
-        at_once = min(self._max_sequences, len(self._futures))
-        if not re.search("MemoryError|out of memory|can't allocate|ALLOC_FAILED|bad_alloc", cause):
-            self._fail(list(self._futures), Outage(f"sampling failed: {cause}"))
-        elif at_once > 1:
+    def _recover(self, error: Exception) -> None:
+        """Batches are halved until they fit, or until the one turn that fails is alone."""
+        cause = Cause(f"{type(error).__name__}: {error}", Cause.of(error).loggable)
+        is_memory = bool(_OUT_OF_MEMORY.search(cause))
+        for request in (request for request in self._futures if request.done):
+            self._resolve(request)
+        unfinished = [request for request in self._futures if not request.done]
+        if (at_once := min(self._max_sequences, len(unfinished))) > 1:
             self._decoder, self._max_sequences = None, at_once // 2
-            message = "the sampler ran out of memory, and goes on with %d sequences at a time"
-            logging.getLogger("parl").warning(message, self._max_sequences)
-        else:
+            if is_memory:
+                message = "the sampler ran out of memory, and goes on with %d sequences at a time"
+                logging.getLogger("parl").warning(message, self._max_sequences)
+            return
+        failure: Exception = Outage(cause.within("sampling failed: {}"))
+        if is_memory:
             advice = "lower sampler.cache_mb or model.context_length"
-            failure = OutOfMemory(f"sampling one turn ran out of memory; {advice} ({cause})")
-            running = [it for it in self._futures if not (it.done or it in self._waiting)]
-            self._fail(running or list(self._futures), failure)
+            message = f"sampling one turn ran out of memory; {advice} ({{}})"
+            failure = OutOfMemory(cause.within(message))
+        running = [request for request in unfinished if request not in self._waiting]
+        self._fail(running or unfinished[:1], failure)
+        self._has_failed_one = not is_memory
 
     def _fail(self, requests: list[Request], failure: Exception) -> None:
         self._decoder = None
