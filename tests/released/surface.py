@@ -120,7 +120,8 @@ def served():
                 method = "POST" if "POST" in route.methods else "GET"
                 replies[f"{method} {route.path}"] = {}
                 if route.path not in ("/mcp", "/metrics", "/", "/ask"):  # they speak no JSON
-                    reply = await client.request(method, route.path, json=body)
+                    path = route.path.replace("{model:path}", "export")
+                    reply = await client.request(method, path, json=body | {"input": QUESTION})
                     replies[f"{method} {route.path}"] = reply.raise_for_status().json()
 
     with patch.object(uvicorn.Server, "serve", ask):

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from servers import completion, serving
 
 import parl
+from parl.serving.callers import Caller, Callers
 from parl.serving.manifest import Manifest, ToolDescription
 from parl.serving.server import listen, new_server
 from parl.swarm.tools import Tool
@@ -46,7 +47,9 @@ def model(route, body):
 @contextmanager
 def served(swarm, key="", most_questions=8):
     with listen("127.0.0.1", 0) as listener:
-        server = new_server(swarm, "mine", key, most_questions)
+        server = new_server(
+            swarm, "mine", Callers([Caller(key, may_set=swarm.context_names)]), most_questions
+        )
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import socket
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,77 +10,13 @@ import httpx2
 import openai
 import pytest
 import tiny_models
-from paid_api import model
-from servers import serving
-
-import parl
-from parl.serving.manifest import Manifest, ToolDescription
-from parl.serving.server import listen, new_server
-from parl.swarm.tools import Tool
-
-running = set()
-
-
-async def price_of(part: str, tenant: str) -> str:
-    """What a part costs."""
-    running.add(part)
-    try:
-        if part == "Down0":
-            raise parl.Outage("at a secret address")
-        if part.startswith("Last"):  # ends just after the server was told to stop
-            while len(running) < 3:
-                await asyncio.sleep(0.01)
-            await asyncio.sleep(0.5)
-        await asyncio.sleep(600 if part.startswith("Slow") else hash(part) % 50 / 1000)
-        return f"{tenant}:{part}"
-    finally:
-        running.discard(part)
-
-
-@contextmanager
-def served(folder, key="", most_questions=128, api="chat"):
-    tools = [ToolDescription.of(Tool(price_of).hiding(["tenant"]))]
-    Manifest(
-        system_prompt="Work.",
-        call_format="json",
-        tools=tools,
-        subagent_tools=tools,
-        subagent_model="m",
-        settings={"tools.context": ["tenant"]},
-    ).write(folder)
-    with serving(model) as chat, listen("127.0.0.1", 0) as listener:
-        places = {"endpoint": chat.url, "subagent_endpoint": chat.url}
-        swarm = parl.Swarm.load(folder, tools=[price_of], api=api, **places)
-        server = new_server(swarm, "mine", key, most_questions)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        finally:
-            server.should_exit = True
-            thread.join()
+from served_shop import asking, client, running, served, until
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     with served(tmp_path_factory.mktemp("export")) as url:
         yield url
-
-
-def asking(question, tenant="t", **more):
-    messages = [{"role": "user", "content": question}]
-    return {"model": "mine", "messages": messages, "metadata": {"tenant": tenant}} | more
-
-
-def client(url, key="none", kind=openai.OpenAI):
-    return kind(base_url=url, api_key=key, max_retries=0)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @contextmanager
@@ -150,7 +84,10 @@ def test_an_oversized_request_gets_a_413_whether_or_not_it_says_its_length(url):
         ({"n": 2}, "n: "),
         ({"messages": [{"role": "user", "content": " "}]}, "empty"),
         ({"messages": [{"role": "assistant", "content": "a"}]}, "last message"),
-        ({"tools": [{"type": "function"}]}, "tools: "),
+        ({"tool_choice": "required"}, "tool_choice: the swarm calls only"),
+        ({"tool_choice": {"type": "function", "function": {"name": "f"}}}, "tool_choice: "),
+        ({"tool_choice": {"allowed_tools": {"mode": "required"}}}, "tool_choice: "),
+        ({"function_call": {"name": "f"}}, "function_call: "),
     ],
 )
 def test_what_cannot_be_honoured_gets_a_400(url, change, message):
@@ -168,7 +105,8 @@ def test_earlier_messages_reach_the_swarm(url):
 def test_an_outage_is_an_error_whose_cause_only_the_log_has(url, stream, caplog):
     with pytest.raises(openai.APIError, match="a model or a tool failed") as error:
         list(client(url).chat.completions.create(**asking("Down0", stream=stream)))
-    assert ("secret" in str(error.value), "secret" in caplog.text) == (False, True)
+    assert "secret" not in str(error.value) + caplog.text
+    assert "failed: Outage from price_of (served_shop.py:" in caplog.text
 
 
 def test_a_key_is_checked_and_without_one_web_pages_are_refused(tmp_path, url):
@@ -204,7 +142,7 @@ def test_one_sub_agents_outage_leaves_the_others_results(url):
 
 
 def test_a_server_that_stops_drains_and_then_says_so_in_json(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("parl.serving.server._DRAIN_SECONDS", 2)
+    monkeypatch.setattr("parl.serving.service.DRAIN_SECONDS", 2)
 
     def post(question, stream):
         return httpx2.post(

@@ -1,7 +1,6 @@
 """The commands `export` and `serve`."""
 
 import asyncio
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,6 @@ import typer
 from parl.cli.app import Checkpoint, Corpus, Overrides, app
 from parl.errors import ParlError, require
 
-KEY_VARIABLE = "PARL_SERVE_KEY"
 Address = Annotated[str | None, typer.Option(metavar="URL", help="A server with those weights.")]
 Name = Annotated[str | None, typer.Option(metavar="NAME", help="What that server calls them.")]
 
@@ -45,9 +43,21 @@ def serve(
     ] = None,
     corpus: Corpus = None,
     host: Annotated[
-        str, typer.Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")
+        str, typer.Option(help="Any but loopback needs a key in PARL_SERVE_KEY, or --keys.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Several keys, each with a context of its own."),
+    ] = None,
+    context: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
+    ] = None,
+    caller_context: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Let callers set this context; may be repeated."),
+    ] = None,
     max_questions: Annotated[int, typer.Option(min=1, help="At once. More get a 429.")] = 128,
     endpoint: Address = None,
     model: Name = None,
@@ -64,12 +74,13 @@ def serve(
     ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Offer a swarm as an OpenAI-compatible chat endpoint, as an MCP tool and as a page."""
+    """Offer a swarm as an OpenAI-compatible endpoint, as an MCP tool and as a page."""
     for module in ("starlette", "uvicorn", "prometheus_client"):
         require(module, extra="serve")
     from parl.config.recipes import typed_overrides
     from parl.display.progress import quietly
     from parl.rollout.traces import make_trace_folder
+    from parl.serving.callers import KEY_VARIABLE, Callers
     from parl.serving.guards import is_loopback
     from parl.serving.monitoring import log_to_standard_error
     from parl.serving.server import listen, new_server
@@ -94,22 +105,27 @@ def serve(
         log_to_standard_error()
         return swarm
 
-    name, key = folder.resolve().name, os.environ.get(KEY_VARIABLE, "").strip()
+    if not all("=" in pair for pair in context or ()):
+        raise ParlError("--context needs name=value")
+    if stdio and keys:
+        raise ParlError("--stdio takes no keys; give its one caller's context with --context")
+    fixed = dict(pair.split("=", 1) for pair in context or ())
+    name, callers = folder.resolve().name, Callers.read(keys, fixed, caller_context or ())
     if stdio:
         require("mcp", extra="mcp")
         from parl.serving.mcp_server import serve_streams
         from parl.swarm.threads import new_loop
 
-        service = Service(load(), max_questions, traces)
+        service = Service(load(), callers, max_questions, traces)
         with asyncio.Runner(loop_factory=new_loop) as runner:
             runner.run(serve_streams(service, name))
         return
-    if not (key or is_loopback(host)):
+    if not (callers.have_keys or is_loopback(host)):
         raise ParlError(
             f"other machines can reach {host or 'that host'}: set a key in {KEY_VARIABLE}"
         )
     with listen(host, port) as listener:
-        server = new_server(load(), name, key, max_questions, traces)
+        server = new_server(load(), name, callers, max_questions, traces)
         shown = f"[{host}]" if ":" in host else host
         address = f"http://{shown}:{listener.getsockname()[1]}"
         typer.echo(f"Serving at {address}/v1")

@@ -1,7 +1,6 @@
-"""Who may call the server, and with how much."""
+"""What a request may hold, and how one is refused."""
 
 import asyncio
-import hmac
 import ipaddress
 from typing import TypeVar
 
@@ -26,20 +25,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def check_caller(request: Request, key: str, own_page: bool = False) -> None:
-    """Without a key, a web page in the user's browser must not get in either, unless it is the
-    server's `own_page`. A site whose name was pointed at this machine still sends that name."""
-    allowed = (None, f"{request.url.scheme}://{request.url.netloc}") if own_page else (None,)
-    if key:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
-            raise Refusal(401, "the key is missing or wrong", "invalid_api_key")
-    elif (
-        not is_loopback(request.url.hostname or "") or request.headers.get("origin") not in allowed
-    ):
-        raise Refusal(403, "without a key, only programs on this machine are served", "forbidden")
-
-
 async def read_body(request: Request) -> bytes:
     too_large = Refusal(413, f"a request may have {MAX_REQUEST_BYTES:,} bytes", "request_too_large")
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
@@ -62,4 +47,5 @@ def parsed(form: type[_Form], body: bytes) -> _Form:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"][:3])) or "the request"
-        raise Refusal(400, f"{place}: {first['msg']}", "invalid_request") from None
+        reason = first["msg"].removeprefix("Value error, ")
+        raise Refusal(400, f"{place}: {reason}", "invalid_request") from None

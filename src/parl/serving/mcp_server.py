@@ -1,6 +1,7 @@
 """The swarm as an MCP tool, over standard streams or HTTP."""
 
 import asyncio
+import signal
 import uuid
 from typing import Any
 
@@ -8,6 +9,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
+from sse_starlette.sse import AppStatus
 from starlette.applications import Starlette
 
 from parl.serving.guards import MAX_REQUEST_BYTES, Refusal
@@ -16,6 +18,7 @@ from parl.serving.service import Service
 
 ROUTE = "/mcp"
 _PROGRESS_SECONDS = 1
+_FAREWELL_SECONDS = 0.5  # in which the library writes the last results
 
 
 def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
@@ -30,7 +33,10 @@ def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
         table, and each cell's source. Do not rely on a cell whose support is `unsupported` or
         `other_subject`. Leave `context` out unless an error asks for it."""
         try:
-            asking = await service.start(f"mcp-{uuid.uuid4().hex}", question, context)
+            over_http = request.request_context.request
+            caller = service.callers.of(over_http) if over_http else service.callers.all[0]
+            name = f"mcp-{uuid.uuid4().hex}"
+            asking = await service.start(name, question, caller.context(context))
             try:
                 reported = 0
                 while (await asyncio.wait([asking.task], timeout=_PROGRESS_SECONDS))[1]:
@@ -47,6 +53,8 @@ def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
 
 def mcp_app(service: Service, name: str) -> Starlette:
     """It checks no caller: the server that mounts it does."""
+    # Or its streams would end at SIGTERM itself, before the results that they wait for.
+    AppStatus.disable_automatic_graceful_drain()
     return new_mcp_server(service, name).streamable_http_app(
         streamable_http_path=ROUTE,
         stateless_http=True,
@@ -56,5 +64,17 @@ def mcp_app(service: Service, name: str) -> Starlette:
 
 
 async def serve_streams(service: Service, name: str) -> None:
+    loop = asyncio.get_running_loop()
+
+    async def end() -> None:
+        """Standard input is read in a thread that cannot be cancelled, so the signal ends us."""
+        service.stop()
+        await service.drained()
+        await asyncio.sleep(_FAREWELL_SECONDS)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    # Windows has no `add_signal_handler`.
+    signal.signal(signal.SIGTERM, lambda *_: asyncio.run_coroutine_threadsafe(end(), loop))
     async with service.swarm:
         await new_mcp_server(service, name).run_stdio_async()

@@ -1,15 +1,20 @@
 """The server's log and its Prometheus metrics. Neither holds a question, an answer or a key."""
 
+import copy
 import logging
+import re
 import sys
 import time
-from collections.abc import Callable, Container
+import traceback
+from collections.abc import Callable
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from parl.episode import Transcript
 from parl.rollout.answering import Answer
+from parl.swarm.causes import Cause
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 _CLIENT_LEFT = 499  # as nginx has it
@@ -18,11 +23,29 @@ _LOG = logging.getLogger("parl.serving")
 
 def log_to_standard_error() -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    logger = logging.getLogger("parl")
-    logger.addHandler(handler)
-    logger.propagate = False  # the MCP library adds a handler to the root
+    handler.setFormatter(_WithoutQuotes("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    for logger in map(logging.getLogger, ("parl", "asyncio", "mcp", "uvicorn")):
+        logger.addHandler(handler)
+        logger.setLevel(logging.WARNING)
+        logger.propagate = False  # the MCP library adds a handler to the root
     _LOG.setLevel(logging.INFO)
+
+
+class _WithoutQuotes(logging.Formatter):
+    """An exception's message may quote a question, and so may asyncio's account of a task."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        record = copy.copy(record)
+        record.exc_text = None
+        if record.name == "asyncio":
+            record.msg, record.args = re.split(r"[\n(<]", record.getMessage())[0], None
+        return super().format(record)
+
+    def formatException(self, about: Any) -> str:
+        _, error, frames = about
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return "".join(traceback.format_tb(frames)) + (Cause.of(error).loggable if error else "")
 
 
 class Monitor:
@@ -64,8 +87,8 @@ class Monitor:
         figures = " ".join(f"{name}={count}" for name, count in counts.items())
         _LOG.info("question id=%s outcome=%s seconds=%.2f %s", id, outcome, seconds, figures)
 
-    def watching(self, app: ASGIApp, routes: Container[str]) -> ASGIApp:
-        """Records every request. Any path but the `routes` is a client's text, and is left out."""
+    def watching(self, app: ASGIApp) -> ASGIApp:
+        """Records every request. Its path is a client's text, so only the route is named."""
 
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:
             started, status = time.monotonic(), _CLIENT_LEFT
@@ -82,7 +105,7 @@ class Monitor:
                 raise
             finally:
                 if scope["type"] == "http":
-                    route = scope["path"] if scope["path"] in routes else "other"
+                    route = scope["route"].path if "route" in scope else "other"
                     self._requests.labels(route, status).inc()
                     line = "request method=%s route=%s status=%d seconds=%.3f"
                     _LOG.info(line, scope["method"], route, status, time.monotonic() - started)

@@ -19,7 +19,7 @@ from parl.report.document import document
 from parl.report.timelines import cut, timeline
 from parl.rollout.answering import Answer
 from parl.rollout.results import Result
-from parl.serving.guards import Refusal, check_caller, parsed, read_body
+from parl.serving.guards import Refusal, parsed, read_body
 from parl.serving.protocol import error_body
 from parl.serving.service import Asking, Service
 from parl.serving.streaming import WhileConnected, event, news_of
@@ -37,23 +37,24 @@ class _Question(BaseModel, extra="forbid"):
 
 
 class Page:
-    def __init__(self, service: Service, name: str, key: str) -> None:
-        self._service, self._name, self._key = service, name, key
-        self._html = document("Ask the swarm", ["ask.js"], {"needsKey": bool(key)}, connects=True)
+    def __init__(self, service: Service, name: str) -> None:
+        self._service, self._name, self._callers = service, name, service.callers
+        about = {"needsKey": self._callers.have_keys}
+        self._html = document("Ask the swarm", ["ask.js"], about, connects=True)
 
     async def show(self, request: Request) -> Response:
         """A browser cannot send a key with this request, so the page itself tells nothing."""
-        if not self._key:
-            check_caller(request, "")
+        if not self._callers.have_keys:
+            self._callers.of(request)
         return HTMLResponse(self._html, headers=_HEADERS)
 
     async def ask(self, request: Request) -> Response:
-        check_caller(request, self._key, own_page=True)
+        caller = self._callers.of(request, own_page=True)
         if request.method != "POST":
-            return JSONResponse({"name": self._name, "context": self._service.swarm.context_names})
+            return JSONResponse({"name": self._name, "context": caller.open_names})
         asked = parsed(_Question, await read_body(request))
         asking = await self._service.start(
-            f"page-{uuid.uuid4().hex}", asked.question, asked.context
+            f"page-{uuid.uuid4().hex}", asked.question, caller.context(asked.context)
         )
         return WhileConnected(asking, _events(asking))
 

@@ -1,23 +1,37 @@
-"""OpenAI's chat completions, as far as a swarm can honour them."""
+"""What OpenAI's two forms of asking have in common."""
 
 import json
-import time
-import uuid
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from parl.rollout.answering import Answer
+from parl.serving.guards import Refusal
+
+
+def _check_no_demand(choice: Any) -> Any:
+    """Some clients offer their tools with every request. Only a demand cannot be met."""
+    mode = choice
+    if isinstance(choice, dict):
+        allowed = choice.get("allowed_tools", choice)
+        mode = allowed.get("mode", choice.get("type")) if isinstance(allowed, dict) else "required"
+        mode = mode or "required"
+    if mode not in (None, "none", "auto"):
+        raise ValueError("the swarm calls only tools of its own; use auto or none")
+    return choice
+
+
+NoDemand = Annotated[Any, AfterValidator(_check_no_demand)]
 
 
 class _TextPart(BaseModel):
-    type: Literal["text"]
-    text: str
+    type: Literal["text", "input_text", "output_text", "refusal"]
+    text: str = ""
 
 
-class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[_TextPart] | None = None
 
     @property
@@ -26,79 +40,38 @@ class _Message(BaseModel):
         return content if isinstance(content, str) else "\n".join(part.text for part in content)
 
 
-class _StreamOptions(BaseModel):
-    include_usage: bool | None = False
-
-
-class _Format(BaseModel):
+class Format(BaseModel):
     type: Literal["text", "json_object"]
 
+    @property
+    def is_json(self) -> bool:
+        return self.type == "json_object"
 
-class ChatRequest(BaseModel, allow_inf_nan=False):
+
+class QuestionRequest(BaseModel, allow_inf_nan=False):
     """Fields that would change the kind of reply are refused. Any others are ignored."""
 
-    messages: list[_Message] = Field(min_length=1)
     stream: bool | None = False
-    stream_options: _StreamOptions | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     seed: int | None = None
     metadata: dict[str, Any] | None = None
     store: bool | None = None
-    n: Literal[1] | None = None
-    tools: Annotated[list[Any], Field(max_length=0)] | None = None
-    response_format: _Format | None = None
-
-    def question(self) -> str:
-        """The swarm was trained on single questions, so earlier messages are quoted in the last.
-
-        It was also trained with a system prompt of its own, so a client's is left out.
-        """
-        said = [message for message in self.messages if message.role in ("user", "assistant")]
-        if not said or said[-1].role != "user":
-            raise ValueError("the last message must be the user's")
-        *earlier, last = said
-        lines = [f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text]
-        if not (lines and last.text.strip()):
-            return last.text
-        return "\n".join(["Earlier in this conversation:", *lines, "", last.text])
+    tool_choice: NoDemand = None
 
 
-@dataclass(frozen=True)
-class Reply:
-    model: str
-    id: str = field(default_factory=lambda: f"chatcmpl-{uuid.uuid4().hex}")
-    created: int = field(default_factory=lambda: int(time.time()))
-    is_json: bool = False
+def question_in(messages: Sequence[Message]) -> str:
+    """The swarm was trained on single questions, so earlier messages are quoted in the last.
 
-    def whole(self, answer: Answer) -> dict[str, Any]:
-        message = {"role": "assistant", "content": self._content(answer)}
-        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
-        return self._with("chat.completion", [choice]) | _totals(answer)
-
-    def first_chunk(self) -> dict[str, Any]:
-        return self._chunk({"role": "assistant", "content": ""})
-
-    def progress_chunk(self, progress: dict[str, int]) -> dict[str, Any]:
-        return self._chunk({"content": ""}) | {"progress": progress}
-
-    def last_chunks(self, answer: Answer, with_usage: bool) -> list[dict[str, Any]]:
-        lines = self._content(answer).splitlines(keepends=True)
-        chunks = [self._chunk({"content": line}) for line in lines]
-        chunks.append(self._chunk({}, _finish_reason(answer)) | {"swarm": _figures(answer)})
-        return chunks + [self._with("chat.completion.chunk", []) | _totals(answer)] * with_usage
-
-    def _content(self, answer: Answer) -> str:
-        if self.is_json:
-            return json.dumps(as_json(answer), ensure_ascii=False)
-        return answer.text_with_notice
-
-    def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return self._with("chat.completion.chunk", [choice])
-
-    def _with(self, kind: str, choices: list[Any]) -> dict[str, Any]:
-        head = {"id": self.id, "created": self.created, "model": self.model}
-        return head | {"object": kind, "choices": choices}
+    It was also trained with a system prompt and tools of its own, so a client's are left out.
+    """
+    said = [message for message in messages if message.role not in ("system", "developer")]
+    if not said or said[-1].role != "user":
+        raise Refusal(400, "the last message must be the user's", "invalid_request")
+    *earlier, last = (message for message in said if message.role in ("user", "assistant"))
+    lines = [f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text]
+    if not (lines and last.text.strip()):
+        return last.text
+    return "\n".join(["Earlier in this conversation:", *lines, "", last.text])
 
 
 def error_body(status: int, message: str, code: str) -> dict[str, Any]:
@@ -106,22 +79,21 @@ def error_body(status: int, message: str, code: str) -> dict[str, Any]:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
+def content_of(answer: Answer, is_json: bool) -> str:
+    return json.dumps(as_json(answer), ensure_ascii=False) if is_json else answer.text_with_notice
+
+
 def as_json(answer: Answer) -> dict[str, Any]:
-    return {"answer": answer.text} | _figures(answer)
+    return {"answer": answer.text} | figures_of(answer)
 
 
-def _finish_reason(answer: Answer) -> str:
-    return "stop" if answer.stop_reason == "answered" else "length"
-
-
-def _totals(answer: Answer) -> dict[str, Any]:
+def tokens_of(answer: Answer) -> tuple[int, int]:
+    """Those that all its agents read, and those that they wrote."""
     top = answer.transcript
-    read = sum(turn.input_tokens for agent in top.walk() for turn in agent.turns)
-    usage = {"prompt_tokens": read, "completion_tokens": top.total_tokens}
-    return {"usage": usage | {"total_tokens": sum(usage.values())}, "swarm": _figures(answer)}
+    return sum(turn.input_tokens for agent in top.walk() for turn in agent.turns), top.total_tokens
 
 
-def _figures(answer: Answer) -> dict[str, Any]:
+def figures_of(answer: Answer) -> dict[str, Any]:
     names = "critical_steps", "subagents", "failed_subagents", "stop_reason", "modelled_seconds"
     fields = answer.fields()
     return {name: fields[name] for name in (*names, "missing", "table", "cells")}

@@ -1,16 +1,18 @@
-"""A swarm as an OpenAI-compatible chat endpoint and a page, on Starlette and Uvicorn."""
+"""A swarm as an OpenAI-compatible endpoint and a page, on Starlette and Uvicorn."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -18,37 +20,42 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from parl.errors import ParlError
-from parl.serving.guards import Refusal, check_caller, parsed, read_body
+from parl.serving.callers import Callers
+from parl.serving.chat import ChatReply, ChatRequest
+from parl.serving.guards import Refusal, parsed, read_body
 from parl.serving.page import Page
-from parl.serving.protocol import ChatRequest, Reply, error_body
-from parl.serving.service import Asking, Service
-from parl.serving.streaming import WhileConnected, event, news_of
+from parl.serving.protocol import error_body
+from parl.serving.responses import ResponseReply, ResponseRequest
+from parl.serving.service import DRAIN_SECONDS, Asking, Service
+from parl.serving.streaming import WhileConnected, news_of
 from parl.serving.swarm import Swarm
 from parl.swarm.threads import new_loop
 
 _PROGRESS_SECONDS = 0.5
-_DRAIN_SECONDS = 10
 _FAREWELL_SECONDS = 5  # for telling the clients that are left
 
 
 def new_server(
-    swarm: Swarm, name: str, key: str, most_questions: int, traces: Path | None = None
+    swarm: Swarm, name: str, callers: Callers, most_questions: int, traces: Path | None = None
 ) -> uvicorn.Server:
     """With the MCP library installed, it offers the swarm as a tool too."""
-    service, tool = Service(swarm, most_questions, traces), None
-    chat, page = _Chat(service, name, key), Page(service, name, key)
+    service, tool = Service(swarm, callers, most_questions, traces), None
+    api, page = _Api(service, name), Page(service, name)
     routes = [
         Route("/", page.show),
         Route("/ask", page.ask, methods=["GET", "POST"]),
-        Route("/v1/chat/completions", chat.complete, methods=["POST"]),
-        Route("/v1/models", chat.list_models),
-        Route("/metrics", chat.metrics),
-        Route("/health", lambda request: JSONResponse({"status": "ok"})),
+        Route("/v1/chat/completions", partial(api.answer, ChatRequest), methods=["POST"]),
+        Route("/v1/responses", partial(api.answer, ResponseRequest), methods=["POST"]),
+        Route("/v1/models", api.list_models),
+        Route("/v1/models/{model:path}", api.show_model),
+        Route("/metrics", api.metrics),
+        Route("/health", api.health),
     ]
     if find_spec("mcp"):
         from parl.serving.mcp_server import ROUTE, mcp_app
 
-        routes.append(Route(ROUTE, _Guarded(tool := mcp_app(service, name), key), methods=["POST"]))
+        tool = mcp_app(service, name)
+        routes.append(Route(ROUTE, _Guarded(tool, callers), methods=["POST"]))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -57,25 +64,26 @@ def new_server(
                 await stack.enter_async_context(tool.router.lifespan_context(tool))
             yield
 
-    watching = Middleware(service.monitor.watching, routes={route.path for route in routes})
     app = Starlette(
         routes=routes,
-        middleware=[watching],
-        exception_handlers={Refusal: _refused},
+        middleware=[Middleware(service.monitor.watching)],
+        exception_handlers={Refusal: _refused, HTTPException: _no_such_route},
         lifespan=lifespan,
     )
-    patience = _DRAIN_SECONDS + _FAREWELL_SECONDS
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=patience, ws="none")
+    patience = DRAIN_SECONDS + _FAREWELL_SECONDS
+    config = uvicorn.Config(
+        app, log_config=None, log_level="warning", timeout_graceful_shutdown=patience, ws="none"
+    )
     return _Server(config, service)
 
 
 @dataclass(frozen=True)
 class _Guarded:
     app: ASGIApp
-    key: str
+    callers: Callers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check_caller(Request(scope), self.key)
+        self.callers.of(Request(scope))
         await self.app(scope, receive, send)
 
 
@@ -90,8 +98,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Uvicorn would cancel the requests themselves, which then get no reply in JSON."""
-        self._service.is_stopping = True
-        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._service.give_up)
+        self._service.stop()
         await super().shutdown(sockets)
 
 
@@ -103,61 +110,68 @@ def listen(host: str, port: int) -> socket.socket:
         raise ParlError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
-class _Chat:
-    def __init__(self, service: Service, name: str, key: str) -> None:
-        self._service, self._name, self._key = service, name, key
+class _Api:
+    def __init__(self, service: Service, name: str) -> None:
+        self._service, self._name = service, name
+        self._model = {"id": name, "object": "model", "created": 0, "owned_by": "parl"}
+
+    async def health(self, request: Request) -> Response:
+        report = self._service.health_report()
+        return JSONResponse(report, 503 if report["status"] == "unavailable" else 200)
 
     async def metrics(self, request: Request) -> Response:
-        check_caller(request, self._key)
+        self._service.callers.of(request)
         figures = generate_latest(self._service.monitor.registry)
         return Response(figures, headers={"content-type": CONTENT_TYPE_LATEST})
 
     async def list_models(self, request: Request) -> Response:
-        check_caller(request, self._key)
-        model = {"id": self._name, "object": "model", "created": 0, "owned_by": "parl"}
-        return JSONResponse({"object": "list", "data": [model]})
+        self._service.callers.of(request)
+        return JSONResponse({"object": "list", "data": [self._model]})
 
-    async def complete(self, request: Request) -> Response:
-        check_caller(request, self._key)
-        chat, question = self._understood(await read_body(request))
-        form = chat.response_format
-        reply = Reply(self._name, is_json=bool(form and form.type == "json_object"))
-        options = {"temperature": chat.temperature, "seed": chat.seed}
-        is_stored = chat.store is not False
-        asking = await self._service.start(reply.id, question, chat.metadata, is_stored, **options)
-        if chat.stream:
-            return WhileConnected(asking, _chunks(asking, reply, chat))
-        return WhileConnected(asking, _whole(asking, reply))
+    async def show_model(self, request: Request) -> Response:
+        if not (name := request.path_params["model"]):
+            return await self.list_models(request)
+        self._service.callers.of(request)
+        if name != self._name:
+            raise Refusal(404, f"the only model here is {self._name!r}", "model_not_found")
+        return JSONResponse(self._model)
 
-    def _understood(self, body: bytes) -> tuple[ChatRequest, str]:
-        try:
-            chat = parsed(ChatRequest, body)
-            question = chat.question()
-        except ValueError as error:
-            raise Refusal(400, str(error), "invalid_request") from None
-        return chat, question
+    async def answer(self, form: type[ChatRequest | ResponseRequest], request: Request) -> Response:
+        caller = self._service.callers.of(request)
+        asked: ChatRequest | ResponseRequest = parsed(form, await read_body(request))
+        reply, context = asked.reply(self._name), caller.context(asked.metadata)
+        options = {"temperature": asked.temperature, "seed": asked.seed}
+        asking = await self._service.start(
+            reply.id, asked.question(), context, asked.store is not False, **options
+        )
+        return WhileConnected(asking, (_events if asked.stream else _whole)(asking, reply))
 
 
-async def _whole(asking: Asking, reply: Reply) -> Response:
+async def _whole(asking: Asking, reply: ChatReply | ResponseReply) -> Response:
     try:
         return JSONResponse(reply.whole(await asking.result()))
     except Refusal as refusal:
         return await _refused(None, refusal)
 
 
-async def _chunks(asking: Asking, reply: Reply, chat: ChatRequest) -> AsyncIterator[str]:
+async def _events(asking: Asking, reply: ChatReply | ResponseReply) -> AsyncIterator[str]:
     """A turn is known to be the answer only once it has ended without a call."""
-    yield event(reply.first_chunk())
+    yield reply.first_event()
     async for progress in news_of(asking, _PROGRESS_SECONDS):
-        yield event(reply.progress_chunk(progress))
-    options = chat.stream_options
+        yield reply.progress_event(progress)
     try:
-        answer = await asking.result()
-        for chunk in reply.last_chunks(answer, bool(options and options.include_usage)):
-            yield event(chunk)
+        events = reply.last_events(await asking.result())
     except Refusal as refusal:
-        yield event(error_body(refusal.status, str(refusal), refusal.code))
-    yield "data: [DONE]\n\n"
+        events = reply.error_events(refusal)
+    for event in events:
+        yield event
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = "this server takes POST /v1/chat/completions, POST /v1/responses and GET /v1/models"
+    body = error_body(error.status_code, message, "unknown_url")
+    return JSONResponse(body, error.status_code, error.headers)
 
 
 async def _refused(request: Request | None, refusal: Exception) -> Response:

@@ -12,10 +12,15 @@ from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.answering import Answer
 from parl.rollout.traces import write_private_trace
+from parl.serving.callers import Caller, Callers
 from parl.serving.guards import Refusal
+from parl.serving.health import Health
 from parl.serving.monitoring import Monitor
 from parl.serving.swarm import Swarm
+from parl.swarm.causes import Cause
 from parl.swarm.engine import Halt, Outage, OutOfMemory
+
+DRAIN_SECONDS = 10
 
 
 @dataclass(eq=False)
@@ -45,22 +50,28 @@ class Asking:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise _stopping() from None
-        except (Outage, ParlError) as error:
-            logging.getLogger("parl").error("%s failed: %r", self.id, str(error))
-            if isinstance(error, Halt) and not isinstance(error, OutOfMemory):
+        except Exception as error:
+            if _is_spent(error):
                 raise Refusal(503, "the swarm has stopped spending", "insufficient_quota") from None
-            raise Refusal(502, "a model or a tool failed", "upstream_error") from None
+            if isinstance(error, Outage | ParlError):
+                raise Refusal(502, "a model or a tool failed", "upstream_error") from None
+            raise Refusal(500, "the server failed", "server_error") from None
         if answer.stop_reason == StopReason.CONTEXT_FULL and not answer.transcript.turns:
             raise _too_long()
         return answer
 
 
 class Service:
-    def __init__(self, swarm: Swarm, most_questions: int, traces: Path | None = None) -> None:
-        self.swarm, self._most_questions, self._traces = swarm, most_questions, traces
+    def __init__(
+        self, swarm: Swarm, callers: Callers, most_questions: int, traces: Path | None = None
+    ) -> None:
+        for caller in callers.all:
+            _check_caller(caller, swarm)
+        self.swarm, self.callers = swarm, callers
+        self._most_questions, self._traces = most_questions, traces
         self._under_way: set[Asking] = set()
         self.monitor = Monitor(lambda: len(self._under_way))
-        self.is_stopping = False
+        self._health = Health()
 
     async def start(
         self,
@@ -77,9 +88,9 @@ class Service:
             raise Refusal(400, str(error), "invalid_request") from None
         if not await asyncio.to_thread(self.swarm.has_room_for, question):
             raise _too_long()
-        if self.is_stopping:
+        if self._health.is_stopping:
             raise _stopping()
-        if len(self._under_way) >= self._most_questions:
+        if self._is_full:
             message = f"{self._most_questions} questions are under way; try again shortly"
             raise Refusal(429, message, "rate_limit_exceeded")
         self._under_way.add(asking := Asking(id))
@@ -88,7 +99,23 @@ class Service:
         asking.task.add_done_callback(lambda _: self._ended(asking, store))
         return asking
 
-    def give_up(self) -> None:
+    def stop(self) -> None:
+        """No question is admitted any more, and those under way get some time to finish."""
+        self._health.is_stopping = True
+        asyncio.get_running_loop().call_later(DRAIN_SECONDS, self._give_up)
+
+    async def drained(self) -> None:
+        while self._under_way:
+            await asyncio.wait([asking.task for asking in self._under_way])
+
+    def health_report(self) -> dict[str, Any]:
+        return self._health.report(self.swarm.endpoints, self._is_full)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._under_way) >= self._most_questions
+
+    def _give_up(self) -> None:
         for asking in self._under_way:
             asking.task.cancel()
 
@@ -97,6 +124,13 @@ class Service:
         task, top = asking.task, asking.transcript
         answer = None if task.cancelled() or task.exception() else task.result()
         outcome = answer.stop_reason if answer else "cancelled" if task.cancelled() else "failed"
+        if answer:
+            self._health.is_halted = self._health.has_failed = False
+        elif not task.cancelled() and (failure := task.exception()):
+            self._health.is_halted |= _is_spent(failure)
+            self._health.has_failed = True
+            cause = str(failure) if _is_spent(failure) else Cause.of(failure).loggable
+            logging.getLogger("parl").error("%s failed: %s", asking.id, cause)
         self.monitor.question(asking.id, outcome, time.monotonic() - asking.started, top, answer)
         if self._traces and store and top:
             path = self._traces / f"{time.strftime('%Y%m%d-%H%M%S')}-{asking.id}.jsonl"
@@ -104,6 +138,26 @@ class Service:
                 write_private_trace(path, asking.id, top, durable=False)
             except ParlError as error:  # the client still gets its answer
                 logging.getLogger("parl").error("%s", error)
+
+
+def _check_caller(caller: Caller, swarm: Swarm) -> None:
+    whose = f" for the key in {caller.variable}" if caller.key else ""
+    for name in swarm.context_names:
+        if name not in (*caller.fixed, *caller.may_set):
+            raise ParlError(
+                f"the tools need {name!r}, and nothing gives it{whose}. Fix it with --context "
+                f"{name}=VALUE, give each key its own with --keys FILE, or let callers set it "
+                f"with --caller-context {name}"
+            )
+    if not set(swarm.context_names) & set(caller.open_names):
+        try:
+            swarm.check("?", caller.fixed)
+        except ParlError as error:
+            raise ParlError(f"{error}{whose}") from None
+
+
+def _is_spent(error: BaseException) -> bool:
+    return isinstance(error, Halt) and not isinstance(error, OutOfMemory)
 
 
 def _too_long() -> Refusal:

@@ -1,6 +1,7 @@
 """Answering questions from an export or a run."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,9 @@ from typing import Any, Self, get_args
 from parl.config.context import RunContext, find_run
 from parl.config.settings import AgentSettings
 from parl.config.start import frozen_model
+from parl.engines.function import FunctionClient
+from parl.engines.http.client import HttpClient
+from parl.engines.room import own_share
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.answering import Answer, check_question
@@ -27,6 +31,9 @@ from parl.swarm.engine import Outage
 from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
+
+# A colder one is greedy in effect, and overflows in some servers, for their whole batch.
+_LEAST_TEMPERATURE = 1e-5
 
 
 class Swarm:
@@ -155,11 +162,15 @@ class Swarm:
         self.check(question, context)
         swarm = self._on_this_loop()
         if temperature is not None:
+            if not 0 <= temperature < math.inf:
+                raise ParlError(f"the temperature must be 0 or more, not {temperature}")
+            temperature = temperature if temperature >= _LEAST_TEMPERATURE else 0.0
             swarm = replace(
                 swarm, orchestrator=replace(swarm.orchestrator, temperature=temperature)
             )
         seed = self._run.settings.seed if seed is None else seed
-        top = await asked(swarm, self._family, question, seed, watch, context)
+        with own_share():
+            top = await asked(swarm, self._family, question, seed, watch, context)
         if top.error:
             raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
         return Answer.of(top, has_corpus=bool(self._run.settings.tools.corpus))
@@ -174,6 +185,11 @@ class Swarm:
         """The hidden parameters that a question's context must fill."""
         tools = *self._family.tools, *self._family.subagent_tools
         return list(dict.fromkeys(name for tool in tools for name in tool.hidden))
+
+    @property
+    def endpoints(self) -> Sequence[HttpClient | FunctionClient]:
+        """The clients of the models' servers that are in use, for the server's health."""
+        return self._connected[1].clients if self._connected else []
 
     def has_room_for(self, question: str) -> bool:
         """Whether the question fits the orchestrator's context, as far as is known here."""
