@@ -72,7 +72,7 @@ def test_tasks_that_are_never_solved_get_no_advice(parl):
 def test_latency_leaves_out_our_own_queue(parl):
     def slow(route, body):
         time.sleep(0.1)
-        return completion("1")
+        return completion("1") | {"usage": {"prompt_tokens": 500}}
 
     queued = "--set", "endpoints.concurrency=1", "--set", "train.group_size=4"
     started = time.monotonic()

@@ -123,7 +123,8 @@ def test_fewer_steps_do_not_make_a_slower_swarm_quicker():
 
 def test_eval_gives_time_tokens_and_cost_for_the_policies_asked_for(parl):
     Path("tasks.jsonl").write_text('{"question": "q", "answer": "a"}')
-    with serving(lambda route, body: completion("a")) as server:
+    reply = completion("a") | {"usage": {"prompt_tokens": 500, "completion_tokens": 7}}
+    with serving(lambda route, body: reply) as server:
         Path("job.toml").write_text(
             f'tasks.test = "tasks.jsonl"\nmodel = {{name = "m", endpoint = "{server.url}", '
             "input_price = 1000.0}\neval.one_at_a_time = true"
@@ -133,8 +134,8 @@ def test_eval_gives_time_tokens_and_cost_for_the_policies_asked_for(parl):
         code, _, err = parl("eval", "job.toml", "--policy", "solo")
     assert list(everyone) == ["start", "single", "serial"]
     for row in (kinds["all"] for kinds in everyone.values()):
-        assert row["modelled_seconds"] == pytest.approx(0.2 + 100 / 5000 + 7 / 50)
-        assert (row["input_tokens"], row["cost"], row["seconds"] > 0) == (100, 0.1, True)
+        assert row["modelled_seconds"] == pytest.approx(0.2 + 500 / 5000 + 7 / 50)
+        assert (row["input_tokens"], row["cost"], row["seconds"] > 0) == (500, 0.5, True)
     assert "serial" not in out
     assert out.split("\n\n")[-1].startswith("The swarm is not worth it")
     assert (code, "there is no policy 'solo'" in err) == (1, True)

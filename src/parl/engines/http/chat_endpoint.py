@@ -82,7 +82,7 @@ class ChatEndpoint:
         turn.input_tokens = exchange.input_tokens
         if tools and is_native and not self._takes_tools:
             turn = await self._with_tools_read(request, sampling, exchange, turn)
-        turn.queued, turn.cost = exchange.sent - exchange.asked, exchange.cost
+        turn.queued, turn.cost = exchange.queued, exchange.cost
         return turn
 
     async def _post(self, request: "_Request", sampling: Sampling, exchange: "_Exchange") -> Reply:
@@ -97,6 +97,7 @@ class ChatEndpoint:
             body = exchange.body = request.body(refused)
             optional = _optional_fields(sampling, "tools" in body, refused)
             fields = self._fixed | body | optional | self._extra_body
+            exchange.asked = time.monotonic()
             try:
                 sent = {name: value for name, value in fields.items() if value is not None}
                 await self._server.post("/chat/completions", sent, hooks=exchange)
@@ -149,6 +150,7 @@ class ChatEndpoint:
             return 0
         finally:
             payer.cost += probe.cost
+            payer.queued += probe.queued
 
     async def _with_tools_read(
         self, request: "_Request", sampling: Sampling, exchange: "_Exchange", turn: Turn
@@ -157,11 +159,11 @@ class ChatEndpoint:
         turn is then taken again, and all later ones, with the tools in the prompt."""
         transcript = request.transcript
         declared = json.dumps(exchange.body["tools"], ensure_ascii=False)
-        prose = transcript.system_prompt + transcript.prompt
-        least = len(declared) / DENSEST_TOOLS + len(prose) / DENSEST_PROSE
+        of_prose = len(transcript.system_prompt + transcript.prompt) / DENSEST_PROSE
+        least = of_prose + len(declared) / DENSEST_TOOLS
         if turn.calls or transcript.turns:
             self._takes_tools = True
-        elif (read := turn.input_tokens) < least:
+        elif of_prose <= (read := turn.input_tokens) < least:
             with suppress(Refused):
                 reply = await self._post(replace(request, is_native=False), sampling, exchange)
                 bare = replace(request, tools=())
@@ -200,8 +202,8 @@ class _Exchange:
     server: HttpClient | FunctionClient
     meter: Meter | None
     body: Message = field(default_factory=dict)
-    asked: float = field(default_factory=time.monotonic)
-    sent: float = 0.0
+    asked: float = 0.0
+    queued: float = 0.0
     cost: float = 0.0
     input_tokens: int = 0
     reply: Reply | None = None
@@ -209,7 +211,7 @@ class _Exchange:
     async def at_its_turn(self) -> None:
         if self.meter:
             await self.meter.check()
-        self.sent = self.sent or time.monotonic()
+        self.queued += time.monotonic() - self.asked
 
     async def problem_of(self, answer: Any) -> Cause | None:
         try:
