@@ -12,6 +12,7 @@ from parl.config.context import RunContext
 from parl.config.recipes import load_settings
 from parl.corpus.documents import Document, pages_of, read_documents
 from parl.corpus.tools import Corpus
+from parl.corpus.words import words_of
 from parl.errors import ParlError
 from parl.rollout.family import family_of
 from parl.swarm.call_format import write_call
@@ -164,6 +165,20 @@ def test_search_works_in_any_script(unit, query, wanted, other):
     hits = Corpus(documents, 5, 400, 2000, unit).hits(query)
     assert hits.startswith("[wanted]")
     assert "[other]" not in hits
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("10⁶ 10⁻¹²", "10 6 10 12"),
+        ("5,400² 101₂", "5 400 2 101 2"),
+        ("1½", "1 1 2"),
+        ("Graz¹ ²3", "graz 1 2 3"),
+        ("12 m² km² H₂O C₆H₁₂O₆", "12 m2 km2 h2o c6h12o6"),
+    ],
+)
+def test_a_raised_digit_is_not_glued_to_a_number_or_a_name(text, words):
+    assert words_of(text) == words.split()
 
 
 def test_the_order_of_characters_and_a_words_accents_count():

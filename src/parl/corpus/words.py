@@ -25,6 +25,11 @@ _ASCII_WORD = re.compile("[a-z0-9]+")
 _OPTIONAL = regex.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640\u00ad\u200c\u200d™℠]"
 )
+# Where a raised digit, a fraction or the like meets a number, and where a footnote's mark follows a
+# word. Units and formulas, such as km² and H₂O, stay whole.
+_BEFORE_A_MARK = regex.compile(
+    r"(?<=\p{Nd})(?=\p{No})|(?<=\p{No})(?=\p{Nd})|(?<=[\p{L}\p{M}]{3})(?=[⁰¹²³⁴-⁹])"
+)
 _OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _ACCENT_OR_ARABIC_ARTICLE = regex.compile("[\u0300-\u036f]|^\u0627\u0644(?=...)")
 _DOTTED = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
@@ -65,7 +70,7 @@ def _stemmer(thread: int) -> Any:
 
 def folded(text: str) -> str:
     """Without the marks that writers may leave out, and with every script's digits as 0 to 9."""
-    text = _OPTIONAL.sub("", text).replace("İ", "I")
+    text = _BEFORE_A_MARK.sub(" ", _OPTIONAL.sub("", text)).replace("İ", "I")
     return str(_OTHER_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], digit[0])), text))
 
 
