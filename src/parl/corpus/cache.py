@@ -59,7 +59,7 @@ def reported(items: Iterable[Item], total: int, work: str) -> Iterator[Item]:
     last = time.monotonic()
     for done, item in enumerate(items, start=1):
         yield item
-        if time.monotonic() - last > _REPORT_SECONDS:
+        if done < total and time.monotonic() - last > _REPORT_SECONDS:
             last = time.monotonic()
             logging.getLogger("parl").warning("%s %d/%d", work, done, total)
 
