@@ -7,13 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-
 from parl.corpus.documents import Document, pages_of
+from parl.corpus.markdown_tokens import BlockToken, tokens_of
+from parl.corpus.row_names import naming_columns
 
-# Blocks only, and without the rules that would hide text or take indented prose for code.
-_MARKDOWN = MarkdownIt().enable("table").disable(["inline", "code", "html_block", "reference"])
 _KEYWORD = r"(?:else|try|finally|except(?: [A-Z(][^:]*)?):"  # of a code sample that nothing marks
 _LABEL = re.compile(rf"(?!{_KEYWORD})(?P<label>(?:(?!\. )[^:\n]){{1,100}}):[*_]{{0,2}}(?: |$)")
 # In reStructuredText, what is indented after this is code.
@@ -36,8 +33,15 @@ class Passage:
     text: str
     headings: tuple[str, ...] = ()
     line: int = field(default=0, compare=False)  # where it starts, or what it was cut from
-    cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # a row's, by column
     is_code: bool = field(default=False, compare=False)
+    # The rest are for a table's row.
+    columns: tuple[str, ...] = field(default=(), compare=False)
+    values: tuple[str, ...] = field(default=(), compare=False)
+    naming: tuple[int, ...] = field(default=(), compare=False)  # columns that help the first
+
+    @property
+    def cells(self) -> tuple[tuple[str, str], ...]:
+        return tuple(zip(self.columns, self.values, strict=True))
 
     @property
     def label(self) -> str:
@@ -46,10 +50,15 @@ class Passage:
 
     @property
     def naming_cells(self) -> list[tuple[str, str]]:
-        """A row's first cell, and its second too if the first is only a number or a code."""
-        cells = [cell for cell in self.cells if cell[1]][:2]
-        is_code = len(self.cells) > 2 and re.search(r"\d", cells[0][1])
-        return [cell for cell in cells[: 2 if is_code else 1] if len(cell[1]) <= _ROW_NAME_CHARS]
+        """A row's first cell, and its second too if the first is only a number or a code. Where
+        the first column repeats, also those that tell the rows apart."""
+        filled = [at for at, value in enumerate(self.values) if value]
+        is_code = len(self.values) > 2 and re.search(r"\d", self.values[filled[0]])
+        return [
+            (self.columns[at], self.values[at])
+            for at in sorted({*filled[: 2 if is_code else 1], *self.naming})
+            if 0 < len(self.values[at]) <= _ROW_NAME_CHARS
+        ]
 
 
 def passages_of(text: str, size: int) -> Iterator[Passage]:
@@ -57,8 +66,8 @@ def passages_of(text: str, size: int) -> Iterator[Passage]:
     blocks = _with_leads(_blocks(text, size), size)
     # A paragraph of fields is a record if another starts with the same label. That line names it.
     starts = Counter((own[0].headings, own[0].label) for own in blocks if _is_fields(own))
-    for block in blocks:
-        first, *rest = block
+    while blocks:
+        first, *rest = block = blocks.popleft()
         if (
             _is_fields(block)
             and starts[first.headings, first.label] > 1
@@ -66,9 +75,9 @@ def passages_of(text: str, size: int) -> Iterator[Passage]:
         ):
             block = [replace(line, headings=(*line.headings, first.text)) for line in rest]
         for line in block:
-            is_long_row = line.cells and len(line.text) > size
+            is_long_row = line.values and len(line.text) > size
             pieces = _row_pieces(line, size) if is_long_row else _pieces(line.text, size)
-            yield from (replace(line, text=piece) for piece in pieces)
+            yield from (line if own == line.text else replace(line, text=own) for own in pieces)
 
 
 def heading_of(document: Document, passages: Sequence[Passage]) -> str:
@@ -87,12 +96,13 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
     bare_level = 0  # of a heading with nothing under it yet
     depth, number, at = 0, "", 0
     code_after = math.inf  # the indent of the paragraph that announced code
-    tokens, source = iter(_MARKDOWN.parse(text)), re.split(r"\r\n?|\n", text)
-    for token in tokens:
+    tokens, source = tokens_of(text), re.split(r"\r\n?|\n", text)
+    while tokens:
+        token, is_code = tokens.popleft(), False
         lines: list[tuple[int, str]] = []
-        at, is_code = token.map[0] + (token.type == "fence") if token.map else at, False
+        at = at if token.line is None else token.line + (token.type == "fence")
         if token.type == "heading_open":
-            level, name = int(token.tag[1]), next(tokens).content
+            level, name = int(token.tag[1]), tokens.popleft().content
             # Front matter, or fields above a rule, only look like an underlined heading.
             if len(name) > size or (token.markup in "-=" and label_of(name)):
                 lines = _unwrapped(name, _indents(name, source, at))
@@ -101,11 +111,12 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
                     yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
                 outline = {above: it for above, it in outline.items() if above < level}
                 outline[level], bare_level = name, level
-        elif token.type == "table_open":
+        elif token.type == "table":
             bare_level = 0
-            yield from (_Block([row], -1) for row in _rows(tokens, (*outline.values(),)))
+            yield from (_Block([row], -1) for row in _rows(token, (*outline.values(),)))
         elif token.type in ("list_item_open", "list_item_close"):
-            depth, number = depth + token.nesting, token.info and f"{token.info}{token.markup} "
+            depth += 1 if token.type == "list_item_open" else -1
+            number = token.info and f"{token.info}{token.markup} "
         elif token.content:
             indents = _indents(token.content, source, at)
             lines, number = _unwrapped(number + token.content, indents), ""
@@ -115,7 +126,7 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
         if lines:
             bare_level = 0
             headings = (*outline.values(),)
-            yield _Block([Passage(line, headings, at + n, (), is_code) for n, line in lines], depth)
+            yield _Block([Passage(line, headings, at + n, is_code) for n, line in lines], depth)
     if bare_level:
         yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
 
@@ -127,15 +138,15 @@ def _indents(content: str, source: list[str], start: int) -> list[int]:
     return [len(whole.partition(line.strip() or "\n")[0].expandtabs()) for line, whole in pairs]
 
 
-def _is_fenced_code(token: Token, text: str) -> bool:
+def _is_fenced_code(token: BlockToken, text: str) -> bool:
     """Not the long rule under a title, and not a page that is preformatted as a whole."""
     is_sample = len(token.markup) == 3 and len(token.content) < 0.9 * len(text)
     return token.type == "fence" and bool(token.info.strip() or is_sample)
 
 
-def _with_leads(blocks: Iterable[_Block], size: int) -> list[list[Passage]]:
+def _with_leads(blocks: Iterable[_Block], size: int) -> deque[list[Passage]]:
     """A line such as `Products:` says nothing alone, so it joins the list or paragraph after it."""
-    waiting, joined = deque(blocks), []
+    waiting, joined = deque(blocks), deque[list[Passage]]()
     while waiting:
         (*lines, last), depth = waiting.popleft()
         lead = _LEAD.fullmatch(last.text)
@@ -163,28 +174,21 @@ def _with_leads(blocks: Iterable[_Block], size: int) -> list[list[Passage]]:
     return joined
 
 
-def _rows(tokens: Iterator[Token], headings: tuple[str, ...]) -> list[Passage]:
+def _rows(table: BlockToken, headings: tuple[str, ...]) -> list[Passage]:
     """Each row, with its columns' names."""
-    table: list[tuple[int, list[str]]] = []
-    for token in tokens:
-        if token.type == "table_close":
-            break
-        if token.type == "tr_open":
-            table.append((token.map[0] if token.map else 0, []))
-        elif token.type == "inline":
-            table[-1][1].append(token.content)
-    (start, header), *rows = table
+    (start, header), *rows = table.rows
+    rows = [row for row in rows if any(row[1])]
+    naming = naming_columns(header, [cells for _, cells in rows])
 
-    def named(cells: list[str]) -> str:
+    def named(cells: Sequence[str]) -> str:
         if len(header) == 2:  # a label and its value
             column = "" if header[1].casefold() == "value" else header[1]
             return f"{', '.join(filter(None, [cells[0], column]))}: {cells[1]}"
         return _fields(zip(header, cells, strict=False))
 
     passages = [
-        Passage(named(cells), headings, line, tuple(zip(header, cells, strict=False)))
-        for line, cells in rows
-        if any(cells)
+        Passage(named(cells), headings, line, False, header, cells, own)
+        for (line, cells), own in zip(rows, naming, strict=True)
     ]
     return passages or [Passage("; ".join(header), headings, start)]
 
@@ -195,8 +199,8 @@ def _fields(cells: Iterable[tuple[str, str]]) -> str:
 
 def _row_pieces(row: Passage, size: int) -> Iterator[str]:
     """Each has the row's name, and each piece of a long cell its column's too."""
-    piece = name = _fields(row.naming_cells)
-    rest = [cell for cell in row.cells if cell[1] and cell not in row.naming_cells]
+    piece = name = _fields(naming := row.naming_cells)
+    rest = [cell for cell in row.cells if cell[1] and cell not in naming]
     if not (name and rest) or len(name) + max(len(column) for column, _ in rest) + 4 > 0.75 * size:
         yield from _pieces(row.text, size)
         return
@@ -241,8 +245,8 @@ def _unwrapped(paragraph: str, indents: list[int]) -> list[tuple[int, str]]:
 
 def _pieces(line: str, size: int) -> Iterator[str]:
     """Whole sentences, as many at a time as fit."""
-    piece = ""
-    for sentence in _SENTENCE_END.split(" ".join(line.split())):
+    piece, line = "", " ".join(line.split())
+    for sentence in _SENTENCE_END.split(line) if len(line) > size else [line]:
         for part in pages_of(sentence, size):
             if piece and len(piece) + 1 + len(part) > size:
                 yield piece

@@ -160,13 +160,19 @@ class _Rows:
         return *entry.headings, *(label for label, *_ in entry.fields[:2])
 
     def _only_table(self, document: Indexed) -> list[_Place]:
-        places, numbers = [], range(document.first, document.end)
-        for number, entry in zip(numbers, self.index.entries(numbers), strict=True):
-            rows = [Subject(*it) for it in entry.subjects if it[1] == Kind.ROW]
+        """Its rows, by their first names, or by their last if only those tell them apart."""
+        names, numbers = [], range(document.first, document.end)
+        for entry in self.index.entries(numbers):
+            rows = [Subject(*values) for values in entry.subjects if values[1] == Kind.ROW]
             if not rows or len(entry.fields) < 3 or entry.fields[-1][1] == entry.fields[-2][1]:
                 return []
-            places.append(_Place(rows[0], document, range(number, number + 1)))
-        return places
+            names.append((rows[0], rows[-1]))
+        firsts, lasts = zip(*names, strict=True)
+        is_apart = len(set(lasts)) == len(lasts) and len({last.noun for last in lasts}) == 1
+        is_worded = all(any(map(str.isalpha, last.name)) for last in lasts)
+        own = lasts if is_apart and is_worded and len(set(firsts)) < len(firsts) else firsts
+        pairs = zip(own, numbers, strict=True)
+        return [_Place(subject, document, range(at, at + 1)) for subject, at in pairs]
 
     def _wholly_named(self, name: str) -> list[_Place]:
         key = short_key(name)

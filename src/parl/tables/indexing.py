@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
+from functools import lru_cache
 from itertools import groupby
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -30,6 +31,7 @@ _EMPHASIS = re.compile(r"(\*\*?|__?|`)(?=\S)((?:(?!\1).)+)\1")
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 
 LabelledSpan = tuple[str, int, int]
+_Part = tuple[Passage, list[LabelledSpan]]
 
 
 class Kind(StrEnum):
@@ -55,19 +57,31 @@ def cut(document: Document, pages: list[str]) -> Cut:
     passages = list(passages_of(document.text, PASSAGE_CHARS)) or [Passage("")]
     heading, parts = heading_of(document, passages), list(_with_fields(passages))
     heading = (heading == document.title and _named_in_first_line(document, passages)) or heading
-    subjects: dict[int, list[Subject]] = defaultdict(list)
+    return heading, _entries(document, heading, parts)
+
+
+def _entries(
+    document: Document, heading: str, parts: list[_Part]
+) -> Iterator[tuple[Entry, list[str]]]:
+    starting: dict[int, list[Subject]] = defaultdict(list)
     for at, subject in _subjects(document, heading, parts):
-        if len(subject.name) <= _NAME_CHARS or subject.kind is Kind.FILE:
-            subjects[at].append(subject)
-    entries = []
-    for at, (passage, fields) in enumerate(parts):
+        starting[at].append(subject)
+    for at, (passage, fields) in enumerate(map(_written_out, parts)):
+        subjects = [
+            subject
+            for subject in (*starting.pop(at, ()), *_row_subjects(passage))
+            if len(subject.name) <= _NAME_CHARS or subject.kind is Kind.FILE
+        ]
         page = bisect_right(document.page_lines, passage.line)
         line = document.first_line and document.first_line + passage.line
-        words = {f":{key}" for label, _, _ in fields for key in label_keys(label)}
-        words |= {word for subject in subjects[at] for word in _words(subject)}
-        entry = Entry(passage.text, page, passage.headings, False, line, fields, subjects[at])
-        entries.append((entry, sorted(words)))
-    return heading, entries
+        words = {word for label, _, _ in fields for word in _label_words(":", label)}
+        words |= {word for subject in subjects for word in _words(subject)}
+        yield Entry(passage.text, page, passage.headings, False, line, fields, subjects), [*words]
+
+
+@lru_cache(maxsize=1024)
+def _label_words(mark: str, label: str) -> tuple[str, ...]:
+    return tuple(mark + key for key in label_keys(label))
 
 
 def _named_in_first_line(document: Document, passages: list[Passage]) -> str:
@@ -85,21 +99,22 @@ def _words(subject: Subject) -> Iterator[str]:
     yield f"={short_key(subject.name)}"
     yield from name_words(subject.name)
     if subject.noun:
-        yield from (f"#{key}" for key in label_keys(subject.noun))
+        yield from _label_words("#", subject.noun)
 
 
 def _subjects(
-    document: Document, heading: str, parts: list[tuple[Passage, list[LabelledSpan]]]
+    document: Document, heading: str, parts: list[_Part]
 ) -> Iterator[tuple[int, Subject]]:
     path, passages = PurePosixPath(document.id), [passage for passage, _ in parts]
-    yield from ((0, Subject(name, Kind.FILE)) for name in {document.title, document.id} - {""})
+    opening, own_names = list(map(_written_out, parts[:20])), {document.title, document.id} - {""}
+    yield from ((0, Subject(name, Kind.FILE)) for name in sorted(own_names))
     yield from ((0, Subject(name, Kind.FOLDER)) for name in path.parts[:-1])
     if heading != document.title:
         yield 0, Subject(heading, Kind.TITLE)
-    for passage, fields in parts[:5]:
+    for passage, fields in opening[:5]:
         if len(fields) == 1 and _NAMING.fullmatch(fields[0][0]) and len(passage.headings) < 2:
             yield 0, Subject(passage.text[fields[0][1] : fields[0][2]], Kind.TITLE)
-    prose = [passage.text for passage, fields in parts[:20] if not fields]
+    prose = [passage.text for passage, fields in opening if not fields]
     mentions = _COMPANY.findall("\n".join(prose)[:_OPENING_CHARS])
     mentions += [found[1] for text in prose[:2] if (found := _INTRODUCED.match(text))]
     yield from ((0, Subject(name, Kind.MENTION)) for name in dict.fromkeys(mentions))
@@ -111,29 +126,31 @@ def _subjects(
                 noun, _, name = headings[-1].rpartition(": ")  # as a record's first line has it
                 yield at, Subject(name.strip("*_` "), Kind.SECTION, size, noun.strip("*_"))
             at += size
-    for at, passage in enumerate(passages):
-        for noun, name in (naming := _row_names(passage)):
-            yield at, Subject(_plain(name), Kind.ROW, 1, _plain(noun))
-        for noun, name in (cell for cell in passage.cells if cell[1] and cell not in naming):
-            if _PARTY.fullmatch(noun):
-                yield at, Subject(_plain(name), Kind.MENTION, 1, noun)
+
+
+def _row_subjects(passage: Passage) -> Iterator[Subject]:
+    for noun, name in (naming := _row_names(passage)):
+        yield Subject(_plain(name), Kind.ROW, 1, _plain(noun))
+    for noun, name in (cell for cell in passage.cells if cell[1] and cell not in naming):
+        if _PARTY.fullmatch(noun):
+            yield Subject(_plain(name), Kind.MENTION, 1, noun)
 
 
 def _row_names(passage: Passage) -> list[tuple[str, str]]:
     return passage.naming_cells + [it for it in passage.cells[1:] if _NAMING.fullmatch(it[0])]
 
 
-def _with_fields(passages: list[Passage]) -> Iterator[tuple[Passage, list[LabelledSpan]]]:
+def _with_fields(passages: list[Passage]) -> Iterator[_Part]:
     """A label that is repeated line after line, as `Requires: …` is, has one list as its value."""
     held: list[Passage] = []
-    for _, own in groupby(passages, lambda passage: (passage.line, passage.cells)):
+    for _, own in groupby(passages, lambda passage: (passage.line, passage.values)):
         first, *rest = pieces = list(own)
-        is_field = first.label and not (first.cells or (rest and not rest[0].label))
+        is_field = first.label and not (first.values or (rest and not rest[0].label))
         if held and not (is_field and _continues(held[-1], first)):
             yield _labelled(held)
             held = []
-        if first.cells:
-            yield _table_row(first)
+        if first.values:
+            yield first, []
         elif is_field and not rest:
             held.append(first)
         else:  # a value that was cut in pieces is prose
@@ -147,20 +164,23 @@ def _continues(before: Passage, passage: Passage) -> bool:
     return is_next and passage.label == before.label
 
 
-def _labelled(lines: list[Passage]) -> tuple[Passage, list[LabelledSpan]]:
+def _labelled(lines: list[Passage]) -> _Part:
     label = _plain(lines[0].label).strip("*_")
     values = (_plain(line.text[len(line.label) + 1 :].lstrip("*_").strip()) for line in lines)
     text = f"{label}: {'; '.join(values)}".rstrip()
     return replace(lines[0], text=text), [(label, min(len(label) + 2, len(text)), len(text))]
 
 
-def _table_row(passage: Passage) -> tuple[Passage, list[LabelledSpan]]:
-    text, fields = "", []
+def _written_out(part: _Part) -> _Part:
+    """A row gets its fields only now, since a long table's would not fit in memory together."""
+    passage, text, fields = part[0], "", []
+    if not passage.values:
+        return part
     for label, value in ((_plain(label), _plain(value)) for label, value in passage.cells):
         text += f"{'; ' * bool(text)}{label}{': ' * bool(label)}"
         fields.append((label, len(text), len(text := text + value)))
     if len(fields) == 2:  # which may also be a label and its value
-        fields.append((_plain(passage.cells[0][1]).rstrip(":"), *fields[1][1:]))
+        fields.append((_plain(passage.values[0]).rstrip(":"), *fields[1][1:]))
     return replace(passage, text=text), fields
 
 
