@@ -52,6 +52,7 @@ class WhyEmpty(StrEnum):
     AMBIGUOUS = "ambiguous"
     NOTHING_FOUND = "nothing_found"
     DOUBTFUL = "doubtful"
+    UNFINISHED = "unfinished"  # a budget or a failure stopped its reading
 
     @property
     def words(self) -> str:
@@ -60,6 +61,7 @@ class WhyEmpty(StrEnum):
             WhyEmpty.AMBIGUOUS: "the name is ambiguous",
             WhyEmpty.NOTHING_FOUND: "nothing found",
             WhyEmpty.DOUBTFUL: "found but doubtful",
+            WhyEmpty.UNFINISHED: "not finished",
         }[self]
 
 
@@ -96,6 +98,11 @@ class Cell:
     why_empty: WhyEmpty | None = None
     note: str = ""
     worker: str = ""
+
+    @classmethod
+    def unfinished(cls, row: str, column: str, cause: str = "") -> "Cell":
+        """One whose reading was stopped. It is blank, since `not found` would be a finding."""
+        return cls(row, column, "", Support.EMPTY, why_empty=WhyEmpty.UNFINISHED, note=cause)
 
     @property
     def is_marked(self) -> bool:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from parl.cells import NOT_FOUND, Cell, Support, WhyEmpty
 from parl.episode import StopReason, Transcript, Turn
+from parl.swarm.event_loop import gather
 from parl.swarm.latency import Latency
 from parl.tables.collection import Collection, Match
+from parl.tables.generative import GenerativeWorker
 from parl.tables.labels import label_keys
 from parl.tables.lookup import SURE_LABEL, LookupWorker
 from parl.tables.plan import ITEM, Job
@@ -39,6 +41,7 @@ class Reading:
     match: Match
     transcript: Transcript
     finding: Finding = field(default_factory=Finding)
+    cell: Cell | None = None  # once it is finished
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,17 @@ class Column:
     async def read(self, readings: Sequence[Reading]) -> list[Cell]:
         job, waiting = self.job, [reading for reading in readings if reading.match.row]
         has_looked_up = False
+        for reading in (reading for reading in readings if not reading.match.row):
+            _finish(reading, job)
         for reader in self.readers:
             is_lookup = isinstance(reader.worker, LookupWorker)
             size = max(len(waiting), 1) if is_lookup else _ROWS_AT_ONCE
             for at in range(0, len(waiting), size):
-                await self._read(reader, job, waiting[at : at + size], has_looked_up)
-                if reader is self.readers[-1]:
-                    for reading in waiting[at : at + size]:
-                        _finish(reading, job)
+                batch = waiting[at : at + size]
+                if isinstance(reader.worker, GenerativeWorker):  # a stop then loses no reply
+                    await gather(self._read(reader, job, [one], has_looked_up) for one in batch)
+                else:
+                    await self._read(reader, job, batch, has_looked_up)
             if is_lookup:
                 job, has_looked_up = self._retyped(job, waiting), True
             for reading in waiting:
@@ -93,6 +99,10 @@ class Column:
             reading.transcript.turns.append(turn)
             if _rank(finding, job) >= _rank(reading.finding, job):
                 reading.finding, reading.transcript.name = finding, reader.name
+        for reading in readings:
+            is_read = not isinstance(reader.worker, LookupWorker) and _is_fact(reading.finding, job)
+            if is_read or reader is self.readers[-1]:
+                _finish(reading, job)
 
     def _retyped(self, job: Job, readings: Sequence[Reading]) -> Job:
         """A guessed type gives way if many rows have a label, mostly with another type's value."""
@@ -146,6 +156,9 @@ def _value(finding: Finding, job: Job) -> Value | None:
 
 def _finish(reading: Reading, job: Job) -> Cell:
     cell, transcript = _cell(reading, job), reading.transcript
+    if cell.why_empty and (limit := next(filter(None, (t.cut_off for t in transcript.turns)), "")):
+        cell = Cell.unfinished(reading.name, job.name, str(limit))
+    reading.cell = cell
     transcript.answer, transcript.stop_reason = cell.value, StopReason.ANSWERED
     return cell
 

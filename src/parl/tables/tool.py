@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,7 +17,7 @@ from parl.swarm.settings import DECLINE, FILL_TABLE
 from parl.swarm.tools import Tool, ToolContext, ToolError
 from parl.tables.collection import Collection, Match
 from parl.tables.computing import computed, is_yes_or_no, joined, meets, written
-from parl.tables.filling import Column, Reader
+from parl.tables.filling import Column, Reader, Reading
 from parl.tables.grammar import turn_grammar
 from parl.tables.grounding import row_noun, whole_headings, whole_run, without_row
 from parl.tables.names import singular, spelled_out, without_asides
@@ -26,6 +27,8 @@ from parl.tables.values import is_placeholder, items_of
 
 # In a question's context: a sheet's rows and heading. The plan then only says how to read them.
 SHEET = "parl.sheet"
+# The same for documents that are no evidence, such as that sheet and its filled copy.
+LEFT_OUT = "parl.left_out"
 WHAT_IT_DOES = (
     "This request is not one that I can plan. I make tables from the documents: name the facts "
     "that you want, and the rows or every document. I can also filter, sort and count the rows, "
@@ -112,9 +115,11 @@ class FillTable(Tool):
         top, begun = tool_context.orchestrator, time.monotonic()
         assert top
         plan, offset = self.plan_of(call.arguments, top.prompt), top.turns[-1].ended - begun
-        if sheet := tool_context.hidden.get(SHEET):
-            plan = _for_sheet(plan, **sheet)
-        work = _Work(self, plan, call, top, lambda: time.monotonic() + offset)
+        room = self._most_cells - len(top.descendants)
+        if sheet := tool_context.hidden.get(SHEET):  # whose other rows are asked again later
+            plan = _for_sheet(plan, sheet["rows"][:room], sheet["heading"])
+        left_out = tool_context.hidden.get(LEFT_OUT, ())
+        work = _Work(self, plan, call, top, lambda: time.monotonic() + offset, left_out)
         names = self._rows(plan, top)
         notes: list[str] = []
         if plan.via:
@@ -122,11 +127,16 @@ class FillTable(Tool):
             notes = [f"{it.row} ({it.column}): {it.reason}." for it in lists if it.why_empty]
             items = (item for it in lists if not it.why_empty for item in items_of(it.value))
             names = list(dict.fromkeys(self._name_in(it) for it in items if not is_placeholder(it)))
-        if (cells := len(names) * len(plan.columns)) > self._most_cells - len(top.descendants):
+        if (cells := len(names) * len(plan.columns)) > room:
             raise ToolError(
                 f"{cells:,} cells are more than is left of budget.cells, {self._most_cells:,}"
             )
-        call.table = computed(await work.table(plan, names, notes), plan)
+        try:
+            call.table = computed(await work.table(plan, names, notes), plan)
+        except BaseException:  # A count or an order over half the cells would be wrong.
+            call.table = work.so_far(plan, names, notes)
+            call.answer = written(call.table, plan.model_copy(update={"answer": "table"}))
+            raise
         text = written(call.table, plan)
         call.answer = None if plan.answer == "later" else text
         return text
@@ -159,12 +169,20 @@ class _Work:
     """One call's reading, which it records in the call as it goes."""
 
     def __init__(
-        self, tool: FillTable, plan: Plan, call: Call, top: Transcript, clock: Callable[[], float]
+        self,
+        tool: FillTable,
+        plan: Plan,
+        call: Call,
+        top: Transcript,
+        clock: Callable[[], float],
+        left_out: Sequence[str],
     ) -> None:
         self._is_listed = isinstance(plan.rows, str) and not plan.via
         self._tool, self._call, self._clock = tool, call, clock
         self._request = top.prompt.casefold()
+        self._left_out = left_out
         self._matches: dict[str, Match] = {}
+        self._readings: dict[tuple[str, str], Reading] = {}
 
     async def table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
         """Filters come first, so that nothing more is read of the rows that they drop."""
@@ -185,6 +203,18 @@ class _Work:
             table.rows.append([cells.get((name, it.column), it) for it in unread])
         return table
 
+    def so_far(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
+        """Every row, with the cells that were finished when the work was stopped."""
+        done = {place: reading.cell for place, reading in self._readings.items()}
+        columns = [job.name for job in plan.columns]
+        rows = [
+            [done.get((name, column)) or Cell.unfinished(name, column) for column in columns]
+            for name in names
+        ]
+        if plan.limit or any(job.where or job.sort for job in plan.columns):
+            notes = [*notes, "The reading was stopped, so no filter or order was applied."]
+        return FilledTable(plan.key, columns, names, rows, notes)
+
     async def column(self, job: Job, names: Sequence[str]) -> list[Cell]:
         tool, is_stated = self._tool, bool(re.search(rf"\b{job.type}s?\b(?! of\b)", self._request))
         column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock)
@@ -192,15 +222,25 @@ class _Work:
         asked = {"column": job.name}
         parts = [Call(FILL_TABLE, asked, subagent=it.transcript, item=it.name) for it in readings]
         self._call.each += parts
-        cells = await column.read(readings)
-        for part, cell in zip(parts, cells, strict=True):
-            part.result = cell.value
-        return cells
+        self._readings |= {(reading.name, job.name): reading for reading in readings}
+        try:
+            return await column.read(readings)
+        finally:
+            for part, reading in zip(parts, readings, strict=True):
+                part.result = reading.cell.value if reading.cell else None
 
     def _match(self, name: str) -> Match:
         if name not in self._matches:
-            self._matches[name] = self._tool.collection.match(name, self._is_listed)
+            match = self._tool.collection.match(name, self._is_listed)
+            self._matches[name] = without_documents(match, self._left_out)
         return self._matches[name]
+
+
+def without_documents(match: Match, documents: Sequence[str]) -> Match:
+    if not (match.row and documents):
+        return match
+    kept = [excerpt for excerpt in match.row.excerpts if excerpt.source.document not in documents]
+    return Match(replace(match.row, excerpts=kept)) if kept else Match(None, WhyEmpty.NO_DOCUMENT)
 
 
 def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:
