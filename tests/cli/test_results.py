@@ -37,8 +37,9 @@ def run(parl):
         yield call
 
 
-def rows_of(path):
-    return list(csv.reader(Path(path).read_text("utf-8-sig").splitlines(keepends=True)))
+def rows_of(path, separator=","):
+    lines = Path(path).read_text("utf-8-sig").splitlines(keepends=True)
+    return list(csv.reader(lines, delimiter=separator))
 
 
 def test_a_table_is_written_with_its_sources_in_each_format(run):
@@ -75,15 +76,15 @@ def test_blank_cells_are_filled_in_and_a_second_run_asks_only_what_failed(run):
     Path("sheet.csv").write_text(sheet)
     run.down.add("Corvo")
     code, _, err = run("--fill=sheet.csv", "--out=filled.csv")
-    assert (code, Path("filled.csv").exists()) == (1, False)
-    assert "1 of 2 questions failed" in err
+    assert (code, "1 of 5 cells are not finished" in err) == (1, True)
+    assert rows_of("filled.csv", ";")[2] == ["Corvo", "Lisbon", "", "", "not finished: outage"]
     assert "add --resume" in run("--fill=sheet.csv", "--out=filled.csv")[2]
     run.down.clear()
     run.chat.seen.clear()
     assert run("--fill=sheet.csv", "--out=filled.csv", "--resume")[0] == 0
     asked = {body["messages"][1]["content"] for _, _, body in run.chat.seen}
     assert asked == {"What is the Lead time of Corvo?"}
-    assert rows_of("filled.csv") == [
+    assert rows_of("filled.csv", ";") == [
         ["Supplier", "City", "Lead time", "City source", "Lead time source"],
         ["Acme", "Graz", "12 days", "Acme.pdf, page 1", "Acme.pdf, page 1"],
         ["Corvo", "Lisbon", "30 days", "", "Corvo.md"],

@@ -46,8 +46,12 @@ def _read_file(path: Path, needed: Needed) -> list[Record]:
     if data.startswith(PARQUET):
         return given_records(_parquet_rows(data, path), str(path))
     text = decode(data, path)
-    is_json = text.lstrip().startswith(("{", "[{", "[\n")) or path.suffix.lower() in _JSON_SUFFIXES
-    return (read_json if is_json or not text.strip() else read_delimited)(text, path, needed)
+    read = read_json if is_json(text, path) or not text.strip() else read_delimited
+    return read(text, path, needed)
+
+
+def is_json(text: str, path: Path) -> bool:
+    return text.lstrip().startswith(("{", "[{", "[\n")) or path.suffix.lower() in _JSON_SUFFIXES
 
 
 def _parquet_rows(data: bytes, path: Path) -> list[Any]:

@@ -7,21 +7,22 @@ from collections.abc import Mapping, Sequence
 
 Rows = Sequence[Sequence[str]]
 
+MOST_CHARS = 32_767  # in a workbook's cell
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[-+]\d[\d.,]*%?")
 # As many digits as a spreadsheet keeps, and no zeros that it would drop.
-_NUMBER = re.compile(r"-?(?=[\d.]{1,15}\Z)(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
+NUMBER = re.compile(r"-?(?=[\d.]{1,15}\Z)(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
 
 
-def csv_bytes(rows: Rows) -> bytes:
+def csv_bytes(rows: Rows, separator: str = ",") -> bytes:
     """An apostrophe comes before what would be a formula. Excel needs the mark to read UTF-8."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    csv.writer(text, delimiter=separator).writerows(map(inert, row) for row in rows)
     return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
-def xlsx_bytes(sheets: Mapping[str, Rows]) -> bytes:
-    """Each sheet's first row is its header. A plain number becomes one, and all else is text."""
+def xlsx_bytes(sheets: Mapping[str, Rows], header: int = 0) -> bytes:
+    """Under the row `header`, a plain number becomes one. All else is text."""
     import xlsxwriter
 
     data = io.BytesIO()
@@ -31,14 +32,14 @@ def xlsx_bytes(sheets: Mapping[str, Rows]) -> bytes:
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
                 for at, cell in enumerate(row):
-                    if number and _NUMBER.fullmatch(cell):
+                    if number > header and NUMBER.fullmatch(cell):
                         sheet.write_number(number, at, float(cell))
                     elif cell:
-                        sheet.write_string(number, at, cell, None if number else bold)
-            sheet.freeze_panes(1, 0)
+                        sheet.write_string(number, at, cell, bold if number == header else None)
+            sheet.freeze_panes(header + 1, 0)
             sheet.autofit(400)
     return data.getvalue()
 
 
-def _inert(cell: str) -> str:
+def inert(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell

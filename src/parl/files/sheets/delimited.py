@@ -1,0 +1,104 @@
+"""A CSV or TSV file, in which every cell that is not edited keeps its bytes."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from parl.errors import ParlError
+from parl.files.grid import HEADER_WITHIN_ROWS, too_many_cells
+from parl.files.sheets.page import Edits, Page
+from parl.files.spreadsheets import inert
+from parl.files.text import decode
+
+_SEPARATORS = ",;\t|"
+_STATED = re.compile(r'"?sep=(.)"?[\r\n]')  # for Excel
+_LINE_END = re.compile(r"\r*\n|\r|\Z")
+_QUOTED = r' *"(?:[^"]++|"")*+" *'
+_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+@dataclass
+class _Row:
+    line: int
+    cells: list[str]  # as they are written
+    end: str
+
+
+class Delimited:
+    def __init__(self, data: bytes, path: Path, separator: str = "") -> None:
+        decode(data, path)  # which names the line of a wrong encoding
+        self._encoding = _MARKS.get(data[:2], "utf-8")
+        whole = data.decode(self._encoding)
+        text, self._path = whole.lstrip("\ufeff"), path
+        self._has_mark, self._is_ascii = text != whole, whole.isascii()
+        self.separator = separator or _separator_of(text, path)
+        self._rows = list(_rows_of(text, self.separator))
+        for row in self._rows if self.separator != "\t" else ():  # plain TSV has no quoting
+            if any(cell.lstrip().startswith('"') and _value(cell) == cell for cell in row.cells):
+                raise ParlError(f"{path}, line {row.line}: a quoted cell is not closed properly")
+        self.pages = [Page.of([*map(_value, row.cells)] for row in self._rows)]
+        self.width = max((len(row.cells) for row in self._rows), default=0)
+
+    def check_widths(self, header: list[int], body: list[int]) -> None:
+        """A stray separator would put a row's values under the wrong headings."""
+        width = max(len(self._rows[number].cells) for number in header)
+        rows = [self._rows[number] for number in body]
+        usual = max(width, min(len(row.cells) for row in rows))
+        for row in rows:
+            if len(row.cells) > usual:
+                raise too_many_cells(f"{self._path}, line {row.line}", len(row.cells), width)
+
+    def edited(self, edits: Edits) -> bytes:
+        rows = [list(row.cells) for row in self._rows]
+        for (number, at), edit in edits.items():
+            if edit.text is not None:
+                rows[number] += [""] * (at + 1 - len(rows[number]))
+                rows[number][at] = self._written(inert(edit.text))
+        pairs = zip(rows, self._rows, strict=True)
+        text = "".join(self.separator.join(cells) + row.end for cells, row in pairs)
+        # Without the mark, Excel would misread the first accents that the file gets.
+        has_mark = self._has_mark or (self._is_ascii and not text.isascii())
+        return ("\ufeff" * has_mark + text).encode(self._encoding, errors="replace")
+
+    def _written(self, text: str) -> str:
+        is_plain = not re.search(rf'["\r\n{re.escape(self.separator)}]', text)
+        return text if is_plain else '"{}"'.format(text.replace('"', '""'))
+
+
+def _rows_of(text: str, separator: str) -> Iterator[_Row]:
+    """The module `csv` does not say how a cell was written."""
+    ends = rf"{re.escape(separator)}\r\n"
+    cell = re.compile(rf"{_QUOTED}(?![^{ends}])|[^{ends}]*")
+    at, line = 0, 1
+    while at < len(text):
+        cells = []
+        while found := cell.match(text, at):
+            cells.append(found[0])
+            if end := _LINE_END.match(text, found.end()):
+                yield _Row(line, cells, end[0])
+                at, line = end.end(), line + 1 + "".join(cells).count("\n")
+                break
+            at = found.end() + 1
+
+
+def _value(cell: str) -> str:
+    is_quoted = '"' in cell and re.fullmatch(_QUOTED, cell)
+    return cell.strip(" ")[1:-1].replace('""', '"') if is_quoted else cell
+
+
+def _separator_of(text: str, path: Path) -> str:
+    """The one that parts the most rows, and parts them most evenly."""
+    if stated := _STATED.match(text):
+        return stated[1]
+
+    def fit(separator: str) -> tuple[int, int, bool, int]:
+        rows = islice(_rows_of(text, separator), 2 * HEADER_WITHIN_ROWS)
+        widths = Counter(len(row.cells) for row in rows if row.cells[1:])
+        is_named = separator == "\t" and path.suffix.lower() == ".tsv" and bool(widths)
+        return max(widths.values(), default=0), widths.total(), is_named, max(widths, default=0)
+
+    return max(_SEPARATORS, key=fit)

@@ -1,0 +1,121 @@
+"""A workbook as the zip of XML parts that it is. A part that is not edited keeps its bytes.
+
+Libraries that load and save a workbook drop what they do not model: openpyxl drops shapes, the
+formulas' saved results, sparklines and much of a chart.
+"""
+
+import io
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+from lxml import etree
+
+from parl.errors import ParlError
+from parl.files.text import MAX_FILE_MIB
+
+MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_KINDS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+RELATION_ID = f"{{{_KINDS}}}id"
+_RELATIONS = "{http://schemas.openxmlformats.org/package/2006/relationships}"
+_TYPES = "[Content_Types].xml"
+OFFICE_TYPE = "application/vnd.openxmlformats-officedocument."
+Element = Any
+
+
+class Package:
+    def __init__(self, data: bytes, path: Path) -> None:
+        self._archive = zipfile.ZipFile(io.BytesIO(data))
+        if sum(member.file_size for member in self._archive.infolist()) > MAX_FILE_MIB << 20:
+            raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
+        self._names = {name.lower(): name for name in self._archive.namelist()}
+        self._edited: dict[str, Element] = {}
+
+    def open(self, name: str) -> IO[bytes]:
+        return self._archive.open(name)
+
+    def read(self, name: str) -> Element:
+        if name in self._edited:
+            return self._edited[name]
+        data = self._archive.read(name)
+        if name.endswith(".vml"):  # in which Excel leaves this tag open
+            data = data.replace(b"</br>", b"").replace(b"<br>", b"<br/>")
+        return etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
+
+    def edit(self, name: str) -> Element:
+        return self._edited.setdefault(name, self.read(name))
+
+    def related(self, owner: str, kind: str) -> dict[str, str]:
+        """The parts of that kind, by the id that `owner` knows them by."""
+        name = self._names.get(_relations_of(owner).lower())
+        found = {}
+        for relation in self.read(name).iter(f"{_RELATIONS}Relationship") if name else ():
+            if relation.get("Type").endswith(f"/{kind}"):
+                target = posixpath.join("/", posixpath.dirname(owner), relation.get("Target"))
+                part = self._names.get(posixpath.normpath(unquote(target))[1:].lower())
+                found |= {relation.get("Id"): part} if part else {}
+        return found
+
+    def add(self, owner: str, kind: str, pattern: str, type: str, root: Element) -> tuple[str, str]:
+        """Returns the new part's id and its name, which is `pattern` with a free number."""
+        name = next(own for own in map(pattern.format, count(1)) if own.lower() not in self._names)
+        self._names[name.lower()], self._edited[name] = name, root
+        self.set_type(name, OFFICE_TYPE + type)
+        listing = self._names.get(_relations_of(owner).lower())
+        if not listing:
+            listing = self._names[_relations_of(owner).lower()] = _relations_of(owner)
+            self._edited[listing] = new_root(f"{_RELATIONS}Relationships")
+        relations = self.edit(listing)
+        taken = {relation.get("Id") for relation in relations}
+        id = next(own for own in map("rId{}".format, count(1)) if own not in taken)
+        target = posixpath.relpath(f"/{name}", f"/{posixpath.dirname(owner)}")
+        attributes = {"Id": id, "Type": f"{_KINDS}/{kind}", "Target": target}
+        etree.SubElement(relations, f"{_RELATIONS}Relationship", attributes)
+        return id, name
+
+    def set_type(self, name: str, type: str) -> None:
+        types = self.edit(_TYPES)
+        own = [entry for entry in types if entry.get("PartName", "").lower() == f"/{name.lower()}"]
+        tag = f"{{{etree.QName(types).namespace}}}Override"
+        entry = own[0] if own else etree.SubElement(types, tag, PartName=f"/{name}")
+        entry.set("ContentType", type)
+
+    def names(self, suffix: str) -> Iterator[str]:
+        return (name for key, name in self._names.items() if key.endswith(suffix))
+
+    def saved(self) -> bytes:
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in self._names.values():
+                if name not in self._edited:
+                    archive.writestr(name, self._archive.read(name))
+                    continue
+                start = b'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+                xml = etree.tostring(self._edited[name], encoding="UTF-8")
+                archive.writestr(name, xml if name.endswith(".vml") else start + xml)
+        return data.getvalue()
+
+
+def new_root(tag: str) -> Element:
+    return etree.Element(tag, nsmap={None: etree.QName(tag).namespace})
+
+
+def child(parent: Element, name: str, /, **attributes: str) -> Element:
+    return etree.SubElement(parent, MAIN + name, attributes)
+
+
+def insert(parent: Element, name: str, before: str) -> Element:
+    """Excel refuses elements out of order, so `before` lists those that must follow it."""
+    names = [etree.QName(each).localname if isinstance(each.tag, str) else "" for each in parent]
+    later = (at for at, own in enumerate(names) if own in before.split())
+    parent.insert(next(later, len(names)), element := child(parent, name))
+    return element
+
+
+def _relations_of(owner: str) -> str:
+    folder, name = posixpath.split(owner)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
