@@ -125,6 +125,16 @@ def test_a_folder_with_nothing_readable_gives_the_cause(tmp_path):
         read_documents(tmp_path)
 
 
+def test_an_empty_file_and_a_record_with_only_a_title_are_named(tmp_path, caplog):
+    (tmp_path / "a.md").write_text("A river.")
+    (tmp_path / "blank.md").write_text(" \n")
+    (tmp_path / "c.jsonl").write_text('{"text": "a"}\n{"title": "Mur", "text": ""}')
+    read_documents(tmp_path)
+    read_documents(tmp_path / "c.jsonl")
+    assert f"1 files without text:\n  {tmp_path / 'blank.md'}" in caplog.text
+    assert "line 2: it has only a title" in caplog.text
+
+
 def test_an_empty_record_is_left_out_and_keeps_the_numbering(tmp_path, caplog):
     (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{"text": " "}\n{}\n{"text": "b"}')
     assert [document.id for document in read_documents(tmp_path / "a.jsonl")] == ["1", "4"]

@@ -43,3 +43,9 @@ def test_a_row_under_a_merged_cell_is_matched_and_listed_by_its_own_name(header)
         (excerpt,) = rows.match(city).row.excerpts
         assert excerpt.source.passage.endswith(f"{city}; Size: {size}")
     assert rows.every_name("city") == rows.every_name("name") == ["Lyon", "Bron", "Rennes"]
+
+
+@pytest.mark.parametrize("line", ["**City: Graz**", "**City:** Graz", "City: **Graz**"])
+def test_a_value_is_without_the_marks_that_make_its_line_bold(line):
+    (excerpt,) = Collection([Document("a.md", "Ax", line)]).match("Ax").row.excerpts
+    assert excerpt.source.passage == "City: Graz"

@@ -105,7 +105,8 @@ def _read_text(file: File) -> Reading:
         is_passing = data is None  # as when another program has locked the file
         return Reading([], [Remark(Omitted.UNREAD, str(error))], 0 if is_passing else math.inf)
     first_line = 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
-    return Reading([Document(file.id, file.title, text.lstrip(), (), first_line)])
+    document = Document(file.id, file.title, text.lstrip(), (), first_line)
+    return Reading([document], [] if text else [Remark(Omitted.EMPTY, file.path)])
 
 
 def _read_converted(file: File, result: dict[str, Any]) -> Reading:
@@ -132,6 +133,8 @@ def _read_records(path: Path) -> Reading:
         except ParlError as error:
             remarks.append(Remark(Omitted.RECORD, str(error)))
             continue
+        if not document.text:
+            remarks.append(Remark(Omitted.RECORD, str(record.error("it has only a title"))))
         # Which of two texts an id stands for would be a guess.
         if documents.setdefault(id, document) != document:
             raise record.error(f"the id {id!r} was already used")

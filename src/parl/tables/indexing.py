@@ -165,6 +165,8 @@ def _continues(before: Passage, passage: Passage) -> bool:
 
 
 def _labelled(lines: list[Passage]) -> _Part:
+    bare = (replace(line, text=_plain(line.text)) for line in lines)  # a whole line may be bold
+    lines = [own if own.label else line for own, line in zip(bare, lines, strict=True)]
     label = _plain(lines[0].label).strip("*_")
     values = (_plain(line.text[len(line.label) + 1 :].lstrip("*_").strip()) for line in lines)
     text = f"{label}: {'; '.join(values)}".rstrip()
