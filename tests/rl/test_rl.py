@@ -14,6 +14,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from parl.rl.actor import Actor
+from parl.rl.schemes import Round
 from parl.rl.segments import Segment
 from parl.rl.settings import CONTINUOUS_ONLY
 from parl.rl.training import plan_job
@@ -126,6 +127,21 @@ def test_a_run_leaves_a_curve_its_settings_and_a_model_that_scores_the_same(rl):
     assert tomllib.loads((out / "config.toml").read_text())["epochs"] == 5
     again = rl("PPO", "CartPole-v1", "--steps", "0", weights=out / "model.pt")
     assert (again["eval_return"], again["out"]) == (first["eval_return"], "runs/PPO-CartPole-v1-2")
+
+
+def test_given_weights_stay_the_best_if_training_makes_them_worse(rl, monkeypatch):
+    def forgetting(learner, actors, steps):
+        for weight in learner.agent.alg.model.parameters():
+            weight.data.zero_()
+        yield Round(500, [], None)
+
+    good = rl("PPO", "Mirror-v0", steps=500, **QUICK)
+    start = Path(good["out"], "model.pt")
+    monkeypatch.setattr("parl.rl.training.rounds", forgetting)
+    worse = rl("PPO", "Mirror-v0", steps=500, weights=start, **QUICK)
+    assert worse["eval_return"] < worse["best_eval_return"] == good["eval_return"]
+    kept = torch.load(Path(worse["out"], "model.pt"))
+    assert all(torch.equal(weight, kept[name]) for name, weight in torch.load(start).items())
 
 
 @pytest.mark.parametrize("algorithm", ["A2C", "GA3C", "IMPALA", "ES", "DQN"])

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -131,7 +132,9 @@ def _learn(
 ) -> None:
     settings, agent, saved = learner.job.settings, learner.agent, time.monotonic()
     done = int(lines[-1]["step"]) if lines else 0
-    training = rounds(learner, actors, done) if settings.steps else iter([Round(0, [], None)])
+    # Given weights compete for the best, so they are evaluated before they change.
+    start = [Round(0, [], None)] if not settings.steps or (settings.weights and not lines) else []
+    training = chain(start, rounds(learner, actors, done) if settings.steps else ())
     for line in _evaluations(learner, training, lines, observe):
         if all(line["eval_return"] >= earlier["eval_return"] for earlier in lines):
             with atomic.writing(folder.path / MODEL):
@@ -160,7 +163,7 @@ def _evaluations(
             raise ParlError(f"the loss is {loss} at step {steps}; try a lower lr")
         returns += ended
         line = earlier[-1] if earlier else {"step": 0}
-        is_due = steps // settings.eval_every > line["step"] // settings.eval_every
+        is_due = not steps or steps // settings.eval_every > line["step"] // settings.eval_every
         if is_due or steps >= settings.steps:
             if not all(weight.isfinite().all() for weight in learner.agent.alg.model.parameters()):
                 raise ParlError(f"the weights are not finite at step {steps}; try a lower lr")

@@ -23,22 +23,32 @@ class Progress:
     step: int = 0
     best_step: int | None = None
     best_value: float | None = None
-    start_score: float | None = None  # for as long as the model before RL is unbeaten
+    best_score: float = 0.0
+    # Of the model before RL, which every later best is held against.
+    start_value: float | None = None
+    start_score: float | None = None
 
     def after(self, step: int, value: float | None = None, score: float = 0.0) -> "Progress":
         """The progress at a later step, which validation may have given a value and a score.
 
-        The start is the best only once a later step has fallen short of it, and not if that step
-        solves more: a model that fails the hard tasks is cheap on the easy ones.
+        The best has the highest value of the steps that do not lose to the start. The start itself
+        is the best only while all that were validated have lost to it.
         """
         if value is None:
             return replace(self, step=step)
         if step == 0:
-            return Progress(0, None, value, score)
-        solves_more = self.start_score is not None and score > self.start_score
-        if self.best_value is None or value >= self.best_value or solves_more:
-            return Progress(step, step, value)
+            return Progress(start_value=value, start_score=score)
+        is_highest = self.best_value is None or (value, score) >= (self.best_value, self.best_score)
+        if is_highest and not self._loses_to_the_start(value, score):
+            return replace(self, step=step, best_step=step, best_value=value, best_score=score)
         return replace(self, step=step, best_step=self.best_step or 0)
+
+    def _loses_to_the_start(self, value: float, score: float) -> bool:
+        """Not if it solves more: a model that fails the hard tasks is cheap on the easy ones."""
+        if self.start_value is None or self.start_score is None:
+            return False
+        is_a_tie = (value, score) == (self.start_value, self.start_score)
+        return value <= self.start_value and score <= self.start_score and not is_a_tie
 
 
 def step_name(step: int) -> str:

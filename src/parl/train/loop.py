@@ -28,7 +28,6 @@ from parl.rollout.reward_terms import rewarder_of
 from parl.rollout.runner import warn_of_unscored
 from parl.rollout.sampling import LocalSampler, RolloutBatch, runners_by_update
 from parl.rollout.traces import set_lasting_rewards, trace_lines
-from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
 from parl.swarm.seeds import derive_seed
@@ -118,7 +117,8 @@ def _reinforce(
     for step in range(progress.step + 1, schedule.updates + 1):
         started = time.monotonic()
         if step == settings.late_subagent.from_update:
-            progress = Progress(progress.step)  # rewards with other sub-agents do not compare
+            # The first that does not lose to the start takes over from the earlier sub-agents'.
+            progress = replace(progress, best_value=None)
         furthest = min(step + settings.cluster.staleness, schedule.updates)
         for update in range(step + len(under_way), furthest + 1):
             tasks = _draw_tasks(settings, family, update)
