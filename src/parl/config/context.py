@@ -25,9 +25,10 @@ from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten, read_settings
 from parl.runs.shipped import folder_of, is_shipped
 from parl.spending.accounts import Accounts
+from parl.swarm.secrets import without_secrets
 from parl.swarm.settings import FILL_TABLE
 from parl.tasks.family import TaskFamily
-from parl.tasks.naming import Given
+from parl.tasks.naming import MCP, Given
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ def plan_run(
     else:
         settings = load_settings(recipe or default_recipe(changes), changes)
         _check_trainable(settings)
+        _check_keyless(settings)
         folder.check_usable(command, resume)
     accounts = Accounts.open(settings.spending, folder, kept=True)
     return RunContext(settings, folder, resume=resume, overrides=changes, run_accounts=accounts)
@@ -158,3 +160,14 @@ def _check_trainable(settings: Settings) -> None:
             "model.endpoint can be run and evaluated, but not trained; to sample on vLLM or "
             "SGLang while training, set sampler.server"
         )
+
+
+def _check_keyless(settings: Settings) -> None:
+    """A run saves its commands. The message leaves the command out."""
+    for role in ("shared", "orchestrator", "subagent"):
+        commands = (name for name in getattr(settings.tools, role) if name.startswith(MCP))
+        if any(command != without_secrets(command) for command in commands):
+            raise ParlError(
+                f"tools.{role}: an MCP command is saved with the run, so it may hold no key or "
+                "password; put that in a variable, and write: mcp:sh -c 'COMMAND --api-key $NAME'"
+            )

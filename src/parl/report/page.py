@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.files import atomic
 from parl.report.document import MARK, document
 from parl.report.reading import read_source
+from parl.runs.folder import write_private
 
 MOST_SOURCES = 7  # as many as there are colours
 _SCRIPTS = ("charts.js", "results.js", "episode.js", "list.js", "report.js")
@@ -18,7 +18,7 @@ def write_report(sources: Sequence[Path], out: Path) -> None:
     if out.exists() and not (out.is_file() and _is_report(out)):
         raise ParlError(f"{out} exists and is not a report; choose another --out")
     runs = [read_source(source, 1 / len(sources)) for source in sources]
-    atomic.write_text(out, document("parl report", _SCRIPTS, runs))
+    write_private(out, document("parl report", _SCRIPTS, runs))
 
 
 def _is_report(path: Path) -> bool:

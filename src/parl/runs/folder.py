@@ -164,4 +164,11 @@ class RunFolder:
 
 
 def write_trace(path: Path, lines: Iterable[str]) -> None:
-    atomic.write_text(path, "".join(f"{line}\n" for line in lines))
+    write_private(path, "".join(f"{line}\n" for line in lines))
+
+
+def write_private(path: Path, text: str) -> None:
+    """What quotes questions or tools' results can be read by its owner alone."""
+    with atomic.writing(path), atomic.new_file(path) as file:
+        Path(file.name).chmod(0o600)
+        file.write(text.encode())

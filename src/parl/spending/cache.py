@@ -29,6 +29,8 @@ class Cache:
 
     def put(self, key: str, entry: dict[str, Any]) -> None:
         try:
+            # A folder that the user made keeps its mode, so that colleagues can share one.
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             with atomic.new_file(self._path(key), durable=False) as file:
                 file.write(json.dumps(entry).encode())
         except OSError as error:  # going on would pay for every call again

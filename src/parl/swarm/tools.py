@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 from parl.episode import Call, Source, Transcript
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
+from parl.swarm.secrets import without_secrets
 from parl.swarm.threads import in_thread, within_a_tool
 from parl.swarm.tool_values import as_result
 
@@ -46,7 +47,10 @@ else:
 
 
 class ToolError(Exception):
-    """A call that cannot be served. The model reads the message as it stands."""
+    """A call that cannot be served. The model reads the message, without any keys in it."""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
 @dataclass

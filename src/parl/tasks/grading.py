@@ -11,6 +11,7 @@ from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import ParlError
 from parl.swarm.engine import Halt, Outage
 from parl.swarm.event_loop import gather, run_to_end
+from parl.swarm.secrets import without_secrets
 from parl.tasks.family import Task
 from parl.tasks.scoring import default_score, measures
 
@@ -40,10 +41,10 @@ async def grade_episode(
     except Halt:
         raise
     except Outage as outage:
-        episode.unscored_because = str(outage)
+        episode.unscored_because = without_secrets(str(outage))
         return
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
+        cause = without_secrets(f"{type(error).__name__}: {error}")
         raise ParlError(f"the score function failed on task {task.id}: {cause}") from error
     if isinstance(value, Mapping):
         value, episode.parts = _from_parts(value, task)

@@ -29,6 +29,7 @@ def collect(
 
     def keep(episode: Episode) -> None:
         if not episode.orchestrator.error:  # after an outage, another is asked for
+            path.touch(0o600)
             with path.open("a", encoding="utf-8") as file:
                 file.write(episode.to_json() + "\n")
             episodes.append(episode)
