@@ -12,13 +12,18 @@ import pytest
 import torch
 from own_work import double, tiny_experiment, train_to_the_last
 from peft import PeftModel
-from servers import TokenServerStandIn, serving
+from servers import TokenServerStandIn, completion, serving
+from tiny_models import complete_all, plain_logprobs
 from transformers import AutoModelForCausalLM
 
 import parl
 from parl.config.context import find_run, plan_run
+from parl.config.settings import ModelSettings
+from parl.engines.local.engine import LocalEngine
 from parl.evaluation.held_out import evaluate
+from parl.models.loading import Loader
 from parl.serving.export import export
+from parl.serving.finding import find_swarm
 from parl.swarm.seeds import derive_seed
 from parl.train.loop import train
 
@@ -162,6 +167,61 @@ def test_the_cap_holds_for_tokens_at_a_token_server(own):
         with pytest.raises(parl.ParlError, match="spending cap"):
             asyncio.run(swarm.ask("Double A2"))
     assert len(server.seen) == 1
+
+
+def test_an_export_keeps_its_runs_cap(own, tmp_path):
+    prices = {"tool.double.price": 1.0, "tool.double.rate": 9, "spending.cap": 2.0}
+    export(find_run(str(own[0].parent / "run"), None, own[1]._changes | prices), tmp_path / "paid")
+    calls = []
+
+    def double(part: str) -> int:
+        calls.append(part)
+        return 2
+
+    def always_calls(route, body):
+        return completion(None, ("double", {"part": "A1"}))
+
+    with serving(always_calls) as server:
+        swarm = parl.Swarm.load(tmp_path / "paid", tools=[double], endpoint=server.url, api="chat")
+        with pytest.raises(parl.ParlError, match="cap of 2 is reached"):
+            asyncio.run(swarm.ask("Double A1"))
+    assert len(calls) == 2
+    run_context = find_swarm(str(tmp_path / "paid"), None, {})
+    assert (run_context.settings.spending.cap, run_context.settings.tool["double"].rate) == (2, 9)
+
+
+def test_a_cap_for_the_judge_alone_does_not_stop_an_export_from_loading(own, tmp_path):
+    prices = {"judge.input_price": 1.0, "spending.cap": 2.0}
+    export(find_run(str(own[0].parent / "run"), None, own[1]._changes | prices), tmp_path / "free")
+    assert find_swarm(str(tmp_path / "free"), None, {}).settings.spending.cap == 0
+
+
+@pytest.mark.parametrize("place", ["", "subagent", "workers/scout"])
+def test_where_models_compute_in_bfloat16_an_export_is_not_rounded(own, tmp_path, place):
+    folder = shutil.copytree(own[0], tmp_path / place, dirs_exist_ok=True)
+    (folder / "swarm.json").rename(tmp_path / "swarm.json")
+    loader = Loader(ModelSettings(device="cpu", dtype="bfloat16"))
+    model = loader.frozen(str(folder))
+    (served,) = complete_all(LocalEngine(model), [[5, 6, 7]], stop_ids=frozenset())
+    checkpoint = str(own[0].parent / "run/checkpoints/best")
+    evaluated = Loader(ModelSettings(device="cpu", dtype="float32")).frozen(checkpoint)
+    expected = plain_logprobs(evaluated, [5, 6, 7], served.token_ids)
+    assert served.logprobs == pytest.approx(expected, abs=1e-4)
+    assert loader.frozen(checkpoint).compute_dtype == torch.bfloat16
+
+
+def test_a_server_can_be_given_the_adapter_unmerged(own, tiny_folder):
+    base, ids = AutoModelForCausalLM.from_pretrained(tiny_folder), torch.arange(9)[None]
+    adapted = PeftModel.from_pretrained(base, own[0] / "adapter")(ids).logits
+    torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(own[0])(ids).logits, adapted)
+
+
+def test_whole_weights_that_were_evaluated_in_bfloat16_are_exported_so(tmp_path, tiny_folder):
+    settings = {"model.dtype": "bfloat16", "train.updates": 0}
+    experiment = tiny_experiment(tmp_path / "run", tiny_folder, settings)
+    experiment.train()
+    export(find_run(str(tmp_path / "run"), overrides=experiment._changes), tmp_path / "export")
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "export").dtype == torch.bfloat16
 
 
 def test_export_overwrites_nothing(parl, own):

@@ -21,9 +21,11 @@ from parl.models.fused_llama import FusedLlama
 from parl.models.half_weights import is_quick_at_bfloat16
 from parl.models.heap import reuse_freed_memory
 from parl.models.language_model import LanguageModel
+from parl.models.merging import merge_adapter
 from parl.models.onednn import use_onednn, widen_frozen
-from parl.models.places import ADAPTER_WEIGHTS, base_of, is_adapter, on_disk
+from parl.models.places import ADAPTER_WEIGHTS, Base, base_of, is_adapter, is_exported
 from parl.runs.folder import RunFolder
+from parl.runs.hub_cache import cached_commit, tokenizer_folder, weights_folder
 from parl.swarm.thinking import Thinking
 
 _LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
@@ -54,7 +56,7 @@ class Loader:
         # A run goes on in the precision in which it began.
         began_exact = folder and folder.exists and not folder.manifest().get("rounds_products")
         self._rounds = settings.dtype == "auto" and is_quick_at_bfloat16() and not began_exact
-        self._bases: dict[str, Any] = {}
+        self._bases: dict[Base, Any] = {}
 
     def frozen(self, name: str, thinking: Thinking = "auto") -> LanguageModel:
         network, tokenizer = self._load(name, shared=True)
@@ -67,7 +69,7 @@ class Loader:
         if rank:
             network = _with_adapter(network, rank, seed)
         else:
-            network = network.merge_and_unload() if _has_adapter(network) else network
+            network = merge_adapter(network, name) if _has_adapter(network) else network
             network.requires_grad_(True)
         model = self.place(network, tokenizer, self._settings.thinking)
         if not model.shares_prefixes:
@@ -86,52 +88,67 @@ class Loader:
             fuse_lora(network)
         limits = self._settings.context_length, self._settings.activation_checkpointing
         fused = FusedLlama.of(network, self._rounds) if FusedLlama.fits(network) else None
-        return LanguageModel(network, tokenizer, self._dtype, *limits, thinking, fused)
+        learns_all = all(weight.requires_grad for weight in network.parameters())
+        dtype = self._dtype if learns_all else self._frozen_dtype(network.config.name_or_path)
+        return LanguageModel(network, tokenizer, dtype, *limits, thinking, fused)
+
+    def _frozen_dtype(self, name: str) -> torch.dtype:
+        """An export's float32 is never narrowed: that would round much of its training away."""
+        if (
+            is_exported(name)
+            and PreTrainedConfig.get_config_dict(name)[0].get("dtype") == "float32"
+        ):
+            return torch.float32
+        return self._dtype
 
     def _load(self, name: str, shared: bool) -> tuple[Any, Any]:
         # Weights that learn stay in float32: bfloat16 would round small updates away.
         return _load(name, self._around if shared else partial(_read_network, dtype=torch.float32))
 
-    def _around(self, base: str) -> Any:
+    def _around(self, base: Base) -> Any:
         """New layers around the one copy of the base's weights."""
-        if Path(base).is_absolute() and not Path(base).exists():  # moved since an adapter named it
-            own = self._settings.name
-            base = (
-                own
-                if Path(own, "config.json").exists() and Path(own).name == Path(base).name
-                else base
-            )
-        if base not in self._bases:
-            self._bases[base] = self._read_frozen(base).requires_grad_(False).to(self._device)
-        weights = {id(weight): weight for weight in self._bases[base].parameters()}
-        return copy.deepcopy(self._bases[base], memo=weights)
+        path, own = Path(base.name), Path(self._settings.name)
+        has_moved = path.is_absolute() and not path.exists()  # since an adapter named it
+        if has_moved and own.name == path.name and (own / "config.json").exists():
+            base = Base(self._settings.name)
+        # By its commit, so that an adapter which pins it shares it with an agent that does not.
+        network = self._bases.get(_pinned(base))
+        if network is None:
+            network = self._read_frozen(base).requires_grad_(False).to(self._device)
+            self._bases[_pinned(base)] = network
+        return copy.deepcopy(network, memo={id(weight): weight for weight in network.parameters()})
 
-    def _read_frozen(self, name: str) -> Any:
+    def _read_frozen(self, base: Base) -> Any:
         if self._device.type == "cpu" and self._dtype == torch.float32:
-            network = _read_network(name, "auto")
+            network = _read_network(base, "auto")
             # A buffer that was computed in the checkpoint's dtype has been rounded for good.
             if all(b.dtype == torch.float32 for b in network.buffers() if b.is_floating_point()):
                 widen_frozen(network, self._rounds)
                 network.config.dtype = torch.float32
                 return network
-        return _read_network(name, self._dtype)
+        return _read_network(base, self._frozen_dtype(base.name))
 
 
 def merged(name: str, dtype: torch.dtype | str, start: str = "") -> tuple[Any, Any]:
-    """A plain network on the CPU, with any adapter folded into it, and its tokenizer.
+    """A plain network on the CPU, and its tokenizer. An adapter is folded into float32 weights.
 
     An adapter names its base by a path that a moved run no longer has, so `start` says it anew.
     """
     disable_progress_bar()
     is_base = start and is_adapter(name) and not is_adapter(start)
-    network, tokenizer = _load(name, lambda base: _read_network(start if is_base else base, dtype))
-    return network.float().merge_and_unload() if _has_adapter(network) else network, tokenizer
+
+    def read(base: Base) -> Any:
+        base = base._replace(name=str(STARTERS.get(start, start))) if is_base else base
+        return _read_network(base, torch.float32 if is_adapter(name) else dtype)
+
+    network, tokenizer = _load(name, read)
+    return merge_adapter(network, name) if _has_adapter(network) else network, tokenizer
 
 
-def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
+def _load(name: str, read_base: Callable[[Base], Any]) -> tuple[Any, Any]:
     source = str(STARTERS.get(name, name))
     try:
-        base = base_of(source) if is_adapter(source) else source
+        base = base_of(source)
         network = read_base(base)
         if is_adapter(source):
             from peft import PeftModel
@@ -139,23 +156,27 @@ def _load(name: str, read_base: Callable[[str], Any]) -> tuple[Any, Any]:
             if not (Path(source) / ADAPTER_WEIGHTS).exists():
                 raise ValueError(f"it has no {ADAPTER_WEIGHTS}")
             network = PeftModel.from_pretrained(network, source, is_trainable=True)
-        source = source if (Path(source) / "tokenizer_config.json").exists() else base
+        own = Base(source) if (Path(source) / "tokenizer_config.json").exists() else base
         tokenizer = AutoTokenizer.from_pretrained(
-            on_disk(source) or source, trust_remote_code=False
+            tokenizer_folder(*own) or own.name, revision=own.revision, trust_remote_code=False
         )
     except _LOADING_ERRORS as error:
         raise ParlError(f"cannot load the model {name!r}: {_first_line(error)}") from None
     return network, tokenizer
 
 
-def _read_network(name: str, dtype: torch.dtype | str) -> Any:
-    source = on_disk(name) or name
-    refuse_kernels(PreTrainedConfig.get_config_dict(source)[0], name)
+def _read_network(base: Base, dtype: torch.dtype | str) -> Any:
+    source, revision = weights_folder(*base) or base.name, base.revision
+    refuse_kernels(PreTrainedConfig.get_config_dict(source, revision=revision)[0], base.name)
     network = AutoModelForCausalLM.from_pretrained(
-        source, dtype=dtype, use_safetensors=True, trust_remote_code=False
+        source, revision=revision, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )
-    network.name_or_path = network.config.name_or_path = name  # which an adapter keeps as its base
+    network.name_or_path = network.config.name_or_path = base.name  # which an adapter keeps
     return network
+
+
+def _pinned(base: Base) -> Base:
+    return Base(base.name, cached_commit(*base) or base.revision)
 
 
 def _has_adapter(network: Any) -> bool:
@@ -173,6 +194,7 @@ def _with_adapter(network: Any, rank: int, seed: int) -> Any:
         return network
     config = LoraConfig(
         task_type="CAUSAL_LM",
+        revision=cached_commit(network.name_or_path),
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",

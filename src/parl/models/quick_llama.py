@@ -22,8 +22,9 @@ from parl.files.model_config import refuse_kernels
 from parl.models.fused_llama import FusedLlama, Layer
 from parl.models.half_weights import Kernel, can_pack, is_quick_at_bfloat16, kernel_for
 from parl.models.heap import reuse_freed_memory
-from parl.models.places import ADAPTER_CONFIG, ADAPTER_WEIGHTS, base_of, is_adapter, on_disk
+from parl.models.places import ADAPTER_CONFIG, ADAPTER_WEIGHTS, base_of, is_adapter
 from parl.models.quick_tokenizer import QuickTokenizer
+from parl.runs.hub_cache import weights_folder
 from parl.swarm.thinking import Thinking
 
 _PRODUCTS = (
@@ -38,7 +39,7 @@ _HEAD_ROWS = 8192
 # What may be set in an adapter's configuration that is nothing but a LoRA.
 _OF_PLAIN_LORA = """auto_mapping base_model_name_or_path bias inference_mode init_lora_weights
     lora_alpha lora_dropout megatron_core peft_type peft_version qalora_group_size r
-    target_modules task_type"""
+    revision target_modules task_type"""
 
 
 class _Product:
@@ -77,7 +78,7 @@ class QuickLoader:
             return None
         try:
             adapter = _read_adapter(Path(name)) if is_adapter(name) else {}
-            if not (base := on_disk(base_of(name) if is_adapter(name) else name)):
+            if not (base := weights_folder(*base_of(name))):
                 return None
             config = json.loads((base / "config.json").read_bytes())
             refuse_kernels(config, name)

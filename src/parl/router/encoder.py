@@ -9,6 +9,7 @@ from torch import Tensor
 
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
+from parl.runs.hub_cache import tokenizer_folder, weights_folder
 
 DEPTHS = 3
 _MOST_TOKENS = 40
@@ -26,10 +27,13 @@ class Encoder:
 
         disable_progress_bar()
         try:
-            refuse_kernels(PreTrainedConfig.get_config_dict(name)[0], name)
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            source = weights_folder(name) or name
+            refuse_kernels(PreTrainedConfig.get_config_dict(source)[0], name)
+            self._tokenizer = AutoTokenizer.from_pretrained(
+                tokenizer_folder(name) or name, trust_remote_code=False
+            )
             network = AutoModel.from_pretrained(
-                name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+                source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
             )
         except (OSError, ValueError, KeyError, SafetensorError) as error:
             cause = str(error).strip().partition("\n")[0]

@@ -13,8 +13,11 @@ from parl.errors import ParlError
 from parl.files import atomic
 from parl.models.loading import merged
 from parl.models.memory_gate import GATE_FILE
+from parl.models.places import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_adapter
 from parl.rollout.family import outline_of
 from parl.serving.manifest import SUBAGENT_FOLDER, WORKERS, Manifest
+
+ADAPTER_FOLDER = "adapter"
 
 
 def export(run: RunContext, out: Path) -> None:
@@ -31,19 +34,18 @@ def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
     settings, subagent = run.settings, run.subagent
     family = outline_of(run)
     start = start_model(settings, run.folder)
+    # Whole weights that were evaluated in bfloat16 lose nothing by it. An adapter would.
+    dtype = torch.bfloat16 if settings.model.dtype == "bfloat16" else "auto"
     with atomic.new_directory(out) as folder:
-        # In float32, since bfloat16 would round much of a small adapter away.
-        tokenizer = _write(str(checkpoint), folder, torch.float32, start)
+        tokenizer = _write(str(checkpoint), folder, dtype, start)
         if settings.has_subagents and not (subagent.endpoint or settings.subagent.shares_policy):
             _write(
-                frozen_model(subagent.model, settings, run.folder), folder / SUBAGENT_FOLDER, "auto"
+                frozen_model(subagent.model, settings, run.folder), folder / SUBAGENT_FOLDER, dtype
             )
         for name, worker in settings.chat_workers.items():
             if not worker.endpoint:
                 _write(
-                    frozen_model(worker.model, settings, run.folder),
-                    folder / WORKERS / name,
-                    "auto",
+                    frozen_model(worker.model, settings, run.folder), folder / WORKERS / name, dtype
                 )
         if settings.memory.admit == "learned":
             shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
@@ -55,4 +57,10 @@ def _write(name: str, folder: Path, dtype: torch.dtype | str, start: str = "") -
     network, tokenizer = merged(name, dtype, start)
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    if is_adapter(
+        name
+    ):  # for a server that computes in bfloat16, and so must not be given it merged
+        (folder / ADAPTER_FOLDER).mkdir()
+        for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
+            shutil.copyfile(Path(name, file), folder / ADAPTER_FOLDER / file)
     return tokenizer

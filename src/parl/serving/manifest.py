@@ -11,12 +11,13 @@ from parl.config.context import RunContext
 from parl.config.settings import AgentSettings, Settings, WorkerName
 from parl.errors import ParlError
 from parl.files.text import read_text
+from parl.models.places import EXPORT_FILE
 from parl.runs.settings import describe_mistake, flatten, traits_of
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
 from parl.traits import Trait
 
-FILE = "swarm.json"
+FILE = EXPORT_FILE
 FORMAT = 4
 SUBAGENT_FOLDER = "subagent"
 WORKERS = "workers"  # a folder, with one for each worker that is not at an endpoint
@@ -79,6 +80,8 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         kept["delegation.tools"] = settings.delegation_tools  # wherever it comes to be served
         # The checkpoint's sub-agents may be the late ones.
         kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
+        if not _pays_to_answer(settings, subagent):  # the cap was for a judge or a teacher
+            del kept["spending.cap"]
         for name, worker in settings.table_workers.items():
             if worker.kind == "span" and worker.model:
                 raise ParlError(f"an export cannot hold worker.{name}.model; set it when you load")
@@ -104,3 +107,9 @@ def kept_settings(settings: Settings) -> dict[str, Any]:
 
 def _is_kept(key: str) -> bool:
     return Trait.EXPORTED in traits_of(Settings, key)
+
+
+def _pays_to_answer(settings: Settings, subagent: AgentSettings) -> bool:
+    agents = subagent, *filter(settings.is_paid, settings.chat_workers.values())
+    is_metered = any(agent.input_price or agent.output_price for agent in agents)
+    return is_metered or any(tool.price for tool in settings.tool.values())

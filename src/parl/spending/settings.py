@@ -18,5 +18,5 @@ class PaidToolSettings(Section, frozen=True):
 
 
 class SpendingSettings(Section, frozen=True):
-    cap: NonNegativeFloat = 0.0
+    cap: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
     cache_folder: Annotated[str, Trait.FOLDER] = ""
