@@ -23,7 +23,6 @@ class Progress:
     step: int = 0
     best_step: int | None = None
     best_value: float | None = None
-    best_score: float = 0.0
     # Of the model before RL, which every later best is held against.
     start_value: float | None = None
     start_score: float | None = None
@@ -38,17 +37,16 @@ class Progress:
             return replace(self, step=step)
         if step == 0:
             return Progress(start_value=value, start_score=score)
-        is_highest = self.best_value is None or (value, score) >= (self.best_value, self.best_score)
+        is_highest = self.best_value is None or value >= self.best_value
         if is_highest and not self._loses_to_the_start(value, score):
-            return replace(self, step=step, best_step=step, best_value=value, best_score=score)
+            return replace(self, step=step, best_step=step, best_value=value)
         return replace(self, step=step, best_step=self.best_step or 0)
 
     def _loses_to_the_start(self, value: float, score: float) -> bool:
         """Not if it solves more: a model that fails the hard tasks is cheap on the easy ones."""
         if self.start_value is None or self.start_score is None:
             return False
-        is_a_tie = (value, score) == (self.start_value, self.start_score)
-        return value <= self.start_value and score <= self.start_score and not is_a_tie
+        return value < self.start_value and score <= self.start_score
 
 
 def step_name(step: int) -> str:
