@@ -44,6 +44,20 @@ def test_a_tools_error_reaches_the_model_without_its_key(monkeypatch):
     assert str(raised.value) == "PermissionError: *** has expired"
 
 
+def test_an_engines_error_reaches_the_trace_without_its_key(monkeypatch, tmp_path):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "engine.py").write_text(
+        "import os\ndef complete(**_): raise ValueError(os.environ['SHOP_API_KEY'] + ' is old')"
+    )
+    settings = {"model.endpoint": "python:engine.py:complete", "model.name": "any"}
+    with pytest.raises(parl.ParlError, match=r"ValueError: \*\*\* is old"):
+        parl.Experiment("run", settings=settings).run("Hello")
+    (trace,) = tmp_path.rglob("*.jsonl")
+    assert "*** is old" in trace.read_text()
+    assert KEY not in trace.read_text()
+
+
 @pytest.mark.parametrize("words", ["--api-key abcdefgh", "postgresql://ann:abcdefgh@db/x"])
 def test_a_command_that_holds_a_key_is_not_saved(tmp_path, words):
     with pytest.raises(parl.ParlError, match=r"tools\.subagent: .* may hold no key") as raised:

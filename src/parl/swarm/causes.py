@@ -3,6 +3,8 @@
 import traceback
 from pathlib import Path
 
+from parl.swarm.secrets import without_secrets
+
 
 class Cause(str):
     """An error's message, with the part of it that holds nobody's text, for a log."""
@@ -11,6 +13,7 @@ class Cause(str):
 
     def __new__(cls, message: str, loggable: str | None = None) -> "Cause":
         """Without `loggable`, all of the message is."""
+        message = without_secrets(message)
         cause = super().__new__(cls, message)
         cause.loggable = message if loggable is None else loggable
         return cause
