@@ -13,10 +13,14 @@ import paid_api
 from served_shop import export, until
 from servers import serving
 
-# The libraries that choose their calls by `sys.platform` are imported first.
+# The libraries that choose their calls by `sys.platform` are imported first, and keep them.
 WITHOUT_POSIX = """
-import asyncio, os, signal, sys
-import mcp.server.stdio, platformdirs
+import asyncio, os, signal, sys, types
+import filelock, mcp.server.stdio, platformdirs
+own_os = types.SimpleNamespace(**vars(os))
+for name, module in sys.modules.items():
+    if name.startswith("filelock") and "os" in vars(module):
+        module.os = own_os
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"]))
 for name in "fchmod fchown fork getuid geteuid getpgid killpg setsid sched_getaffinity".split():
     delattr(os, name)
@@ -43,9 +47,11 @@ async def price_of(part: str, tenant: str) -> str:
 def command(folder, *more):
     export(folder)
     (folder / "tool.py").write_text(TOOL)
+    (folder / "parts.md").write_text("A1 is a nut.")
     with serving(paid_api.model) as chat:
         places = f"--endpoint={chat.url}", f"--subagent-endpoint={chat.url}", "--api=chat"
         own = "--tool=tool.py:price_of", "--context=tenant=acme", "--traces=traces"
+        own += ("--corpus=parts.md",)
         words = [sys.executable, "-c", WITHOUT_POSIX, "serve", ".", *places, *own, *more]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(words, cwd=folder, umask=0o022, **pipes) as process:

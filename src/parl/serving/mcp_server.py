@@ -54,7 +54,7 @@ def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
 def mcp_app(service: Service, name: str) -> Starlette:
     """It checks no caller: the server that mounts it does."""
     # Or its streams would end at SIGTERM itself, before the results that they wait for.
-    AppStatus.disable_automatic_graceful_drain()
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     return new_mcp_server(service, name).streamable_http_app(
         streamable_http_path=ROUTE,
         stateless_http=True,

@@ -122,8 +122,8 @@ class AgentLoop:
         try:
             documents = await latest_states(tools) if self.serves_users else {}
         except ParlError as error:  # which is not the asker's mistake
-            cause = Cause(str(error), f"the documents cannot be read: {Cause.of(error).loggable}")
-            transcript.stop_reason, transcript.error = StopReason.OUTAGE, cause
+            logged = f"the documents cannot be read: {Cause.of(error).loggable}"
+            transcript.stop_reason, transcript.error = StopReason.OUTAGE, Cause(str(error), logged)
             return transcript
         with holding(documents):
             await agent.run(Allowance.of(budget), budget.seconds)
