@@ -33,3 +33,12 @@ def test_a_named_trace_is_private_and_the_users_own_folder_keeps_its_mode(run):
     Path("mine").mkdir()
     assert run("Where?", "--trace=mine/a.jsonl")[0] == run("Where?", "--trace=new/a.jsonl")[0] == 0
     assert (modes("mine"), modes("new")) == ([0o755, 0o600], [0o700, 0o600])
+
+
+@pytest.mark.parametrize(
+    ("option", "text"), [("--questions", "question\nWhere?\n"), ("--fill", "name,city\nAcme,\n")]
+)
+def test_so_are_those_of_a_file_of_questions_and_of_a_sheet(run, option, text):
+    Path("in.csv").write_text(text)
+    run(option, "in.csv", "--out=out.csv")
+    assert modes("out.csv.traces") == [0o700, 0o600]
