@@ -443,3 +443,9 @@ def test_singular():
     plurals = ["countries", "boxes", "suppliers", "species", "status", "address", "movies"]
     wanted = ["country", "box", "supplier", "species", "status", "address", "movie"]
     assert list(map(singular, plurals)) == wanted
+
+
+def test_the_numbers_of_sections_and_items_are_no_part_of_a_name_or_a_label():
+    text = "## 1. Acme\n\n1. Lead time: 12 days\n2. City: Graz\n\n## 2.1 Borg\n\n- a) City: Linz"
+    found = values({"a.md": text}, ["Acme", "1. Acme", "Borg"], "lead time", "city")
+    assert found == ["12 days", "Graz", "12 days", "Graz", "nothing_found", "Linz"]

@@ -12,7 +12,12 @@ from parl.corpus.markdown_tokens import BlockToken, tokens_of
 from parl.corpus.row_names import naming_columns
 
 _KEYWORD = r"(?:else|try|finally|except(?: [A-Z(][^:]*)?):"  # of a code sample that nothing marks
-_LABEL = re.compile(rf"(?!{_KEYWORD})(?P<label>(?:(?!\. )[^:\n]){{1,100}}):[*_]{{0,2}}(?: |$)")
+# Of a list's item or a section. 2.5 may be an amount, unless a capitalised word follows.
+NUMBERING = re.compile(
+    r"^(?:\(?(?:\d{1,3}(?:\.\d+)*|[a-z]|[ivx]+)[.)] |\d+(?:\.\d+)+ (?=[A-Z][a-z]{2}))"
+)
+_WORDS = rf"(?:{NUMBERING.pattern})?(?:(?!\. )[^:\n]){{1,100}}"
+_LABEL = re.compile(rf"(?!{_KEYWORD})(?P<label>{_WORDS}):[*_]{{0,2}}(?: |$)")
 # In reStructuredText, what is indented after this is code.
 _BEFORE_CODE = re.compile(r"(?s)(?!\.\. ).*::|\.\. (?:code|code-block|sourcecode)::.*")
 _TITLE = re.compile(r"(?s)(?:---\n.{0,2000}?\n---\s+)?(?:# |[^\n]{1,200}\n=)")

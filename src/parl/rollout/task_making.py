@@ -55,7 +55,8 @@ def make_tasks(
     with atomic.sole_writer(out.with_name(f".{out.name}.lock"), out):
         if out.is_file() or any(out.glob("*")):
             raise ParlError(f"{out} is not empty; choose another --out")
-        documents, replies = read_documents(corpus), out.with_name(f"{out.name}.replies")
+        documents = read_documents(corpus, settings.tools.follow_links)
+        replies = out.with_name(f"{out.name}.replies")
         facts = read_facts(table, documents) if table else harvested_facts(documents)
         tasks, outcomes = draw_tasks(facts, documents, settings.seed), Counter[str]()
         if settings.teacher.endpoint:
@@ -63,7 +64,7 @@ def make_tasks(
         for split in (split for split in SPLITS if not tasks[split]):
             raise ParlError(_why_none(split, table, corpus, outcomes))
         with atomic.new_directory(out) as folder:
-            _write(folder, tasks, None if table else facts, corpus)
+            _write(folder, tasks, None if table else facts, settings)
         if settings.teacher.endpoint:
             shutil.rmtree(replies, ignore_errors=True)
     fields = Counter(field for known in facts.values.values() for field in known)
@@ -79,7 +80,8 @@ def _add_written(
     observe: Observer,
 ) -> Counter[str]:
     tools, teacher = settings.tools, settings.teacher
-    corpus = Corpus(Path(tools.corpus), tools.search_results, tools.snippet_chars, tools.page_chars)
+    sizes = tools.search_results, tools.snippet_chars, tools.page_chars
+    corpus = Corpus(Path(tools.corpus), *sizes, follow_links=tools.follow_links)
     accounts = Accounts(Ledger(settings.spending.cap, replies / "spending.json"), Cache(replies))
     with EnginePool(settings, None, accounts) as engines:
         writer = QuestionWriter(
@@ -112,7 +114,7 @@ def _why_none(split: str, table: Path | None, corpus: Path, outcomes: Counter[st
     )
 
 
-def _write(folder: Path, tasks: Tasks, harvested: Facts | None, corpus: Path) -> None:
+def _write(folder: Path, tasks: Tasks, harvested: Facts | None, settings: Settings) -> None:
     for split, own in tasks.items():
         lines = (json.dumps(task, ensure_ascii=False) + "\n" for task in own)
         (folder / f"{split}.jsonl").write_text("".join(lines), encoding="utf-8")
@@ -120,7 +122,9 @@ def _write(folder: Path, tasks: Tasks, harvested: Facts | None, corpus: Path) ->
         rows = [[name, *fact] for name, known in harvested.values.items() for fact in known.items()]
         (folder / FACTS_FILE).write_bytes(csv_bytes([[harvested.noun, "field", "value"], *rows]))
     values = read_recipe(RECIPE) | {f"tasks.{split}": f"{split}.jsonl" for split in tasks}
-    values["tools.corpus"] = str(corpus)
+    values["tools.corpus"] = settings.tools.corpus
+    if settings.tools.follow_links:
+        values["tools.follow_links"] = True
     kinds = {task["kind"] for task in tasks["train"]}
     values["train.kinds"] = [kind for kind in values["train.kinds"] if kind in kinds]
     tree: dict[str, Any] = {}

@@ -15,7 +15,7 @@ import regex
 
 from parl.corpus.documents import Document
 from parl.corpus.entries import Cut, Entry
-from parl.corpus.passages import Passage, heading_of, passages_of
+from parl.corpus.passages import NUMBERING, Passage, heading_of, passages_of
 from parl.tables.labels import label_keys
 from parl.tables.names import LEGAL_FORMS, name_words, short_key
 
@@ -123,6 +123,8 @@ def _subjects(
         for headings, own in groupby(passage.headings[: depth + 1] for passage in passages):
             size = len(list(own))
             if len(headings) > depth and (depth or headings[0] != heading):
+                if (bare := NUMBERING.sub("", headings[-1])) != headings[-1]:
+                    yield at, Subject(bare.strip("*_` "), Kind.SECTION, size)
                 noun, _, name = headings[-1].rpartition(": ")  # as a record's first line has it
                 yield at, Subject(name.strip("*_` "), Kind.SECTION, size, noun.strip("*_"))
             at += size
@@ -167,7 +169,7 @@ def _continues(before: Passage, passage: Passage) -> bool:
 def _labelled(lines: list[Passage]) -> _Part:
     bare = (replace(line, text=_plain(line.text)) for line in lines)  # a whole line may be bold
     lines = [own if own.label else line for own, line in zip(bare, lines, strict=True)]
-    label = _plain(lines[0].label).strip("*_")
+    label = _plain(NUMBERING.sub("", lines[0].label)).strip("*_")
     values = (_plain(line.text[len(line.label) + 1 :].lstrip("*_").strip()) for line in lines)
     text = f"{label}: {'; '.join(values)}".rstrip()
     return replace(lines[0], text=text), [(label, min(len(label) + 2, len(text)), len(text))]

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from parl.cells import Source
+from parl.corpus.passages import NUMBERING
 from parl.tables.labels import GENERIC, label_keys, label_stems
 from parl.tables.plan import Job
 from parl.tables.workers import Excerpt, Field, Finding, Row
@@ -113,7 +114,8 @@ def _fields(row: Row) -> Iterator[tuple[Excerpt, Field]]:
         text = first.source.passage
         is_short = not (rest or first.fields) and text.count(" ") < _MOST_WORDS_UNDER_A_HEADING
         if is_short and " > " in heading:
-            yield first, Field(heading.rpartition(" > ")[2], (0, len(text.rstrip("."))))
+            label = NUMBERING.sub("", heading.rpartition(" > ")[2])
+            yield first, Field(label, (0, len(text.rstrip("."))))
 
 
 def _is_about_a_part(found: _Candidate, row: Row) -> bool:

@@ -1,5 +1,6 @@
 """Converts the files named on standard input, with limits on its own memory and time."""
 
+import faulthandler
 import json
 import os
 import sys
@@ -7,7 +8,6 @@ import threading
 import time
 from importlib import import_module
 from pathlib import Path
-from typing import TextIO
 
 import psutil
 
@@ -30,25 +30,19 @@ def convert(path: Path) -> dict[str, object]:
         return {"problem": TOO_DEMANDING if is_large else f"cannot be read: {error!r:.200}"}
 
 
-def serve(replies: TextIO) -> None:
-    """A thread keeps the limits, since only Linux would keep them for us. Past one, it exits."""
-    started = time.process_time()
-
-    def watch() -> None:
-        process = psutil.Process()
-        while process.memory_info().rss < MAX_MEMORY_MIB << 20:
-            if time.process_time() > started + MAX_SECONDS:
-                break
-            time.sleep(_WATCH_SECONDS)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-    for line in sys.stdin:
-        started = time.process_time()
-        print(json.dumps(convert(Path(json.loads(line)))), file=replies, flush=True)
+def watch_memory() -> None:
+    """Only Linux would keep such a limit for us."""
+    process = psutil.Process()
+    while process.memory_info().rss < MAX_MEMORY_MIB << 20:
+        time.sleep(_WATCH_SECONDS)
+    os._exit(1)
 
 
 if __name__ == "__main__":
     sys.setrecursionlimit(_DEEPEST_CALLS)
     replies, sys.stdout = sys.stdout, sys.stderr
-    serve(replies)
+    threading.Thread(target=watch_memory, daemon=True).start()
+    for line in sys.stdin:
+        faulthandler.dump_traceback_later(MAX_SECONDS, exit=True)  # even from inside a library
+        print(json.dumps(convert(Path(json.loads(line)))), file=replies, flush=True)
+        faulthandler.cancel_dump_traceback_later()
