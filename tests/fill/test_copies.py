@@ -3,6 +3,8 @@
 import datetime
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -189,3 +191,24 @@ def test_other_formats_keep_every_value_in_a_workbook(parl, name):
     assert fill(parl, name, "out.xlsx")[0] == 0
     assert values_of("out.xlsx") == [[*record], ["Lumen", "Bern", 0.004, "00120", '["a"]']]
     assert "lumen.md" in openpyxl.load_workbook("out.xlsx").active["B2"].comment.text
+
+
+WITHOUT_POSIX = """
+import asyncio, os, signal, sys
+sys.modules |= dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"])
+for name in "fork getuid geteuid fchmod killpg setsid sched_getaffinity O_DIRECTORY".split():
+    vars(os).pop(name, None)
+for name in "SIGKILL SIGHUP SIGALRM SIGPIPE alarm setitimer pthread_sigmask".split():
+    vars(signal).pop(name, None)
+from parl.cli import main
+main()
+"""
+
+
+def test_a_fill_needs_nothing_that_only_posix_has(parl):
+    def without_posix(*arguments):
+        return subprocess.run([sys.executable, "-c", WITHOUT_POSIX, *arguments], check=True)
+
+    workbook(["firm", "town"], ["Lumen"]).save("in.xlsx")
+    fill(without_posix, "in.xlsx", "out.xlsx")
+    assert values_of("out.xlsx")[1] == ["Lumen", "Bern"]

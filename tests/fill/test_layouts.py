@@ -12,6 +12,8 @@ LAYOUTS = {
     "titles": "Our firms/ /,,Draft/firm,town/Lumen,<Bern>",
     "export details": "Exported,2021-03-04/Owner:,Sales/firm,town/Lumen,<Bern>",
     "a title of two cells": "Firms,Spring/ /firm,town/Lumen,<Bern>",
+    "a title as wide as the table": "Firms,Spring/firm,town/Lumen,<Bern>",
+    "details with a name": "Project,Alpha/Client,Lumen/ /firm,seat,head/Nadir,<not found>,Mira",
     "an offset": " /,firm,town/,Lumen,<Bern>",
     "no heading over the names": ",town/Lumen,<Bern>/Nadir,<Zürich>",
     "a margin": ",firm,town,/x,Lumen,<Bern>,call/,Nadir,<Zürich>,",
@@ -29,6 +31,7 @@ LAYOUTS = {
     "totals": "firm,town,price/Nadir,<Zürich>,<7>/Subtotal North,,/TOTAL:,,7/Average,,",
     "remarks": "firm,town/Lumen,<Bern>/ /Note: prices are net/* to be checked",
     "two tables": "firm,town/Lumen,<Bern>/ /Others/maker,price/Nadir,<7>",
+    "two tables without labels": "firm,town/Lumen,<Bern>/ /maker,owner/Nadir,<not found>",
     "two tables side by side": "firm,town,,firm,price/Lumen,<Bern>,,Nadir,<7>",
     "a repeated header": "firm,town/Lumen,<Bern>/firm,town/Nadir,<Zürich>",
     "a source of their own": "firm,power,power source/Lumen,5,wind/Nadir,6,<not found>",
@@ -75,6 +78,15 @@ def test_formulas_merges_and_hidden_cells_are_no_blanks(parl, caplog):
     before[2][1], before[4][1:3] = "Zürich", ["Zürich", 7]
     assert after == before
     assert "6 blank cells are hidden" in caplog.text
+
+
+def test_a_subheading_is_not_asked_and_a_running_sum_is_no_total(parl):
+    rows = ["North"], ["Lumen", "", 1, "=SUM(C$3:C3)"], ["Apex", "", 2, "=SUM(C$3:C4)"]
+    book = workbook(["firm", "town", "orders", "so far"], *rows)
+    book.active["A2"].font = openpyxl.styles.Font(bold=True)
+    book.save("in.xlsx")
+    fill(parl, "in.xlsx", "out.xlsx")
+    assert [row[1] for row in values_of("out.xlsx")[1:]] == ["", "Bern", "not found"]
 
 
 def test_a_name_is_taken_as_its_cell_shows_it(parl):

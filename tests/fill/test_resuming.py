@@ -1,7 +1,7 @@
 """A fill that is stopped, corrected or outdated, and then goes on."""
 
+import asyncio
 import json
-import os
 import signal
 import threading
 from pathlib import Path
@@ -11,6 +11,8 @@ import pytest
 from reading_model import reading_model
 from servers import completion, serving
 from sheets import fill, rows_of, values_of, workbook, write_documents
+
+from parl.tables import filling
 
 SHEET = "firm,town,lead time\nLumen,,\nNadir,,\nApex,,\n"
 
@@ -81,6 +83,18 @@ def test_a_copy_may_be_sorted_extended_and_annotated(parl):
     assert (book.active["B3"].comment.text, book["Mine"]["A1"].value) == ("Checked", "=Firms!B3")
     assert book.sheetnames == ["Firms", "Sources", "Mine"]
     assert [row[2] for row in book["Sources"].values if row[:2] == ("Lumen", "town")] == ["Thun"]
+
+
+def test_each_sheet_keeps_its_own_edits_and_its_column_of_names(parl):
+    rows = ["id", "firm", "town"], ["F-17", "Lumen"]
+    workbook(*rows, More=rows).save("in.xlsx")
+    fill(parl, "in.xlsx", "out.xlsx", "--sheet=Firms")
+    correct("out.xlsx", "id", "code")
+    fill(parl, "in.xlsx", "out.xlsx", "--sheet=More", "--resume")
+    assert values_of("out.xlsx", "More")[1][2] == "Bern"
+    Path("documents/lumen.md").unlink()
+    fill(parl, "in.xlsx", "out.xlsx", "--resume")
+    assert [values_of("out.xlsx", title)[1][2] for title in ("Firms", "More")] == ["not found"] * 2
 
 
 def test_a_changed_sheet_is_followed_unless_that_would_lose_edits_of_the_copy(parl):
@@ -157,8 +171,9 @@ def test_a_copy_that_is_open_in_excel_loses_nothing(parl, monkeypatch, refused):
 
 
 @pytest.fixture
-def prose():
-    """A worker at an endpoint, which hangs on Nadir until it is released."""
+def prose(monkeypatch):
+    """A worker at an endpoint, which hangs on Nadir until it is released. Once Lumen's cell is
+    read, `stop` is called, which by default lets the episode's time run out."""
     write_documents(lumen="Lumen works in Bern.", nadir="Nadir works in Chur.")
     Path("in.csv").write_text("firm,seat\nLumen,\nNadir,\n")
 
@@ -170,12 +185,23 @@ def prose():
             return completion("Bern")
         if server.released.is_set():
             return completion("Chur")
-        server.meanwhile()
         server.released.wait(30)
         return None
 
+    def timeout(seconds, make=asyncio.timeout):
+        deadlines.append(make(seconds))
+        return deadlines[-1]
+
+    def finish(reading, job, finish=filling._finish):
+        if not server.released.is_set():
+            server.stop()
+        return finish(reading, job)
+
+    deadlines = []
+    monkeypatch.setattr(asyncio, "timeout", timeout)
+    monkeypatch.setattr(filling, "_finish", finish)
     with serving(answer) as server:
-        server.released, server.meanwhile = threading.Event(), lambda: None
+        server.released, server.stop = threading.Event(), lambda: deadlines[0].reschedule(0)
         server.options = "--corpus=documents", f"--endpoint={server.url}", "--model=m"
         yield server
         server.released.set()
@@ -187,8 +213,8 @@ def test_a_stopped_fill_keeps_its_finished_cells_and_asks_only_for_the_rest(
 ):
     command = "run", "--fill=in.csv", "--out=out.csv", "--policy=plain", *prose.options
     if stop == "Ctrl-C":
-        prose.meanwhile = threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start
-    code, out, err = parl(*command, f"--set=budget.seconds={1 if stop == 'time' else 30}")
+        prose.stop = lambda: signal.raise_signal(signal.SIGINT)
+    code, out, err = parl(*command)
     assert (code, "Not finished: Nadir (seat)" in out, "--resume" in err) == (status, True, True)
     assert [row[:2] for row in table_of("out.csv")] == [["Lumen", "Bern"], ["Nadir", ""]]
     prose.released.set()
@@ -198,7 +224,7 @@ def test_a_stopped_fill_keeps_its_finished_cells_and_asks_only_for_the_rest(
 
 
 def test_a_stopped_plan_shows_its_finished_cells_and_no_count(parl, prose):
-    options = "--out=out.csv", "--set=budget.seconds=1", *prose.options
+    options = "--out=out.csv", *prose.options
     code, out, err = parl("run", "How many have a seat?", *options)
     assert (code, "| Lumen | Bern |" in out, "Not finished: Nadir (seat)" in err) == (1, True, True)
     assert rows_of("out.csv")[2] == ["Nadir", "", "not finished"]

@@ -41,7 +41,6 @@ class Delimited:
             if any(cell.lstrip().startswith('"') and _value(cell) == cell for cell in row.cells):
                 raise ParlError(f"{path}, line {row.line}: a quoted cell is not closed properly")
         self.pages = [Page.of([*map(_value, row.cells)] for row in self._rows)]
-        self.width = max((len(row.cells) for row in self._rows), default=0)
 
     def check_widths(self, header: list[int], body: list[int]) -> None:
         """A stray separator would put a row's values under the wrong headings."""

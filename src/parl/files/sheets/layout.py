@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 from parl.files.record import column_key
@@ -19,6 +19,7 @@ _PERIOD = re.compile(r"(?i)(?:FY|[QH][1-4])?\W?(?:19|20)\d\d(?:\W\d\d)?|(?:FY\W?
 _ABOUT_THE_FILE = re.compile(
     r"(?i)#.*|.*:|(?:prepared|created|exported|generated|updated|printed|last updated)\b.*"
 )
+_SAMPLE = 200  # rows of a table whose names are looked up
 _UNCALCULATED = "0"  # a value, and so no heading
 
 Cells = dict[int, str]
@@ -126,7 +127,8 @@ class _Finder:
                 continue
             else:
                 block.body.append(number)
-                block.has_names = block.has_names or self._is_named(cells)
+                is_sampled = len(block.body) <= _SAMPLE
+                block.has_names = block.has_names or (is_sampled and self._is_named(cells))
             block.columns |= set(cells)
         return blocks
 
@@ -185,22 +187,43 @@ class _Finder:
         shared = [at for at in cells if column_key(cells[at]) == column_key(above.get(at, ""))]
         if len(shared) > 1 or (is_apart and shared == [min(cells)] and len(cells) > 1):
             return True
-        if not (is_apart or cells.keys() - block.columns or _is_about_the_file(above)):
-            return False
-        if (block.has_names and not is_apart) or not self._may_head(cells):
+        if any(text.endswith(" source") and text[:-7] in cells.values() for text in cells.values()):
+            return is_apart or not block.has_names  # of an earlier output
+        new = cells.keys() - block.columns
+        is_early = not block.has_names and (new or not block.body or _is_about_the_file(above))
+        if not ((is_apart or is_early) and self._may_head(cells)):
             return False
         bold, last = self.page.bold_rows, (block.body or block.header)[-1]
-        if any(map(self.hints.is_label, cells.values())) or (number in bold and last not in bold):
+        labels, labels_above = (
+            sum(map(self.hints.is_label, own.values())) for own in (cells, above)
+        )
+        if labels > (0 if is_apart or new else labels_above) or (
+            number in bold and last not in bold
+        ):
             return True
         if len(above) == 1:
-            return not self.hints.is_label(*above.values())
-        if block.has_names:
-            return False
+            return not labels_above
+        if is_apart and block.body and self._is_over_blanks(block, number):
+            return True
         below = self.rows.get(number + 1, {})
-        new = cells.keys() - block.columns
         is_over_values = any(not _is_label(below[at]) for at in new & below.keys())
-        is_wider = bool(new) and (is_apart or is_over_values or len(new) > 1)
-        return _is_about_the_file(above) or (is_wider and cells.keys() >= above.keys())
+        is_wider = len(new) > 1 or is_over_values or (new and is_apart and self._is_preamble(block))
+        is_file_detail = _is_about_the_file(above) and not block.has_names
+        return is_file_detail or bool(is_wider and cells.keys() >= above.keys())
+
+    def _is_over_blanks(self, block: Block, number: int) -> bool:
+        """Whether it alone fills a column that is otherwise to be filled, or was so by parl."""
+        return number + 1 in self.rows and any(
+            all(
+                at not in self.rows[row] or (row, at) in self.page.notes
+                for row in chain([number + 1], block.body)
+            )
+            for at in block.columns & self.rows[number].keys()
+        )
+
+    def _is_preamble(self, block: Block) -> bool:
+        is_full = all(self.rows[row].keys() == block.columns for row in block.body)
+        return is_full or not block.has_names
 
     def _groups_over(self, block: Block, number: int) -> list[int]:
         """With a lone name of a group in the row above, if that is merged over some columns."""

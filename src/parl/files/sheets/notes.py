@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 
 from lxml import etree
-from openpyxl.utils import coordinate_to_tuple
 
 from parl.files.sheets.package import MAIN, RELATION_ID, Element, Package, child, insert, new_root
 from parl.files.sheets.page import Place, address
+from parl.files.sheets.reading import place_of
 from parl.files.spreadsheets import MOST_CHARS
 
 _AUTHOR = "parl"
@@ -31,14 +30,6 @@ style="position:absolute;width:240pt;height:105pt;z-index:1;visibility:hidden">\
 <div style="text-align:left"/></v:textbox><x:ClientData ObjectType="Note">\
 <x:MoveWithCells/><x:SizeWithCells/><x:Anchor/><x:AutoFill>False</x:AutoFill>\
 <x:Row/><x:Column/></x:ClientData></v:shape></xml>"""
-
-
-def notes_of(package: Package, sheet: str) -> dict[Place, str]:
-    return {
-        _place_of(comment): "".join(text.text or "" for text in comment.iter(f"{MAIN}t"))
-        for part in package.related(sheet, "comments").values()
-        for comment in package.read(part).iter(f"{MAIN}comment")
-    }
 
 
 def write_notes(package: Package, sheet: str, notes: Mapping[Place, str]) -> None:
@@ -69,8 +60,7 @@ def write_text(parent: Element, text: str) -> None:
 
 
 def _place_of(comment: Element) -> Place:
-    row, column = coordinate_to_tuple(comment.get("ref").partition(":")[0])
-    return row - 1, column - 1
+    return place_of(comment.get("ref"))
 
 
 def _comments_of(package: Package, sheet: str) -> Element:
@@ -99,15 +89,19 @@ def _draw_boxes(package: Package, sheet: str, notes: Mapping[Place, str]) -> Non
     taken = [int(block) for own in maps for block in re.findall(r"\d+", own.get("data", ""))]
     first = _IDS_IN_A_BLOCK * (max(taken, default=0) + 1) + 1
     places = [place for place, note in notes.items() if note]
-    for id, (row, column) in enumerate(places, start=first):
-        drawing.append(shape := deepcopy(box))
-        shape.set("id", f"_x0000_s{id}")
-        anchor = f"{column + 1}, 15, {row}, 2, {column + 5}, 15, {row + 7}, 2"
-        for name, value in {"Anchor": anchor, "Row": row, "Column": column}.items():
-            shape.find(f"{_X}ClientData/{_X}{name}").text = str(value)
+    package.stream(drawing, (_moved(box, *own) for own in enumerate(places, start=first)))
     idmap = drawing.find(f"{_O}shapelayout/{_O}idmap")
     blocks = range(first // _IDS_IN_A_BLOCK, (first + len(places)) // _IDS_IN_A_BLOCK + 1)
     idmap.set("data", ",".join(filter(None, [idmap.get("data"), *map(str, blocks)])))
+
+
+def _moved(box: Element, id: int, place: Place) -> Element:
+    row, column = place
+    box.set("id", f"_x0000_s{id}")
+    anchor = f"{column + 1}, 15, {row}, 2, {column + 5}, 15, {row + 7}, 2"
+    for name, value in {"Anchor": anchor, "Row": row, "Column": column}.items():
+        box.find(f"{_X}ClientData/{_X}{name}").text = str(value)
+    return box
 
 
 def _drawing_of(package: Package, sheet: str, empty: Element) -> Element:

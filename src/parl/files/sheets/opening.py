@@ -34,10 +34,11 @@ def open_book(path: Path) -> Book:
     if not (path.is_dir() or data.startswith(PARQUET)):
         if not is_json(text := decode(data, path), path):
             return Delimited(data, path)
-        with suppress(ValueError, LookupError, TypeError, RecursionError):  # an earlier output
-            result = json.loads(text)
-            above, table = result.get("above", []) if "table" in result else [], result["table"]
-            return Records([*above, table["columns"], *table["rows"]], len(above))
+        with suppress(ValueError, TypeError, RecursionError):
+            match json.loads(text):  # an earlier output
+                case {"table": {"columns": [*columns], "rows": [*rows]}} as result:
+                    above = result.get("above", [])
+                    return Records([*above, columns, *rows], len(above))
     records = [record.values for record in read_records(path, [])]
     columns = list(dict.fromkeys(name for record in records for name in record))
     return Records([columns, *([record.get(name) for name in columns] for record in records)])

@@ -6,11 +6,13 @@ formulas' saved results, sparklines and much of a chart.
 
 import io
 import posixpath
+import re
+import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import unquote
 
 from lxml import etree
@@ -34,9 +36,7 @@ class Package:
             raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
         self._names = {name.lower(): name for name in self._archive.namelist()}
         self._edited: dict[str, Element] = {}
-
-    def open(self, name: str) -> IO[bytes]:
-        return self._archive.open(name)
+        self._streams: dict[bytes, Iterable[Element]] = {}
 
     def read(self, name: str) -> Element:
         if name in self._edited:
@@ -48,6 +48,11 @@ class Package:
 
     def edit(self, name: str) -> Element:
         return self._edited.setdefault(name, self.read(name))
+
+    def stream(self, parent: Element, children: Iterable[Element]) -> None:
+        """They are made one by one as the workbook is saved, since a tree of all would be huge."""
+        parent.append(mark := etree.Comment(f"parl {uuid.uuid4().hex}"))
+        self._streams[etree.tostring(mark)] = children
 
     def related(self, owner: str, kind: str) -> dict[str, str]:
         """The parts of that kind, by the id that `owner` knows them by."""
@@ -91,13 +96,18 @@ class Package:
         data = io.BytesIO()
         with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
             for name in self._names.values():
-                if name not in self._edited:
-                    archive.writestr(name, self._archive.read(name))
-                    continue
-                start = b'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-                xml = etree.tostring(self._edited[name], encoding="UTF-8")
-                archive.writestr(name, xml if name.endswith(".vml") else start + xml)
+                with archive.open(name, "w") as file:
+                    file.writelines(self._bytes_of(name))
         return data.getvalue()
+
+    def _bytes_of(self, name: str) -> Iterator[bytes]:
+        if name not in self._edited:
+            yield self._archive.read(name)
+            return
+        if not name.endswith(".vml"):
+            yield b'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+        for piece in re.split(rb"(<!--parl \w+-->)", _xml(self._edited[name])):
+            yield from map(_xml, self._streams[piece]) if piece in self._streams else [piece]
 
 
 def new_root(tag: str) -> Element:
@@ -114,6 +124,10 @@ def insert(parent: Element, name: str, before: str) -> Element:
     later = (at for at, own in enumerate(names) if own in before.split())
     parent.insert(next(later, len(names)), element := child(parent, name))
     return element
+
+
+def _xml(element: Element) -> bytes:
+    return bytes(etree.tostring(element, encoding="UTF-8"))
 
 
 def _relations_of(owner: str) -> str:

@@ -1,37 +1,31 @@
 """A workbook's visible sheets as pages: openpyxl reads the values, and the XML tells the rest."""
 
 import io
-import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from lxml import etree
-from openpyxl import load_workbook
 from openpyxl.utils import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
 
-from parl.files.sheets.notes import notes_of
-from parl.files.sheets.package import MAIN, Element, Package
+from parl.files.office import Element, main_part
+from parl.files.sheet_layout import Layout, layouts
 from parl.files.sheets.page import Area, Page, Place
 from parl.files.text import as_text
-from parl.files.workbook import _spelled
-
-_TRUE = ("1", "true")
-_MOST_ROWS, _MOST_COLUMNS = 2**20, 2**14
+from parl.files.workbook import shown_text, visible_sheets
 
 
-def read_pages(data: bytes, package: Package, parts: dict[str, str]) -> Iterator[Page]:
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-        book: Any = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                page = _values_of(sheet)
-                _add_structure(page, package, parts[sheet.title])
-                yield page
+def read_pages(data: bytes, path: Path) -> list[Page]:
+    with (
+        visible_sheets(io.BytesIO(data), path) as sheets,
+        main_part(io.BytesIO(data), path) as book,
+    ):
+        found = ((sheets[title], layout) for title, layout in layouts(book) if title in sheets)
+        return [_with_layout(_values_of(sheet), layout) for sheet, layout in found]
 
 
 def place_of(reference: str) -> Place:
-    row, column = coordinate_to_tuple(reference)
+    row, column = coordinate_to_tuple(reference.partition(":")[0])
     return row - 1, column - 1
 
 
@@ -43,7 +37,7 @@ def number_of(row: Element, previous: int) -> int:
 def cells_of(row: Element) -> Iterator[tuple[int, Element]]:
     """Each with its column, which it need not state either."""
     at = -1
-    for cell in row.iterchildren(f"{MAIN}c"):
+    for cell in row.iterchildren("{*}c"):
         at = place_of(cell.get("r"))[1] if cell.get("r") else at + 1
         yield at, cell
 
@@ -61,10 +55,9 @@ def _values_of(sheet: Any) -> Page:
     formatted: dict[Place, Any] = {}
 
     def spell(place: Place) -> str:
-        return getattr(_spelled(formatted[place]), "shown", "") if place in formatted else ""
+        return shown_text(formatted[place]) if place in formatted else ""
 
     page = Page(sheet.title, spell=spell)
-    sheet.reset_dimensions()  # some writers state too small a size
     for row in sheet.iter_rows():
         if cells := [cell for cell in row if cell.value not in (None, "")]:
             number = cells[0].row - 1
@@ -78,45 +71,30 @@ def _values_of(sheet: Any) -> Page:
     return page
 
 
-def _add_structure(page: Page, package: Package, part: str) -> None:
-    number, results = -1, []
-    tags = [MAIN + name for name in ("col", "row", "mergeCell")]
-    with package.open(part) as file:
-        for _, element in etree.iterparse(file, tag=tags, resolve_entities=False, huge_tree=True):
-            is_hidden = element.get("hidden") in _TRUE
-            if element.tag == f"{MAIN}mergeCell":
-                page.merges.append(_area(element.get("ref")))
-            elif element.tag == f"{MAIN}col":
-                columns = range(int(element.get("min")) - 1, int(element.get("max")))
-                page.hidden_columns.update(columns if is_hidden else ())
-            else:
-                number = number_of(element, number)
-                page.hidden_rows.update([number] * is_hidden)
-                results += _add_formulas(page, element, number)
-            element.clear()
-    for area in results:
-        for place in area.places(number + 1, page.width):
-            page.formulas.setdefault(place, "")
-    for table in map(package.read, package.related(part, "table").values()):
+def _with_layout(page: Page, layout: Layout) -> Page:
+    page.merges = [Area(*merge) for merge in layout.merges]
+    page.hidden_rows, page.hidden_columns = layout.hidden_rows, layout.hidden_columns
+    page.uncalculated, number, spills = layout.uncalculated, -1, []
+    for row in layout.part.streamed("row"):
+        number = number_of(row, number)
+        for at, cell in cells_of(row) if row.find("*/{*}f") is not None else ():
+            if (formula := cell.find("{*}f")) is not None:
+                page.formulas[number, at] = f"={formula.text or ''}"
+                if formula.get("t") in ("array", "dataTable"):
+                    spills.append(_area(formula.get("ref")))
+    for place in (place for area in spills for place in area.places(number + 1, page.width)):
+        page.formulas.setdefault(place, "")
+    for table in (part.xml for part in layout.part.related("table")):
         if table.get("headerRowCount") != "0":
             page.declared.append((_area(table.get("ref")), int(table.get("totalsRowCount", 0))))
-    page.notes = notes_of(package, part)
-
-
-def _add_formulas(page: Page, row: Element, number: int) -> list[Area]:
-    """Returns the areas that their results spill over."""
-    areas = []
-    for at, cell in cells_of(row) if row.find(f"*/{MAIN}f") is not None else ():
-        if (formula := cell.find(f"{MAIN}f")) is not None:
-            page.formulas[number, at] = f"={formula.text or ''}"
-            if not (cell.findtext(f"{MAIN}v") or cell.get("t") in ("str", "inlineStr")):
-                page.uncalculated.add((number, at))
-            if formula.get("t") in ("array", "dataTable"):
-                areas.append(_area(formula.get("ref")))
-    return areas
+    page.notes = {
+        place_of(comment.get("ref")): "".join(text.text or "" for text in comment.iter("{*}t"))
+        for part in layout.part.related("comments")
+        for comment in part.xml.iter("{*}comment")
+    }
+    return page
 
 
 def _area(reference: str) -> Area:
     left, top, right, bottom = range_boundaries(reference)
-    rows = range((top or 1) - 1, bottom or _MOST_ROWS)
-    return Area(rows, range((left or 1) - 1, right or _MOST_COLUMNS))
+    return Area(range(top - 1, bottom), range(left - 1, right))

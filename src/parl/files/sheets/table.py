@@ -20,8 +20,10 @@ _TOTALS = (
     r"|итого|всего|合計|合计|总计|小計|합계"
 )
 _IS_TOTAL = re.compile(rf"(?i)\W*(?:{_TOTALS})(?: ?\(.*\))?\W*")
-_HAS_TOTAL = re.compile(rf"(?i)(?:{_TOTALS})\b.*|.*\b(?:sub[ -]?)?total:?")
-_ADDS_ROWS = re.compile(r"(?i)(?:SUM|SUBTOTAL|AVERAGE)\((?:\d+,)?\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)")
+_HAS_TOTAL = re.compile(r"(?i)(?:grand |sub[ -]?)?totals?\b.*|.*\b(?:sub[ -]?)?totals?:?|summe .*")
+_ADDS_ROWS = re.compile(
+    r"(?i)=(?:SUM|SUBTOTAL|AVERAGE)\((?:\d+,)?\$?([A-Z]+)\$?\d+:\$?\1\$?(\d+)\)"
+)
 _REMARK = re.compile(r"(?i)[*†#(].*|(?:notes?|sources?)\b.*|.*: .*|.*:|(?:\S+ ){4,}.*\.")
 _REASONS = "|".join(why.words for why in WhyEmpty)
 _CITATION = re.compile(
@@ -49,6 +51,11 @@ class Table:
     @property
     def noun(self) -> str:
         return self.headings[self.key].asked if self.key in self.headings else "name"
+
+    @property
+    def is_named_later(self) -> bool:
+        """Whether its rows are named by a column with a heading that is not the first."""
+        return self.key != min(self.block.columns) and self.key in self.headings
 
     @cached_property
     def names(self) -> dict[int, str]:
@@ -112,9 +119,15 @@ class Table:
             return False
         cells = self.page.rows.get(row, {})
         formulas = (self.page.formulas.get((row, at), "") for at in self.block.columns)
-        is_total = _HAS_TOTAL.fullmatch(name) or any(map(_ADDS_ROWS.search, formulas))
-        is_remark = len(cells) == 1 and _REMARK.fullmatch(name)
-        return not (is_total or is_remark) or self.hints.is_name(name)
+        sums = filter(None, map(_ADDS_ROWS.fullmatch, formulas))
+        is_total = _HAS_TOTAL.fullmatch(name) or any(int(own[2]) <= row for own in sums)
+        is_subheading = row in self.page.bold_rows and self._has_plain_rows
+        is_remark = len(cells) == 1 and (is_subheading or _REMARK.fullmatch(name))
+        return not (is_total or is_remark) or self.hints.is_found(name)
+
+    @cached_property
+    def _has_plain_rows(self) -> bool:
+        return 2 * len(self.page.bold_rows.intersection(self.block.body)) <= len(self.block.body)
 
 
 def tables_of(page: Page, hints: Hints, names: str | None) -> Iterator[Table]:

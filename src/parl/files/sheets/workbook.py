@@ -2,9 +2,9 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import count
+from itertools import count, starmap
 from pathlib import Path
 
 from openpyxl.styles.numbers import is_date_format
@@ -58,7 +58,7 @@ class Workbook:
             parts = package.related(self._main, "worksheet")
             sheets = package.read(self._main).iter(f"{MAIN}sheet")
             self._parts = {own.get("name"): parts.get(own.get(RELATION_ID), "") for own in sheets}
-            self.pages = list(read_pages(data, package, self._parts))
+            self.pages = read_pages(data, path)
             self._styles = Styles(package, self._main)
         except ParlError:
             raise
@@ -96,12 +96,7 @@ class Workbook:
         for size in root.findall(f"{MAIN}dimension"):
             root.remove(size)
         (data := root.find(f"{MAIN}sheetData")).clear()
-        for number, texts in enumerate(rows):
-            row = child(data, "row", r=str(number + 1))
-            for at, text in enumerate(texts):
-                if text:
-                    cell = child(row, "c", r=address((number, at)))
-                    _write(cell, text, text if NUMBER.fullmatch(text) else "")
+        self._package.stream(data, starmap(_row, enumerate(rows)))
 
     def saved(self, suffix: str) -> bytes:
         book = self._package.edit(self._main)
@@ -163,6 +158,17 @@ def _cells_at(sheet: Element, places: Mapping[Place, object]) -> Iterator[tuple[
         row[:] = [*(cells[at] for at in sorted(cells)), *others]
         row.attrib.pop("spans", None)
         yield from (((number, at), cells[at]) for at in wanted[number])
+
+
+def _row(number: int, texts: Sequence[str]) -> Element:
+    row = new_root(f"{MAIN}row")
+    row.set("r", str(number + 1))
+    for at, text in enumerate(texts):
+        if text:
+            _write(
+                child(row, "c", r=address((number, at))), text, text * bool(NUMBER.fullmatch(text))
+            )
+    return row
 
 
 def _write(cell: Element, text: str, number: str) -> None:

@@ -29,7 +29,6 @@ def chosen_tables(
     """With a notice for each that has blanks and is left as it is. `marked` has the names and
     headings of the cells that an earlier fill wrote into this file."""
     is_stated = bool(choice.sheets) and any(page.title for page in book.pages)
-    is_stated = is_stated and not (marked and len(_pages_of(book)) == 1)
     pages = _stated_pages(book, path, choice.sheets) if is_stated else _pages_of(book)
     found = [table for page in pages for table in tables_of(page, hints, choice.names)]
     if not found:

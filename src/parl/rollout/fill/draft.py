@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -43,18 +43,17 @@ class Spot:
         return not (self.is_wanted or self.table.page.shown(self.slot.place))
 
     def marked(self, cell: Cell, basis: Basis) -> Mark:
-        names = self.slot.name, self.slot.heading, self.turn
-        written, fill = (cell.value, _note_of(cell), citation_of(cell)), ""
-        stored = cell.value
-        if self.mark:
-            stored, fill = self.mark.stored if self.mark.value == stored else stored, self.mark.fill
-        return Mark(*names, *written, basis, stored, fill)
+        names = self.table.page.title, self.slot.name, self.slot.heading, self.turn
+        mark = Mark(*names, cell.value, _note_of(cell), citation_of(cell), basis, cell.value, "")
+        if not self.mark:
+            return mark
+        stored = self.mark.stored if self.mark.value == cell.value else cell.value
+        return replace(mark, stored=stored, fill=self.mark.fill)
 
-    def is_corrected(self, value: str) -> bool:
-        """Whether the cell no longer has a value that an earlier output gave it."""
-        return (
-            self.text not in (value, _day_in(value))
-            and self.table.page.shown(self.slot.place) != value
+    def has_value(self, value: str) -> bool:
+        """In any form in which a cell stores or shows it."""
+        return bool(
+            {value, _day_in(value)} & {self.text, self.table.page.shown(self.slot.place)} - {""}
         )
 
     def edit(self, cell: Cell, mark: Mark) -> Edit:
@@ -100,13 +99,19 @@ class Draft:
         """The first that is filled."""
         return self.tables[0].page if self.tables else self.book.pages[0]
 
+    @property
+    def names(self) -> str | None:
+        """The heading over the rows' names, unless those are in the first column."""
+        nouns = {table.noun if table.is_named_later else None for table in self.tables}
+        return nouns.pop() if len(nouns) == 1 else None
+
     def spots_of(self, table: Table) -> list[Spot]:
         return [spot for spot in self.spots if spot.table is table]
 
     def notices(self) -> Iterator[str]:
         for table, sources in zip(self.tables, self.source_columns, strict=True):
             page, place = table.page, where(self.path, table.page)
-            if table.key != min(table.block.columns):
+            if table.is_named_later:
                 yield f"{place}: the rows are named by the column {table.noun!r}"
             blanks = (own.slot.place for own in self.spots_of(table) if own.is_left_blank)
             if hidden := sum(map(page.is_hidden, blanks)):
@@ -120,18 +125,25 @@ class Draft:
                 yield f"{place}: totals, remarks and unnamed rows are not asked: row {listed}"
 
     def _spots(self) -> Iterator[Spot]:
-        marks = {(m.row, name, m.turn): m for m in self.written.marks for name in m.headings}
-        closed, turns = set(self.written.closed), Counter[tuple[str, str]]()
+        titles = {page.title for page in self.book.pages}
+        marks = {
+            (mark.sheet if mark.sheet in titles else "", mark.row, heading, mark.turn): mark
+            for mark in self.written.marks  # whose sheet may have another name by now
+            for heading in mark.headings
+        }
+        closed, turns = set(self.written.closed), Counter[tuple[str, str, str]]()
         for table, sources in zip(self.tables, self.source_columns, strict=True):
+            title = table.page.title
             for slot in table.slots(sources.values()):
-                name, (full, asked) = slot.name, slot.heading
-                turn = turns[name, asked]
-                turns[name, asked] += 1
-                mark = marks.get((name, full, turn)) or marks.get((name, asked, turn))
-                is_open = slot.is_open and (name, asked, turn) not in closed
-                yield Spot(
-                    table, slot, turn, mark, self._is_wanted(table, slot.place, mark, is_open)
+                turn = turns[title, slot.name, slot.heading.asked]
+                turns[title, slot.name, slot.heading.asked] += 1
+                keys = (
+                    (own, slot.name, name, turn) for own in (title, "") for name in slot.heading
                 )
+                mark = next(filter(None, map(marks.get, keys)), None)
+                is_open = slot.is_open and (slot.name, slot.heading.asked, turn) not in closed
+                is_wanted = self._is_wanted(table, slot.place, mark, is_open)
+                yield Spot(table, slot, turn, mark, is_wanted)
 
     def _is_wanted(self, table: Table, place: Place, mark: Mark | None, is_open: bool) -> bool:
         text = table.page.text(place).strip()

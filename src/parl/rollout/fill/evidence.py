@@ -62,9 +62,9 @@ class Evidence:
             not basis.corpus or basis.corpus == self.stamp
         )
 
-    def note_rows(self, names: Iterable[str]) -> None:
+    def note_rows(self, names: Iterable[str], with_stamp: bool) -> None:
         """Before they are read, so that a change during the reading shows as one."""
-        _ = self.stamp, [*map(self._of_row, names)]
+        _ = with_stamp and self.stamp, [*map(self._of_row, names)]
 
     def _of_row(self, name: str) -> tuple[str, frozenset[str]]:
         """Its digest and its documents."""

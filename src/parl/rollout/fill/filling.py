@@ -54,7 +54,8 @@ class Fill:
         def keep(number: int, answer: Answer) -> None:
             self._answers.add(parts[number].cells(answer).values())
 
-        self.evidence.note_rows(key for part in parts for key in part.keys)
+        names = (key for part in parts for key in part.keys)
+        self.evidence.note_rows(names, with_stamp=not all(part.for_workers for part in parts))
         shared = {**context, LEFT_OUT: self.evidence.left_out}
         batch.ask([(part.question, shared | part.context) for part in parts], keep)
 
@@ -99,7 +100,8 @@ class Fill:
                 f"make the first one's changes in {self.out} too, and fill that with another --out"
             )
         marked = {(mark.row, name) for mark in written.marks for name in mark.headings}
-        tables, notices = chosen_tables(book, path, self.choice, self.evidence, marked)
+        choice = self.choice._replace(names=self.choice.names or written.names)
+        tables, notices = chosen_tables(book, path, choice, self.evidence, marked)
         if not tables and path == self.sheet:
             raise ParlError("; ".join([f"{path} has no blank cell to fill in", *notices]))
         draft = Draft(path, book, tables, written, self.evidence)

@@ -47,6 +47,7 @@ class Answers:
 class Mark:
     """A cell that was written. It is told by its names, since rows may be sorted or added."""
 
+    sheet: str = field(compare=False)
     row: str
     headings: tuple[str, str]
     turn: int  # how many cells before it have the same names
@@ -69,6 +70,7 @@ class Written:
     copy: str = ""  # that of its bytes
     has_edits: bool = False  # and so cannot be made anew from the sheet
     marks: list[Mark] = field(default_factory=list)
+    names: str | None = None  # the column that named the rows, if it was not the first
     source_columns: list[str] = field(default_factory=list)
     # Formulas and hidden cells, which look like blanks in a copy of another format.
     closed: list[tuple[str, str, int]] = field(default_factory=list)

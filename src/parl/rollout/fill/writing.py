@@ -103,7 +103,9 @@ class Copy:
         closed = [(*spot.asked, spot.turn) for spot in spots if not spot.slot.is_open]
         closed = earlier.closed or closed * (not keeps_format(self.draft.book, self.suffix))
         headings = [*earlier.source_columns, *self._source_headings]
-        return Written(sheet, copy, has_edits, [*self._marks.values()], headings, closed)
+        others = {page.title for page in self.draft.book.pages} - self._edits.keys()
+        marks = [*self._marks.values(), *(mark for mark in earlier.marks if mark.sheet in others)]
+        return Written(sheet, copy, has_edits, marks, self.draft.names, headings, closed)
 
     def _keep(self, title: str, stored: dict[Place, Stored]) -> None:
         for place, own in stored.items():
@@ -145,7 +147,7 @@ class Copy:
         spots = {spot.asked: spot for spot in self.draft.spots}
         for row in page.dense()[1:] if page else ():
             spot = spots.get(asked := (row[0], row[1]))
-            if any(row) and asked not in settled and not (spot and spot.is_corrected(row[2])):
+            if any(row) and asked not in settled and (not spot or spot.has_value(row[2])):
                 yield row
 
     def _json(self) -> bytes:
