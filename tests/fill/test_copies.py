@@ -194,9 +194,10 @@ def test_other_formats_keep_every_value_in_a_workbook(parl, name):
 
 
 WITHOUT_POSIX = """
-import asyncio, os, signal, sys
+import os, signal, sys
+import asyncio, filelock, platformdirs  # which have their own code for Windows
 sys.modules |= dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"])
-for name in "fork getuid geteuid fchmod killpg setsid sched_getaffinity O_DIRECTORY".split():
+for name in "fork getuid geteuid killpg setsid sched_getaffinity O_DIRECTORY".split():
     vars(os).pop(name, None)
 for name in "SIGKILL SIGHUP SIGALRM SIGPIPE alarm setitimer pthread_sigmask".split():
     vars(signal).pop(name, None)

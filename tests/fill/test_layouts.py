@@ -1,5 +1,6 @@
 """Sheets as people lay them out: which cells are filled, and which are left alone."""
 
+import re
 from pathlib import Path
 
 import openpyxl
@@ -34,6 +35,7 @@ LAYOUTS = {
     "two tables without labels": "firm,town/Lumen,<Bern>/ /maker,owner/Nadir,<not found>",
     "two tables side by side": "firm,town,,firm,price/Lumen,<Bern>,,Nadir,<7>",
     "a repeated header": "firm,town/Lumen,<Bern>/firm,town/Nadir,<Zürich>",
+    "a column for the source": "firm,price,price source/Nadir,<7>,<nadir.md, line 6>",
     "a source of their own": "firm,power,power source/Lumen,5,wind/Nadir,6,<not found>",
 }
 
@@ -45,7 +47,7 @@ def padded(rows, width):
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_only_the_blanks_of_named_rows_are_filled(parl, layout, suffix):
-    rows = [line.strip().split(",") for line in LAYOUTS[layout].split("/")]
+    rows = [re.split(",(?! )", line.strip()) for line in LAYOUTS[layout].split("/")]
     blank = [["" if cell.startswith("<") else cell for cell in row] for row in rows]
     workbook(*blank).save("in.xlsx")
     Path("in.csv").write_text("\n".join(map(",".join, blank)))

@@ -57,7 +57,7 @@ class Package:
     def related(self, owner: str, kind: str) -> dict[str, str]:
         """The parts of that kind, by the id that `owner` knows them by."""
         name = self._names.get(_relations_of(owner).lower())
-        found = {}
+        found: dict[str, str] = {}
         for relation in self.read(name).iter(f"{_RELATIONS}Relationship") if name else ():
             if relation.get("Type").endswith(f"/{kind}"):
                 target = posixpath.join("/", posixpath.dirname(owner), relation.get("Target"))

@@ -24,7 +24,7 @@ class Styles:
         self._formats = BUILTIN_FORMATS | {int(f.get("numFmtId")): f.get("formatCode") for f in own}
         self._added: dict[tuple[int, str | None, bool], int] = {}
         self._styles = list(root.find(f"{MAIN}cellXfs"))
-        self._fills = {
+        self._fills: dict[int, str] = {
             number: etree.tostring(fill, method="c14n", exclusive=True).decode()
             for number, fill in enumerate(root.iterfind(f"{MAIN}fills/{MAIN}fill"))
         }

@@ -25,6 +25,7 @@ _ADDS_ROWS = re.compile(
     r"(?i)=(?:SUM|SUBTOTAL|AVERAGE)\((?:\d+,)?\$?([A-Z]+)\$?\d+:\$?\1\$?(\d+)\)"
 )
 _REMARK = re.compile(r"(?i)[*†#(].*|(?:notes?|sources?)\b.*|.*: .*|.*:|(?:\S+ ){4,}.*\.")
+_IDENTIFIER = re.compile(r"\S*[\d_/(].*")  # of a document in a corpus file, or a tool's call
 _REASONS = "|".join(why.words for why in WhyEmpty)
 _CITATION = re.compile(
     rf"(?s)(?:unsupported|{_REASONS}).*|.*(?:\.[a-z]{{2,8}}|, (?:page|line) \d+)"
@@ -71,15 +72,20 @@ class Table:
         """For a column, the one in which an earlier output cites its values. A column such as
         "energy source" cites no documents, unless it is known to have been `written` for that."""
         own = {column_key(name): at for at, names in self.headings.items() for name in names}
-        found = {}
+        found: dict[int, int] = {}
         for at, heading in self.headings.items():
             title = self.page.shown((self.block.header[-1], at))
             named = re.fullmatch(r"(?i)(.+) source( \(parl\))?", title)
             if named and (cited := own.get(column_key(named[1]))) is not None:
-                entries = (self.page.text((row, at)) for row in self.block.body)
-                if named[2] or heading.asked in written or any(map(_CITATION.fullmatch, entries)):
-                    found[cited] = at
+                is_ours = named[2] or heading.asked in written or self._cites(at, title)
+                found |= {cited: at} if is_ours else {}
         return found
+
+    def _cites(self, at: int, title: str) -> bool:
+        entries = [*filter(None, (self.page.text((row, at)) for row in self.block.body))]
+        if any(map(_CITATION.fullmatch, entries)):
+            return True
+        return all(map(_IDENTIFIER.fullmatch, entries)) and not self.hints.is_label(title)
 
     def slots(self, left_out: Collection[int]) -> Iterator[Slot]:
         page, left_out = self.page, {*left_out, self.key, *self._groups}
