@@ -9,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 from reading_model import reading_model
-from servers import completion, serving
+from servers import completion, in_turn, serving
 from sheets import fill, rows_of, values_of, workbook, write_documents
 
 from parl.tables import filling
@@ -228,6 +228,14 @@ def test_a_stopped_plan_shows_its_finished_cells_and_no_count(parl, prose):
     code, out, err = parl("run", "How many have a seat?", *options)
     assert (code, "| Lumen | Bern |" in out, "Not finished: Nadir (seat)" in err) == (1, True, True)
     assert rows_of("out.csv")[2] == ["Nadir", "", "not finished"]
+
+
+def test_a_workers_reply_that_was_cut_short_is_unfinished(parl):
+    plan = "fill_table", {"rows": ["Lumen"], "columns": [{"name": "seat"}]}
+    with serving(in_turn(completion(None, plan), completion("", finish_reason="length"))) as chat:
+        options = "--corpus=documents", f"--endpoint={chat.url}", "--model=m"
+        code, _, err = parl("run", "The seat of Lumen", *options)
+    assert (code, "Not finished: Lumen (seat)" in err) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from parl.cells import WhyEmpty
 from parl.cli.app import (
     AsJson,
     Checkpoint,
@@ -152,3 +153,5 @@ def _answer_one(
         typer.echo(printable_lines(result.notice), err=True)
     if result.stop_reason != "answered":
         raise ParlError(f"a budget stopped the orchestrator ({result.stop_reason}); see budget.*")
+    if notes := [cell.note for cell in result.cells if cell.why_empty is WhyEmpty.UNFINISHED]:
+        raise ParlError(f"a limit stopped {len(notes)} cells ({notes[0]}); see budget.*")
