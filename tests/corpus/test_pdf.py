@@ -224,6 +224,25 @@ def test_a_header_alone_at_the_foot_of_a_page_heads_the_next(flow):
     assert flow(Spacer(1, 660), table) == records(header, rows)
 
 
+def test_a_row_that_the_break_cuts_is_whole_however_high_its_rest_stands(canvas, read):
+    def row(y, *texts):
+        canvas.grid([65, 165, 365, 465], [y + 13, y - 5])
+        for x, text in zip((70, 170, 370), texts, strict=True):
+            canvas.drawString(x, y, text)
+
+    row(118, "Part", "Kind", "Price")
+    row(100, "Nut", "made of stainless", "4.50")
+    canvas.showPage()
+    row(800, "", "steel", "")
+    row(782, "Bolt", "brass", "2.00")
+    canvas.drawString(70, 700, "Prices are net.")
+    assert lines(read()) == [
+        "Part: Nut; Kind: made of stainless steel; Price: 4.50",
+        "Part: Bolt; Kind: brass; Price: 2.00",
+        "Prices are net.",
+    ]
+
+
 @pytest.mark.parametrize("page_with_text", [0, 1])
 def test_a_merged_cell_runs_over_the_break(flow, page_with_text):
     header = ["Region", "Firm", "Days"]
@@ -334,6 +353,39 @@ def test_fields_in_rows_and_columns_are_a_table(canvas, read, is_ruled):
             box = {"x": x, "y": y, "width": 90, "height": 16}
             canvas.acroForm.textfield(name=f"{x}-{y}", value=row[column], **box)
     assert lines(read()) == records(rows[0], rows[1:])
+
+
+def test_check_boxes_after_a_question_and_under_headings(canvas, read):
+    def box(x, y, is_checked):
+        canvas.acroForm.checkbox(name=f"{x}-{y}", checked=is_checked, x=x, y=y - 2, size=12)
+
+    canvas.drawString(70, 700, "Is it insured?")
+    for x, label in ((170, "Yes"), (240, "No")):
+        box(x, 700, label == "No")
+        canvas.drawString(x + 16, 700, label)
+    write(canvas, ["Depot", "Linz", "Wels"], y=600, step=20)
+    for x, name in ((200, "Road"), (280, "Rail")):
+        canvas.drawString(x, 600, name)
+        box(x, 580, name == "Rail")
+        box(x, 560, True)
+    assert lines(read()) == [
+        "Is it insured?: No",
+        "Depot: Linz; Road: no; Rail: yes",
+        "Depot: Wels; Road: yes; Rail: yes",
+    ]
+
+
+def test_a_rule_over_a_total_makes_no_header_and_no_merge(flow):
+    sums = Table([["Net", "10"], ["Tax", "2"], ["Total", "12"]])
+    sums.setStyle([("LINEABOVE", (0, 2), (1, 2), 1, "black")])
+    rows = [["Part", "Kind", "Price"], ["Nut", "steel", "4"], ["", "Total", "4"]]
+    items = Table(rows, style=[("LINEABOVE", (1, 2), (2, 2), 1, "black")])
+    assert flow(sums, Spacer(1, 60), items) == [
+        "Net: 10",
+        "Tax: 2",
+        "Total: 12",
+        *records(rows[0], rows[1:]),
+    ]
 
 
 def test_values_that_were_written_after_all_labels(canvas, read):

@@ -105,7 +105,8 @@ def cells_of(lines: list[Line], columns: list[Span], backdrop: Backdrop) -> Cell
     under = [crossed[max(map(line_of.__getitem__, row))] for row in rows[:-1]]
     full = [at for at, own in enumerate(under) if len(own) == len(columns)]
     if full and full[0] < _HEADER_LINES - 1 and len(full) < len(under) / 2 + 0.5:
-        grid.marked = grid.marked or set(range(full[0] + 1))
+        is_worded = all(is_wording(text) for row in grid.rows[: full[0] + 1] for text in row)
+        grid.marked = grid.marked or set(range(full[0] + 1 if is_worded else 0))
     grid.merges += _merges_down(grid, under, rows, places)
     corners = (point for p in places for point in ((p.x0, p.box.top), (p.x1, p.box.bottom)))
     return Cells(grid, columns, Box.around(corners), min(phrase.order for phrase in places))

@@ -15,7 +15,7 @@ def continuations(pages: list[list[Block]], body_size: float) -> set[int]:
     last: Cells | None = None
     whole: Table | None = None
     for page in pages:
-        blocks = [block for block in page if not _is_aside(block, body_size, page)]
+        blocks = [block for block in page if not _is_aside(block, body_size)]
         for number, block in enumerate(blocks):
             if not isinstance(block, Cells):
                 last = None
@@ -33,10 +33,10 @@ def continuations(pages: list[list[Block]], body_size: float) -> set[int]:
     return found
 
 
-def _is_aside(block: Block, body_size: float, page: list[Block]) -> bool:
+def _is_aside(block: Block, body_size: float) -> bool:
     """Heads, feet, footnotes and remarks that a table goes on."""
     if not isinstance(block, Text):
-        return bool(block.edge) and any(not other.edge for other in page)
+        return False
     is_heading = block.size > 1.12 * body_size and block.edge is Edge.HEAD
     is_small = block.size < 0.92 * body_size
     return (bool(block.edge) and not is_heading) or is_small or bool(_GOES_ON.search(block.text))

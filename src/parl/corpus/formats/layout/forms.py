@@ -1,6 +1,7 @@
 """Values that were put on a page after its text, joined to the labels printed beside them."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
@@ -13,7 +14,7 @@ _BLANK = re.compile(r"[\s_]*_{3,}$|\s*\.{5,}$")
 _LABEL_CHARS = 40
 _BUTTONS = (Kind.CHECK_BOX, Kind.RADIO_BUTTON)
 # How far a label may stand, in letter sizes.
-_BESIDE, _AFTER_BUTTON, _ABOVE = 30, 2.5, 1.6
+_BESIDE, _AFTER_BUTTON, _ABOVE, _NEAR = 30, 2.5, 1.6, 4
 
 
 def as_phrases(fields: Iterable[Field], angle: int, size: float) -> list[Phrase]:
@@ -44,29 +45,36 @@ def labelled(phrases: list[Phrase], fields: list[Phrase]) -> list[Phrase]:
     """Writes each value into its label. Gives the fields that stand in rows, or have no label."""
     boxes = {phrase: phrase.field.box for phrase in fields if phrase.field}
     free, left_over = dict.fromkeys(phrase for phrase in phrases if phrase.text), []
-    groups: dict[str, list[tuple[Phrase, Phrase]]] = defaultdict(list)
+    groups: dict[str | int, list[tuple[Phrase, Phrase]]] = defaultdict(list)
+    ordered = sorted([*free, *fields], key=lambda phrase: phrase.base)
+    bases = [phrase.base for phrase in ordered]
+
+    def near(own: Phrase) -> list[Phrase]:
+        reach = boxes[own].height + _NEAR * own.size
+        found = ordered[bisect(bases, own.base - reach) : bisect(bases, own.base + reach)]
+        return [other for other in found if other is not own]
+
     for own in sorted(fields, key=lambda phrase: phrase.x0):
         assert own.field
-        box, kind = boxes[own], own.field.kind
-        row = [other for other in fields if other is not own and _is_level(other, box)]
-        left, right = _beside(box, [*free, *row])
-        is_in_row = kind is Kind.TEXT and any(other in row for other in (left, right))
-        label = (
-            _label(own, left, right, free)
-            if not (is_in_row and _has_heading(box, fields))
-            else None
-        )
-        if label is None:
+        box, kind, others = boxes[own], own.field.kind, near(own)
+        left, right = _beside(box, others)
+        is_in_row = left in boxes or right in boxes
+        if kind in _BUTTONS:
+            is_in_row &= not any(side in free and _is_close(side, box) for side in (left, right))
+        else:
+            is_in_row &= _is_stacked(box, (boxes[f] for f in others if f.field), own.size)
+        labels = [other for other in others if other in free]
+        if is_in_row or (label := _label(own, left, right, labels)) is None:
             left_over.append(own)
             continue
         del free[label]
-        if kind is Kind.RADIO_BUTTON:
-            groups[own.field.name].append((own, label))
+        if kind in _BUTTONS:
+            key = own.field.name if kind is Kind.RADIO_BUTTON else round(label.base)
+            groups[key].append((own, label))
         else:
             _fill(label, own.text)
-        own.text = ""
-    for name, options in groups.items():
-        _choose(name, options, boxes, free)
+    for options in groups.values():
+        _choose(options, free)
     return left_over
 
 
@@ -84,13 +92,15 @@ def with_names(fields: list[Phrase], phrases: list[Phrase]) -> list[Phrase]:
 
 
 def _label(
-    own: Phrase, left: Phrase | None, right: Phrase | None, free: dict[Phrase, None]
+    own: Phrase, left: Phrase | None, right: Phrase | None, free: list[Phrase]
 ) -> Phrase | None:
     assert own.field
     box, kind = own.field.box, own.field.kind
     left = left if left in free and box.x0 - left.x1 < _BESIDE * left.size else None
-    if kind in _BUTTONS and right in free and right.x0 - box.x1 < _AFTER_BUTTON * right.size:
-        is_nearer = left and box.x0 - left.x1 < right.x0 - box.x1 and not left.text.endswith(":")
+    if kind in _BUTTONS and right in free and _is_close(right, box):
+        is_nearer = (
+            left and box.x0 - left.x1 < right.x0 - box.x1 and not left.text.endswith((":", "?"))
+        )
         if not (is_nearer or right.text.endswith(":")):
             return right
     if kind is Kind.REMARK:
@@ -126,33 +136,35 @@ def _above(box: Box, phrases: Iterable[Phrase]) -> Phrase | None:
     return max(near, key=lambda phrase: phrase.base, default=None)
 
 
-def _has_heading(box: Box, fields: list[Phrase]) -> bool:
-    """Whether it is one of a stack of fields with no room for labels between them."""
-    others = (own.field.box for own in fields if own.field and own.field.box != box)
-    return any(
-        abs(other.x0 - box.x0) < 2
-        and -overlap((other.top, other.bottom), (box.top, box.bottom)) < fields[0].size
-        for other in others
-    )
+def _is_close(label: Phrase, box: Box) -> bool:
+    return max(box.x0 - label.x1, label.x0 - box.x1) < _AFTER_BUTTON * label.size
 
 
-def _choose(
-    name: str,
-    options: list[tuple[Phrase, Phrase]],
-    boxes: dict[Phrase, Box],
-    free: dict[Phrase, None],
-) -> None:
-    """Radio buttons are one question, whose answer is the chosen button's label."""
+def _is_stacked(box: Box, boxes: Iterable[Box], size: float) -> bool:
+    """Whether another field stands right over or under it, with no room for a label between."""
+    level = (other for other in boxes if other != box and abs(other.x0 - box.x0) < 2)
+    return any(-overlap((own.top, own.bottom), (box.top, box.bottom)) < size for own in level)
+
+
+def _choose(options: list[tuple[Phrase, Phrase]], free: dict[Phrase, None]) -> None:
+    """Radio buttons, or check boxes after a question, are answered by the chosen ones' labels."""
     first, first_label = min(options, key=lambda option: option[1].order)
-    box = boxes[first]._replace(x0=min(boxes[first].x0, first_label.x0))
-    chosen = [label.text for own, label in options if own.field and own.field.value == YES]
-    question = _beside(box, free)[0] or _above(box._replace(x1=first_label.x1), free)
+    assert first.field
+    box = first.field.box._replace(x0=min(first.x0, first_label.x0), x1=first_label.x1)
+    question = _beside(first.field.box._replace(x0=box.x0), free)[0]
+    if first.field.kind is Kind.RADIO_BUTTON:
+        question = question or _above(box, free)
+    elif question is None or len(options) == 1:
+        for own, label in options:
+            _fill(label, own.text)
+        return
+    chosen = "; ".join(label.text for own, label in options if own.text == YES)
     for _, label in options:
         label.text = ""
     if question is None:
-        question, first_label.text = first_label, name
+        question, first_label.text = first_label, first.field.name
     free.pop(question, None)
-    _fill(question, "; ".join(chosen))
+    _fill(question, chosen)
 
 
 def _fill(label: Phrase, value: str) -> None:

@@ -41,7 +41,7 @@ def blocks_of(sheet: Sheet, before: Sequence[Block] = ()) -> list[Block]:
         for angle in words.keys() - {main}
         for phrase in Phraser(words[angle])(words[angle])
     }
-    ending = [block for block in before if not block.edge][-2:]
+    ending = [block for block in before if not block.edge or isinstance(block, Cells)][-2:]
     last = [block for block in ending if isinstance(block, Cells) and block.ends_low][-1:]
     frame = _Frame(sheet, main, words.pop(main, []), last[0].columns if last else [])
     blocks = {main: frame.blocks(list(guests), with_fields=True)}

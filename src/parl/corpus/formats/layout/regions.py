@@ -296,7 +296,7 @@ def _is_table(cells: Cells, lines: list[Line], stacks: list[list[Phrase]], is_ru
         return all(labels[::2]) and not any(labels[1::2]) and len(labels) % 2 == 0
     is_headed = heads_amounts(rows[0], rows[1:])
     is_marked = 0 in cells.grid.marked and len(cells.grid.marked) < len(rows)
-    if is_ruled:
+    if is_ruled or sum(phrase.field is not None for phrase in phrases) > len(stacks):
         return True
     is_mono = [phrase.words[0].glyphs[0].is_mono for phrase in phrases if phrase.words]
     if sum(is_mono) > 0.8 * len(is_mono):

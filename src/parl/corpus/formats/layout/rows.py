@@ -7,6 +7,7 @@ from typing import NamedTuple
 from parl.corpus.formats.layout.phrases import Line, Phrase
 from parl.corpus.formats.layout.rules import Rule, between
 from parl.corpus.formats.layout.shapes import Box, Span, overlap
+from parl.corpus.formats.tables import is_wording
 
 _MOST_HEADER_ROWS = 3
 Places = dict[Phrase, range]  # the columns of each
@@ -107,6 +108,7 @@ def header_rows(rows: Sequence[Line], backdrop: Backdrop) -> set[int]:
         for _, row in top
     ]
     count = shaded.index(False) if False in shaded else 0
-    if not bold and not any(shaded[count:]) and len(top) > 2:
+    is_worded = all(is_wording(phrase.text) for _, row in top[:count] for phrase in row)
+    if is_worded and not bold and not any(shaded[count:]) and len(top) > 2:
         return {at for at, _ in top[:count]}
     return bold
