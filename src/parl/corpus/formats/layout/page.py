@@ -102,7 +102,8 @@ class _Frame:
             box = Box.around(corner for own in column for corner in (own.box[:2], own.box[2:]))
             level = (own for own in fields if box.top < own.base and own not in self.taken)
             own = column + list(level)
-            for table, held in regions.tables(own, backdrop, self._columns_before):
+            is_high = box.top < self._box.bottom - _LOW * self._box.height
+            for table, held in regions.tables(own, backdrop, self._columns_before * is_high):
                 tables.append(table)
                 self.taken.update(held)
             forms.with_late_values([phrase for phrase in column if phrase not in self.taken])

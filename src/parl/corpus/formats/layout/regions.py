@@ -216,6 +216,8 @@ def _is_tail(line: Line, below: Line, columns: Sequence[Span]) -> bool:
 def _lone_tail(lines: list[Line], columns: Sequence[Span]) -> range:
     """The end of the last cell of a table, where nothing else of it is on this page."""
     for start, line in enumerate(lines[:2]):
+        if start and line[0].base - lines[0][0].base < _PARAGRAPH_PITCH * line[0].size:
+            break  # the first line is no running head
         stop = start
         while (
             stop < len(lines)
