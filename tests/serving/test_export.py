@@ -190,6 +190,18 @@ def test_an_export_keeps_its_runs_cap(own, tmp_path):
     assert (run_context.settings.spending.cap, run_context.settings.tool["double"].rate) == (2, 9)
 
 
+def test_no_limit_on_a_provider_is_lost_in_an_export(own, tmp_path):
+    server = {"subagent.endpoint": "http://127.0.0.1:1"}
+    body = {"subagent.extra_body": '{"store": false}'}
+    changes = server | body | {"subagent.model": "m", "endpoints.concurrency": 2}
+    export(find_run(str(own[0].parent / "run"), None, own[1]._changes | changes), tmp_path / "out")
+    with pytest.raises(parl.ParlError, match=r"holds no subagent\.extra_body"):
+        find_swarm(str(tmp_path / "out"), None, server)
+    assert (
+        find_swarm(str(tmp_path / "out"), None, server | body).settings.endpoints.concurrency == 2
+    )
+
+
 def test_a_cap_for_the_judge_alone_does_not_stop_an_export_from_loading(own, tmp_path):
     prices = {"judge.input_price": 1.0, "spending.cap": 2.0}
     export(find_run(str(own[0].parent / "run"), None, own[1]._changes | prices), tmp_path / "free")

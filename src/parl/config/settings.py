@@ -340,7 +340,7 @@ class Settings(Section, frozen=True):
     late_subagent: LateSubagentSettings = LateSubagentSettings()
     worker: dict[WorkerName, WorkerSettings] = Field(default_factory=dict)
     memory: MemorySettings = MemorySettings()
-    endpoints: Annotated[EndpointSettings, Trait.HOUSEKEEPING] = EndpointSettings()
+    endpoints: Annotated[EndpointSettings, Trait.HOUSEKEEPING, Trait.EXPORTED] = EndpointSettings()
     delegation: Annotated[DelegationSettings, Trait.EXPORTED] = DelegationSettings()
     single: Annotated[SingleSettings, Trait.EXPORTED] = SingleSettings()
     latency: Annotated[Latency, Trait.EXPORTED] = Latency()

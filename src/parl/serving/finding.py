@@ -49,6 +49,8 @@ def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -
         )
     if manifest.subagent_model and manifest.subagent_has_own_key and _KEY not in values:
         raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
+    for role in (role for role in manifest.with_extra_body if f"{role}.extra_body" not in values):
+        raise ParlError(f"an export holds no {role}.extra_body; set it again, or to nothing")
     return RunContext(settings, checkpoint=folder, as_exported=partial(as_trained, manifest))
 
 

@@ -48,6 +48,8 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     # By worker, its name at an endpoint, or else nothing.
     worker_models: dict[WorkerName, str] = {}
     workers_with_own_key: list[str] = []
+    # Roles that had one. It may limit what a provider does, and may name an address too.
+    with_extra_body: list[str] = []
     settings: dict[str, Any]
 
     def write(self, folder: Path) -> None:
@@ -87,6 +89,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
                 raise ParlError(f"an export cannot hold worker.{name}.model; set it when you load")
         built_in = {family: name for name, family in built_in_families().items()}
         workers, usual_key = settings.chat_workers.items(), AgentSettings().api_key_env
+        roles = {"subagent": subagent} | {f"worker.{name}": worker for name, worker in workers}
         return cls(
             system_prompt=family.system_prompt,
             call_format=call_format,
@@ -97,6 +100,9 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             subagent_has_own_key=subagent.api_key_env != usual_key,
             worker_models={name: it.model * bool(it.endpoint) for name, it in workers},
             workers_with_own_key=[name for name, it in workers if it.api_key_env != usual_key],
+            with_extra_body=[
+                key for key, role in roles.items() if role.endpoint and role.extra_body
+            ],
             settings=kept,
         )
 
