@@ -63,7 +63,7 @@ def test_an_outage_is_an_error_with_a_trace(parl):
         (["run", "Hi", "--endpoint", "localhost:1", "--model", "m"], "starts with http"),
         (["run", "Hi", "--endpoint", "http://a:sk-1@localhost", "--model", "m"], "no password"),
         (["run", "Hi", "--from", "geo", "--set", "model.api_key_env=sk-1"], "not the key"),
-        (["run", "Hi", "--from", "geo", "--corpus", "none"], "cannot read none"),
+        (["run", "Hi", "--from", "geo", "--corpus", "none"], "none: No such file or directory"),
         (["run", "Hi", "--from", "geo", "--set", "tools.shared=mcp:./none"], "MCP server './none'"),
         (["train", "multihop", "--out", "run"], "tasks.train=FILE"),
         (["tasks", "none.csv"], "cannot read none.csv"),

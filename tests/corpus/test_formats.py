@@ -1,4 +1,5 @@
 import asyncio
+import os
 import zlib
 
 import docx
@@ -91,6 +92,19 @@ def test_scans_and_damaged_files_are_named_at_every_start(tmp_path, caplog):
             assert notice in caplog.text
         assert "password" in caplog.text.partition("locked.pdf")[2]
         assert "old.docx is damaged, encrypted or in an old format" in caplog.text
+
+
+def test_documents_are_converted_on_a_system_without_posix_calls(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys, psutil\n"  # which chooses its calls by the platform
+        "sys.modules.update(dict.fromkeys(['fcntl', 'grp', 'pwd', 'resource', 'termios']))\n"
+        "del os.fork, os.getuid, os.killpg, os.sched_getaffinity"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    (folder := tmp_path / "documents").mkdir()
+    for suffix, write in WRITERS.items():
+        write(folder / f"a.{suffix}")
+    assert ["Graz" in document.text for document in read_documents(folder)] == [True] * 5
 
 
 def test_files_past_a_limit_are_refused(tmp_path):

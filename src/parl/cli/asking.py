@@ -129,7 +129,7 @@ def _answer_one(
     from parl.rollout.answering import Answerer
     from parl.rollout.batch import is_declined
     from parl.rollout.engine_pool import EnginePool
-    from parl.rollout.results import Result, text_of
+    from parl.rollout.results import Result
 
     with interruptible(), quietly(), EnginePool.of(run, only_answers=True) as engines:
         answerer = Answerer(run, engines)
@@ -147,7 +147,7 @@ def _answer_one(
         f"{result.modelled_seconds:.1f} modelled seconds"
     )
     typer.echo(f"{result.stop_reason}: {counts}. The trace is in {result.trace}", err=True)
-    if text := text_of(result):
+    if text := result.text:
         typer.echo(printable_lines(text))
     if result.notice:
         typer.echo(printable_lines(result.notice), err=True)

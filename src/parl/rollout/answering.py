@@ -104,7 +104,9 @@ class Answer:
     @property
     def text(self) -> str:
         """The most that can be shown: the answer, or the finished rows if those say more."""
-        return max(self.answer or "", self.finished, key=len)
+        # A `fill_table` that was stopped has a table which no agent got to say.
+        tables = (call.answer for call in self.transcript.calls if call.table and call.answer)
+        return max(self.answer or "", self.finished, key=len) or next(tables, "")
 
     @property
     def notice(self) -> str:

@@ -39,7 +39,7 @@ class Result:
         rows, cells = [], []
         for number, answer in enumerate(answers):
             question = answer.transcript.prompt
-            text = "\n\n".join(filter(None, [text_of(answer), answer.notice]))
+            text = "\n\n".join(filter(None, [answer.text, answer.notice]))
             if not is_whole(answer):
                 text = f"Not finished ({why_unfinished(answer) or 'a reply is missing'}).\n\n{text}"
             rows.append([*ids[number : number + 1], question, text.strip()])
@@ -70,12 +70,6 @@ class Result:
         header = [*columns, *(f"{columns[at]} source" for at in kept)]
         pairs = zip(rows, noted, strict=True)
         return [header, *([*row, *(own[at] for at in kept)] for row, own in pairs)]
-
-
-def text_of(answer: Answer) -> str:
-    """With the table of a `fill_table` that was stopped, which no agent got to say."""
-    tables = (call.answer for call in answer.transcript.calls if call.table and call.answer)
-    return answer.text or next(tables, "")
 
 
 def check_destination(path: Path, suffixes: Sequence[str] = SUFFIXES) -> None:

@@ -15,6 +15,7 @@ READERS = {
     **dict.fromkeys([".xlsx", ".xlsm"], ("sheets", "read_xlsx")),
     **dict.fromkeys([".csv", ".tsv"], ("sheets", "read_delimited")),
     **dict.fromkeys([".html", ".htm", ".xhtml"], ("html", "read_html")),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".tif", ".tiff"], ("ocr", "read_picture")),
 }
 
 

@@ -65,7 +65,7 @@ def read_picture(path: Path) -> Converted:
 
 def deadline() -> float:
     """OCR stops before the converter would be stopped, so that the pages read so far are kept."""
-    return time.process_time() + 0.8 * MAX_SECONDS
+    return time.monotonic() + 0.8 * MAX_SECONDS
 
 
 def obstacle(end: float) -> str:
@@ -74,7 +74,7 @@ def obstacle(end: float) -> str:
         _library()
     except MissingExtra as error:
         return f"; {error}"
-    return ", past the time that OCR may take; split the file" * (time.process_time() > end)
+    return ", past the time that OCR may take; split the file" * (time.monotonic() > end)
 
 
 def recognise(picture: Image.Image, before: Sequence[Block] = ()) -> tuple[list[Block], bool]:
