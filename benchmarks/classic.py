@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from parl.classic.actor import Actor
+from parl.classic.playing import evaluate
+from parl.classic.settings import ALGORITHMS, CONTINUOUS_ONLY
+from parl.classic.training import plan_job, train
 from parl.remote import client
-from parl.rl.actor import Actor
-from parl.rl.playing import evaluate
-from parl.rl.settings import ALGORITHMS, CONTINUOUS_ONLY
-from parl.rl.training import plan_job, train
 
 TARGETS = {"CartPole-v1": 475, "Pendulum-v1": -200}
 LOGGED_STEPS = 8000

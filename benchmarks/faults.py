@@ -36,7 +36,7 @@ _ROUTER += ["train.checkpoint_every=1"]
 _TABLE = {"columns": [["Ann", "Bo"], ["1999", "2004"]], "types": ["person", "year"]}
 _WEIGHTS = "checkpoints/last/model.safetensors"
 _PRELOADED = ["parl.train.loop", "parl.evaluation.held_out", "parl.serving.export", "parl.router"]
-_PRELOADED += ["parl.rl.training", "transformers.models.qwen3.modeling_qwen3", "torch._dynamo"]
+_PRELOADED += ["parl.classic.training", "transformers.models.qwen3.modeling_qwen3", "torch._dynamo"]
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import work
 
+from parl.chat.codec import ChatCodec
 from parl.config.settings import Settings
-from parl.engines.chat.codec import ChatCodec
 from parl.episode import Call, Transcript, Turn
 from parl.models.language_model import LanguageModel
 from parl.models.loading import Loader

@@ -14,7 +14,7 @@ from pathlib import Path
 from plan_marking import is_planned_rightly, write_packages
 from report import share, show
 
-from parl.rollout.answering import Answerer
+from parl.ask.answering import Answerer
 from parl.rollout.engine_pool import EnginePool
 from parl.serving.finding import find_swarm
 from parl.swarm.event_loop import gather, run_to_end

@@ -18,7 +18,7 @@ from report import show
 from parl.config.context import plan_run
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
-from parl.tasks.geo.family import geo, lookup
+from parl.toys.geo.family import geo, lookup
 from parl.train.loop import train
 
 TASKS, GROUP_SIZE = 32, 4

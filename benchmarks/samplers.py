@@ -16,7 +16,7 @@ import work
 from report import show
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
-from parl.engines.local.architecture import without_wrapper
+from parl.inference.architecture import without_wrapper
 
 
 def main() -> None:

@@ -25,9 +25,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from parl.rl.actor import Job
-from parl.rl.segments import play_episodes
-from parl.rl.training import plan_job, train
+from parl.classic.actor import Job
+from parl.classic.segments import play_episodes
+from parl.classic.training import plan_job, train
 
 # The steps that PPO needs vary tenfold from seed to seed, on both sides.
 _SEEDS = {"PPO": 30, "SAC": 5}

@@ -82,7 +82,7 @@ def connected(cluster):
 
 @pytest.fixture(scope="session")
 def starter():
-    from parl.config.settings import ModelSettings
+    from parl.config.agents import ModelSettings
     from parl.models.loading import Loader
 
     return Loader(ModelSettings(device="cpu")).frozen("starter")
@@ -113,7 +113,7 @@ def planner_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def family():
-    from parl.tasks.geo import geo
+    from parl.toys.geo import geo
 
     return geo()
 

@@ -22,9 +22,9 @@ from transformers import AutoModelForCausalLM
 
 import parl
 from parl import ParlError, write_call
+from parl.config.agents import ModelSettings
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
-from parl.config.settings import ModelSettings
 from parl.episode import Episode
 from parl.models.loading import Loader
 from parl.rollout.family import family_of

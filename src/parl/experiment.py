@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl.ask.answering import Answer, Answerer
 from parl.config.context import RunContext, find_run, plan_run
 from parl.config.recipes import default_recipe, load_settings
 from parl.display.progress import watching
 from parl.evaluation.held_out import evaluate
-from parl.rollout.answering import Answer, Answerer
 from parl.rollout.engine_pool import EnginePool
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten

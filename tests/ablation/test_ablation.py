@@ -24,7 +24,7 @@ seeds = 2
 reward.own_terms = ["terms.py:thrift"]
 
 [arms.spam]
-script = "parl.tasks.geo.scripts:always_spawning"
+script = "parl.toys.geo.scripts:always_spawning"
 """
 
 

@@ -6,10 +6,10 @@ import torch
 
 import parl
 from parl.algorithms import CQL, DQN
-from parl.rl.actor import Actor, Job
-from parl.rl.envs import Shape
-from parl.rl.networks import ActorAndCritics, Scores
-from parl.rl.settings import ALGORITHMS, CONTINUOUS_ONLY, choose_settings
+from parl.classic.actor import Actor, Job
+from parl.classic.envs import Shape
+from parl.classic.networks import ActorAndCritics, Scores
+from parl.classic.settings import ALGORITHMS, CONTINUOUS_ONLY, choose_settings
 
 ROWS = 6
 

@@ -5,8 +5,8 @@ import tiny_models
 from doubles import CREATE, FixedTokens, assign, rewards, run, scored
 from templates import CHATML, rendered, template
 
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
 from parl.episode import StopReason
 from parl.errors import ParlError
 from parl.models.sequences import to_sequences

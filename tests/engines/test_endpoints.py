@@ -9,8 +9,8 @@ import doubles
 import pytest
 from servers import completion, delegating_model, in_turn, serving
 
-from parl.engines.http.chat_endpoint import ChatEndpoint
-from parl.engines.http.client import HttpClient
+from parl.clients.chat_endpoint import ChatEndpoint
+from parl.clients.client import HttpClient
 from parl.episode import StopReason
 
 KEY = "sk-not-for-logs"

@@ -8,9 +8,9 @@ from test_local_engine import assert_as_uncached, random_ids
 from tiny_models import complete_all, plain_logprobs, tiny_model
 from torch.nn.attention import varlen
 
-from parl.config.settings import ModelSettings
-from parl.engines.local.engine import LocalEngine
-from parl.engines.local.flash_attention import FlashCache
+from parl.config.agents import ModelSettings
+from parl.inference.engine import LocalEngine
+from parl.inference.flash_attention import FlashCache
 from parl.models.loading import Loader
 
 KERNEL = signature(varlen.varlen_attn)

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import ARCHITECTURES, complete_all, plain_logprobs, tiny_model
 
-from parl.engines.local.decoding import Request, draw_tokens
-from parl.engines.local.engine import LocalEngine
+from parl.inference.decoding import Request, draw_tokens
+from parl.inference.engine import LocalEngine
 from parl.swarm.engine import Outage, Sampling
 
 LLAMA = tiny_model()

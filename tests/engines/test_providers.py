@@ -7,9 +7,9 @@ import doubles
 import pytest
 from servers import completion, delegating_model, in_turn, serving
 
-from parl.engines.http import client
-from parl.engines.http.chat_endpoint import ChatEndpoint
-from parl.engines.room import Room
+from parl.clients import client
+from parl.clients.chat_endpoint import ChatEndpoint
+from parl.clients.room import Room
 from parl.episode import Episode, StopReason
 
 CALL = ("echo", {"text": "a"})

@@ -7,11 +7,11 @@ import torch
 from test_local_engine import assert_as_uncached, random_ids, record_inputs
 from tiny_models import complete_all, tiny_model, tokenizer
 
-from parl.engines.local.blocks import blocks_for
-from parl.engines.local.decoding import Request, draw_tokens
-from parl.engines.local.drafting import PromptLookup, WordLookup
-from parl.engines.local.engine import LocalEngine
-from parl.engines.local.scheduler import Scheduler
+from parl.inference.blocks import blocks_for
+from parl.inference.decoding import Request, draw_tokens
+from parl.inference.drafting import PromptLookup, WordLookup
+from parl.inference.engine import LocalEngine
+from parl.inference.scheduler import Scheduler
 from parl.swarm.engine import Sampling
 
 

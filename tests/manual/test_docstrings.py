@@ -5,8 +5,8 @@ import re
 import pytest
 
 import parl
+from parl.ask.answering import Answer
 from parl.episode import Call, Transcript, Turn
-from parl.rollout.answering import Answer
 from parl.utils import logger, summary
 
 

@@ -10,8 +10,8 @@ from peft import LNTuningConfig, LoraConfig, PeftModel, get_peft_model
 from tiny_models import complete_all, plain_logprobs, tiny_model, tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from parl.config.settings import ModelSettings
-from parl.engines.local.engine import LocalEngine
+from parl.config.agents import ModelSettings
+from parl.inference.engine import LocalEngine
 from parl.models import loading, staging
 from parl.models.half_weights import can_pack
 from parl.models.loading import Loader

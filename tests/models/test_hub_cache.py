@@ -10,7 +10,7 @@ from huggingface_hub import constants
 from test_quick_llama import TEMPLATE
 from transformers import AutoModel, BertConfig
 
-from parl.config.settings import ModelSettings
+from parl.config.agents import ModelSettings
 from parl.models.loading import Loader, merged
 from parl.models.places import base_of
 from parl.models.quick_llama import QuickLoader

@@ -7,7 +7,7 @@ from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from parl import ParlError
-from parl.config.settings import ModelSettings
+from parl.config.agents import ModelSettings
 from parl.models.loading import Loader, merged
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")

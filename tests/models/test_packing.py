@@ -11,7 +11,7 @@ from peft import PeftModel
 from tiny_models import ARCHITECTURES, tiny_model, tokenizer
 from transformers import AutoModelForCausalLM
 
-from parl.config.settings import ModelSettings
+from parl.config.agents import ModelSettings
 from parl.models import tree_attention
 from parl.models.loading import Loader
 from parl.models.onednn import OneDnnLinear, use_onednn, widen_frozen

@@ -14,10 +14,10 @@ from tiny_models import complete_all, plain_logprobs, tokenizer
 from tokenizers import pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from parl.config.settings import ModelSettings
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.local.engine import LocalEngine
+from parl.chat.codec import ChatCodec
+from parl.config.agents import ModelSettings
 from parl.episode import Transcript
+from parl.inference.engine import LocalEngine
 from parl.models import quick_llama
 from parl.models.language_model import LanguageModel
 from parl.models.loading import Loader

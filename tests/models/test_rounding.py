@@ -7,7 +7,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from tiny_models import plain_logprobs, tiny_model, tokenizer
 
-from parl.config.settings import ModelSettings
+from parl.config.agents import ModelSettings
 from parl.models import loading
 from parl.models.fused_lora import fuse_lora
 from parl.models.half_weights import can_pack

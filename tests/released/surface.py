@@ -31,10 +31,10 @@ PACKAGES = ["parl", *(f"parl.{it}" for it in ("algorithms", "env", "main", "rout
 OTHERS = """
     parl.remote.client:disconnect parl.remote:connect parl.remote:remote_class
     parl.remote:exceptions parl.tasks.family:TaskFamily parl.tasks.family:Demonstration
-    parl.tasks.family:Task parl.swarm.tools:Tool parl.tasks.geo:geo parl.tasks.geo:geo_wide
-    parl.tasks.geo:geo_for_pretrained parl.tasks.geo:geo_overlapping
-    parl.tasks.geo.scripts:always_spawning parl.tasks.countdown:countdown
-    parl.tasks.countdown:countdown_serial parl.tasks.multihop:demonstrate
+    parl.tasks.family:Task parl.swarm.tools:Tool parl.toys.geo:geo parl.toys.geo:geo_wide
+    parl.toys.geo:geo_for_pretrained parl.toys.geo:geo_overlapping
+    parl.toys.geo.scripts:always_spawning parl.toys.countdown:countdown
+    parl.toys.countdown:countdown_serial parl.tasks.multihop:demonstrate
     parl.tasks.multihop:report parl.episode:Transcript parl.episode:Turn parl.episode:Call
 """
 ONLY_CONSTRUCTED, NEVER_CONSTRUCTED = "parl.swarm.tools:Tool", "parl:Swarm"
@@ -152,7 +152,7 @@ def outputs():
 
 
 def settings():
-    from parl.rl.settings import RlSettings
+    from parl.classic.settings import RlSettings
     from parl.router.settings import RouterSettings
 
     return {

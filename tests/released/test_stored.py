@@ -45,7 +45,7 @@ def test_format_1_keeps_the_search_and_the_tools_that_it_was_trained_with(parl, 
         plan = plan_run("train", recipe, [], Path("run"), resume=True)
         assert (plan.settings.tools.search, plan.settings.task_family) == (
             "pages",
-            "parl.tasks.geo:geo",
+            "parl.toys.geo:geo",
         )
         assert parl("train", *filter(None, [recipe]), "--out=run", "--resume", "--no-eval")[0] == 0
     settings = Manifest.read(Path("export")).settings

@@ -13,11 +13,11 @@ import torch
 from gymnasium import spaces
 from PIL import Image
 
-from parl.rl.actor import Actor
-from parl.rl.schemes import Round
-from parl.rl.segments import Segment
-from parl.rl.settings import CONTINUOUS_ONLY
-from parl.rl.training import plan_job
+from parl.classic.actor import Actor
+from parl.classic.schemes import Round
+from parl.classic.segments import Segment
+from parl.classic.settings import CONTINUOUS_ONLY
+from parl.classic.training import plan_job
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -137,7 +137,7 @@ def test_given_weights_stay_the_best_if_training_makes_them_worse(rl, monkeypatc
 
     good = rl("PPO", "Mirror-v0", steps=500, **QUICK)
     start = Path(good["out"], "model.pt")
-    monkeypatch.setattr("parl.rl.training.rounds", forgetting)
+    monkeypatch.setattr("parl.classic.training.rounds", forgetting)
     worse = rl("PPO", "Mirror-v0", steps=500, weights=start, **QUICK)
     assert worse["eval_return"] < worse["best_eval_return"] == good["eval_return"]
     kept = torch.load(Path(worse["out"], "model.pt"))

@@ -8,7 +8,7 @@ from own_work import tiny_experiment
 from servers import completion, in_turn, serving
 
 from parl import Episode, Outage, ParlError, Task
-from parl.config.settings import JudgeSettings
+from parl.config.agents import JudgeSettings
 from parl.episode import Turn
 from parl.rollout.judge import Judge, read_verdict
 from parl.tasks.grading import grade_episode

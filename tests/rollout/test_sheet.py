@@ -3,9 +3,9 @@
 import pytest
 from doubles import run, says
 
+from parl.ask.answering import Answer
+from parl.ask.fill.parts import Part
 from parl.episode import Call, StopReason, Transcript, Turn
-from parl.rollout.answering import Answer
-from parl.rollout.fill.parts import Part
 
 
 def values(keys, columns, top):

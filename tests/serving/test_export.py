@@ -17,10 +17,10 @@ from tiny_models import complete_all, plain_logprobs
 from transformers import AutoModelForCausalLM
 
 import parl
+from parl.config.agents import ModelSettings
 from parl.config.context import find_run, plan_run
-from parl.config.settings import ModelSettings
-from parl.engines.local.engine import LocalEngine
 from parl.evaluation.held_out import evaluate
+from parl.inference.engine import LocalEngine
 from parl.models.loading import Loader
 from parl.serving.export import export
 from parl.serving.finding import find_swarm

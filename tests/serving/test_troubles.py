@@ -81,7 +81,7 @@ def test_a_librarys_account_of_an_exception_quotes_nothing(capsys, monkeypatch):
 
 @pytest.mark.parametrize("questions", [["hang"] * 16, [" ".join(f"Hang{n}" for n in range(20))]])
 def test_requests_that_hang_hold_up_no_other_question(tmp_path, monkeypatch, questions):
-    monkeypatch.setattr("parl.engines.room.LEAST_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("parl.clients.room.LEAST_PATIENCE_SECONDS", 0.05)
     hung, released = [], threading.Event()
 
     def model(route, body):

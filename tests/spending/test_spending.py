@@ -151,7 +151,7 @@ def test_the_rate_and_the_cap_hold_across_workers(tmp_path, tiny_folder, connect
 
 def family_that_always_calls():
     """A random model never calls a tool, so in the workers every turn becomes one."""
-    from parl.engines.chat.codec import ChatCodec
+    from parl.chat.codec import ChatCodec
     from parl.episode import Call, Turn
     from parl.tasks.assembly import _EMPTY
 

@@ -8,10 +8,10 @@ import pytest
 from doubles import echo, results, says, swarm
 from doubles import run as run_alone
 
+from parl.ask.answering import Answer
 from parl.display.timeline import timeline
 from parl.episode import Episode
 from parl.report.lanes import lanes_of
-from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
 from parl.swarm.engine import Halt, Outage

@@ -10,9 +10,9 @@ from doubles import CREATE, assign, results, says, swarm
 from servers import completion, serving
 
 from parl import Episode
+from parl.ask.answering import Answer
 from parl.config.recipes import load_settings
 from parl.episode import Call
-from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import BLOCKING
 from parl.swarm.fan_out import for_each

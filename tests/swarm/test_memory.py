@@ -15,7 +15,7 @@ from parl.swarm.call_format import write_call
 from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.memory import admit_all
 from parl.swarm.scripted import ScriptedEngine
-from parl.tasks.geo import geo_overlapping, scripts
+from parl.toys.geo import geo_overlapping, scripts
 
 
 def quoting(prompt):

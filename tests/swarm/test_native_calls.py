@@ -12,8 +12,8 @@ from doubles import FixedTokens, echo, run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
 from parl.episode import Call, StopReason
 from parl.errors import ParlError
 from parl.models.language_model import LanguageModel

@@ -14,13 +14,13 @@ from own_work import metrics_of, tiny_experiment, train_to_the_last
 from servers import completion, in_turn, serving
 from templates import CHATML, rendered
 
+from parl.ask.answering import Answer
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat, encoded
 from parl.config.context import RunContext, find_run
 from parl.config.recipes import load_settings
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat, encoded
 from parl.episode import StopReason
 from parl.models.sequences import to_sequences
-from parl.rollout.answering import Answer
 from parl.rollout.assembly import assemble, single_of
 from parl.rollout.family import family_of
 from parl.swarm.call_format import with_tools, write_call

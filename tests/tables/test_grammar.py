@@ -10,10 +10,10 @@ import torch
 from tiny_models import tiny_model, tokenizer
 from tokenizers import normalizers
 
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
-from parl.engines.local.engine import LocalEngine
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
 from parl.episode import Episode, Transcript
+from parl.inference.engine import LocalEngine
 from parl.method.loss import LossSettings
 from parl.models.sequences import to_sequences
 from parl.swarm.call_format import write_call

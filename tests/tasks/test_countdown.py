@@ -13,8 +13,8 @@ from parl.episode import Episode
 from parl.swarm.budget import Budget
 from parl.swarm.loop import AgentLoop, Role
 from parl.swarm.scripted import ScriptedEngine
-from parl.tasks.countdown import countdown, solver
-from parl.tasks.countdown.puzzle import is_solvable, solves
+from parl.toys.countdown import countdown, solver
+from parl.toys.countdown.puzzle import is_solvable, solves
 from parl.train.loop import train
 
 

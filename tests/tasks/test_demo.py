@@ -15,10 +15,10 @@ from parl.models.loading import Loader
 from parl.rollout.assembly import assemble, single_of
 from parl.rollout.engine_pool import local_factory
 from parl.swarm.scripted import ScriptedEngine
-from parl.tasks.demo import demo, scripts
-from parl.tasks.demo.family import KINDS, draw_task, lookup
-from parl.tasks.demo.request import DECLINED, Request
 from parl.tasks.scoring import Table
+from parl.toys.demo import demo, scripts
+from parl.toys.demo.family import KINDS, draw_task, lookup
+from parl.toys.demo.request import DECLINED, Request
 
 SETTINGS = load_settings("demo", ["model.device=cpu"])
 

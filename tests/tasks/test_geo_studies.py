@@ -6,15 +6,15 @@ from random import Random
 
 import pytest
 
+from parl.config.agents import ModelSettings
 from parl.config.recipes import load_settings
-from parl.config.settings import ModelSettings
 from parl.errors import ParlError
 from parl.method import terms
 from parl.models.loading import Loader
 from parl.rollout import task_episode
 from parl.rollout.assembly import assemble, trained_policy
 from parl.swarm.scripted import ScriptedEngine
-from parl.tasks.geo import (
+from parl.toys.geo import (
     borders,
     fallible,
     geo_borders,
@@ -27,8 +27,8 @@ from parl.tasks.geo import (
     scripts,
     workers,
 )
-from parl.tasks.geo.atlas import load_atlas
-from parl.tasks.geo.drawing import draw_task
+from parl.toys.geo.atlas import load_atlas
+from parl.toys.geo.drawing import draw_task
 from parl.train.sft.examples import scripted_dataset
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from servers import completion, serving
 
 from parl.corpus.documents import Document
-from parl.tasks.making.harvest import harvest
+from parl.taskgen.harvest import harvest
 
 NAMES = ["Acme", "Borealis", "Corvo", "Dunlin", "Elva", "Fjord"]
 

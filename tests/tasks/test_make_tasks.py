@@ -21,9 +21,9 @@ from parl.corpus.documents import Document, read_documents
 from parl.errors import ParlError
 from parl.rollout.family import family_of
 from parl.swarm.call_format import read_calls
-from parl.tasks.making import wordings
-from parl.tasks.making.facts import read_facts
-from parl.tasks.making.splits import draw_tasks
+from parl.taskgen import wordings
+from parl.taskgen.facts import read_facts
+from parl.taskgen.splits import draw_tasks
 from parl.tasks.scoring import default_score
 from parl.tasks.scoring.cells import stands_in
 from parl.tasks.splits import in_epochs, of_kinds

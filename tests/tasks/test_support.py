@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 from doubles import rewards, run, says, scored, swarm
 
+from parl.ask.answering import Answer
 from parl.corpus.documents import Document
 from parl.corpus.tools import Corpus
 from parl.episode import Episode, Source
-from parl.rollout.answering import Answer
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import ASSIGN_EACH
 from parl.swarm.scripted import ScriptedEngine

@@ -15,7 +15,7 @@ from servers import TokenServerStandIn, serving
 from parl import ParlError
 from parl.config.context import plan_run
 from parl.swarm.event_loop import run_to_end
-from parl.tasks.geo import geo
+from parl.toys.geo import geo
 from parl.train.cluster.actors import Died, RayActor
 from parl.train.loop import train
 

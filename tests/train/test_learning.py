@@ -9,11 +9,11 @@ import torch
 from peft import LoraConfig, get_peft_model
 from tiny_models import complete_all, plain_logprobs, tiny_model
 
+from parl.config.agents import ModelSettings
 from parl.config.recipes import load_settings
-from parl.config.settings import ModelSettings
-from parl.engines.local.engine import LocalEngine
 from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import ParlError
+from parl.inference.engine import LocalEngine
 from parl.method.loss import LossSettings
 from parl.models.fused_lora import fuse_lora
 from parl.models.loading import Loader

@@ -13,7 +13,7 @@ from servers import completion, serving
 from parl import ParlError
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
-from parl.engines.local.continuous import ContinuousDecoder
+from parl.inference.continuous import ContinuousDecoder
 from parl.rollout.family import family_of
 from parl.runs.checkpoints import Progress
 from parl.tasks.splits import of_kinds

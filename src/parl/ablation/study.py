@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from parl.config.agents import FOLDER_NAME
 from parl.config.builtin import RECIPES
 from parl.config.paths import locate, locate_function
 from parl.config.recipes import Overrides, default_recipe, load_settings, typed_overrides
-from parl.config.settings import FOLDER_NAME
 from parl.errors import ParlError
 from parl.rollout.metrics import MEASURES
 from parl.runs.settings import describe_mistake, flatten, nearest, read_toml

@@ -74,11 +74,11 @@ def run(
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
+    from parl.ask.answering import check_question
+    from parl.ask.results import check_destination
     from parl.cli import batches
     from parl.config.context import RunContext
     from parl.config.recipes import load_settings, typed_overrides
-    from parl.rollout.answering import check_question
-    from parl.rollout.results import check_destination
     from parl.serving.finding import find_swarm
 
     if sum(it is not None for it in (question, fill, questions)) != 1:
@@ -125,11 +125,11 @@ def _answer_one(
     out: Path | None,
     as_json: bool,
 ) -> None:
+    from parl.ask.answering import Answerer
+    from parl.ask.batch import is_declined
+    from parl.ask.results import Result
     from parl.display.live import following
-    from parl.rollout.answering import Answerer
-    from parl.rollout.batch import is_declined
     from parl.rollout.engine_pool import EnginePool
-    from parl.rollout.results import Result
 
     with interruptible(), quietly(), EnginePool.of(run, only_answers=True) as engines:
         answerer = Answerer(run, engines)

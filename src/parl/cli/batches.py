@@ -7,6 +7,11 @@ from pathlib import Path
 
 import typer
 
+from parl.ask.answering import Answerer
+from parl.ask.batch import Batch, Question, is_whole, why_unfinished
+from parl.ask.fill.evidence import Evidence
+from parl.ask.fill.records import Written
+from parl.ask.results import SUFFIXES, Result, check_destination, check_unlocked, digest_of
 from parl.cells import Cell, Support, WhyEmpty
 from parl.config.context import RunContext
 from parl.display.progress import interruptible, watching
@@ -14,12 +19,7 @@ from parl.display.text import printable_lines
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.files.record import Record
-from parl.rollout.answering import Answerer
-from parl.rollout.batch import Batch, Question, is_whole, why_unfinished
 from parl.rollout.engine_pool import EnginePool
-from parl.rollout.fill.evidence import Evidence
-from parl.rollout.fill.records import Written
-from parl.rollout.results import SUFFIXES, Result, check_destination, check_unlocked, digest_of
 from parl.rollout.traces import make_trace_folder
 from parl.tables.plan import Plan
 from parl.tables.tool import FillTable
@@ -53,10 +53,10 @@ def fill_sheet(
     sheets: list[str],
     names: str | None,
 ) -> None:
+    from parl.ask.fill.choosing import Choice
+    from parl.ask.fill.filling import Fill
+    from parl.ask.fill.writing import check_format
     from parl.files.sheets.opening import open_book
-    from parl.rollout.fill.choosing import Choice
-    from parl.rollout.fill.filling import Fill
-    from parl.rollout.fill.writing import check_format
 
     book = open_book(sheet)
     check_format(book, sheet, out)

@@ -28,8 +28,8 @@ def rl(
     as_json: AsJson = False,
 ) -> None:
     """Train a classic algorithm on a Gymnasium environment."""
+    from parl.classic.settings import RlSettings, choose_settings, find_algorithm
     from parl.display.progress import interruptible, watching
-    from parl.rl.settings import RlSettings, choose_settings, find_algorithm
     from parl.runs.settings import read_overrides
 
     algorithm = find_algorithm(algorithm)
@@ -37,8 +37,8 @@ def rl(
     changes |= {key: n for key, n in {"steps": steps, "actors": actors}.items() if n is not None}
     choose_settings(algorithm, changes)
     require("gymnasium", extra="rl")
+    from parl.classic.training import plan_job, resumed_job, train
     from parl.report.page import write_report
-    from parl.rl.training import plan_job, resumed_job, train
 
     if resume and not out:
         raise ParlError("--resume needs the run's folder in --out")
@@ -76,9 +76,9 @@ def play(
     if record and (record.suffix.lower() != ".gif" or record.is_dir()):
         raise ParlError(f"--record needs a file whose name ends in .gif, not {record}")
     require("gymnasium", extra="rl")
-    from parl.rl import playing
-    from parl.rl.actor import Actor
-    from parl.rl.training import MODEL, saved_job
+    from parl.classic import playing
+    from parl.classic.actor import Actor
+    from parl.classic.training import MODEL, saved_job
 
     with interruptible(), quietly():
         job = saved_job(RunFolder(run), {"device": device})

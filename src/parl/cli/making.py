@@ -12,7 +12,7 @@ from parl.display.text import printable
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
-    from parl.rollout.task_making import MadeTasks
+    from parl.taskgen.task_making import MadeTasks
 
 _SHOWN_FIELDS, _SHOWN_OF_A_KIND, _SHOWN_CHARACTERS = 12, 3, 200
 
@@ -40,7 +40,7 @@ def make_tasks(
     """Write questions about your documents, and the settings that train on them."""
     from parl.config.recipes import load_settings, typed_overrides
     from parl.display.progress import interruptible, watching
-    from parl.rollout import task_making
+    from parl.taskgen import task_making
 
     if not corpus:
         raise ParlError("name the documents with --corpus PATH")

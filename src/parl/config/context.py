@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from parl.config.agents import AgentSettings
 from parl.config.builtin import built_in_recipes
 from parl.config.moved import check_same_tasks, followed, is_lost, is_on_disk
 from parl.config.recipes import (
@@ -18,7 +19,7 @@ from parl.config.recipes import (
     settings_from,
     typed_overrides,
 )
-from parl.config.settings import AgentSettings, Settings
+from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.runs.checkpoints import TRAINED_SUBAGENT, step_name
 from parl.runs.folder import RunFolder

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from parl.config.agents import check_url
 from parl.config.builtin import STARTERS
-from parl.config.settings import Settings, check_url
+from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import traits_of

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import DEFAULT_RECIPE, built_in_recipes
+from parl.config.migrations import migrated
 from parl.config.moved import followed
 from parl.config.paths import locate, with_checkpoints
 from parl.config.settings import Settings
@@ -34,7 +35,7 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
 
 def settings_from(values: dict[str, Any]) -> Settings:
     defaults = {"task_family": ""} if _has_own_work(values) else {}
-    return build_settings(Settings, with_checkpoints(_with_own_reader(defaults | values)))
+    return build_settings(Settings, with_checkpoints(_with_own_reader(defaults | migrated(values))))
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:

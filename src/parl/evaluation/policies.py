@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
+from parl.chat.token_chat import EncodedChat
 from parl.config.context import RunContext
-from parl.engines.chat.token_chat import EncodedChat
 from parl.errors import ParlError
 from parl.files.cells import as_list
 from parl.files.text import as_text

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from parl.clients.client import HttpClient
+from parl.clients.function import FunctionClient
+from parl.config.agents import check_endpoint
 from parl.config.context import RunContext
 from parl.config.paths import locate
-from parl.config.settings import check_endpoint
-from parl.engines.function import FunctionClient
-from parl.engines.http.client import HttpClient
 from parl.episode import Episode
 from parl.errors import ParlError
 from parl.evaluation.advice import Groups, advise, project

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm
 
-from parl.engines.local.architecture import Attend, without_wrapper
+from parl.inference.architecture import Attend, without_wrapper
 from parl.models.projection import Projection
 from parl.models.recompute import without_graph
 

@@ -12,12 +12,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
+from parl.chat.codec import ChatCodec
 from parl.core import Model, Weights
 from parl.device import free_memory
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.local.architecture import Attend, own_attention, probe_attention, without_wrapper
-from parl.engines.local.decoding import SamplingPass, masked
 from parl.errors import ParlError
+from parl.inference.architecture import Attend, own_attention, probe_attention, without_wrapper
+from parl.inference.decoding import SamplingPass, masked
 from parl.models.fused_llama import FusedLlama
 from parl.models.heap import release_freed_memory
 from parl.models.packing import Tree

@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 from transformers.utils.logging import disable_progress_bar
 
+from parl.config.agents import ModelSettings
 from parl.config.builtin import STARTERS
-from parl.config.settings import ModelSettings
 from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels

@@ -14,11 +14,11 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from parl.config.settings import ModelSettings
+from parl.chat.codec import ChatCodec
+from parl.config.agents import ModelSettings
 from parl.device import choose_device
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.local.decoding import SamplingPass
 from parl.files.model_config import refuse_kernels
+from parl.inference.decoding import SamplingPass
 from parl.models.fused_llama import FusedLlama, Layer
 from parl.models.half_weights import Kernel, can_pack, is_quick_at_bfloat16, kernel_for
 from parl.models.heap import reuse_freed_memory

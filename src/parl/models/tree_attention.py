@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parl.engines.local.masked_attention import additive_mask, fused_attention
+from parl.inference.masked_attention import additive_mask, fused_attention
 from parl.models.packing import chain_length
 
 # Queries that attend together. Fewer waste less on other branches; a GPU needs more to be busy.

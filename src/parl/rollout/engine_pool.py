@@ -7,16 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
+from parl.clients.chat_endpoint import ChatEndpoint
+from parl.clients.client import HttpClient
+from parl.clients.function import FunctionClient
+from parl.clients.server_engine import ServerEngine, SyncedServerEngine, WeightSync
+from parl.clients.token_servers import Sglang, TokenServer, Vllm
+from parl.config.agents import AgentSettings
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, Settings
+from parl.config.settings import Settings
 from parl.config.start import frozen_model, start_model
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
-from parl.engines.function import FunctionClient
-from parl.engines.http.chat_endpoint import ChatEndpoint
-from parl.engines.http.client import HttpClient
-from parl.engines.http.server_engine import ServerEngine, SyncedServerEngine, WeightSync
-from parl.engines.http.token_servers import Sglang, TokenServer, Vllm
 from parl.runs.folder import RunFolder
 from parl.spending.accounts import Accounts, MeteredChat, TokenMeter
 from parl.swarm.engine import ChatEngine, Completion
@@ -28,7 +29,7 @@ from parl.swarm.tools import name_of
 from parl.tasks.naming import PYTHON, resolve_function
 
 if TYPE_CHECKING:
-    from parl.engines.local.decoding import CausalModel
+    from parl.inference.decoding import CausalModel
     from parl.models.language_model import LanguageModel
     from parl.models.loading import Loader
     from parl.models.quick_llama import QuickLoader
@@ -42,7 +43,7 @@ _OF_THE_REQUEST = {"call_format", "extra_body"}
 
 def local_factory(model: "CausalModel", settings: Settings, reuses: bool = False) -> EngineFactory:
     """With `reuses`, a greedy reply is remembered from one rollout to the next."""
-    from parl.engines.local.engine import LocalEngine
+    from parl.inference.engine import LocalEngine
 
     limits = settings.sampler.max_sequences, settings.sampler.cache_mb
     drafts = settings.sampler.drafts

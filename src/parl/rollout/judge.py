@@ -9,7 +9,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from parl.config.settings import JudgeSettings
+from parl.config.agents import JudgeSettings
 from parl.corpus.words import stems_of
 from parl.episode import Episode, Transcript
 from parl.errors import ParlError

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from parl.config.settings import AgentSettings, Settings
+from parl.config.agents import AgentSettings
+from parl.config.settings import Settings
 from parl.episode import Call, Episode, StopReason, Transcript
 from parl.errors import ParlError
 from parl.models.heap import release_freed_memory

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from parl.config.settings import AgentSettings, Settings
+from parl.config.agents import AgentSettings
+from parl.config.settings import Settings
 from parl.episode import Episode
 from parl.models.heap import release_freed_memory
 from parl.rollout import forking

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from functools import cache, partial
 
-from parl.config.settings import Settings, WorkerSettings
+from parl.config.agents import WorkerSettings
+from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.loop import AgentLoop

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from parl.rollout.answering import Answer
+from parl.ask.answering import Answer
 from parl.serving.guards import Refusal
 from parl.serving.protocol import (
     Format,

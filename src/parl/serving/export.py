@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from parl.chat.codec import ChatCodec
 from parl.config.context import RunContext
 from parl.config.start import frozen_model, start_model
-from parl.engines.chat.codec import ChatCodec
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.models.loading import merged

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from parl.engines.function import FunctionClient
-from parl.engines.http.client import HttpClient
+from parl.clients.client import HttpClient
+from parl.clients.function import FunctionClient
 
 # A server that a balancer has taken out gets no question that could show it to be well again.
 _RECENT_SECONDS = 30.0

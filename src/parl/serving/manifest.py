@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from parl.config.agents import AgentSettings, WorkerName
 from parl.config.builtin import built_in_families
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, Settings, WorkerName
+from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.models.places import EXPORT_FILE

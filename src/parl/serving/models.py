@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from parl.config.settings import AgentSettings, Settings
-from parl.engines.chat.codec import ChatCodec
+from parl.chat.codec import ChatCodec
+from parl.config.agents import AgentSettings
+from parl.config.settings import Settings
 from parl.episode import Transcript, Turn
 from parl.errors import ParlError
 from parl.files.text import read_text

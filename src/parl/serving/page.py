@@ -13,12 +13,12 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from parl.ask.answering import Answer
+from parl.ask.results import Result
 from parl.episode import Transcript
 from parl.report.answers import written_answer
 from parl.report.document import document
 from parl.report.timelines import cut, timeline
-from parl.rollout.answering import Answer
-from parl.rollout.results import Result
 from parl.serving.guards import Refusal, parsed, read_body
 from parl.serving.protocol import error_body
 from parl.serving.service import Asking, Service

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from parl.rollout.answering import Answer
+from parl.ask.answering import Answer
 from parl.serving.guards import Refusal
 
 

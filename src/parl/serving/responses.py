@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, field_validator
 
-from parl.rollout.answering import Answer
+from parl.ask.answering import Answer
 from parl.serving.guards import Refusal
 from parl.serving.protocol import (
     Format,

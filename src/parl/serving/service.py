@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from parl.ask.answering import Answer
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.rollout.answering import Answer
 from parl.rollout.traces import write_private_trace
 from parl.serving.callers import Caller, Callers
 from parl.serving.guards import Refusal

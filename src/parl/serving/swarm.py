@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
+from parl.ask.answering import Answer, check_question
+from parl.clients.client import HttpClient
+from parl.clients.function import FunctionClient
+from parl.clients.room import own_share
+from parl.config.agents import AgentSettings
 from parl.config.context import RunContext, find_run
-from parl.config.settings import AgentSettings
 from parl.config.start import frozen_model
-from parl.engines.function import FunctionClient
-from parl.engines.http.client import HttpClient
-from parl.engines.room import own_share
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.rollout.answering import Answer, check_question
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner

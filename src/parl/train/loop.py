@@ -13,9 +13,10 @@ from statistics import fmean
 
 import torch
 
+from parl.config.agents import AgentSettings
 from parl.config.builtin import STARTERS
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, Settings
+from parl.config.settings import Settings
 from parl.config.start import is_warmed_up, keep_starter, start_model, warm_start_folder
 from parl.method.reward import Rewarder
 from parl.report.page import write_report

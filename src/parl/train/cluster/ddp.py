@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from parl.engines.chat.codec import ChatCodec
+from parl.chat.codec import ChatCodec
 from parl.errors import ParlError
 from parl.remote import client
 from parl.train.cluster.weights import learned_weights

@@ -7,10 +7,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 from zlib import crc32
 
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
+from parl.config.agents import AgentSettings
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
 from parl.episode import Transcript, Turn
 from parl.rollout.engine_pool import EnginePool
 from parl.swarm.engine import Completion, Outage, Sampling

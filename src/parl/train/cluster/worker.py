@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from functools import cache
 
+from parl.chat.codec import ChatCodec
+from parl.chat.token_chat import TokenChat
+from parl.clients.server_engine import ServerEngine
+from parl.config.agents import AgentSettings
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings
-from parl.engines.chat.codec import ChatCodec
-from parl.engines.chat.token_chat import TokenChat
-from parl.engines.http.server_engine import ServerEngine
 from parl.errors import ParlError
 from parl.models.heap import release_freed_memory
 from parl.remote import client

@@ -7,10 +7,10 @@ from math import ceil
 from pathlib import Path
 from random import Random
 
+from parl.chat.token_chat import encoded
 from parl.config.builtin import STARTERS
 from parl.config.context import RunContext
 from parl.config.settings import Settings, WarmStartSettings
-from parl.engines.chat.token_chat import encoded
 from parl.errors import ParlError
 from parl.models import starter
 from parl.models.language_model import LanguageModel

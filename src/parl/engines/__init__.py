@@ -1,1 +1,0 @@
-"""Who produces tokens, and how conversations become tokens."""

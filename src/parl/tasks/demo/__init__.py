@@ -1,5 +1,0 @@
-"""The demo's questions about real cities, in everyday wordings and with no limit on calls."""
-
-from parl.tasks.demo.family import demo
-
-__all__ = ["demo"]

@@ -1,0 +1,1 @@
+"""Small invented worlds, in which the tiny starter models learn within minutes."""
