@@ -1,14 +1,16 @@
 """The engine behind each role: a model in this process, a chat endpoint or a token server."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import urlsplit
 
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, Settings
+from parl.config.settings import AgentSettings, ModelSettings, Settings
 from parl.config.start import frozen_model, start_model
 from parl.engines.chat.codec import ChatCodec
 from parl.engines.chat.token_chat import TokenChat
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
 EngineFactory = Callable[[], ChatEngine]
 _REUSED_REPLIES = 100_000
 _OF_THE_REQUEST = {"call_format", "extra_body"}
+_USUAL_KEY = AgentSettings().api_key_env
+_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
 def local_factory(model: "CausalModel", settings: Settings, reuses: bool = False) -> EngineFactory:
@@ -209,6 +213,8 @@ class EnginePool:
 
     def _client(self, url: str, key_variable: str, concurrency: int = 0) -> HttpClient:
         """Roles that use the same server share its limit."""
+        if key_variable == _USUAL_KEY and not _owns_usual_key(url, self._settings):
+            key_variable = ""
         limits, key = self._settings.endpoints, (url.rstrip("/"), key_variable)
         if key not in self._clients:
             self._clients[key] = HttpClient(
@@ -216,3 +222,17 @@ class EnginePool:
             )
             self._to_close.push_async_callback(self._clients[key].close)
         return self._clients[key]
+
+
+def _owns_usual_key(url: str, settings: Settings) -> bool:
+    """A key is one host's. Where several would get it by default, it goes to OpenAI, or else to the
+    only one with https, or the only one on another machine, or else to none."""
+    roles: list[ModelSettings | AgentSettings] = [settings.model, *settings.worker.values()]
+    roles += settings.subagent, settings.late_subagent, settings.teacher, settings.judge
+    urls = {url, *(role.endpoint for role in roles if role.api_key_env == _USUAL_KEY)}
+    servers = [server for server in map(urlsplit, urls) if server.hostname]
+    remote = [server for server in servers if not _THIS_MACHINE.fullmatch(server.hostname or "")]
+    secure = [server for server in remote if server.scheme == "https"]
+    openai = [server for server in secure if server.hostname == "api.openai.com"]
+    hosts = {server.hostname for server in openai or secure or remote}
+    return hosts <= {urlsplit(url).hostname}

@@ -129,7 +129,8 @@ class HttpClient:
         """What went wrong, if another try may go better; otherwise this raises."""
         if status in (401, 403):
             state = "check the key in" if self._key else "set a key in"
-            advice = Cause(f"{address} answered {status}; {state} {self._key_variable}")
+            variable = self._key_variable or "a variable of its own, which api_key_env names"
+            advice = Cause(f"{address} answered {status}; {state} {variable}")
             raise Refused(advice, "", status)
         quoted, sent = self.quote(response.text), response.request.content.lower()
         codes = [code for code in _ERROR_CODE.findall(quoted) if code.lower().encode() not in sent]
