@@ -6,6 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 from openpyxl.worksheet.formula import ArrayFormula
+from openpyxl.worksheet.table import Table
 from sheets import fill, rows_of, values_of, workbook, write_documents
 
 # Each is the filled sheet. What stands in <…> was blank.
@@ -147,3 +148,32 @@ def test_the_column_of_names_can_be_stated(parl):
 def test_a_name_from_a_formula_without_a_result_is_refused(parl):
     workbook(["firm", "town"], ["Lumen"], ["=A2"]).save("in.xlsx")
     assert "the formula in A3 names a row" in fill(parl, "in.xlsx", "out.xlsx")[2]
+
+
+def test_a_sheet_among_the_documents_hides_none_that_a_short_name_fits(parl):
+    write_documents(**{"apex-tools": "# Apex Tools\n\nTown: Sion\n"})
+    Path("documents/in.csv").write_text("firm,town\nApex,\nLumen,\n")
+    fill(parl, "documents/in.csv", "out.csv")
+    assert [row[:2] for row in rows_of("out.csv")[1:]] == [["Apex", "Sion"], ["Lumen", "Bern"]]
+
+
+def test_rows_added_under_an_excel_table_are_filled(parl):
+    book = workbook(["firm", "town"], ["Lumen"], ["Apex"], ["Nadir"], [], ["Checked by Mira"])
+    book.active.add_table(Table(displayName="Firms", ref="A1:B2"))
+    book.save("in.xlsx")
+    fill(parl, "in.xlsx", "out.xlsx")
+    towns = [town for _, town in values_of("out.xlsx")]
+    assert towns == ["town", "Bern", "not found", "Zürich", "", ""]
+
+
+def test_a_row_with_a_placeholder_is_no_header_and_a_further_header_is_named(parl, caplog):
+    Path("in.csv").write_text("firm,town\nLumen,\n\nApex,n/a\nNadir,\n\nmaker,price\nNadir,\n")
+    fill(parl, "in.csv", "out.csv")
+    assert [row[1] for row in rows_of("out.csv")[3:5]] == ["n/a", "Zürich"]
+    assert re.findall(r"row (\d) is taken as the header", caplog.text) == ["7"]
+
+
+def test_names_across_the_header_get_a_message(parl):
+    Path("in.csv").write_text("fact,Lumen,Nadir\ntown,,\nprice,,\n")
+    code, _, err = fill(parl, "in.csv", "out.csv")
+    assert (code, "transpose" in err, Path("out.csv").exists()) == (1, True, False)

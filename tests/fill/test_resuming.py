@@ -157,7 +157,7 @@ def test_a_copy_that_is_open_in_excel_loses_nothing(parl, monkeypatch, refused):
     before, real = Path("out.xlsx").read_bytes(), getattr(Path, refused)
 
     def locked(path, how="r", *more, **named):
-        if str(how) == "out.xlsx" or (path.name, how) == ("out.xlsx", "r+b"):
+        if Path(how).name == "out.xlsx" or (path.name, how) == ("out.xlsx", "r+b"):
             raise PermissionError(13, "Access is denied")
         return real(path, how, *more, **named)
 
@@ -270,3 +270,46 @@ def test_questions_that_were_stopped_or_outdated_are_asked_again(parl):
         assert (parl(*command, "--resume")[0], rows_of("out.csv")[1][2]) == (0, "Thun")
         correct("out.csv", "Thun", "mine")
         assert "has been edited" in parl(*command, "--resume")[2]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_that_is_renamed_in_the_copy_gets_its_own_values(parl, suffix):
+    write_documents(zenith="# Zenith\n\nTown: Chur\nLead time: 3 days\n")
+    fill(parl, f"in.{suffix}", out := f"out.{suffix}")
+    correct(out, "Lumen", "Zenith")
+    correct(out, "12 days", "a week")
+    correct(out, "Nadir", "Our old supplier")
+    assert fill(parl, f"in.{suffix}", out, "--resume")[0] == 0
+    assert table_of(out)[:2] == [
+        ["Zenith", "Chur", "a week"],
+        ["Our old supplier", "Zürich", "5 days"],
+    ]
+    listed = values_of(out, "Sources") if suffix == "xlsx" else rows_of(out)
+    assert "lumen.md" not in str(listed)
+
+
+def test_numbers_that_a_spreadsheet_program_respelled_are_no_corrections(parl):
+    Path("in.csv").write_text("firm,price,code\nLumen,,\n")
+    fill(parl, "in.csv", "out.csv")
+    correct("out.csv", "4.50,00731", "4.5,731")
+    write_documents(lumen="# Lumen\n\nPrice: 6.20\nCode: 00815\n")
+    fill(parl, "in.csv", "out.csv", "--resume")
+    assert table_of("out.csv") == [["Lumen", "6.20", "00815"]]
+
+
+def test_the_copy_is_as_private_as_the_sheet_and_keeps_its_mode(parl):
+    Path("in.csv").chmod(0o400)
+    fill(parl, "in.csv", "out.csv")
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o600
+    Path("out.csv").chmod(0o660)
+    fill(parl, "in.csv", "out.csv", "--resume")
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o660
+
+
+def test_a_copy_that_is_a_link_is_updated_where_it_lies(parl):
+    fill(parl, "in.csv", "out.csv")
+    Path("out.csv").rename("shared.csv")
+    Path("out.csv").symlink_to("shared.csv")
+    write_documents(apex="# Apex\n\nTown: Sion")
+    fill(parl, "in.csv", "out.csv", "--resume")
+    assert table_of("shared.csv")[2][:2] == ["Apex", "Sion"]

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -84,8 +85,15 @@ def check_unlocked(path: Path) -> None:
         path.open("r+b").close()
 
 
-def write_output(path: Path, data: bytes) -> None:
-    with atomic.writing(path), _unless_locked(path), atomic.new_file(path) as file:
+def write_output(path: Path, data: bytes, original: Path | None = None) -> None:
+    """It is no more open to others than the file that it replaces, or else than its `original`."""
+    with atomic.writing(path), _unless_locked(path), atomic.new_file(path.resolve()) as file:
+        new = Path(file.name)
+        with suppress(OSError):  # some file systems have no modes
+            if path.exists():
+                shutil.copymode(path, new)
+            elif original:
+                new.chmod(new.stat().st_mode & (original.stat().st_mode | 0o600))
         file.write(data)
 
 

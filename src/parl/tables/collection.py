@@ -50,7 +50,7 @@ class _Place(NamedTuple):
 
 class _Edition(NamedTuple):
     rows: "_Rows"
-    match: Callable[[str, _Place | None], Match]  # remembers, and so ends with its edition
+    match: Callable[..., Match]  # remembers, and so ends with its edition
 
 
 class Collection(Changing[_Edition]):
@@ -75,13 +75,13 @@ class Collection(Changing[_Edition]):
     def has_label(self, label: str) -> bool:
         return any(self.state.rows.index.has(f":{key}") for key in label_keys(label))
 
-    def match(self, name: str, is_listed: bool = False) -> Match:
+    def match(self, name: str, is_listed: bool = False, left_out: Sequence[str] = ()) -> Match:
         """By the whole name, or else by a part of one. Where several fit, none is guessed.
-        `is_listed` says that the name is one of `every_name`."""
+        `is_listed` says that the name is one of `every_name`. The documents `left_out` fit none."""
         rows, match = self.state
         if is_listed and not rows.has_listed and self._last_key is not None:
             rows.every_name(self._last_key)  # the list was made before the documents changed
-        return match(name, rows.listed.get(name) if is_listed else None)
+        return match(name, rows.listed.get(name) if is_listed else None, tuple(left_out))
 
     def every_name(self, key: str) -> list[str]:
         """Every document, in order. A table or a list of records of `key`s gives its rows instead,
@@ -98,8 +98,9 @@ class _Rows:
         self.listed: dict[str, _Place] = {}  # by `every_name`, where a name alone would not do
         self.has_listed = False
 
-    def match(self, name: str, place: _Place | None) -> Match:
-        places = [place] if place else self._wholly_named(name) or self._partly_named(name)
+    def match(self, name: str, place: _Place | None, left_out: Sequence[str]) -> Match:
+        places = [place] if place else self._wholly_named(name, left_out)
+        places = places or self._partly_named(name, left_out)
         if not places:
             return Match(None, WhyEmpty.NO_DOCUMENT)
         if rivals := _rivals(places):
@@ -174,11 +175,12 @@ class _Rows:
         pairs = zip(own, numbers, strict=True)
         return [_Place(subject, document, range(at, at + 1)) for subject, at in pairs]
 
-    def _wholly_named(self, name: str) -> list[_Place]:
+    def _wholly_named(self, name: str, left_out: Sequence[str]) -> list[_Place]:
         key = short_key(name)
         # A file's name may run a company's words together, as in ACMECORP_2024.
         glued = {full_key(name), *(key + form for form in LEGAL_FORMS)} if key else set()
-        places = [it for it in self._places([f"={key}"]) if short_key(it.subject.name) == key]
+        places = self._places([f"={key}"], left_out)
+        places = [place for place in places if short_key(place.subject.name) == key]
         stated = [place for place in places if place.subject.kind != Kind.MENTION]
         exact = [place for place in stated if place.subject.name == name.strip()]
         same = [place for place in stated if full_key(place.subject.name) == full_key(name)]
@@ -188,17 +190,18 @@ class _Rows:
             return same
         if without_asides(name) != name:  # Mercury (planet) is not Mercury (element)
             stated = [it for it in stated if it in same or "(" not in it.subject.name]
-        in_files = (it for it in self._places(glued - {key}) if it.subject.kind == Kind.FILE)
+        others = self._places(glued - {key}, left_out)
+        in_files = (place for place in others if place.subject.kind == Kind.FILE)
         mentioned = [place for place in places if place.subject.kind == Kind.MENTION]
         return (key and stated) or [
             *mentioned,
             *(it for it in in_files if glued.intersection(name_words(it.subject.name))),
         ]
 
-    def _partly_named(self, name: str) -> list[_Place]:
+    def _partly_named(self, name: str, left_out: Sequence[str]) -> list[_Place]:
         places = [
             place
-            for place in self._places(short_words(name), every=True)
+            for place in self._places(short_words(name), left_out, every=True)
             if is_part_of(name, place.subject.name) and not _is_identifier(place)
         ]
         if without_asides(name) != name:
@@ -210,7 +213,9 @@ class _Rows:
         starts = (it for it in places if name_words(it.subject.name)[0] == short_words(name)[0])
         return [place for place in starts if len(name_words(place.subject.name)) <= 4]
 
-    def _places(self, words: Iterable[str], every: bool = False) -> list[_Place]:
+    def _places(
+        self, words: Iterable[str], left_out: Sequence[str] = (), every: bool = False
+    ) -> list[_Place]:
         """The subjects that start at entries with any of the index's words, or with `every` one."""
         places = []
         for number in self.index.having(words, every).tolist():
@@ -218,7 +223,7 @@ class _Rows:
             for subject in (Subject(*values) for values in entry.subjects):
                 end = number + subject.size if subject.size else document.end
                 places.append(_Place(subject, document, range(number, end)))
-        return places
+        return [place for place in places if place.document.id not in left_out]
 
     def _excerpts(self, places: list[_Place]) -> list[Excerpt]:
         """A document of its own comes before what others say of it."""

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -231,16 +230,8 @@ class _Work:
 
     def _match(self, name: str) -> Match:
         if name not in self._matches:
-            match = self._tool.collection.match(name, self._is_listed)
-            self._matches[name] = without_documents(match, self._left_out)
+            self._matches[name] = self._tool.collection.match(name, self._is_listed, self._left_out)
         return self._matches[name]
-
-
-def without_documents(match: Match, documents: Sequence[str]) -> Match:
-    if not (match.row and documents):
-        return match
-    kept = [excerpt for excerpt in match.row.excerpts if excerpt.source.document not in documents]
-    return Match(replace(match.row, excerpts=kept)) if kept else Match(None, WhyEmpty.NO_DOCUMENT)
 
 
 def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:

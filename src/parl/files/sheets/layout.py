@@ -12,9 +12,11 @@ from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 from parl.files.record import column_key
-from parl.files.sheets.page import Page
+from parl.files.sheets.page import Area, Page
 
-_VALUE = re.compile(r"[\W_]*(?:\d[\d\s.,:/+-]*(?:[^\W\d]{1,7}\W*)?\W*)?")  # 12 days, 4.5%, a dash
+_VALUE = re.compile(  # 12 days, 4.5%, a dash
+    r"(?i)[\W_]*(?:\d[\d\s.,:/+-]*(?:[^\W\d]{1,7}\W*)?\W*)?|n/a|tb[cd]|unknown|not found"
+)
 _PERIOD = re.compile(r"(?i)(?:FY|[QH][1-4])?\W?(?:19|20)\d\d(?:\W\d\d)?|(?:FY\W?\d\d|[QH][1-4]).*")
 _ABOUT_THE_FILE = re.compile(
     r"(?i)#.*|.*:|(?:prepared|created|exported|generated|updated|printed|last updated)\b.*"
@@ -59,14 +61,27 @@ def blocks_of(page: Page, hints: Hints) -> list[Block]:
     for number, at in page.uncalculated:
         rows.setdefault(number, {})[at] = _UNCALCULATED
     rows, declared = dict(sorted(rows.items())), []
-    for area, totals in page.declared:
-        body = list(area.rows[1 : len(area.rows) - totals])
+    for area, totals in sorted(page.declared, key=lambda table: table[0].first):
+        added = _added_under(area, rows, hints)
+        body = [*area.rows[1 : len(area.rows) - totals], *added]
         declared.append(Block([area.rows.start], set(area.columns), body))
-        for number in filter(rows.__contains__, area.rows):
+        for number in filter(rows.__contains__, chain(area.rows, added)):
             rows[number] = {at: text for at, text in rows[number].items() if at not in area.columns}
     finder = _Finder(page, {number: cells for number, cells in rows.items() if cells}, hints)
     found = [part for block in finder.stacked() for part in finder.side_by_side(block)]
     return sorted([*declared, *found], key=lambda block: block.header)
+
+
+def _added_under(table: Area, rows: dict[int, Cells], hints: Hints) -> range:
+    """Rows with known names, which the range of an Excel table did not grow to take in."""
+    end = table.rows.stop
+    for number in (number for number in rows if number >= table.rows.stop):
+        name = rows[number].get(table.columns.start)
+        if name and hints.is_name(name) and not hints.is_label(name):
+            end = number + 1
+        elif not rows[number].keys().isdisjoint(table.columns[1:]):
+            break
+    return range(table.rows.stop, end)
 
 
 def headings_of(page: Page, block: Block, hints: Hints) -> dict[int, Heading]:

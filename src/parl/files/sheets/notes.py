@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from lxml import etree
 
-from parl.files.sheets.package import MAIN, RELATION_ID, Element, Package, child, insert, new_root
+from parl.files.office import Element
+from parl.files.sheets.package import MAIN, RELATION_ID, Package, child, insert, new_root
 from parl.files.sheets.page import Place, address
 from parl.files.sheets.reading import place_of
 from parl.files.spreadsheets import MOST_CHARS

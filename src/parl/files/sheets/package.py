@@ -12,13 +12,11 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from lxml import etree
 
-from parl.errors import ParlError
-from parl.files.text import MAX_FILE_MIB
+from parl.files.office import Element, main_part
 
 MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _KINDS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -26,14 +24,13 @@ RELATION_ID = f"{{{_KINDS}}}id"
 _RELATIONS = "{http://schemas.openxmlformats.org/package/2006/relationships}"
 _TYPES = "[Content_Types].xml"
 OFFICE_TYPE = "application/vnd.openxmlformats-officedocument."
-Element = Any
 
 
 class Package:
     def __init__(self, data: bytes, path: Path) -> None:
+        with main_part(io.BytesIO(data), path) as part:
+            self.main = part.name
         self._archive = zipfile.ZipFile(io.BytesIO(data))
-        if sum(member.file_size for member in self._archive.infolist()) > MAX_FILE_MIB << 20:
-            raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
         self._names = {name.lower(): name for name in self._archive.namelist()}
         self._edited: dict[str, Element] = {}
         self._streams: dict[bytes, Iterable[Element]] = {}

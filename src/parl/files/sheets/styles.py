@@ -5,7 +5,8 @@ from copy import deepcopy
 from lxml import etree
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 
-from parl.files.sheets.package import MAIN, Element, Package
+from parl.files.office import Element
+from parl.files.sheets.package import MAIN, Package
 
 _LEAST = f"""<styleSheet xmlns="{MAIN[1:-1]}"><fonts><font/></fonts><fills>\
 <fill><patternFill patternType="none"/></fill><fill><patternFill patternType="gray125"/></fill>\

@@ -163,6 +163,12 @@ def check_names(table: Table, where: str, is_stated: bool) -> None:
                 f"but those in column {letters(at)}; say which names the rows, as with "
                 f"--names {letters(at)}"
             )
+    across = [own.asked for at, own in table.headings.items() if at != table.key]
+    is_across = any(map(table.hints.is_name, across))
+    if is_across and any(map(table.hints.is_label, table.names.values())):
+        raise ParlError(
+            f"{where}: the names run across the header; transpose the table, so that each has a row"
+        )
 
 
 def _stated(names: str, block: Block, headings: dict[int, Heading]) -> int | None:

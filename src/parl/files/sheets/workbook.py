@@ -11,12 +11,12 @@ from openpyxl.styles.numbers import is_date_format
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 
 from parl.errors import ParlError
+from parl.files.office import Element
 from parl.files.sheets.notes import write_notes, write_text
 from parl.files.sheets.package import (
     MAIN,
     OFFICE_TYPE,
     RELATION_ID,
-    Element,
     Package,
     child,
     insert,
@@ -52,7 +52,7 @@ class Workbook:
     def __init__(self, data: bytes, path: Path) -> None:
         try:
             package = self._package = Package(data, path)
-            (self._main,) = package.related("", "officeDocument").values()
+            self._main = package.main
             if self._main.endswith(".bin") or package.read(self._main).tag != f"{MAIN}workbook":
                 raise ParlError(f"{path} is a binary or strict workbook; save it as plain xlsx")
             parts = package.related(self._main, "worksheet")

@@ -113,6 +113,9 @@ class Draft:
             page, place = table.page, where(self.path, table.page)
             if table.is_named_later:
                 yield f"{place}: the rows are named by the column {table.noun!r}"
+            header = table.block.header[-1]
+            if any(own.page is page and own.block.body[0] < header for own in self.tables):
+                yield f"{place}: row {header + 1} is taken as the header of another table"
             blanks = (own.slot.place for own in self.spots_of(table) if own.is_left_blank)
             if hidden := sum(map(page.is_hidden, blanks)):
                 yield f"{place}: {hidden} blank cells are hidden, and stay blank"
@@ -133,7 +136,12 @@ class Draft:
         }
         closed, turns = set(self.written.closed), Counter[tuple[str, str, str]]()
         for table, sources in zip(self.tables, self.source_columns, strict=True):
-            title = table.page.title
+            title, names = table.page.title, set(table.names.values())
+            strays = {  # whose row was given another name
+                (heading, *(mark.note if table.page.notes else mark.citation).split()): mark
+                for (sheet, name, heading, _), mark in marks.items()
+                if sheet in (title, "") and name not in names
+            }
             for slot in table.slots(sources.values()):
                 turn = turns[title, slot.name, slot.heading.asked]
                 turns[title, slot.name, slot.heading.asked] += 1
@@ -141,6 +149,11 @@ class Draft:
                     (own, slot.name, name, turn) for own in (title, "") for name in slot.heading
                 )
                 mark = next(filter(None, map(marks.get, keys)), None)
+                if strays and not mark:
+                    beside = slot.place[0], sources.get(slot.place[1], -1)
+                    cited = table.page.notes.get(slot.place) or table.page.text(beside)
+                    if cited and self.evidence.is_found(slot.name):
+                        mark = strays.get((slot.heading.asked, *cited.split()))
                 is_open = slot.is_open and (slot.name, slot.heading.asked, turn) not in closed
                 is_wanted = self._is_wanted(table, slot.place, mark, is_open)
                 yield Spot(table, slot, turn, mark, is_wanted)

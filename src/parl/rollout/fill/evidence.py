@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from parl.cells import Cell, WhyEmpty
 from parl.spending.cache import key_of
 from parl.tables.collection import Collection, Match
-from parl.tables.tool import without_documents
 
 
 class Basis(NamedTuple):
@@ -96,4 +95,4 @@ class Evidence:
     def _match(self, name: str) -> Match:
         if not self._collection:
             return Match(None, WhyEmpty.NO_DOCUMENT)
-        return without_documents(self._collection.match(name), self.left_out)
+        return self._collection.match(name, left_out=self.left_out)

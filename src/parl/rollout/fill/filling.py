@@ -67,7 +67,7 @@ class Fill:
         copy.put(self._answers)
         cells = [cell for _, cell in copy.cells]
         if self.out.exists() or any(cell.why_empty is not WhyEmpty.UNFINISHED for cell in cells):
-            write_output(self.out, copy.encoded())
+            write_output(self.out, copy.encoded(), self.sheet)
             has_edits = self._draft.path == self.out
             copy.record(self._cells_digest, digest_of(self.out), has_edits).write(self.traces)
         return cells

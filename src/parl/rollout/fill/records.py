@@ -1,8 +1,10 @@
 """What a fill keeps among its traces: the answers, and what it wrote into the copy."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
@@ -59,7 +61,9 @@ class Mark:
     fill: str = field(compare=False)  # the cell's own, if it was coloured
 
     def stands_in(self, text: str) -> bool:
-        return self.stored.split() in (text.split(), text.removeprefix("'").split())
+        """A spreadsheet program that saves a CSV file writes 4.50 as 4.5, and 007 as 7."""
+        forms = text.split(), text.removeprefix("'").split()
+        return self.stored.split() in forms or _as_saved(self.stored) == text
 
 
 @dataclass
@@ -85,3 +89,7 @@ class Written:
 
     def write(self, traces: Path) -> None:
         atomic.write_text(traces / "written.json", TypeAdapter(Written).dump_json(self).decode())
+
+
+def _as_saved(text: str) -> str:
+    return f"{Decimal(text).normalize():f}" if re.fullmatch(r"-?\d+(\.\d+)?", text) else text

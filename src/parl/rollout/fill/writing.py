@@ -20,7 +20,6 @@ from parl.rollout.fill.records import Answers, Mark, Written
 from parl.rollout.results import SOURCE_COLUMNS, source_row
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-SUFFIXES = (*WORKBOOKS, *_SEPARATORS, ".json")
 _SOURCES_HEADER = [*SOURCE_COLUMNS, "cell"]
 
 
@@ -144,6 +143,7 @@ class Copy:
     def _earlier_sources(self, page: Page | None) -> Iterator[list[str]]:
         """An earlier output's, for the values that still stand in some sheet of it."""
         settled = {spot.asked for spot in self.draft.spots if spot.is_wanted or spot.mark}
+        settled |= {(spot.mark.row, spot.asked[1]) for spot in self.draft.spots if spot.mark}
         spots = {spot.asked: spot for spot in self.draft.spots}
         for row in page.dense()[1:] if page else ():
             spot = spots.get(asked := (row[0], row[1]))
