@@ -563,6 +563,110 @@ def test_a_word_split_between_pages(canvas, read):
     assert read().text.split()[-3:] == ["Lieferung", "nach", "Linz."]
 
 
+@pytest.mark.parametrize("odd", ["BT /F 9 Tf 5 TJ ET ", "/P <</A>> BDC EMC "])
+def test_an_odd_object_costs_only_its_pages_layout(path, odd):
+    converted = by_hand(path, odd + shown("Count: 20"))
+    assert converted.text == "Count: 20"
+    assert converted.left_out == ("page 1: the layout, since the page is damaged",)
+
+
+def test_the_operator_that_sets_spacing_starts_a_line(path):
+    content = 'BT /F 12 Tf 14 TL 70 700 Td (Count: 20) Tj 0 0 (15 more) " ET'
+    assert by_hand(path, content).text == "Count: 20\n15 more"
+
+
+def test_a_comment_on_marked_text_is_named(path):
+    note = "/Annots[<</Subtype/Highlight/Rect[70 690 130 712]/Contents(Too low)>>]"
+    assert by_hand(path, shown("Count: 20"), note).left_out == ("page 1: comments",)
+
+
+@pytest.mark.parametrize("rules", ["none", "level rules"])
+def test_a_caption_parts_two_tables(flow, rules):
+    rows = [["Risk", "Owner", "Plan"], ["Flood", "Ines", "Dike"], ["Fire", "Omar", "Drill"]]
+    more = [["Site", "Town", "Use"], ["Quay", "Linz", "Store"], ["Yard", "Wels", "Park"]]
+    one, two = (
+        Table(own, 140, style=RULES[rules] + BOLD_HEADER, hAlign="LEFT") for own in (rows, more)
+    )
+    found = flow(one, Paragraph("<b>Our sites</b>", NORMAL), Spacer(1, 4), two)
+    assert found == [*records(rows[0], rows[1:]), "Our sites", *records(more[0], more[1:])]
+
+
+def test_a_bold_name_without_rules_is_its_rows_group(flow):
+    rows = [["Part", "Stock", "Price"], ["Steel"], ["Nut", "4", "1.50"], ["Brass"]]
+    style = [("FONTNAME", (0, row), (-1, row), "Helvetica-Bold") for row in (0, 1, 3)]
+    assert flow(Table([*rows, ["Nut", "9", "2.50"]], style=style)) == [
+        "Part: Nut; Stock: 4; Price: 1.50; Steel",
+        "Part: Nut; Stock: 9; Price: 2.50; Brass",
+    ]
+
+
+@pytest.mark.parametrize("rules", ["grid", "none"])
+@pytest.mark.parametrize("mark", [("FONTNAME", "Helvetica-Bold"), ("BACKGROUND", "lightgrey")])
+def test_labels_in_every_other_column_are_no_header(flow, rules, mark):
+    rows = [["Name", "Ines", "Born", "1984"], ["City", "Linz", "Grade", "7"]]
+    style = RULES[rules] + [(mark[0], (at, 0), (at, -1), mark[1]) for at in (0, 2)]
+    found = flow(Table([*rows, ["Role", "Clerk", "Room", "12"]], 80, style=style))
+    assert found[:4] == ["Name: Ines", "Born: 1984", "City: Linz", "Grade: 7"]
+
+
+def test_boxes_with_a_label_over_each_value(flow):
+    rows = [[("Client", "Brix"), ("Order", "4711")], [("Date", "3 May"), ("Weight", "12 kg")]]
+    cells = [[Paragraph(f"{a}<br/><b>{b}</b>", NORMAL) for a, b in row] for row in rows]
+    found = flow(Table(cells, style=RULES["grid"]))
+    assert found == ["Client: Brix", "Order: 4711", "Date: 3 May", "Weight: 12 kg"]
+
+
+def test_a_bold_invoice_number_is_no_header(flow):
+    rows = [["Invoice", "AB-0007"], ["Issued", "4 May"], ["Due", "3 June"]]
+    assert flow(Table(rows, style=BOLD_HEADER)) == [": ".join(row) for row in rows]
+
+
+def test_two_labels_that_were_written_before_their_values(canvas, read):
+    write(canvas, ["Customer", "Balance"])
+    write(canvas, ["Brix Ltd", "77.00"], x=250)
+    assert lines(read()) == ["Customer: Brix Ltd", "Balance: 77.00"]
+
+
+def test_an_address_does_not_label_the_lines_beside_it(canvas, read):
+    left, right = ["14 Quay Road", "Linz", "Austria"], ["Order: 7", "Date: 3 May", "Due: 2 June"]
+    for number, row in enumerate(zip(left, right, strict=True)):
+        for x, text in zip((70, 350), row, strict=True):
+            canvas.drawString(x, 700 - 14 * number, text)
+    assert read().text.split("\n\n") == ["\n".join(left), "\n".join(right)]
+
+
+def test_a_number_that_ends_in_a_space_right_before_the_next_cell(canvas, read):
+    rows = [["Part", "Price", "Note"], ["Nut", "1.50", "new"], ["Bolt", "2.25", ""]]
+    for number, (part, price, note) in enumerate(rows):
+        y = 700 - 14 * number
+        canvas.drawString(70, y, part)
+        canvas.drawRightString(200 if number else 185, y, f"{price} ")
+        canvas.drawString(202, y, note)
+    assert lines(read()) == records(rows[0], rows[1:])
+
+
+def test_a_typed_table_with_a_rule_of_dashes(canvas, read):
+    canvas.setFont("Courier", 10)
+    write(canvas, ["Part   Qty   Price", "-" * 18, "Nut     10    4.50", "Seal          1.00"])
+    assert lines(read())[:2] == ["Part: Nut; Qty: 10; Price: 4.50", "Part: Seal; Price: 1.00"]
+
+
+def test_fields_over_their_labels_and_after_a_line_number(canvas, read):
+    canvas.drawString(70, 700, "Wages . . . . . . . .")
+    canvas.drawString(300, 700, "1a")
+    canvas.acroForm.textfield(name="a", value="520", x=320, y=696, width=80, height=15)
+    canvas.acroForm.textfield(name="b", value="Linz", x=70, y=600, width=150, height=18)
+    canvas.drawString(70, 588, "Place")
+    assert {"Wages: 520", "Place: Linz"} <= set(lines(read()))
+
+
+def test_a_large_figure_is_no_heading(canvas, read):
+    write(canvas, [PROSE[:60], "Revenue"], step=40)
+    canvas.setFont("Helvetica", 24)
+    canvas.drawString(70, 630, "$4.2M")
+    assert read().text.endswith("Revenue\n\n$4.2M")
+
+
 def photographed(draw, size=(260, 130)):
     canvas = Canvas(io.BytesIO(), pagesize=size)
     draw(canvas)

@@ -96,13 +96,7 @@ def recognise(picture: Image.Image, before: Sequence[Block] = ()) -> tuple[list[
     def placed(corners: Any) -> Box:
         return Box.around((((np.array(corners) - centre) @ turn + centre) * scale).tolist())
 
-    rows: list[list[_Line]] = []
     for line in sorted(sure, key=lambda line: placed(line.corners).centre[1]):
-        y = placed(line.corners).centre[1]
-        if not rows or y - placed(rows[-1][0].corners).centre[1] > 0.4 * _BODY_SIZE:
-            rows.append([])
-        rows[-1].append(line)
-    for line in (line for row in rows for line in sorted(row, key=lambda own: own.corners[0][0])):
         box, size = placed(line.corners), min(line.sides) * scale / 1.3
         if line.is_tall:
             box = box.turned(90)
@@ -124,9 +118,7 @@ def _upright(picture: Image.Image) -> tuple[Image.Image, list[_Line]]:
         return sum(line.confidence * len(line.text) for line in lines) / (letters + 1)
 
     lines = _lines(picture)
-    is_sideways = 2 * sum(len(line.text) for line in lines if line.is_tall) > sum(
-        len(line.text) for line in lines
-    )
+    is_sideways = sum(len(line.text) * (1 if line.is_tall else -1) for line in lines) > 0
     is_sure = sum(line.confidence >= _UPRIGHT for line in lines) >= 0.7 * len(lines)
     if is_sure and not is_sideways:
         return picture, lines

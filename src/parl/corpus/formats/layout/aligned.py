@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from parl.corpus.formats.layout import scripts
 from parl.corpus.formats.layout.phrases import Line, Phrase, cell_text
@@ -35,9 +35,7 @@ def columns_of(lines: list[Line]) -> list[Span]:
             spans = [p.span for p, own in zip(line, hits, strict=True) if own == [at]]
             if len(line) > 1 or at == len(columns) - 1:
                 columns[at] = min(columns[at][0], spans[0][0]), max(columns[at][1], spans[-1][1])
-        columns = sorted(
-            [*columns, *(p.span for p, own in zip(line, hits, strict=True) if not own)]
-        )
+        columns = sorted(columns + [p.span for p, own in zip(line, hits, strict=True) if not own])
     at = 0
     while at < len(columns) - 1:
         if _are_one(lines[start:], columns, at):
@@ -107,6 +105,9 @@ def cells_of(lines: list[Line], columns: list[Span], backdrop: Backdrop) -> Cell
     if full and full[0] < _HEADER_LINES - 1 and len(full) < len(under) / 2 + 0.5:
         is_worded = all(is_wording(text) for row in grid.rows[: full[0] + 1] for text in row)
         grid.marked = grid.marked or set(range(full[0] + 1 if is_worded else 0))
+    for at, (row, below) in enumerate(pairwise(rows)):  # a group's name, over the rows of the group
+        if at and len(row) == 1 and row[0].is_bold > below[0].is_bold and not places[row[0]][0]:
+            grid.merges.append(Merge(range(at, at + 1), range(len(columns))))
     grid.merges += _merges_down(grid, under, rows, places)
     corners = (point for p in places for point in ((p.x0, p.box.top), (p.x1, p.box.bottom)))
     return Cells(grid, columns, Box.around(corners), min(phrase.order for phrase in places))
@@ -119,9 +120,8 @@ def _crossed(span: Span, columns: Sequence[Span]) -> list[int]:
 def _places(lines: list[Line], columns: list[Span], backdrop: Backdrop) -> Places:
     places = {}
     for phrase in (phrase for line in lines for phrase in line):
-        own = covered(phrase.span, columns) or [
-            max(range(len(columns)), key=lambda at: overlap(phrase.span, columns[at]))
-        ]
+        overlaps = [overlap(phrase.span, column) for column in columns]
+        own = covered(phrase.span, columns) or [overlaps.index(max(overlaps))]
         places[phrase] = range(own[0], own[-1] + 1)
     leaf = _leaf_line(lines)
     names = Counter(phrase.text for phrase in lines[leaf])
@@ -183,13 +183,8 @@ def _merges_down(
             is_open[start : stop - 1] = [True] * (stop - 1 - start)
         for at in range(len(under)):
             if not filled[at + 1] and _hangs(rows[at], rows[at + 1], column, places):
-                reach = 1
-                while (
-                    at - reach >= 0
-                    and at + reach + 1 < len(rows)
-                    and not (filled[at - reach] or filled[at + reach + 1])
-                ):
-                    reach += 1
+                sides = zip(reversed(filled[:at]), filled[at + 2 :], strict=False)
+                reach = 1 + len(list(takewhile(lambda pair: not any(pair), sides)))
                 for edge in range(max(at - reach, 0), min(at + reach + 1, len(under))):
                     is_open[edge] = abs(edge - at) < reach
         ends = [at + 1 for at, opened in enumerate(is_open) if not opened]

@@ -4,6 +4,7 @@ import re
 
 from parl.corpus.formats.layout.aligned import are_alike
 from parl.corpus.formats.layout.shapes import Block, Cells, Edge, Text
+from parl.corpus.formats.markdown import one_line
 from parl.corpus.formats.tables import Grid, Merge, Table, heads_amounts, is_wording
 
 _GOES_ON = re.compile(r"(?i)\bcont(?:inued|'d|d\b|\.)|\bfortsetzung\b|\bsuite\b|continuaci")
@@ -48,22 +49,17 @@ def _continues(table: Cells, last: Cells, whole: Table) -> bool:
         return False
     own = Table.of(grid)
     if whole.header and own.header == whole.header:
-        return own.titles in ([], whole.titles) or bool(
-            _GOES_ON.search(" ".join(own.titles[0] if own.titles else ()))
-        )
-    if (
-        0 in grid.marked
-        and len(grid.marked) < len(grid.rows)
-        and all(map(is_wording, grid.rows[0]))
-    ):
+        is_resumed = any(map(_GOES_ON.search, own.titles[0] if own.titles else ()))
+        return is_resumed or own.titles in ([], whole.titles)
+    is_set_apart = 0 in grid.marked and len(grid.marked) < len(grid.rows)
+    if is_set_apart and all(map(is_wording, grid.rows[0])):
         return False
     is_in_line = are_alike(table.columns, last.columns)
     if _is_bare_header(last.grid):
         return is_in_line and last.ends_low
     first, body = grid.rows[0], [row.cells for row in whole.rows]
-    if heads_amounts(first, grid.rows[1:]) and heads_amounts(first, body):
-        return False
-    if heads_amounts(first, grid.rows[1:]) and own.header and not is_in_line:
+    is_unlike = heads_amounts(first, body) or (own.header and not is_in_line)
+    if is_unlike and heads_amounts(first, grid.rows[1:]):
         return False
     has_amounts = not all(map(is_wording, filter(None, first)))
     return has_amounts or (is_in_line and (last.ends_low or bool(last.grid.marked)))
@@ -77,9 +73,7 @@ def _is_bare_header(grid: Grid) -> bool:
 def _move_header(header: Grid, grid: Grid) -> None:
     if grid.rows[0] != header.rows[0]:
         count = len(header.rows)
-        moved = [
-            Merge(range(down.start + count, down.stop + count), own) for down, own in grid.merges
-        ]
+        moved = [Merge(range(own.start + count, own.stop + count), at) for own, at in grid.merges]
         grid.rows, grid.merges = header.rows + grid.rows, header.merges + moved
         grid.marked = header.marked | {row + count for row in grid.marked}
     header.rows, header.merges = [], []
@@ -88,9 +82,7 @@ def _move_header(header: Grid, grid: Grid) -> None:
 def _mend_break(upper: Grid, lower: Grid, whole: Table) -> None:
     """A merged cell has its text on one side of the break, and a wrapped one on both."""
     heads = {text for row in whole.head for text in row} | {""}
-    is_head = (
-        all(" ".join(text.split()) in heads for text in row) and any(row) for row in lower.rows
-    )
+    is_head = (any(row) and heads.issuperset(map(one_line, row)) for row in lower.rows)
     first = next((at for at, repeats in enumerate(is_head) if not repeats), None)
     if first is None or not upper.rows:
         return
@@ -100,11 +92,8 @@ def _mend_break(upper: Grid, lower: Grid, whole: Table) -> None:
     has_amounts = any(not is_wording(text) for text in upper.rows[last] if text)
     goes_on = [text[0].islower() for text in row if text]
     is_tail = all(map(is_wording, filter(None, row))) and not all(row) and not starting
-    if (
-        is_tail
-        and (all(goes_on) or (not row[0] and (has_amounts or len(goes_on) == 1)))
-        and 0 not in tall
-    ):
+    is_unnamed = not row[0] and (has_amounts or len(goes_on) == 1)
+    if is_tail and (all(goes_on) or is_unnamed) and 0 not in tall:
         for at, text in enumerate(row):
             upper.rows[last][at] = f"{upper.rows[last][at]}\n{text}".strip()
         lower.rows[first] = [""] * len(row)
@@ -122,7 +111,7 @@ def _merged_down(grid: Grid, heads: set[str]) -> set[int]:
     """The columns of the body that have merged cells."""
     columns: set[int] = set()
     for down, across in grid.merges:
-        text = " ".join(grid.rows[down[0]][across[0]].split())
+        text = one_line(grid.rows[down[0]][across[0]])
         if len(down) > 1 and (text not in heads if text else down[0] > 0 or not grid.marked):
             columns.update(across)
     return columns

@@ -15,6 +15,7 @@ from parl.corpus.formats.markdown import Converted, Writer, one_line
 
 _HEADING_SCALE, _HEADING_CHARS, _HEADING_LINES = 1.12, 200, 3
 _PARAGRAPH_GAP = 0.6
+_FIGURE = re.compile(r"(?!\d{4}$)\W*\d[\d\W]*\w{0,2}")  # set large, it is still a value
 _SPLIT_END = re.compile(r"[^\W\d][-\u2010\xad]$")
 
 
@@ -63,12 +64,8 @@ def _texts(block: Block) -> list[str]:
 def _is_heading(block: Text, body: float) -> bool:
     is_large = block.size >= _HEADING_SCALE * body
     is_apart = block.is_alone or block.edge is Edge.FOOT
-    return (
-        is_large
-        and not is_apart
-        and block.text.count("\n") < _HEADING_LINES
-        and len(block.text) <= _HEADING_CHARS
-    )
+    is_short = block.text.count("\n") < _HEADING_LINES and len(block.text) <= _HEADING_CHARS
+    return is_large and is_short and not is_apart and not _FIGURE.fullmatch(block.text)
 
 
 def _paragraphs(page: list[Block]) -> Iterator[Block]:

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from parl.corpus.formats.layout.phrases import Phrase, level_lines
-from parl.corpus.formats.layout.shapes import Box, Field, Kind, overlap
+from parl.corpus.formats.layout.rows import Backdrop, covered
+from parl.corpus.formats.layout.shapes import Box, Cells, Field, Kind, overlap
 
 YES, NO = "yes", "no"
-_BLANK = re.compile(r"[\s_]*_{3,}$|\s*\.{5,}$")
+_BLANK = re.compile(r"[\s_]*_{3,}$|\s*(?:\. ?){5,}$")
+_CUE = re.compile(r"\d{1,2}[a-z]?|[$€£]")  # stands between a label and its field
 _LABEL_CHARS = 40
 _BUTTONS = (Kind.CHECK_BOX, Kind.RADIO_BUTTON)
 # How far a label may stand, in letter sizes.
@@ -41,6 +43,20 @@ def with_late_values(phrases: list[Phrase]) -> None:
                 value.text = ""
 
 
+def with_colons(table: Cells, phrases: list[Phrase], backdrop: Backdrop) -> Cells:
+    """Where every other column is bold or shaded, those are labels, and there is no header."""
+    labels, values = set[int](), set[int]()
+    for own in phrases:
+        is_label = own.is_bold or backdrop.is_shaded(own)
+        (labels if is_label else values).update(covered(own.span, table.columns)[:1])
+        if labels & values:
+            return table
+    if len(labels) > 1 and labels == {at - 1 for at in values}:
+        for row in table.grid.rows:
+            row[:] = (re.sub(r"(?<=[^:])$", ":" * (at in labels), t) for at, t in enumerate(row))
+    return table
+
+
 def labelled(phrases: list[Phrase], fields: list[Phrase]) -> list[Phrase]:
     """Writes each value into its label. Gives the fields that stand in rows, or have no label."""
     boxes = {phrase: phrase.field.box for phrase in fields if phrase.field}
@@ -57,6 +73,8 @@ def labelled(phrases: list[Phrase], fields: list[Phrase]) -> list[Phrase]:
     for own in sorted(fields, key=lambda phrase: phrase.x0):
         assert own.field
         box, kind, others = boxes[own], own.field.kind, near(own)
+        if kind is Kind.TEXT:
+            others = [other for other in others if other.field or not _CUE.fullmatch(other.text)]
         left, right = _beside(box, others)
         is_in_row = left in boxes or right in boxes
         if kind in _BUTTONS:
@@ -98,9 +116,8 @@ def _label(
     box, kind = own.field.box, own.field.kind
     left = left if left in free and box.x0 - left.x1 < _BESIDE * left.size else None
     if kind in _BUTTONS and right in free and _is_close(right, box):
-        is_nearer = (
-            left and box.x0 - left.x1 < right.x0 - box.x1 and not left.text.endswith((":", "?"))
-        )
+        is_asked = left is None or left.text.endswith((":", "?"))
+        is_nearer = left and not is_asked and box.x0 - left.x1 < right.x0 - box.x1
         if not (is_nearer or right.text.endswith(":")):
             return right
     if kind is Kind.REMARK:
@@ -108,7 +125,7 @@ def _label(
     above = _above(box, free)
     if left and (left.text.endswith(":") or not above or box.x0 - left.x1 < 3 * left.size):
         return left
-    return above
+    return above or _above(box._replace(top=box.bottom + 1.8 * own.size), free)  # or just under
 
 
 def _is_level(phrase: Phrase, box: Box) -> bool:

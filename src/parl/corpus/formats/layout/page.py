@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from parl.corpus.formats.inline import Style
 from parl.corpus.formats.layout import forms, regions, ruled, rules, scripts, styles
@@ -16,12 +16,23 @@ from parl.corpus.formats.layout.phrases import (
     written_lines,
 )
 from parl.corpus.formats.layout.rows import Backdrop
-from parl.corpus.formats.layout.shapes import Block, Box, Cells, Edge, Glyph, Sheet, Span, Text
+from parl.corpus.formats.layout.shapes import (
+    Block,
+    Box,
+    Cells,
+    Edge,
+    Field,
+    Glyph,
+    Sheet,
+    Span,
+    Text,
+)
 from parl.corpus.formats.tables import Grid, Merge
 
 # Of a page's height. The first line from its edge may stand further in than the others.
 _RIM, _INNER_MARGIN, _MARGIN, _LOW = 0.04, 0.08, 0.12, 0.72
 _WATERMARK_SIZE, _CELL_LINES = 24, 3
+_TYPED_RULE = re.compile(r"[-=─═ ]{4,}")
 _NEXT_LABEL = re.compile(r"\t(?=[^\W\d][^:\t]{0,40}:(?:\s|$))")
 
 
@@ -44,13 +55,13 @@ def blocks_of(sheet: Sheet, before: Sequence[Block] = ()) -> list[Block]:
     ending = [block for block in before if not block.edge or isinstance(block, Cells)][-2:]
     last = [block for block in ending if isinstance(block, Cells) and block.ends_low][-1:]
     frame = _Frame(sheet, main, words.pop(main, []), last[0].columns if last else [])
-    blocks = {main: frame.blocks(list(guests), with_fields=True)}
+    running = (own.text for own in before if isinstance(own, Text) and own.edge is Edge.HEAD)
+    blocks = {main: frame.blocks(list(guests), sheet.fields, "\t".join(running).split("\t"))}
     taken = {word for own in frame.taken & guests.keys() for word in guests[own][1].words}
     for angle, own in words.items():
         own = [word for word in own if word not in taken]
-        blocks[angle] = (
-            _Frame(sheet, angle, own, []).blocks([]) if angle in square else _asides(own)
-        )
+        frame = _Frame(sheet, angle, own, [])
+        blocks[angle] = frame.blocks([], [], []) if angle in square else _asides(own)
     found = [block for angle in sorted(blocks) for block in blocks[angle]]
     for _, group in groupby(watermarks, lambda glyph: glyph.angle):
         found += _asides(words_of(group))
@@ -81,7 +92,8 @@ class _Frame:
         self._size = max(sizes, key=sizes.__getitem__, default=10.0)
         self.taken: set[Phrase] = set()
 
-    def blocks(self, guests: list[Phrase], with_fields: bool = False) -> list[Block]:
+    def blocks(self, guests: list[Phrase], filled: list[Field], heads: list[str]) -> list[Block]:
+        """`heads` are the texts at the head of the page before, which start no table here."""
         sheet, angle, words = self._sheet, self._angle, self._words
         strokes, shades, struck = (
             [box.turned(angle) for box in own]
@@ -91,20 +103,22 @@ class _Frame:
         styles.shift(self._phraser(words), self._size)
         edges = (rules.Rule(y, box.x0, box.x1) for box in shades for y in (box.top, box.bottom))
         backdrop = Backdrop(rules.joined([*levels, *edges]), shades)
-        fields = forms.as_phrases(sheet.fields if with_fields else (), angle, self._size)
+        fields = forms.as_phrases(filled, angle, self._size)
         lattices = ruled.lattices(levels, rules.upright(strokes))
         tables = list(self._ruled(lattices, guests + fields, backdrop))
         gone = {word for phrase in self.taken for word in phrase.words}
         phrases = [own for own in self._phraser(w for w in words if w not in gone) if own.text]
         fields = forms.labelled(phrases, [own for own in fields if own not in self.taken])
         plain = [phrase for phrase in phrases if phrase.text and not phrase.is_alone]
+        plain = [phrase for phrase in plain if not _TYPED_RULE.fullmatch(phrase.text)]
+        plain = list(dropwhile(lambda phrase: phrase.text in heads, plain))
         for column in _zones(plain, lattices):
             box = Box.around(corner for own in column for corner in (own.box[:2], own.box[2:]))
             level = (own for own in fields if box.top < own.base and own not in self.taken)
             own = column + list(level)
             is_high = box.top < self._box.bottom - _LOW * self._box.height
             for table, held in regions.tables(own, backdrop, self._columns_before * is_high):
-                tables.append(table)
+                tables.append(forms.with_colons(table, held, backdrop))
                 self.taken.update(held)
             forms.with_late_values([phrase for phrase in column if phrase not in self.taken])
         phrases += forms.with_names([own for own in fields if own not in self.taken], phrases)
@@ -120,14 +134,12 @@ class _Frame:
         for lattice in (lattice for lattice in lattices if len(lattice.xs) > 2):
             words = [word for word, centre in centres.items() if lattice.box.holds(*centre)]
             own = [g for g in guests if g not in self.taken and lattice.box.holds(*g.box.centre)]
-            before = self._columns_before
-            if words and (
-                found := ruled.table(lattice, words, own, self._phraser, backdrop, before)
-            ):
+            parts = words, own, self._phraser, backdrop, self._columns_before
+            if found := words and ruled.table(lattice, *parts):
                 self.taken.update(found[1])
                 for word in (word for phrase in found[1] for word in phrase.words):
                     del centres[word]
-                yield found[0]
+                yield forms.with_colons(*found, backdrop)
 
     def _finished(self, table: Cells) -> Cells:
         table.size = self._size

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 from typing import TypeVar
 
 from parl.corpus.formats.inline import Run, Style, text_of
@@ -75,16 +75,8 @@ class Phrase:
         return bool(self.text) and not (is_wording(self.text) and not self.text.isdigit())
 
     @property
-    def glyphs(self) -> Iterator[Glyph]:
-        return chain.from_iterable(word.glyphs for word in self.words)
-
-    @property
     def is_bold(self) -> bool:
-        return (
-            bool(self.words)
-            and self.words[0].glyphs[0].is_bold
-            and (self.words[-1].glyphs[0].is_bold)
-        )
+        return bool(self.words) and all(self.words[at].glyphs[0].is_bold for at in (0, -1))
 
     @property
     def span(self) -> Span:
@@ -149,17 +141,11 @@ def _without_overprints(glyphs: Iterable[Glyph]) -> Iterator[Glyph]:
     for glyph in glyphs:
         text, column, row = glyph.text, int(glyph.x0 // 2), int(glyph.base // 2)
         across, down = 1 if glyph.x0 % 2 > 1 else -1, 1 if glyph.base % 2 > 1 else -1
-        twin = (
-            seen.get((text, column, row))
-            or seen.get((text, column + across, row))
-            or seen.get((text, column, row + down))
-            or seen.get((text, column + across, row + down))
-        )
-        if (
-            twin
-            and abs(twin.x0 - glyph.x0) < 0.45 * (glyph.x1 - glyph.x0)
-            and abs(twin.base - glyph.base) < 0.15 * glyph.size
-        ):
+        twin = seen.get((text, column, row)) or seen.get((text, column + across, row))
+        twin = twin or seen.get((text, column, row + down))
+        twin = twin or seen.get((text, column + across, row + down))
+        is_level = twin and abs(twin.base - glyph.base) < 0.15 * glyph.size
+        if twin and is_level and abs(twin.x0 - glyph.x0) < 0.45 * (glyph.x1 - glyph.x0):
             twin.is_bold = True
         else:
             seen[text, column, row] = glyph
@@ -198,6 +184,8 @@ class Phraser:
         )
         has_spaces = 4 * sum(word.space > 0 for word in words) >= omitted
         self._bare_gap = _SPACE if has_spaces else _WIDE_GAP
+        starts = (right for left, right in pairwise(words) if right.x0 - left.x1 > right.size)
+        self._columns = {round(word.x0, 1) for word in starts}
         self.is_leftwards = scripts.runs_leftwards(word.letters for word in words)
 
     def __call__(self, words: Iterable[Word]) -> list[Phrase]:
@@ -215,6 +203,8 @@ class Phraser:
             return gap > 6
         if left.glyphs[-1].text == "_" and left.letters.endswith("___"):  # a blank to write on
             return True
+        if gap > 0.05 and left.glyphs[-1].text.isdigit() and round(right.x0, 1) in self._columns:
+            return True  # a spreadsheet's number may end in a space, right before the next cell
         is_spaced = left.space or right.order < left.order or _is_unspaced(left, right)
         return gap < -0.5 or gap > (_WIDE_GAP if is_spaced else self._bare_gap)
 

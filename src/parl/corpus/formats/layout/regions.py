@@ -1,25 +1,19 @@
-"""Finds the stretches of a page whose lines stand in columns, and tells tables from the rest."""
+"""Finds the stretches of a page whose lines stand in columns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from statistics import median
 
 from parl.corpus.formats.layout.aligned import cells_of, columns_of
+from parl.corpus.formats.layout.kinds import is_labelled, is_letterhead, is_prose, is_table
 from parl.corpus.formats.layout.phrases import Line, Phrase, level_lines, written_lines
-from parl.corpus.formats.layout.rows import Backdrop, are_bound, covered
+from parl.corpus.formats.layout.rows import Backdrop, covered
 from parl.corpus.formats.layout.shapes import Cells, Span
-from parl.corpus.formats.tables import heads_amounts, is_wording
+from parl.corpus.formats.tables import is_wording
 
 # From one baseline to the next, in letter sizes.
 _ROW_PITCH, _RULED_PITCH, _PARAGRAPH_PITCH = 3.1, 5.0, 2.3
-_BLOCK_LINES, _COLUMN_LINES, _PROSE_WORDS = 3, 6, 4
-_LIST_MARK = re.compile(
-    r"[^\w\s]|o|[(\[]?(?:\d{1,3}|[a-zA-Z]|[ivxIVX]+)[.)\]]|\d{1,3}(?:\.\d{1,2})*\.?|\[\w+\]"
-)
-_LABELLED = re.compile(r"[^\W\d][^:]{0,40}: \S")
-_LEADERS = re.compile(r"(?:\. ?){5}")
-_CODE = re.compile(r"[{}<>=\\]|;$|^(?:#|//|/\*)|\w\(")
+_BLOCK_LINES, _COLUMN_LINES = 3, 6
 
 
 def page_columns(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
@@ -42,7 +36,7 @@ def page_columns(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
         blocks = before, phrases[at:stop]
         if min(len(level_lines(block)) for block in blocks) < _BLOCK_LINES:
             continue
-        if any(map(_has_rows, blocks)) or (rise >= _COLUMN_LINES and any(map(_is_prose, blocks))):
+        if any(map(_has_rows, blocks)) or (rise >= _COLUMN_LINES and any(map(is_prose, blocks))):
             yield from (phrases[start:at], phrases[at:stop])
             start = stop
     if start < len(phrases):
@@ -81,15 +75,14 @@ def tables(
         goes_on, own = goes_on and first <= 2, lines[first:stop]
         held = [phrase for line in own for phrase in line]
         columns = list(columns_before) if goes_on else columns_of(own)
-        stacks = [
-            [p for p in held if covered(p.span, columns) == [at]] for at in range(len(columns))
-        ]
+        hits = {phrase: covered(phrase.span, columns) for phrase in held}
+        stacks = [[phrase for phrase in held if hits[phrase] == [at]] for at in range(len(columns))]
         is_ruled = _is_ruled(own, columns, backdrop)
-        if not is_ruled and len(own) > 2 and all(map(_is_prose, stacks)):
+        if not is_ruled and (is_letterhead(stacks) or all(map(is_prose, stacks))):
             _put_in_order(held, stacks)
         elif len(columns) > 1:
             cells = cells_of(own, columns, backdrop)
-            if goes_on or _is_table(cells, own, stacks, is_ruled):
+            if goes_on or is_table(cells, own, stacks, is_ruled):
                 yield cells, held
                 free = stop
             elif stop - start <= 3:
@@ -113,6 +106,8 @@ def _end(lines: list[Line], start: int, backdrop: Backdrop) -> int:
             pitch > (_RULED_PITCH if cuts else _ROW_PITCH) * size
             or (is_far and len(line) > 1 and _starts_anew(line, lines[start:stop]))
             or is_closed
+            or (stop < at and _is_header(line) and not _is_header(lines[stop - 1]))
+            or (len(line) > 1 and is_labelled(line) > is_labelled(lines[start]))
             or (at - start > 2 and pitch > 1.8 * size and _heads_more(lines, start, at))
             or not 0.7 < own_size / size < 1.15
         ):
@@ -122,20 +117,18 @@ def _end(lines: list[Line], start: int, backdrop: Backdrop) -> int:
         if len(line) == 1:
             is_first = line[0].x0 < columns[0][1] and not line[0].is_page_leftwards
             loose += is_first or bridges > 0
-            is_sentence = line[0].text.endswith((".", ":")) or (
-                bridges and pitch > 1.3 * max(pitches)
-            )
-            if (
-                loose > 3
-                or (bridges and not (cuts and loose == 1))
-                or (cuts and is_sentence and is_first)
-            ):
+            is_sentence = line[0].text.endswith((".", ":"))
+            is_sentence |= bridges > 0 and pitch > 1.3 * max(pitches)
+            is_across = bridges and not (cuts and loose == 1)
+            if loose > 3 or is_across or (cuts and is_sentence and is_first):
                 break
             wraps = pitch < 1.45 * size and not cuts and not bridges
             if is_first and wraps:
                 is_tight = pitch < 0.85 * max(pitches)
                 wraps = is_tight or line[0].order < above[-1].order or line[0].text[:1].islower()
             is_within = line[0].order < max(phrase.order for phrase in lines[stop - 1])
+            # In the middle of a row's height, a short cell stands lower than the next cell starts.
+            is_within |= any(own[0].order < line[0].order for own in lines[at + 1 : at + 2])
             if stop == at and (wraps or (is_within and pitch < _PARAGRAPH_PITCH * size)):
                 stop, loose = at + 1, 0
         else:
@@ -150,22 +143,22 @@ def _end(lines: list[Line], start: int, backdrop: Backdrop) -> int:
     return stop
 
 
+def _is_header(line: Line) -> bool:
+    return len(line) > 1 and all(phrase.is_bold and is_wording(phrase.text) for phrase in line)
+
+
 def _starts_anew(line: Line, above: list[Line]) -> bool:
     """Whether it is another table's header, or out of line with the rows above, as a foot is."""
     rows = [own for own in above[-_COLUMN_LINES:] if len(own) > 1]
     phrases = [phrase for own in rows for phrase in own]
-    if all(is_wording(phrase.text) for phrase in line) and (
-        all(phrase.is_bold for phrase in line) or (rows and any(p.is_amount for p in rows[-1]))
-    ):
+    is_after_amounts = any(phrase.is_amount for own in rows[-1:] for phrase in own)
+    if _is_header(line) or (is_after_amounts and all(is_wording(own.text) for own in line)):
         return True
-    return not all(
-        any(
-            min(abs(own.x0 - p.x0), abs(own.x1 - p.x1), abs(own.x0 + own.x1 - p.x0 - p.x1))
-            < own.size / 3
-            for p in phrases
-        )
-        for own in line[1:]
-    )
+    for own in line[1:]:
+        shifts = ((own.x0 - other.x0, own.x1 - other.x1) for other in phrases)
+        if all(min(abs(a), abs(b), abs(a + b)) >= own.size / 3 for a, b in shifts):
+            return True
+    return False
 
 
 def _heads_more(lines: list[Line], start: int, at: int) -> bool:
@@ -226,11 +219,8 @@ def _lone_tail(lines: list[Line], columns: Sequence[Span]) -> range:
             and abs(lines[stop][0].x0 - line[0].x0) < 1
         ):
             stop += 1
-        if (
-            stop > start
-            and line[0].text[:1].islower()
-            and not _fits(lines[stop : stop + 1], columns)
-        ):
+        goes_on = stop > start and line[0].text[:1].islower()
+        if goes_on and not _fits(lines[stop : stop + 1], columns):
             return range(start, stop)
     return range(0)
 
@@ -248,81 +238,9 @@ def _is_ruled(lines: list[Line], columns: list[Span], backdrop: Backdrop) -> boo
     return any(len(covered(cut.span, columns)) > 1 for cut in cuts)
 
 
-def _is_prose(phrases: list[Phrase]) -> bool:
-    """Whether most of these lines fill their column, and run on into the next."""
-    if len(phrases) < 3:
-        return False
-    lines = level_lines(phrases)
-    width = max(line[-1].x1 for line in lines) - min(line[0].x0 for line in lines)
-    texts = [line[0].text for line in lines if line[0].x1 - line[0].x0 > 0.7 * width]
-    full = [text for text in texts if text.count(" ") >= _PROSE_WORDS - 1 or _is_dense(text)]
-    run_on = sum(not text[:1].isupper() or text.endswith(".") for text in full)
-    return len(full) >= 0.5 * len(lines) and (
-        run_on >= 0.3 * len(full) or median(text.count(" ") for text in full) > _PROSE_WORDS + 1
-    )
-
-
-def _is_dense(text: str) -> bool:
-    return sum(letter > "\u2e7f" for letter in text) > 3 * _PROSE_WORDS
-
-
 def _put_in_order(phrases: list[Phrase], stacks: list[list[Phrase]]) -> None:
     if sum(map(len, stacks)) == len(phrases):
         stacks = stacks[::-1] if phrases[0].is_page_leftwards else stacks
         orders = sorted(phrase.order for phrase in phrases)
         for order, phrase in zip(orders, (p for stack in stacks for p in stack), strict=True):
             phrase.order = order
-
-
-def _is_table(cells: Cells, lines: list[Line], stacks: list[list[Phrase]], is_ruled: bool) -> bool:
-    rows = [row for row in cells.grid.rows if sum(map(bool, row)) > 1]
-    phrases = [phrase for line in lines for phrase in line]
-    if len(rows) < max(2, len(cells.grid.rows) / 2) or not all(map(_is_aligned, stacks)):
-        return False
-    body = [phrase for line in lines[len(lines) > 3 :] for phrase in line if len(line) > 1]
-    placed = {phrase for stack in stacks if len(stack) > 1 for phrase in stack}
-    if sum(phrase in placed for phrase in body) < 0.75 * len(body):  # as in loosely set prose
-        return False
-    if all(text.endswith(":") for text in rows[0]) or any(
-        _LEADERS.search(phrase.text) for phrase in phrases
-    ):
-        return False
-    if 2 * sum(bool(_LABELLED.match(text)) for text in rows[0]) > len(stacks):
-        return False
-    labels = [
-        2 * sum(row[at].endswith(":") for row in rows) > len(rows) for at in range(len(stacks))
-    ]
-    if any(labels):
-        is_leftwards = phrases[0].is_page_leftwards
-        labels = labels[::-1] if is_leftwards else labels
-        return all(labels[::2]) and not any(labels[1::2]) and len(labels) % 2 == 0
-    is_headed = heads_amounts(rows[0], rows[1:])
-    is_marked = 0 in cells.grid.marked and len(cells.grid.marked) < len(rows)
-    if is_ruled or sum(phrase.field is not None for phrase in phrases) > len(stacks):
-        return True
-    is_mono = [phrase.words[0].glyphs[0].is_mono for phrase in phrases if phrase.words]
-    if sum(is_mono) > 0.8 * len(is_mono):
-        has_code = any(_CODE.search(phrase.text) for phrase in phrases)
-        return is_headed and len(stacks) > 2 and len(rows) > 2 and not has_code
-    if all(_LIST_MARK.fullmatch(row[0]) for row in rows) and (
-        len(stacks) == 2 or not any(phrase.is_amount for stack in stacks[2:] for phrase in stack)
-    ):
-        return False
-    if all(are_bound(lines)) and not (is_headed and len(stacks) > 2):  # blocks side by side
-        return len(rows) > 2 and any(all(p.is_amount for p in stack[1:]) for stack in stacks[1:])
-    if len(stacks) > 2:
-        is_address = rows[0][0].count("\n") > 1
-        return is_marked or (not is_address and (len(rows) > 2 or is_headed))
-    return len(rows) > 2 and all(len(row[0].split()) <= 6 for row in rows)
-
-
-def _is_aligned(stack: list[Phrase]) -> bool:
-    """On the left, on the right, in the middle or at the decimal point. A heading may differ."""
-    body = stack[1:] if len(stack) > 2 else stack
-    if len(body) < 2 or 2 * sum(phrase.is_amount for phrase in body) > len(body):
-        return True
-    for edges in zip(*((p.x0, p.x1, p.box.centre[0]) for p in body), strict=True):
-        middle = sorted(edges)[len(edges) // 2]
-        if sum(abs(edge - middle) < 0.4 * body[0].size for edge in edges) > len(body) / 2:
-            return True
-    return len({round(phrase.x0) for phrase in body}) <= len(body) / 2  # indented by level

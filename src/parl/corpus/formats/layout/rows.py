@@ -1,5 +1,6 @@
 """Which lines of a table make one row, and which rows are set apart as its header."""
 
+import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from parl.corpus.formats.layout.shapes import Box, Span, overlap
 from parl.corpus.formats.tables import is_wording
 
 _MOST_HEADER_ROWS = 3
+_CODE = re.compile(r"(?<!\d)(?!(?:19|20)\d\d\b|000\b)\d{4}|\d[.,]\d\d\b")
 Places = dict[Phrase, range]  # the columns of each
 
 
@@ -18,6 +20,9 @@ class Backdrop(NamedTuple):
 
     cuts: list[Rule]
     shades: list[Box]
+
+    def is_shaded(self, phrase: Phrase) -> bool:
+        return any(shade.holds(*phrase.box.centre) for shade in self.shades)
 
     def cuts_between(self, upper: Line, lower: Line, span: Span) -> list[Rule]:
         top = max(phrase.base for phrase in upper)
@@ -103,10 +108,9 @@ def header_rows(rows: Sequence[Line], backdrop: Backdrop) -> set[int]:
     """Rows wholly in bold, or the top rows if only they are shaded."""
     bold = {at for at, row in enumerate(rows) if row and all(phrase.is_bold for phrase in row)}
     top = [(at, row) for at, row in enumerate(rows) if row][: _MOST_HEADER_ROWS + 2]
-    shaded = [
-        all(any(shade.holds(*phrase.box.centre) for shade in backdrop.shades) for phrase in row)
-        for _, row in top
-    ]
+    if len(top) > 1 and len(top[0][1]) == 2 and _CODE.search(top[0][1][1].text):
+        return set()  # such as an invoice's number, which is only stressed
+    shaded = [all(map(backdrop.is_shaded, row)) for _, row in top]
     count = shaded.index(False) if False in shaded else 0
     is_worded = all(is_wording(phrase.text) for _, row in top[:count] for phrase in row)
     if is_worded and not bold and not any(shaded[count:]) and len(top) > 2:

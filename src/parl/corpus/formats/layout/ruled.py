@@ -1,8 +1,8 @@
 """Tables whose cells are drawn: a cell is what no rule divides."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, product
 
 from parl.corpus.formats.layout import aligned
@@ -112,14 +112,15 @@ def table(
     rows = _rows_in_use(held, len(columns))
     held = {cell: own for cell, own in held.items() if cell.rows[0] in rows}
     phrases = [phrase for own in held.values() for phrase in own]
-    counts = dict.fromkeys((row for cell in held for row in cell.rows), 0)
-    for cell in held:
-        counts |= {row: counts[row] + 1 for row in cell.rows}
+    counts = Counter(row for cell in held for row in cell.rows)
+    order = min((phrase.order for phrase in phrases), default=0)
+    if pairs := _captioned(held):
+        return Cells(Grid(pairs), [], lattice.box, order), phrases
     filled = sum(count > 1 for count in counts.values())
     if not filled or filled < len(counts) / 3 or _hides_columns(held):
         return None
     goes_on = aligned.are_alike(columns, columns_before)
-    if _hides_rows(held, len(counts)):
+    if _hides_rows(held, len(counts), backdrop):
         return aligned.cells_of(level_lines(phrases), columns, backdrop), phrases
     if len(counts) == 1 and len(level_lines(phrases)) > 1 and not goes_on:  # boxes side by side
         return None
@@ -129,10 +130,12 @@ def table(
         texts[cell.rows[0]][cell.columns[0]] = cell_text(own)
         by_row[cell.rows[0]] += own
     merges = [cell for cell in held if len(cell.rows) * len(cell.columns) > 1]
-    merges += _blank_merges(cells, held)
+    # A blank one may have its text on the page before or after.
+    blank = set(cells.values()) - {cells[cell.rows[0], cell.columns[0]] for cell in held}
+    merges += (cell for cell in blank if len(cell.rows) > 1)
     grid = Grid(texts, merges, header_rows(by_row, backdrop)).part(rows, range(len(columns)))
     box = lattice.box._replace(top=lattice.ys[rows[0]], bottom=lattice.ys[rows[-1] + 1])
-    return Cells(grid, columns, box, min(phrase.order for phrase in phrases)), phrases
+    return Cells(grid, columns, box, order), phrases
 
 
 def _places(rules: list[Rule], across: list[Rule]) -> list[float]:
@@ -155,14 +158,14 @@ def _closed(rules: list[Rule], at: float, sides: list[Span]) -> list[bool]:
     return closed
 
 
-def _blank_merges(
-    cells: dict[tuple[int, int], Merge], held: dict[Merge, list[Phrase]]
-) -> Iterator[Merge]:
-    """Their text may stand on the page before or after."""
-    taken = {place for cell in held for place in product(*cell)}
-    for cell in dict.fromkeys(cells.values()):
-        if len(cell.rows) > 1 and taken.isdisjoint(product(*cell)):
-            yield cell
+def _captioned(held: dict[Merge, list[Phrase]]) -> list[list[str]]:
+    """A form's boxes as labels and values, if most have a label in other type over their value."""
+    boxes = [held[cell] for cell in sorted(held, key=lambda own: (own.rows[0], own.columns[0]))]
+    pairs = [(own[0], own[-1]) for own in boxes if own[-1].base > own[0].base + own[0].size / 2]
+    count = sum(a.size < 0.95 * b.size or a.is_bold != b.is_bold for a, b in pairs)
+    if count <= max(2, 0.7 * len(boxes)) or any(own[0].is_amount for own in boxes):
+        return []
+    return [[f"{label.text.rstrip(':')}:", cell_text(value)] for label, *value in boxes]
 
 
 def _unmerged(
@@ -172,14 +175,9 @@ def _unmerged(
     parted = defaultdict(list)
     for cell, own in held.items():
         places = [lattice.place(*phrase.box.centre)[1] for phrase in own]
-        is_parted = (
-            len(set(places)) > 1
-            and all(
-                columns[at][0] - 1 <= phrase.x0 and phrase.x1 <= columns[at][1] + 1
-                for phrase, at in zip(own, places, strict=True)
-            )
-            and any(len(line) > 1 for line in level_lines(own))
-        )
+        spans = zip(own, (columns[at] for at in places), strict=True)
+        fits = all(x0 - 1 <= phrase.x0 and phrase.x1 <= x1 + 1 for phrase, (x0, x1) in spans)
+        is_parted = fits and len(set(places)) > 1 and len(level_lines(own)) < len(own)
         for phrase, at in zip(own, places, strict=True):
             parted[Merge(cell.rows, range(at, at + 1)) if is_parted else cell].append(phrase)
     return parted
@@ -187,11 +185,8 @@ def _unmerged(
 
 def _rows_in_use(held: dict[Merge, list[Phrase]], width: int) -> range:
     """Without the prose over and under a table that shares a frame with it."""
-    cells = [
-        cell
-        for cell, own in held.items()
-        if len(cell.columns) < width or len(level_lines(own)) <= _TITLE_LINES
-    ]
+    prose = {cell for cell, own in held.items() if len(level_lines(own)) > _TITLE_LINES}
+    cells = [cell for cell in held if len(cell.columns) < width or cell not in prose]
     start = min((cell.rows.start for cell in cells), default=0)
     return range(start, max((cell.rows.stop for cell in cells), default=0))
 
@@ -210,7 +205,7 @@ def _hides_columns(held: dict[Merge, list[Phrase]]) -> bool:
     return False
 
 
-def _hides_rows(held: dict[Merge, list[Phrase]], bands: int) -> bool:
+def _hides_rows(held: dict[Merge, list[Phrase]], bands: int, backdrop: Backdrop) -> bool:
     """Whether several rows stand between two level rules, as on an invoice."""
     by_rows = defaultdict(list)
     for cell in sorted(held, key=lambda cell: cell.columns[0]):
@@ -221,7 +216,8 @@ def _hides_rows(held: dict[Merge, list[Phrase]], bands: int) -> bool:
         rows = [line for line in lines if len(line) > 1 and line[0] in named]
         amounts = [{phrase for phrase in own if phrase.is_amount} for own in others]
         most = max((sum(not own.isdisjoint(row) for row in rows) for own in amounts), default=0)
-        if most >= (2 if bands <= _FEW_BANDS else 3):
+        is_banded = len(rows) > 1 and len({backdrop.is_shaded(row[0]) for row in rows}) > 1
+        if is_banded or most >= (2 if bands <= _FEW_BANDS else 3):
             return True
         is_by_line = all(max(p.order for p in a) < b[0].order for a, b in pairwise(rows))
         are_starts = not any(row[0].text[:1].islower() for row in rows)

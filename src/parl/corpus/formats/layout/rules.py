@@ -1,7 +1,7 @@
 """The level and upright lines on a page, put together from their pieces."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from parl.corpus.formats.layout.shapes import Box, Span
@@ -46,12 +46,10 @@ def between(rules: list[Rule], low: float, high: float) -> list[Rule]:
     return rules[bisect_left(rules, (low,)) : bisect_left(rules, (high,))]
 
 
-def _in_line(pieces: Iterable[Rule]) -> Iterator[list[Rule]]:
-    group: list[Rule] = []
+def _in_line(pieces: Iterable[Rule]) -> list[list[Rule]]:
+    groups: list[list[Rule]] = []
     for piece in sorted(pieces):
-        if group and piece.at - group[0].at > NEAR:
-            yield group
-            group = []
-        group.append(piece)
-    if group:
-        yield group
+        if not groups or piece.at - groups[-1][0].at > NEAR:
+            groups.append([])
+        groups[-1].append(piece)
+    return groups

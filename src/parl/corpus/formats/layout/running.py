@@ -36,9 +36,8 @@ def without_running(pages: list[list[Block]]) -> list[list[Block]]:
     for key, numbers in found_on.items():
         if are_records and (len(numbers) < len(pages) or _MONEY.search(key)) and key != _NUMBER:
             continue
-        if _NUMBER in key or (
-            len(variants[_form(key)]) == 1 and len(numbers) >= min(3, len(pages))
-        ):
+        is_constant = len(variants[_form(key)]) == 1 and len(numbers) >= min(3, len(pages))
+        if _NUMBER in key or is_constant:
             dropped |= {(key, number) for number in _repeats(key, numbers, len(pages))}
     return [
         [block for at, block in enumerate(page) if (keys[number].get(at), number) not in dropped]

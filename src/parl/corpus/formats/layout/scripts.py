@@ -50,10 +50,8 @@ def in_reading_order(glyphs: list[Glyph], is_page_leftwards: bool) -> list[Glyph
     classes = "".join(map(_class, glyphs))
     letters = re.sub("[^RL]", "", classes)
     is_leftwards = letters[:1] == "R" if letters[:1] == letters[-1:] else is_page_leftwards
-    runs = (
-        [(0, len(glyphs))] if is_leftwards else [run.span() for run in _RIGHT_RUN.finditer(classes)]
-    )
-    for start, end in runs:
+    runs = [run.span() for run in _RIGHT_RUN.finditer(classes)]
+    for start, end in [(0, len(glyphs))] if is_leftwards else runs:
         part = glyphs[start:end]
         for found in _LEFT_RUN.finditer(classes[start:end]):
             first, last = _with_brackets(part, *found.span())

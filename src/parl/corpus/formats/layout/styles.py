@@ -54,9 +54,8 @@ def shift(phrases: list[Phrase], body_size: float) -> None:
     raised = [found for phrase in phrases for found in _shift(phrase)]
     if not raised:
         return
-    notes = {
-        mark: line[0].base for line in written_lines(phrases) if (mark := _note(line, body_size))
-    }
+    lines = written_lines(phrases)
+    notes = {mark: line[0].base for line in lines if (mark := _note(line, body_size))}
     for before, glyphs in raised:
         marks = "".join(glyph.text for glyph in glyphs).strip("()").split(",")
         has_note = all(notes.get(mark, glyphs[0].base) > glyphs[0].base for mark in marks)
@@ -67,7 +66,7 @@ def shift(phrases: list[Phrase], body_size: float) -> None:
 
 def _shift(phrase: Phrase) -> Iterator[tuple[str, list[Glyph]]]:
     """Gives each raised run, with the letters before it."""
-    glyphs = list(phrase.glyphs)
+    glyphs = [glyph for word in phrase.words for glyph in word.glyphs]
     if all(glyph.base == phrase.base for glyph in glyphs):
         return
     letters = [glyph for glyph in glyphs if glyph.text.isalnum()] or glyphs

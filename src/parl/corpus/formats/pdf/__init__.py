@@ -9,14 +9,16 @@ import pypdfium2
 from pdfminer.pdfdocument import PDFDocument
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdfparser import PDFParser
+from pdfminer.psexceptions import PSException
 
 from parl.corpus.formats import ocr
 from parl.corpus.formats.layout.document import document_of
 from parl.corpus.formats.layout.page import blocks_of
-from parl.corpus.formats.layout.shapes import Block, Sheet
+from parl.corpus.formats.layout.shapes import Block, Box, Sheet, Text
 from parl.corpus.formats.markdown import Converted, check_pages
 from parl.corpus.formats.pdf import annotations, pictures
 from parl.corpus.formats.pdf.content import Painter
+from parl.corpus.formats.pdf.fonts import readable
 from parl.corpus.formats.pdf.hidden import without_camouflaged
 from parl.corpus.formats.pdf.objects import Layers, entries, text
 from parl.errors import ParlError
@@ -33,10 +35,11 @@ def read_pdf(path: Path) -> Converted:
         reader = _Reader(document, shown)
         for page in PDFPage.create_pages(document):
             reader.read(page)
-        if reader.unread_scan and not reader.has_text:
+        if reader.unread_scan and not any(reader.pages):
             raise ParlError(f"is a scan{reader.unread_scan}")
         title = next((text(info["Title"]) for info in document.info if "Title" in info), "")
-        return document_of(reader.pages, [*reader.left_out(), *_unread_parts(document)], title)
+        left_out = [f"{_pages(numbers)}: {part}" for part, numbers in reader.parts.items()]
+        return document_of(reader.pages, [*left_out, *_unread_parts(document)], title)
 
 
 class _Reader:
@@ -44,26 +47,35 @@ class _Reader:
         self._shown, self._layers = shown, Layers(document.catalog)
         self._painter = Painter(self._layers)
         self._deadline = ocr.deadline()
-        self._parts: dict[str, list[int]] = defaultdict(list)
+        self.parts: dict[str, list[int]] = defaultdict(list)
         self.pages: list[list[Block]] = []
-        self.unread_scan, self.has_text = "", False
+        self.unread_scan = ""
 
     def read(self, page: PDFPage) -> None:
         number, before = len(self.pages) + 1, self.pages[-1] if self.pages else []
-        painting = self._painter.paint(page)
+        try:
+            painting = self._painter.paint(page)
+        except (ArithmeticError, AssertionError, LookupError, PSException, TypeError, ValueError):
+            self.parts["the layout, since the page is damaged"].append(number)
+            self.pages.append(self._plain_lines(number - 1))
+            return
         sheet, view = painting.sheet, pictures.View(self._shown, number - 1, painting.sheet.box)
         sheet.glyphs = without_camouflaged(painting, view)
         for part in annotations.add_to(sheet, page, painting.matrix, self._layers):
-            self._parts[part].append(number)
+            self.parts[part].append(number)
         is_scan, has_body = pictures.is_scan(painting), pictures.has_body(sheet)
         scanned: list[Block] = []
         if is_scan:
             scanned = self._recognised(view, sheet, number, before)
         elif pictures.has_large_picture(painting):
-            self._parts["a picture"].append(number)
+            self.parts["a picture"].append(number)
         own = blocks_of(sheet, before) if has_body or scanned or not is_scan else []
         self.pages.append(scanned + own)
-        self.has_text = self.has_text or bool(self.pages[-1])
+
+    def _plain_lines(self, index: int) -> list[Block]:
+        """PDFium forgives what pdfminer does not."""
+        lines = self._shown[index].get_textpage().get_text_bounded().splitlines()
+        return [Text(readable(line), 0, Box(0, 0, 0, 0), 0, is_alone=True) for line in lines]
 
     def _recognised(
         self, view: pictures.View, sheet: Sheet, number: int, before: list[Block]
@@ -75,14 +87,11 @@ class _Reader:
             blocks, is_whole = ocr.recognise(view.without(sheet.glyphs), before)
             reason = "" if blocks else ocr.NO_TEXT
             if blocks and not is_whole:
-                self._parts[ocr.UNSURE].append(number)
+                self.parts[ocr.UNSURE].append(number)
         if reason:
             self.unread_scan = reason
-            self._parts[f"a scan{reason}"].append(number)
+            self.parts[f"a scan{reason}"].append(number)
         return blocks
-
-    def left_out(self) -> Iterator[str]:
-        return (f"{_pages(numbers)}: {part}" for part, numbers in self._parts.items())
 
 
 def _pages(numbers: list[int]) -> str:

@@ -35,8 +35,8 @@ def add_to(sheet: Sheet, page: PDFPage, matrix: Matrix, layers: Layers) -> set[s
             sheet.fields += _field(own, box)
         elif kind == "FreeText" and (remark := readable(text(own.get("Contents")))):
             sheet.fields.append(Field(Kind.REMARK, box, "\n".join(remark.splitlines())))
-        elif kind in _UNREAD:
-            unread.add(_UNREAD[kind])
+        elif kind in _UNREAD or (kind != "Link" and text(own.get("Contents"))):
+            unread.add(_UNREAD.get(kind, "comments"))
     return unread
 
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pdfminer.pdfcolor import PDFColorSpace
 from pdfminer.pdfdevice import PDFDevice, PDFTextSeq
-from pdfminer.pdffont import PDFFont
 from pdfminer.pdfinterp import PDFGraphicState, PDFPageInterpreter, PDFResourceManager, PDFTextState
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdftypes import PDFStream, resolve1
@@ -22,6 +22,7 @@ from parl.corpus.formats.pdf.objects import Layers, box_of, entries, numbers, te
 WHITE = 0.97
 _THICKEST_RULE, _SMALLEST_TYPE, _SKEW = 3.5, 1.0, 4
 _INVISIBLE, _STROKED, _FILLED_AND_STROKED = (3, 7), (1, 5), (2, 6)
+_PLAIN_SPACES = ("Cal", "ICC", "DeviceG", "DeviceR", "DeviceC")
 # By a page's rotation, from its own space to one in which y points down.
 _TURNS: dict[int, Matrix] = {
     90: (0, 1, 1, 0, 0, 0),
@@ -67,7 +68,7 @@ class Painter(PDFDevice):
     def __init__(self, layers: Layers) -> None:
         super().__init__(PDFResourceManager())
         self.layers = layers
-        self._fonts: dict[PDFFont, Font] = {}
+        self._font_of = cache(Font)
 
     def paint(self, page: PDFPage) -> Painting:
         matrix = _TURNS.get(page.rotate, (1, 0, 0, -1, 0, 0))
@@ -104,9 +105,7 @@ class Painter(PDFDevice):
     ) -> None:
         assert self.ctm
         assert textstate.font
-        if textstate.font not in self._fonts:
-            self._fonts[textstate.font] = Font(textstate.font)
-        font, is_vertical = self._fonts[textstate.font], textstate.font.is_vertical()
+        font, is_vertical = self._font_of(textstate.font), textstate.font.is_vertical()
         a, b, c, d, e, f = mult_matrix(textstate.matrix, self.ctm)
         x, y = textstate.linematrix
         placed = list(_advances(textstate, seq, font))
@@ -124,9 +123,8 @@ class Painter(PDFDevice):
             return
         ink = _lightness(graphicstate, is_stroked)
         is_bold = font.is_bold or textstate.render in _FILLED_AND_STROKED
-        ink = (
-            min(ink, _lightness(graphicstate, True) or 0) if ink and is_bold > font.is_bold else ink
-        )
+        if ink and textstate.render in _FILLED_AND_STROKED:
+            ink = min(ink, _lightness(graphicstate, True) or 0)
         is_faint = 0 < alpha < 0.6 or 0.65 < (ink or 0) < WHITE
         cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
         x, y = apply_matrix_pt((a, b, c, d, e, f), (x, y + textstate.rise))
@@ -135,9 +133,8 @@ class Painter(PDFDevice):
         clip, painting = self.state.clip, self._painting
         x0, top, x1, bottom = clip.turned(angle) if clip.area else (0, 0, -1, -1)
         for letters, start, end in placed:
-            glyph = Glyph(
-                letters, left + start * along, left + end * along, base + start * drift, size, angle
-            )
+            span = left + start * along, left + end * along
+            glyph = Glyph(letters, *span, base + start * drift, size, angle)
             # A line that runs out of its box stays whole, or 10 might be read as 1.
             is_inside = x0 <= (glyph.x0 + glyph.x1) / 2 <= x1 or any(
                 last.base == glyph.base and abs(glyph.x0 - last.x1) < size / 10
@@ -176,7 +173,8 @@ class Painter(PDFDevice):
                 self.add_fill(shown, lightness)
                 is_ground = shown.area > sheet.box.area / 2 or (lightness or 0) > 0.99
                 sheet.shades += [shown] if len(points) < 12 and not is_ground else []
-        shown_strokes = (box.within(_widened(self.state.clip)) for box in strokes)
+        x0, top, x1, bottom = self.state.clip
+        shown_strokes = (box.within(Box(x0 - 1, top - 1, x1 + 1, bottom + 1)) for box in strokes)
         sheet.strokes += (box for box in shown_strokes if box.width >= 0 and box.height >= 0)
 
     def add_fill(self, box: Box, lightness: float | None = None) -> None:
@@ -211,29 +209,29 @@ class _Interpreter(PDFPageInterpreter):
 
     def subinterp(self) -> PDFPageInterpreter:
         inner = super().subinterp()
-        assert isinstance(inner, _Interpreter)
-        inner.inherited = self.graphicstate
+        inner.graphicstate = self.graphicstate
         return inner
 
-    inherited: PDFGraphicState | None = None
-
     def init_state(self, ctm: Matrix) -> None:
+        inherited = getattr(self, "graphicstate", PDFGraphicState())
         super().init_state(ctm)
-        self.graphicstate = (self.inherited or self.graphicstate).copy()
+        self.graphicstate = inherited.copy()
 
     def do_W(self) -> None:
         if points := [point for own, _ in _outlines(self.curpath, self.ctm) for point in own]:
             self.device.clip_to(Box.around(points))
 
-    def do_W_a(self) -> None:
-        self.do_W()
+    do_W_a = do_W
+
+    def do__w(self, aw: Any, ac: Any, s: Any) -> None:
+        self.do_T_a()  # pdfminer forgets to start the new line
+        super().do__w(aw, ac, s)
 
     def do_gs(self, name: Any) -> None:
         own, state = entries(self._resource("ExtGState", name)), self.device.state
-        alpha, stroke_alpha = (numbers(own.get(key)) for key in ("ca", "CA"))
-        self.device.state = _State(
-            state.clip, [*alpha, state.alpha][0], [*stroke_alpha, state.stroke_alpha][0]
-        )
+        alpha = [*numbers(own.get("ca")), state.alpha][0]
+        stroke_alpha = [*numbers(own.get("CA")), state.stroke_alpha][0]
+        self.device.state = _State(state.clip, alpha, stroke_alpha)
 
     def do_sh(self, name: object) -> None:
         self.device.add_fill(self.device.state.clip)
@@ -274,7 +272,7 @@ def _advances(
         if isinstance(item, int | float):
             at -= item * state.fontsize * scale / 1000
         for code in state.font.decode(item) if isinstance(item, bytes) else ():
-            letters, width = font[code]
+            letters, width = font.glyph(code)
             width = width * state.fontsize + (word_space if code == 32 else 0)
             yield letters, at, at + (width + tracking) * scale
             at += (width + state.charspace) * scale
@@ -296,16 +294,10 @@ def _outlines(
         yield points, sides
 
 
-def _widened(box: Box) -> Box:
-    return Box(box.x0 - 1, box.top - 1, box.x1 + 1, box.bottom + 1)
-
-
 def _lightness(state: PDFGraphicState, of_stroke: bool) -> float | None:
     colour, space = (state.scolor, state.scs) if of_stroke else (state.ncolor, state.ncs)
     parts = numbers(list(colour) if isinstance(colour, tuple) else colour)
-    if len(parts) not in (1, 3, 4) or not space.name.startswith(
-        ("Cal", "ICC", "DeviceG", "DeviceR", "DeviceC")
-    ):
+    if len(parts) not in (1, 3, 4) or not space.name.startswith(_PLAIN_SPACES):
         return None
     if len(parts) == 4:
         parts = [(1 - part) * (1 - parts[3]) for part in parts[:3]]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 from pdfminer.pdffont import PDFFont, PDFSimpleFont, PDFType3Font, PDFUnicodeNotDefined
 
@@ -24,21 +25,15 @@ class Font:
         self.is_mono = bool(_MONO.search(name))
         found = _SYMBOLS.fullmatch(name)
         self._symbols = re.sub(r" ?(\d)", r" \1", found[1].lower()) if found else ""
-        self._known: dict[int, tuple[str, float]] = {}
+        self.glyph = cache(self._glyph)
         # Such a font has units of its own, so its size says little.
         widths = [width for width in font.widths.values() if isinstance(width, int | float)]
         widest = max(widths, default=0) * abs(font.hscale) if isinstance(font, PDFType3Font) else 0
         self.scale = widest / 0.8 if widest and not 0.2 < widest < 4 else 1.0
 
-    def __getitem__(self, code: int) -> tuple[str, float]:
-        """Its text and its width."""
-        if code not in self._known:
-            letters = self._letters(code)
-            width = self._font.char_width(code)
-            if self._symbols and not width:  # the standard fonts' widths go by Latin letters
-                width = 0.6
-            self._known[code] = letters, width
-        return self._known[code]
+    def _glyph(self, code: int) -> tuple[str, float]:
+        """Its text and its width, which the standard fonts of symbols may lack."""
+        return self._letters(code), self._font.char_width(code) or 0.6 * bool(self._symbols)
 
     def _letters(self, code: int) -> str:
         font = self._font
@@ -51,9 +46,7 @@ class Font:
         except PDFUnicodeNotDefined:
             return UNKNOWN
         if len(letters) == 1 and "\uf000" <= letters <= "\uf0ff":
-            return in_font(letters, self._symbols or "symbol" * (letters == "\uf0b7")).replace(
-                letters, UNKNOWN
-            )
+            return readable(in_font(letters, self._symbols or "symbol" * (letters == "\uf0b7")))
         return readable(letters)
 
 

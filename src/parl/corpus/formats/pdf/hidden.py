@@ -1,7 +1,5 @@
 """Text that is drawn but cannot be seen: in its ground's colour, covered, or not painted."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from parl.corpus.formats.layout.shapes import Box, Glyph
@@ -42,15 +40,11 @@ def without_camouflaged(painting: Painting, view: View) -> list[Glyph]:
     return [g for g, hidden in zip(glyphs, is_hidden, strict=True) if not (hidden or g in unseen)]
 
 
-def _words(glyphs: list[Glyph], chosen: np.ndarray) -> Iterator[tuple[int, int]]:
-    start = stop = 0
+def _words(glyphs: list[Glyph], chosen: np.ndarray) -> list[tuple[int, int]]:
+    words: list[range] = []
     for at in np.flatnonzero(chosen).tolist():
         glyph, last = glyphs[at], glyphs[at - 1]
         is_next = glyph.base == last.base and abs(glyph.x0 - last.x1) < 0.2 * glyph.size
-        if at != stop or not is_next or last.text.isspace():
-            if stop > start:
-                yield start, stop
-            start = at
-        stop = at + 1
-    if stop > start:
-        yield start, stop
+        goes_on = words and words[-1].stop == at and is_next and not last.text.isspace()
+        words.append(range(words.pop().start if goes_on else at, at + 1))
+    return [(word.start, word.stop) for word in words]

@@ -34,9 +34,8 @@ class View:
         picture = self._drawn()
         pen = ImageDraw.Draw(picture)
         for glyph in glyphs:
-            box = Box(
-                glyph.x0, glyph.base - 0.85 * glyph.size, glyph.x1, glyph.base + glyph.size / 4
-            )
+            base, size = glyph.base, glyph.size
+            box = Box(glyph.x0, base - 0.85 * size, glyph.x1, base + size / 4)
             if glyph.angle % 90 == 0 and glyph.text != UNKNOWN and not glyph.is_faint:
                 x0, top, x1, bottom = (side * self._scale for side in box.turned(-glyph.angle))
                 ground = picture.getpixel((max(int(x0) - 1, 0), max(int(top) - 1, 0)))
@@ -76,7 +75,7 @@ def is_scan(painting: Painting) -> bool:
     letters = [glyph.text for glyph in painting.sheet.glyphs if not glyph.text.isspace()]
     if 2 * letters.count(UNKNOWN) > len(letters):
         return True
-    if len(letters) > _STAMP_LETTERS or (painting.unpainted and is_text_layer(painting)):
+    if len(letters) > _STAMP_LETTERS or is_text_layer(painting):
         return False
     if _share(painting) > (_SCAN if has_body(painting.sheet) else _LARGE if letters else 0):
         return True
@@ -84,7 +83,7 @@ def is_scan(painting: Painting) -> bool:
 
 
 def has_large_picture(painting: Painting) -> bool:
-    return _share(painting) > _LARGE and not (painting.unpainted and is_text_layer(painting))
+    return _share(painting) > _LARGE and not is_text_layer(painting)
 
 
 def _share(painting: Painting) -> float:
