@@ -531,6 +531,12 @@ def test_a_right_to_left_table_starts_on_the_right(flow, wide_font, rules):
     assert flow(Table(drawn, style=style)) == records(rows[0], rows[1:])
 
 
+def test_a_minus_on_the_right_of_a_right_to_left_page_comes_first(canvas, read, wide_font):
+    canvas.setFont(wide_font, 12)
+    write(canvas, ["הרתי", "45.90-"])
+    assert read().text == "יתרה\n-45.90"
+
+
 def test_japanese_lines_are_joined_without_spaces(canvas, read):
     pdfmetrics.registerFont(UnicodeCIDFont("HeiseiMin-W3"))
     canvas.setFont("HeiseiMin-W3", 12)

@@ -250,6 +250,8 @@ def written(words: Sequence[Word], is_page_leftwards: bool) -> str:
     letters = "".join([glyph.text for glyph in glyphs])
     if not letters.isascii() and scripts.RIGHT_TO_LEFT.search(letters):
         glyphs = scripts.in_reading_order(glyphs, is_page_leftwards)
+    elif is_page_leftwards and re.fullmatch(r"[\d.,]+[-\u2212]", letters):  # its sign is first
+        glyphs.insert(0, glyphs.pop())
     groups = groupby(glyphs, lambda glyph: glyph.style)
     runs = (Run("".join([glyph.text for glyph in own]), style) for style, own in groups)
     return " ".join(scripts.plain_letters(text_of(runs)).split())
