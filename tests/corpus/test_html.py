@@ -11,6 +11,31 @@ from parl.corpus.passages import passages_of
         ("<p>2<sup>10</sup> bytes of H<sub>2</sub>O", ["2¹⁰ bytes of H₂O"]),
         ("<p>Staff: 870<sup><a href='#n'>4</a></sup>", ["Staff: 870 [4]"]),
         ("<p>Staff: 870<a href='#n'><sup>[4]</sup></a>", ["Staff: 870 [4]"]),
+        ("<style>sup{vertical-align:baseline;top:-.5em}</style>10<sup>6</sup>", ["10⁶"]),
+        ("10<span style='position:relative;top:-4pt'>6</span>", ["10⁶"]),
+        ("Lot <span style='vertical-align:top'>6</span>", ["Lot 6"]),
+        ("<span style='position:absolute;left:-9999px'>9</span>5", ["5"]),
+        ("<body style='display:none'><p>Fee: 5</body></html><p>Tax: 1", ["Fee: 5", "Tax: 1"]),
+        ("<div style='font-size:0'><p style='font:9pt serif'>Fee: 5", ["Fee: 5"]),
+        ("<dl><dt>Phone<dd> <dt>Fax<dd>12</dl>", ["Phone", "Fax: 12"]),
+        ("<div role=grid><table><tr><td>Fee<td>5</table></div>", ["Fee: 5"]),
+        ("<table><p>Net</p><tr><td>Fee<td>5</table>", ["Net", "Fee: 5"]),
+        ("<table><tr><td>Fee<td>:<td>5<tr><td>Tax<td>:<td>1</table>", ["Fee: 5", "Tax: 1"]),
+        (
+            "<table><tr><th>Firm<td>Acme<th>Town<td>Graz<tr><th>Fax<td><th>Land<td>AT</table>",
+            ["Firm: Acme", "Town: Graz", "Fax", "Land: AT"],
+        ),
+        (
+            "<div role=table><div role=row><span role=columnheader>Firm</span>"
+            "<span role=columnheader>Days</span></div><div role=row><span role=cell>Acme</span>"
+            "<span role=cell>14</span></div></div>",
+            ["Acme, Days: 14"],
+        ),
+        (
+            "<table><tr><td>Item<td colspan=2>2023<td colspan=2>2022"
+            "<tr><td>Gain<td>$<td>900<td>(5<td>)</table>",
+            ["Item: Gain; 2023: $900; 2022: (5)"],
+        ),
         ("<p>Price: <del>90</del><ins>70</ins>", ["Price: 70"]),
         (
             "<style>.was{text-decoration:line-through}</style>Now<b class=was>9<i>0</i></b>70",

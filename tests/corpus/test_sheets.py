@@ -58,6 +58,24 @@ ACME = "Firm: Acme; Days: 14; Price: 50"
         ("Firm,Days,Price / Acme,14,50 /  / Prices are net.", [ACME, "Prices are net."]),
         ("Town,People, / ,2010,2020 / Lyon,1,2", ["Town: Lyon; People 2010: 1; People 2020: 2"]),
         (",People, / Town,2010,2020 / Lyon,1,2", ["Town: Lyon; People 2010: 1; People 2020: 2"]),
+        (
+            "Firm,Days,Price / Acme,14,50 /  / Borg,2002,on request / Cato,3,4",
+            [ACME, "Firm: Borg; Days: 2002; Price: on request", "Firm: Cato; Days: 3; Price: 4"],
+        ),
+        ("Firm:,Days:,Price: / Acme,14,50", [ACME]),
+        ("Firm,Mass,Size / ,kg,mm / Acme,1,2", ["Firm: Acme; Mass kg: 1; Size mm: 2"]),
+        (
+            "Report:,Sites / Firm,Town,Land / Acme,Graz,AT",
+            ["Report: Sites", "Firm: Acme; Town: Graz; Land: AT"],
+        ),
+        (
+            "Order,42,Buyer,Borg / Due,May,Town,Graz",
+            ["Order: 42", "Buyer: Borg", "Due: May", "Town: Graz"],
+        ),
+        (
+            "Firm,Days,Price,,Lot,Mass / Acme,14,50,,7,1 / ,,,,8,2 / ,,,,9,3",
+            [ACME, "7, Mass: 1", "8, Mass: 2", "9, Mass: 3"],
+        ),
         (",Days, / Acme,14,late / Borg,2,", ["Acme; Days: 14; late", "Borg; Days: 2"]),
     ],
 )
@@ -96,6 +114,53 @@ def test_words_after_a_blank_row_are_named_unless_bold_type_settles_it(tmp_path)
     book.save(tmp_path / "a.xlsx")
     converted = read_xlsx(tmp_path / "a.xlsx")
     assert (lines(converted)[1], converted.left_out) == ("Firm: B; Town: Pune; Land: IN", ())
+
+
+@pytest.mark.parametrize(
+    ("rows", "bold", "expected"),
+    [
+        (  # a first row of values that stands out
+            "Firm,Town,Land / Acme,Graz,AT / Borg,Pune,IN",
+            "A1:C2",
+            ["Firm: Acme; Town: Graz; Land: AT", "Firm: Borg; Town: Pune; Land: IN"],
+        ),
+        (
+            "Firm,Days,Price / Acme,14,50 /  / Borg,-,Ask / Cato,3,4",
+            "A1:C1",
+            [ACME, "Firm: Borg; Days: -; Price: Ask", "Firm: Cato; Days: 3; Price: 4"],
+        ),
+        (
+            "Firm,Days,Price / Acme,14,50 / Total,14,50 / Part,Mass,Left / Bolt,2,7",
+            "A1:C1 A3:C4",
+            [ACME, "Firm: Total; Days: 14; Price: 50", "Part: Bolt; Mass: 2; Left: 7"],
+        ),
+        ("Firm,Days,Price / Europe / Acme,14,50", "A1:C2", [f"{ACME}; Europe"]),
+        ("Firm,Days,Price / Borg / Acme,14,50", "A1:C1 A2:A3", ["Firm: Borg", ACME]),
+        ("Firm,Acme / Town,Graz", "A1:A2", ["Firm: Acme", "Town: Graz"]),
+    ],
+)
+def test_bold_type_tells_headings_groups_and_labels_from_values(tmp_path, rows, bold, expected):
+    book = book_of([cell or None for cell in row.split(",")] for row in rows.split(" / "))
+    for cell in (cell for area in bold.split() for row in book.active[area] for cell in row):
+        cell.font = Font(bold=True)
+    book.save(tmp_path / "a.xlsx")
+    converted = read_xlsx(tmp_path / "a.xlsx")
+    assert (lines(converted), converted.left_out) == (expected, ())
+
+
+def test_one_word_over_amounts_after_a_blank_row_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("Firm,Town,Days\nAcme,Graz,1\n\nBorg,Pune,Open\nCato,Lyon,2")
+    assert "the row 'Borg' after a blank one" in read_delimited(tmp_path / "a.csv").left_out[0]
+
+
+def test_an_east_asian_date_a_unit_and_stacked_numbers_are_read_as_shown(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Lots", "Day", "Area"])
+        sheet.write("A2", "5\n200")
+        sheet.write("B2", 45000, book.add_format({"num_format": 31}))
+        sheet.write("C2", -1.5, book.add_format({"num_format": 'General" m²"'}))
+    assert lines(read_xlsx(tmp_path / "a.xlsx")) == ["Lots: 5; 200; Day: 2023-03-15; Area: -1.5 m²"]
 
 
 def test_what_a_sheet_does_not_show_is_left_out_and_named(tmp_path):

@@ -129,6 +129,13 @@ def span(top, left, down=1, across=1):
             [],
             ["Firm: Acme; Mass kg: 1; Size mm: 2", "Firm: Borg; Mass kg: 3; Size mm: 4"],
         ),
+        ("|Air|Sea / Acme|x| / Borg||x", [], [], ["Acme; Air: x", "Borg; Sea: x"]),
+        (  # a column without a name does not make the header a title
+            "Firm|Town||Days / Acme|Graz|a|Open / Borg|Pune|b|2",
+            [],
+            [],
+            ["Firm: Acme; Town: Graz; a; Days: Open", "Firm: Borg; Town: Pune; b; Days: 2"],
+        ),
         (  # one heading over two cells has no second row
             "Name||Age / Ann|Lee|31 / Bo|Wu|40",
             [span(0, 0, across=2)],

@@ -43,6 +43,14 @@ def math(text):
     return f"<m:r><m:t>{text}</m:t></m:r>"
 
 
+def step(kind):
+    return f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>'
+
+
+def table(*rows):
+    return f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in rows)}</w:tbl>"
+
+
 def word(tmp_path, body, document=None):
     document = document or docx.Document()
     for element in list(parse_xml(f"<w:body {SPACES}>{body}</w:body>")):
@@ -74,6 +82,12 @@ LIST = "<w:r><w:fldChar><w:ffData><w:ddList><w:result w:val='1'/><w:listEntry w:
         (run("4 ") + '<w:r><w:sym w:font="Symbol" w:char="F057"/></w:r>', "4 Ω"),
         (run("2 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("l"), "2 µl"),
         (run("Paid: ") + '<w:r><w:sym w:font="Wingdings" w:char="F0FC"/></w:r>', "Paid: ✓"),
+        (
+            step("begin") * 2
+            + "".join(step("separate") + run(text) + step("end") for text in ("99", "5")),
+            "5",
+        ),
+        (run("Town:\tGraz\tZip:\t8010"), "Town:\tGraz\nZip:\t8010"),
         (run("Rush:") + BOX + "</w:ffData></w:fldChar></w:r>", "Rush: ☒"),
         (
             run("By:")
@@ -121,6 +135,53 @@ def test_words_controls_and_late_rows_keep_cells_under_their_headings(tmp_path):
         "Room 10",
         "20 boxed",
     ]
+
+
+def wide(text):
+    return f'<w:tc><w:tcPr><w:gridSpan w:val="2"/></w:tcPr>{paragraph(text)}</w:tc>'
+
+
+HEAD, ACME = cells("Firm", "Days", "Price"), "Firm: Acme; Days: 14; Price: 50"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (  # borders that are slightly out of line
+            table(wide("Firm") + cells("Days", "Price"), cells("Acme") + wide("14") + cells("50")),
+            [ACME],
+        ),
+        (
+            table(HEAD, cells("Borg", "1", "2")) + "<w:p/>" + table(cells("Acme", "14", "50")),
+            ["Firm: Borg; Days: 1; Price: 2", ACME],
+        ),
+        (
+            table(cells("Firm: Acme", "Town: Graz"), cells("Fee: 5", "Tax: 1")),
+            ["Firm: Acme", "Town: Graz", "Fee: 5", "Tax: 1"],
+        ),
+        (
+            table(
+                HEAD,
+                cells("Acme", "14", "50"),
+                f"{cells('Borg', '1')}<w:tc>{table(cells('air', '9'))}</w:tc>",
+            ),
+            [ACME, "Firm: Borg; Days: 1; Price: air 9"],
+        ),
+    ],
+)
+def test_words_uneven_parted_and_nested_tables_and_its_forms(tmp_path, body, expected):
+    assert lines(word(tmp_path, body)) == expected
+
+
+def test_a_slide_headed_by_a_text_box_is_not_under_the_last_title(tmp_path):
+    deck = pptx.Presentation()
+    deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text = "Acme"
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    shapes.add_textbox(0, 99, 9, 9).text = "Fee: 5"
+    shapes.add_textbox(0, 0, 9, 9).text = "Borg"
+    deck.save(tmp_path / "a.pptx")
+    *_, last = passages_of(read_pptx(tmp_path / "a.pptx").text, 400)
+    assert (last.headings, last.text) == (("Borg",), "Fee: 5")
 
 
 def test_words_notes_margins_and_numbers_are_read_and_the_rest_is_named(tmp_path):

@@ -449,3 +449,8 @@ def test_the_numbers_of_sections_and_items_are_no_part_of_a_name_or_a_label():
     text = "## 1. Acme\n\n1. Lead time: 12 days\n2. City: Graz\n\n## 2.1 Borg\n\n- a) City: Linz"
     found = values({"a.md": text}, ["Acme", "1. Acme", "Borg"], "lead time", "city")
     assert found == ["12 days", "Graz", "12 days", "Graz", "nothing_found", "Linz"]
+
+
+def test_a_chinese_heading_finds_its_words_in_another_order():
+    files = {"a.md": "| 城市 | 人口 2010年 | 人口 2020年 |\n|-|-|-|\n| 北京 | 1961 | 2189 |\n"}
+    assert values(files, ["北京"], "2020年人口") == ["2189"]

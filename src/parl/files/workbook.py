@@ -21,6 +21,8 @@ from parl.files.text import MAX_FILE_MIB, Spelled, as_text
 UNCALCULATED = "no saved result; open the file in a spreadsheet program and save it"
 # The formats that openpyxl reports for Excel's short date, which each locale shows its own way.
 _UNFORMATTED = ("General", "@", "mm-dd-yy", "m/d/yy h:mm")
+# The numbers of East Asian and Thai Excel's own date formats, which openpyxl takes for General.
+_LOCAL_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
 
 
 def read_workbook(data: bytes, path: Path, needed: Needed) -> list[Record]:
@@ -97,6 +99,8 @@ def visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
                 raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             book: Any = load_workbook(file, read_only=True, data_only=True)
+            styles = enumerate(book._cell_styles)
+            book._date_formats.update(at for at, own in styles if own.numFmtId in _LOCAL_DATES)
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some writers state too small a size
             yield {s.title: s for s in book.worksheets if s.sheet_state == "visible"}
@@ -134,6 +138,8 @@ def _spelled(cell: Any) -> str:
     form = cell.number_format
     if cell.is_date:  # the formatter takes a bare full stop for the start of a second's fraction
         form = re.sub(r"(?<!\\)\.(?!0)", r"\\.", form)
+    elif form.startswith(('General"', "General\\")):  # the formatter would drop the unit
+        form = form.replace("General", f'"{_plain(cell).lstrip("-")}"', 1)
     shown = " ".join(_formatter().format(form, cell.value).split())
     is_negative = isinstance(cell.value, int | float) and cell.value < 0
     if is_negative and "-" not in shown:  # it is shown in red or in brackets

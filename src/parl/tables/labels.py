@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from parl.corpus.words import stemmed, stems_of, words_of
+from parl.corpus.words import spaced, stemmed, stems_of, words_of
 from parl.tables.names import split_humps, without_note_marks
 
 # Words that say what kind of value follows, and not which.
@@ -20,7 +20,7 @@ _ENDING = re.compile(rf"(?<=\w\w)({'|'.join(_BRITISH)})(?=[sd]?$)")
 def label_stems(label: str) -> tuple[str, ...]:
     """The same for `Python-Version`, `pythonVersion` and "Python versions"."""
     text = split_humps(without_note_marks(label)).replace("_", " ").replace("%", " percent ")
-    words = words_of(text) or text.casefold().split()
+    words = words_of(spaced(text)) or text.casefold().split()
     words = [*_OPENING.findall(text.casefold()), *words, *_CLOSING.findall(text.casefold())]
     return tuple(stemmed([_ENDING.sub(lambda end: _BRITISH[end[1]], word) for word in words]))
 

@@ -1,9 +1,11 @@
 """A flowing document's blocks, which may lie inside a table's cells."""
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from parl.corpus.formats.tables import Grid, Merge
+from parl.corpus.formats.tables import Grid
 
 
 class Heading(NamedTuple):
@@ -28,13 +30,13 @@ class PageBreak:
 Block = Heading | Paragraph | Code | PageBreak | Grid
 
 
-def table_of(
-    rows: Sequence[Sequence[list[Block]]], merges: list[Merge], marked: set[int]
-) -> list[Block]:
-    """A grid, or its cells' own blocks if it only lays the page out."""
+def table_of(rows: Sequence[Sequence[list[Block]]], grid: Grid) -> list[Block]:
+    """The grid with these cells, or their own blocks if it only lays the page out."""
+    texts = [list(map(flattened, row)) for row in rows]
     filled = [[cell for cell in row if flattened(cell)] for row in rows]
     blocks = [block for row in rows for cell in row for block in cell]
-    has_header = 0 in marked and len(rows) > len(marked)
+    is_regular = len(rows) > 2 and all(len(row) == len(filled[0]) > 2 for row in filled)
+    has_header = is_regular or (0 in grid.marked and len(rows) > len(grid.marked))
     has_parts = any(
         isinstance(block, Grid) or (isinstance(block, Heading) and len(cell) > 1)
         for row in filled
@@ -42,14 +44,16 @@ def table_of(
         for block in cell
     )
     is_side_by_side = len(rows) == 1 and all(len(cell) > 1 for cell in filled[0])
-    if all(len(row) < 2 for row in filled) or is_side_by_side or (has_parts and not has_header):
+    has_own_labels = all(re.match(r"[^:]{1,40}: \S", text) for row in texts for text in row if text)
+    is_layout = is_side_by_side or has_own_labels or (has_parts and not has_header)
+    if is_layout or all(len(row) < 2 for row in filled):
         return blocks
     breaks = {
         number
         for number, row in enumerate(rows)
         if any(isinstance(block, PageBreak) for cell in row for block in cell)
     }
-    return [Grid([list(map(flattened, row)) for row in rows], merges, marked, page_breaks=breaks)]
+    return [replace(grid, rows=texts, page_breaks=breaks)]
 
 
 def flattened(blocks: Iterable[Block]) -> str:
@@ -64,5 +68,5 @@ def flattened(blocks: Iterable[Block]) -> str:
             words = block.name if isinstance(block, Heading) else block.text
         is_item = isinstance(block, Grid) or (isinstance(block, Paragraph) and block.marker)
         if words := words.strip():
-            text += f"{';' * bool(is_item and text[-1:] not in ':;,')} {words}"
+            text += ("; " if is_item and text[-1:] not in ":;," else "\n") + words
     return text.strip()

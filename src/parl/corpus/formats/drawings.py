@@ -97,10 +97,13 @@ def _table(table: Element) -> Grid:
             down, across = (int(cell.get(name, 1)) for name in ("rowSpan", "gridSpan"))
             if down * across > 1 and not (is_on(cell.get("hMerge")) or is_on(cell.get("vMerge"))):
                 grid.merges.append(Merge(range(number, number + down), range(at, at + across)))
-        runs = [run for run in children(row, ".//r") if (run.findtext("{*}t") or "").strip()]
-        if runs and all(is_on(attribute(child(run, "rPr"), "b")) for run in runs):
-            grid.marked.add(number)
+        grid.mark(number, [all(runs) for runs in map(_bold_runs, cells) if runs])
     return grid
+
+
+def _bold_runs(cell: Element) -> list[bool]:
+    runs = (run for run in children(cell, ".//r") if (run.findtext("{*}t") or "").strip())
+    return [is_on(attribute(child(run, "rPr"), "b")) for run in runs]
 
 
 def _runs(paragraph: Element) -> Iterator[Run]:

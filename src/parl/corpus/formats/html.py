@@ -10,15 +10,18 @@ from bs4 import UnicodeDammit
 from lxml import etree
 
 from parl.corpus.formats.blocks import Block, Code, Heading, Paragraph, flattened, table_of
-from parl.corpus.formats.html_styles import has_gap, is_zero, styles_of
+from parl.corpus.formats.html_styles import has_gap, is_lifted, is_zero, styles_of
 from parl.corpus.formats.inline import Run, Style, text_of
 from parl.corpus.formats.markdown import Converted, Writer
 from parl.corpus.formats.numbering import numeral
 from parl.corpus.formats.symbols import fraction, scripted
-from parl.corpus.formats.tables import Merge
+from parl.corpus.formats.tables import Grid, Merge
 
 _POSITIONS = {"super": Style.RAISED, "sub": Style.LOWERED}
 _BLOCKS = ("block", "flex", "grid", "list-item", "flow-root", "table", "table-row")
+# The roles of elements that stand in for a table's.
+_TABLE_TAGS = {"table": "table", "grid": "table", "row": "tr", "columnheader": "th"}
+_TABLE_TAGS |= dict.fromkeys(["cell", "gridcell", "rowheader"], "td")
 _WIDEST_SPAN = 1000  # as in the standard
 _NAMED_HIDDEN_CHARS = 500  # nearly every page hides a few words
 
@@ -32,6 +35,7 @@ _Item = Run | _Icon | Block
 
 def read_html(path: Path) -> Converted:
     text = UnicodeDammit(path.read_bytes(), is_html=True).unicode_markup or ""
+    text = re.sub(r"(?i)</(?:body|html)\s*>", "", text)  # a browser reads on after them
     parser = etree.HTMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
     )
@@ -53,7 +57,10 @@ class _Reader:
     def __init__(self, page: Any, left_out: list[str]) -> None:
         self._styles, self._left_out = styles_of(page), left_out
         self._links_styles = any(link.get("rel") == "stylesheet" for link in page.iter("link"))
+        self._cells: set[Any] = set()  # which their tables read
         self.hidden_chars = 0
+        for element in page.xpath("//div[@role] | //span[@role]"):
+            element.tag = _TABLE_TAGS.get(element.get("role"), element.tag)
 
     def blocks(self, element: Any, style: Style = Style.PLAIN) -> list[Block]:
         """Those inside an element."""
@@ -86,14 +93,15 @@ class _Reader:
         yield from run(element.text)
         for own in element:
             if self._is_seen(own):
-                yield from self._items(own, style)
+                yield from () if own in self._cells else self._items(own, style)
             elif own.tag not in ("head", "script", "style", "noscript", "template", "nav"):
                 self.hidden_chars += len(_words(own)) * (own.get("role") != "navigation")
             yield from run(own.tail)
 
     def _is_seen(self, element: Any) -> bool:
         css = self._styles.get(element, {"display": "none"})
-        return css.get("display") != "none" and not is_zero(css.get("opacity", ""))
+        is_away = css.get("position") == "absolute" and re.match(r"-\d{3}", css.get("left", ""))
+        return not (is_away or css.get("display") == "none" or is_zero(css.get("opacity", "")))
 
     def _items(self, element: Any, style: Style) -> Iterator[_Item]:
         css, tag = self._styles[element], element.tag
@@ -106,7 +114,8 @@ class _Reader:
             yield from self._list(element, style)
         elif tag == "dt":
             term = flattened(self.blocks(element, style)).rstrip(":¶")
-            yield Paragraph(f"{term}:" * bool(term))
+            is_blank = element.xpath("following-sibling::*[1][not(* or normalize-space())]")
+            yield Paragraph(term + ":" * bool(term and not is_blank))
         elif tag == "pre":
             yield Code(text_of(self._preformatted(element, style)))
         elif tag == "br":
@@ -131,6 +140,8 @@ class _Reader:
         if outer is Style.STRUCK or "line-through" in css.get("text-decoration", ""):
             return Style.STRUCK
         style = _POSITIONS.get(css.get("vertical-align", ""), outer)
+        if is_lifted(css) and element.tag in ("span", "font", "small") and _is_appended(element):
+            style = Style.RAISED
         if style is Style.RAISED and element.xpath("(.|..|.//a)[self::a][contains(@href, '#')]"):
             return Style.NOTE_MARK
         return style
@@ -139,6 +150,7 @@ class _Reader:
         css, before = self._styles[element], element.getprevious()
         outer = self._styles[element.getparent()].get("display", "")
         is_boxed = css.get("display", "inline") not in ("inline", "contents") or "float" in css
+        is_boxed = is_boxed or css.get("position") == "absolute"
         # Two classes side by side, such as a label and a value, that an unread sheet lays out.
         is_pair = before is not None and not before.tail and before.tag == element.tag == "span"
         is_styled = is_pair and self._links_styles and before.get("class") != element.get("class")
@@ -169,11 +181,12 @@ class _Reader:
             yield Paragraph(item.tail or "")
 
     def _table(self, table: Any, style: Style) -> Iterator[Block]:
-        for caption in filter(self._is_seen, table.iterchildren("caption")):
-            yield Paragraph(flattened(self.blocks(caption, style)))
         lines = sorted(self._parts(table, "tr"), key=lambda row: row.getparent().tag == "tfoot")
+        self._cells.update(cell for line in lines for cell in self._parts(line, "td", "th"))
+        # A browser shows the caption, and whatever else lies in no cell, above the table.
+        yield from self.blocks(table, style)
         rows: list[dict[int, list[Block]]] = [{} for _ in lines]
-        merges, marked = [], set()
+        merges, grid = [], Grid([])
         for number, line in enumerate(lines):
             at, cells = 0, list(self._parts(line, "td", "th"))
             for cell in cells:
@@ -190,16 +203,16 @@ class _Reader:
                 rows[number][at] = self.blocks(
                     cell, self._style_of(cell, self._style_of(line, style))
                 )
-            if any(map(_words, cells)) and all(map(self._is_bold, cells)):
-                marked.add(number)
-        grid = [[row.get(at, []) for at in range(max(row, default=-1) + 1)] for row in rows]
-        merges = [merge for merge in merges if len(merge.rows) * len(merge.columns) > 1]
-        yield from table_of(grid, merges, marked) if lines else self.blocks(table, style)
+            grid.mark(number, [self._is_bold(cell) for cell in cells if _words(cell)])
+        grid.merges = [merge for merge in merges if len(merge.rows) * len(merge.columns) > 1]
+        laid_out = [[row.get(at, []) for at in range(max(row, default=-1) + 1)] for row in rows]
+        yield from table_of(laid_out, grid)
 
     def _parts(self, element: Any, *tags: str) -> Iterator[Any]:
         """A table's rows or a row's cells, through groups and forms."""
         for own in filter(self._is_seen, element):
-            yield from [own] if own.tag in tags else self._parts(own, *tags)
+            if own.tag != "table":
+                yield from [own] if own.tag in tags else self._parts(own, *tags)
 
     def _is_bold(self, element: Any) -> bool:
         weight = self._styles[element].get("font-weight", "")
@@ -214,6 +227,12 @@ class _Reader:
 
 def _words(element: Any) -> str:
     return " ".join("".join(element.itertext()).split())
+
+
+def _is_appended(element: Any) -> bool:
+    """Whether it is a few signs right after a letter or a digit."""
+    before = element.xpath("string(preceding-sibling::node()[1])")
+    return len(_words(element)) < 4 and str(before)[-1:].isalnum()
 
 
 def _icon(element: Any) -> str:

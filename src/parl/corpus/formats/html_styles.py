@@ -8,6 +8,7 @@ import cssselect2
 import tinycss2
 
 Declarations = dict[str, str]
+# Style sheets raise `sup` in other ways, and hide a whole page only until a script has run.
 _BROWSER = """
 head, script, style, noscript, template, nav, [role=navigation], rt, rp, datalist, annotation,
 annotation-xml, dialog:not([open]), [hidden]:not([hidden=until-found]) { display: none }
@@ -15,14 +16,17 @@ address, article, aside, blockquote, body, caption, center, dd, details, div, dl
 figcaption, figure, footer, form, header, hgroup, hr, legend, li, main, menu, ol, p, section,
 summary, td, th, tr, ul { display: block }
 button, input, select, textarea { display: inline-block }
-sup { vertical-align: super }
-sub { vertical-align: sub }
+sup { vertical-align: super !important }
+sub { vertical-align: sub !important }
+html, body { display: block !important; visibility: visible !important; opacity: 1 !important }
 s, del, strike { text-decoration: line-through }
 b, strong, th, thead { font-weight: bold }
 """
 _GAPS = [f"{kind}-{side}" for kind in ("margin", "padding") for side in ("left", "right")]
 _READ = {"display", "visibility", "opacity", "font-size", "font-weight", "vertical-align", *_GAPS}
 _READ |= {"text-decoration", "text-decoration-line", "float", "margin", "padding"}
+_READ |= {"font", "position", "top", "left"}
+_SAME = {"text-decoration-line": "text-decoration", "font": "font-size"}
 _INHERITED = ("visibility", "font-size", "font-weight")
 
 
@@ -42,7 +46,7 @@ def styles_of(page: Any) -> dict[Any, Declarations]:
         matches = [payload for *_, pseudo, payload in matcher.match(wrapper) if not pseudo]
         matches += [(2, _declarations(element.get("style")))] if element.get("style") else []
         given = [
-            (is_important, origin, name, value)
+            (is_important, origin or 3 * is_important, name, value)
             for origin, rule in matches
             for name, value, is_important in rule
         ]
@@ -61,6 +65,13 @@ def has_gap(style: Declarations) -> bool:
 
 def is_zero(size: str) -> bool:
     return "0" in size and not size.strip("0.%abcdefghijklmnopqrstuvwxyz")
+
+
+def is_lifted(style: Declarations) -> bool:
+    """Whether it is set above the line by other means than `super`."""
+    is_moved = style.get("position") == "relative" and style.get("top", "").startswith("-")
+    align = style.get("vertical-align", "0")
+    return is_moved or align.endswith("top") or (align[:1] in ".0123456789" and not is_zero(align))
 
 
 def _rules(rules: list[Any]) -> Iterator[Any]:
@@ -86,7 +97,7 @@ def _is_screen(media: str) -> bool:
 def _declarations(content: Any) -> list[tuple[str, str, bool]]:
     return [
         (
-            one.lower_name.removesuffix("-line"),
+            _SAME.get(one.lower_name, one.lower_name),
             tinycss2.serialize(one.value).strip().lower(),
             one.important,
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from parl.corpus.formats.blocks import Block, Code, Heading, PageBreak, Paragraph
 from parl.corpus.formats.symbols import UNKNOWN
-from parl.corpus.formats.tables import Grid, Row, Table
+from parl.corpus.formats.tables import Grid, Row, Table, is_wording
 from parl.errors import ParlError
 
 MAX_PAGES = 5000
@@ -17,6 +17,8 @@ _GROUP_CHARS = 60
 _DEEPEST_LIST = 8
 # What would start a heading, a rule, a fence or a quotation. A no-break space before it stops that.
 _MARKUP = re.compile(r"(?m)^[ \t]*(?=[#>]|```|~~~|[-=_*|: ]{3,}$|[-=]+$)")
+# A tab between one label's value and the next label.
+_NEXT_FIELD = re.compile(r"(:[ \t]*+[^\t:\n]++)\t\s*+(?=[^\t:\n]{1,40}:(?!\S))")
 
 
 class Converted(NamedTuple):
@@ -39,14 +41,22 @@ class Writer:
                 case Heading(level, name):
                     self.heading(level, name)
                 case Paragraph(text, depth, marker) if text.strip():
-                    self.markdown(_indented(as_plain_text(text.strip()), depth, marker))
+                    text = as_plain_text(_NEXT_FIELD.sub("\\1\n", text.strip()))
+                    self.markdown(_indented(text, depth, marker))
                 case Code(text) if text.strip():
                     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
                     self.markdown(f"{fence}\n{text.strip()}\n{fence}")
                 case PageBreak():
                     self.new_page()
                 case Grid():
-                    self.table(block)
+                    self.table(block, self._goes_on(block))
+
+    def _goes_on(self, grid: Grid) -> bool:
+        """Whether it starts with amounts, right after another table."""
+        last = next((page[-1] for page in reversed(self.pages) if page), "")
+        top = grid.rows[0] if grid.rows and not (grid.is_sheet or grid.partly_bold) else []
+        has_amounts = not all(map(is_wording, top)) and not top[0].strip().endswith(":")
+        return has_amounts and isinstance(last, str) and last.endswith(" |")
 
     def new_page(self) -> None:
         self.pages.append([])
@@ -66,10 +76,9 @@ class Writer:
         for number, rows in groupby(_grouped(table), lambda row: bisect_right(breaks, row.number)):
             self.pages += ([] for _ in range(number - page))
             page = number
-            for is_lone, own in groupby(rows, lambda row: row.is_lone):
+            for header, own in groupby(rows, lambda row: row.header):
                 cells = [row.cells for row in own]
-                is_headed = table.header and not is_lone
-                self.markdown(_rows(table.header or [], cells) if is_headed else _pairs(cells))
+                self.markdown(_rows(header, cells) if header else _pairs(cells))
         self.pages += ([] for _ in breaks[page:])
         if table.header and not table.rows and not may_continue:
             self.paragraph("; ".join(filter(None, table.header)))

@@ -1,12 +1,13 @@
 """The tables on a sheet, which only blank rows and columns keep apart."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, zip_longest
 
 from parl.corpus.formats.blocks import Block, Heading
-from parl.corpus.formats.tables import Grid, Merge, heads_amounts, is_wording
+from parl.corpus.formats.tables import Grid, Merge, heads_amounts, is_wording, over_amounts
 
 _SAMPLE_ROWS = 8
 
@@ -41,7 +42,7 @@ class _Sheet:
     def tables(self, is_side: bool = False) -> Iterator[Grid]:
         for rows in self._stacked():
             merges = [merge for row in rows for merge in self._merges.get(row, ())]
-            own = replace(self._grid, merges=merges, marked=self._grid.marked.intersection(rows))
+            own = replace(self._grid, merges=merges)
             sides = [self._columns(rows)] if is_side else self._sides(rows)
             for columns in sides:
                 if len(sides) == 1:
@@ -84,15 +85,26 @@ class _Sheet:
             return not body and _count(header) < _count(top) and not above
         if after[0] in marked and after[1] not in marked:
             return True
-        if heads_amounts(top, body) or heads_amounts(top, above) or {*header} & {*top} - {""}:
+        if {*header} & {*top} - {""}:
             return True
-        is_seen = any(
+        amounts = over_amounts(top, body) or over_amounts(top, above)
+        is_plural, is_bold = sum(not name.isdigit() for name in amounts) > 1, before[0] in marked
+        # A remark in place of an amount, such as "on request", is not written like the header.
+        is_capital = "".join(name[:1] for name in header).isupper()
+        is_value = (is_capital and any(name[0].islower() for name in amounts)) or any(
             text and text in row[at : at + 1] for row in above + body for at, text in enumerate(top)
         )
-        has_digits = any(letter.isdigit() for text in top for letter in text)
-        is_full = _count(top) >= max(map(_count, body))
-        if not above or before[0] in marked or is_seen or has_digits or not is_full:
+        if not amounts:
+            is_full = _count(top) >= max(map(_count, body))
+            if not above or is_bold or is_value or re.search(r"\d", "".join(top)) or not is_full:
+                return False
+        elif _count(top) > _count(header) or not _are_alike(above, body):
+            if not is_value:
+                return True
+        elif is_value or (is_bold and not (is_plural and above)):
             return False
+        elif not is_bold and (is_plural or not above):
+            return True
         name = next(filter(None, top))
         self._notes.append(
             f"the row {name!r} after a blank one, which is taken for another table's header; "
@@ -113,12 +125,23 @@ class _Sheet:
                 is_naming = len(set(filled)) == len(filled) >= _count(values) and all(
                     map(is_wording, filled)
                 )
-                sides += [[]] * is_naming
+                is_longer = all(names[-2:]) and not any(
+                    self._grid.text(row, at) for row in rows[-2:] for at in sides[-1]
+                )
+                sides += [[]] * (is_naming or is_longer)
             sides[-1].append(column)
         return sides
 
     def _columns(self, rows: Sequence[int]) -> list[int]:
         return sorted({at for row in rows for at, text in enumerate(self._grid.rows[row]) if text})
+
+
+def _are_alike(*blocks: list[list[str]]) -> bool:
+    """Whether the same columns have digits in each."""
+    columns = zip(
+        *(map("".join, zip_longest(*rows, fillvalue="")) for rows in blocks), strict=False
+    )
+    return all(len({bool(re.search(r"\d", text)) for text in own if text}) < 2 for own in columns)
 
 
 def _count(cells: list[str]) -> int:

@@ -57,19 +57,19 @@ def _grid(sheet: Any, layout: Layout, notes: list[str]) -> Grid:
     grid = Grid([], [Merge(*merge) for merge in layout.merges], set(layout.header_rows))
     errors, missing, used = list[Place](), list[Place](), set[int]()
     for number, cells in enumerate(sheet.iter_rows()):
-        texts, is_bold = [""] * len(cells), True
+        texts, bold = [""] * len(cells), []
         for at, cell in enumerate(cells):
             is_seen = number not in layout.hidden_rows and at not in layout.hidden_columns
             if (number, at) in layout.uncalculated or cell.data_type == "e":
                 (errors if cell.data_type == "e" else missing).extend([(number, at)] * is_seen)
             elif cell.value is not None:
                 texts[at] = _text(cell, layout.letters.get((number, at)))
-                is_bold = is_bold and (cell.font.b or not is_seen)
+                bold += [bool(cell.font.b)] * (is_seen and bool(texts[at]))
                 used.add(at)
         while texts and not texts[-1]:
             texts.pop()
         grid.rows.append(texts)
-        grid.marked.update([number] if texts and is_bold else ())
+        grid.mark(number, bold)
     rows = [number for number in range(len(grid.rows)) if number not in layout.hidden_rows]
     hidden = sum(any(row) for row in grid.rows) - sum(any(grid.rows[number]) for number in rows)
     notes += [f"{hidden} hidden or filtered rows"] * bool(hidden)

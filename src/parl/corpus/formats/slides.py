@@ -1,5 +1,6 @@
 """PowerPoint files. Each slide is a page, with its speaker's notes."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,9 +30,10 @@ def read_pptx(path: Path) -> Converted:
 def _blocks(slide: Part, size: Element, is_first: bool, left_out: list[str]) -> Iterator[Block]:
     shapes = (shape for shape in children(slide.xml, "cSld/spTree/*") if _is_in(shape, size))
     seen = [inner for shape in shapes for inner in _seen(shape)]
-    for shape in sorted(seen, key=lambda shape: _role(shape) not in ("title", "ctrTitle")):
+    titles = [shape for shape in seen if _role(shape) in ("title", "ctrTitle")] or _heading(seen)
+    for shape in sorted(seen, key=lambda shape: shape not in titles):
         text, role = paragraphs(child(shape, "txBody")), _role(shape)
-        if role in ("title", "ctrTitle"):
+        if shape in titles:
             yield Heading(1 if is_first and role == "ctrTitle" else 2, flattened(text))
         elif role != "sldNum":
             yield from text
@@ -42,6 +44,16 @@ def _blocks(slide: Part, size: Element, is_first: bool, left_out: list[str]) -> 
         for shape in children(notes.xml, "cSld/spTree/sp"):
             yield from paragraphs(child(shape, "txBody")) if _role(shape) == "body" else ()
     left_out += ["comments"] * bool(slide.related("comments"))
+
+
+def _heading(shapes: list[Element]) -> list[Element]:
+    """A few words at the top, so that the slide does not fall under the last one's title."""
+    tops = [(int(off.get("y")), own) for own in shapes for off in children(own, ".//xfrm/off")]
+    if len(tops) < 2:
+        return []
+    _, top = min(tops, key=lambda pair: pair[0])
+    text = flattened(paragraphs(child(top, "txBody")))
+    return [top] if re.fullmatch(r"[^\W\d][^:\n]{1,60}", text) else []
 
 
 def _seen(shape: Element) -> Iterator[Element]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 _MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 5, 10
 _AMOUNT = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\W]*")
+_STACKED = re.compile(r"(?<=\d) *\n(?= *\d{3}\b)")  # 5 over 200 is not 5 200
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d(?:[-–/]\d\d(?:\d\d)?)?")
 
 
@@ -26,6 +27,7 @@ class Grid:
         marked: The rows that the file marks as a header, or sets wholly in bold.
         is_sheet: Whether even two columns have a header, as in a spreadsheet.
         page_breaks: The rows with which a new page starts.
+        partly_bold: For the other rows that start in bold, whether each filled cell is bold.
     """
 
     rows: list[list[str]]
@@ -33,6 +35,14 @@ class Grid:
     marked: set[int] = field(default_factory=set)
     is_sheet: bool = False
     page_breaks: set[int] = field(default_factory=set)
+    partly_bold: dict[int, list[bool]] = field(default_factory=dict)
+
+    def mark(self, row: int, bold: list[bool]) -> None:
+        """Given whether each of the row's filled cells is bold."""
+        if bold and all(bold):
+            self.marked.add(row)
+        elif bold and bold[0]:
+            self.partly_bold[row] = bold
 
     def part(self, rows: Sequence[int], columns: Sequence[int]) -> "Grid":
         """Only these, which are in order. A merge that loses its first cell keeps its text."""
@@ -46,8 +56,9 @@ class Grid:
             if across:
                 cells[down[0]][across[0]] = self.text(merge.rows[0], merge.columns[0])
                 merges.append(Merge(range(down[0], down[-1] + 1), range(across[0], across[-1] + 1)))
-        marked = {new_rows[row] for row in self.marked if row in new_rows}
-        return Grid(cells, merges, marked, self.is_sheet)
+        marked = {new_rows[row] for row in rows if row in self.marked}
+        bold = {new_rows[row]: self.partly_bold[row] for row in rows if row in self.partly_bold}
+        return Grid(cells, merges, marked, self.is_sheet, partly_bold=bold)
 
     def text(self, row: int, column: int) -> str:
         cells = self.rows[row] if row < len(self.rows) else ()
@@ -57,12 +68,13 @@ class Grid:
 class Row(NamedTuple):
     number: int  # in the grid
     cells: list[str]
+    header: list[str] | None
     is_lone: bool = False  # one cell across the table, such as a group's name or a remark
 
 
 @dataclass
 class Table:
-    """Without a header, its rows are labels and their values."""
+    """Without a header, its rows are labels and their values. Of several, it has the last."""
 
     titles: list[list[str]]
     header: list[str] | None
@@ -82,13 +94,19 @@ class Table:
                 return cls([], before.header, rows, before.head)
         start = cells.title_depth(numbers)
         titles, numbers = numbers[:start], numbers[start:]
-        depth = cells.header_depth(numbers)
+        depth = 0 if cells.read_as_form(numbers) else cells.header_depth(numbers)
         header = cells.names(numbers[:depth]) if depth else None
         head = [cells.rows[number] for number in (*titles, *numbers[:depth])]
-        # Tables that were joined end to end, or printed in pages, repeat their header.
-        repeated_head = head[len(titles) :]
-        body = (number for number in numbers[depth:] if cells.rows[number] not in repeated_head)
-        rows = [cells.row(number, header) for number in body]
+        rows, at = [], depth
+        while at < len(numbers):
+            ahead = numbers[at : at + _MOST_TITLE_ROWS]
+            if header and rows and (depth := cells.later_header_depth(ahead)):
+                header, at = cells.names(ahead[:depth]), at + depth
+                continue
+            # Tables that were joined end to end, or printed in pages, repeat their header.
+            if cells.rows[ahead[0]] not in head[len(titles) :]:
+                rows.append(cells.row(ahead[0], header))
+            at += 1
         return cls([cells.row(number, None).cells for number in titles], header, rows, head)
 
 
@@ -99,17 +117,20 @@ def is_wording(text: str) -> bool:
 
 def heads_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
     """Whether these read as headings over the rows: words, of which one stands over numbers."""
-    below = list(rows)
-    if not all(map(is_wording, filter(None, names))):
-        return False
-    for at, name in enumerate(names):
+    return bool(over_amounts(names, rows))
+
+
+def over_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Those that stand over numbers, unless any of them is no heading."""
+    below, found = list(rows), []
+    for at, name in enumerate(names if all(map(is_wording, filter(None, names))) else ()):
         values = [row[at] for row in below if at < len(row) and row[at]]
         if name and values:
             has_digits = all(re.search(r"\d", value) for value in values)
             is_unlike = not re.search(r"\d", name) or not any(map(is_wording, values))
             if has_digits and is_unlike and not _is_placeholder(name):
-                return True
-    return False
+                found.append(name)
+    return found
 
 
 def _is_placeholder(text: str) -> bool:
@@ -123,7 +144,8 @@ class _Cells:
         self._grid = grid
         self.width = max(map(len, grid.rows), default=0)
         self.rows = [
-            [" ".join(cell.split()) for cell in row] + [""] * (self.width - len(row))
+            [" ".join((_STACKED.sub("; ", cell) if "\n" in cell else cell).split()) for cell in row]
+            + [""] * (self.width - len(row))
             for row in grid.rows
         ]
         self._merges: dict[tuple[int, int], Merge] = {}
@@ -153,7 +175,10 @@ class _Cells:
                 is_marked = self.is_marked_over(numbers[at : at + 2])
                 if numbers[start] in self._grid.marked and not is_marked:
                     break
-                if is_marked or heads_amounts(top, body):
+                is_unlabelled = not any(text.endswith(":") or not is_wording(text) for text in top)
+                is_after_label = above[0][1].endswith(":") and is_unlabelled and all(top)
+                may_be_header = len(own) - 1 == widest > 2  # with one column unnamed
+                if is_marked or is_after_label or len(over_amounts(top, body)) > may_be_header:
                     return at
         return start
 
@@ -175,15 +200,48 @@ class _Cells:
         marks = [number in self._grid.marked for number in numbers[: _MOST_HEADER_ROWS + 1]]
         return bool(marks) and marks[0] and not all(marks)
 
+    def read_as_form(self, numbers: list[int]) -> bool:
+        """Whether labels and values take turns in the rows. If so, each label gets its colon."""
+        if len(numbers) < 2 or len(top := self.own(numbers[0])) < 2:
+            return False
+        texts, places = [text for _, text in top], [at for at, _ in top[::2]]
+        if all(text.endswith(":") for text in texts[::2]):  # which a header's names may have too
+            return not texts[1].endswith(":") or ":" in self.own(numbers[1])[0][1]
+        if texts[1] == ":":
+            for row in (self.rows[number] for number in numbers):
+                row[:] = ["" if text == ":" else text for text in row]
+            places = [at for (at, _), (_, after) in pairwise(top) if after == ":"]
+        else:
+            sample = numbers[:_MOST_TITLE_ROWS]
+            labels = "".join(self.rows[number][at] for number in sample for at in places)
+            has_value = not all(map(is_wording, texts)) and not re.search(r"\d", labels)
+            takes_turns = self._grid.partly_bold.get(numbers[0]) == [True, False] * len(places)
+            is_paired = takes_turns or (has_value and len(top) > 2)
+            if not is_paired or len(top) % 2 or max(map(len, map(self.own, sample))) > len(top):
+                return False
+        for number in numbers:
+            for at, text in self.own(number):
+                self.rows[number][at] = text.rstrip(":") + ":" if at in places else text
+        return True
+
+    def later_header_depth(self, numbers: list[int]) -> int:
+        """A bold row of different words over amounts heads the rows after it."""
+        is_marked = numbers[0] in self._grid.marked and self.is_marked_over(numbers)
+        if not is_marked or len(self.own(numbers[0])) < 2:
+            return 0
+        depth = self.header_depth(numbers)
+        names, body = self.names(numbers[:depth]), (self.rows[row] for row in numbers[depth:])
+        is_worded = all(map(is_wording, self.rows[numbers[0]]))
+        return depth * (is_worded and len(set(over_amounts(names, body))) > 1)
+
     def header_depth(self, numbers: list[int]) -> int:
         if len(numbers) < 2:
             return 0
         top = [text for _, text in self.own(numbers[0])]
-        if len(top) > 1 and all(text.endswith(":") for text in top[::2]):  # as on a form
-            return 0
         is_narrow = all(len(self.own(number)) <= 2 for number in numbers)
         is_usual = self._grid.is_sheet and all(map(is_wording, top))
-        if is_narrow and not (is_usual or self.is_marked_over(numbers)):
+        has_corner = len(top) > 1 and self.own(numbers[0])[0][0] > self.own(numbers[1])[0][0]
+        if is_narrow and not (is_usual or has_corner or self.is_marked_over(numbers)):
             return 0
         depth, most = 1, min(len(numbers) - 1, _MOST_HEADER_ROWS)
         while depth < most and self._has_subheadings(numbers, depth - 1):
@@ -193,22 +251,29 @@ class _Cells:
     def names(self, numbers: list[int]) -> list[str]:
         levels = [self._spread(top, below) for top, below in pairwise(numbers)]
         columns = zip(*levels, self.rows[numbers[-1]], strict=True)
-        return [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
+        return [" ".join(dict.fromkeys(filter(None, parts))).rstrip(":") for parts in columns]
 
     def row(self, number: int, header: list[str] | None) -> Row:
         """A merged value stands under each heading that it covers, but a row's name only once."""
         cells = self.rows[number]
+        is_name = not (any(cells[1:]) or self._grid.partly_bold)
+        is_name = is_name and self.is_marked_over([number, number + 1])
+        if is_name or len(self._across(number, 0)) == self.width > 1:
+            return Row(number, cells[:1], None, is_lone=True)
         if not self._merges:
-            return Row(number, cells)
-        own = self.own(number)
-        if len(own) == 1 and len(self._across(number, own[0][0])) == self.width > 1:
-            return Row(number, [own[0][1]], is_lone=True)
-        cells = list(cells)
-        for at in range(self.width):
-            start = self._across(number, at)[0]
-            if start < at and not (header and start > own[0][0] and header[at] != header[at - 1]):
-                cells[at] = ""
-        return Row(number, cells)
+            return Row(number, cells, header)
+        cells, names = [""] * self.width, [*(header or [""] * self.width), ""]
+        for count, (start, text) in enumerate(self.own(number)):
+            across = self._across(number, start)
+            # Where borders are out of line, a cell also reaches a little under its neighbours.
+            covered = [at for at in across if names[at] not in (names[at - 1], names[across.stop])]
+            for at in (count and covered) or [start]:
+                cells[at] = text
+        for at in range(1, self.width):  # accounts give signs a cell of their own
+            is_sign = cells[at - 1] in ("$", "€", "£", "¥") or cells[at] in (")", "%", ")%")
+            if is_sign and names[at] in (names[at - 1], ""):
+                cells[at - 1 : at + 1] = cells[at - 1] + cells[at], ""
+        return Row(number, cells, header)
 
     def _has_subheadings(self, numbers: list[int], at: int) -> bool:
         """Whether the row after this row of a header belongs to the header too."""
@@ -227,15 +292,18 @@ class _Cells:
             return is_worded or bool(groups)
         if not body:
             return False
+        units = over_amounts(lower, (self.rows[row] for row in body))
         if top in self._grid.marked and self.is_marked_over([below, *body]):
             # A bold first row of values, such as a total, has a name and amounts.
-            return len(fresh) > 1 and (is_worded or bool(groups))
+            return len(fresh) > 1 and bool(groups or units or (is_worded and not lower[0]))
+        if not groups and not lower[0] and self.rows[body[0]][0] and len(units) == len(fresh):
+            return True
         singles = [place for place in range(self.width) if place not in groups]
         if not groups or any(spread[place] and lower[place] for place in singles):
             return False
         if singles and (is_merged or (is_worded and not lower[singles[0]])):
             return is_worded or not lower[singles[0]]
-        return (is_merged and is_worded) or heads_amounts(lower, (self.rows[row] for row in body))
+        return (is_merged and is_worded) or bool(units)
 
     def _spread(self, top: int, below: int) -> list[str]:
         """A file without merges, such as CSV, has blanks after a heading over several columns."""

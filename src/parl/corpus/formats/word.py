@@ -10,12 +10,14 @@ from parl.corpus.formats.inline import Run, Style, text_of
 from parl.corpus.formats.markdown import Converted, Writer
 from parl.corpus.formats.numbering import numeral
 from parl.corpus.formats.symbols import equation, in_font
-from parl.corpus.formats.tables import Merge
+from parl.corpus.formats.tables import Grid, Merge
 from parl.corpus.formats.word_styles import Properties, Styles
 from parl.files.office import Element, Part, attribute, child, children, is_set, main_part, tag_of
 
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt", "sdtPr", "pPr", "rPr"}
 _SPACING = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_MARKS = (*_SPACING, "t", "sym", "fldChar", "lastRenderedPageBreak", "drawing", "pict", "object")
+_MARKS += ("footnoteReference", "endnoteReference")
 _POSITIONS = {"superscript": Style.RAISED, "subscript": Style.LOWERED}
 _WIDEST_SPAN = 100
 _ICON_CHARS = 30
@@ -132,34 +134,32 @@ class _Reader:
         return blocks + floating
 
     def _contents(self, paragraph: Element, style_name: str) -> Iterator[Run | Block]:
+        fields: list[str] = []  # how far each open one has come
         for run in _seen(paragraph, "r", "oMath"):
             if tag_of(run) == "oMath":
                 yield Run(equation(run).strip(), Style.APART)
                 continue
             font = self._styles.of_run(run, style_name)
-            style, marks = (
-                _style_of(font),
-                (*_SPACING, "t", "sym", "ffData", "lastRenderedPageBreak"),
-            )
-            for mark in _seen(
-                run, *marks, "footnoteReference", "endnoteReference", "drawing", "pict", "object"
-            ):
+            style = _style_of(font)
+            for mark in _seen(run, *_MARKS):
                 if tag_of(mark) == "lastRenderedPageBreak":
                     yield PageBreak()
                 elif style in (Style.HIDDEN, Style.STRUCK):
                     yield Run("", style)
-                else:
+                elif "begin" not in fields:  # a field in another's instruction is not shown
                     yield from self._mark(mark, style, attribute(font.get("rFonts"), "ascii"))
+                if step := attribute(mark, "fldCharType"):
+                    fields = fields[: None if step == "begin" else -1] + [step] * (step != "end")
 
     def _mark(self, mark: Element, style: Style, font: str) -> Iterator[Run | Block]:
         match kind := tag_of(mark):
             case "t":
                 yield Run(in_font(mark.text or "", font), style)
             case "sym":
-                letter = chr(int(attribute(mark, "char"), 16))
+                letter = chr(int(attribute(mark, "char") or "20", 16))
                 yield Run(in_font(letter, attribute(mark, "font")), style)
-            case "ffData":
-                yield Run(_choice(mark), Style.APART)
+            case "fldChar":
+                yield from (Run(_choice(own), Style.APART) for own in children(mark, "ffData"))
             case "footnoteReference" | "endnoteReference":
                 yield Run(self._cite(kind.removesuffix("Reference"), mark), Style.NOTE_MARK)
             case "drawing" | "pict" | "object":
@@ -196,7 +196,7 @@ class _Reader:
         rows: list[list[list[Block]]] = []
         merges: dict[tuple[int, int], Merge] = {}
         above: dict[int, tuple[int, int]] = {}  # by column, where its open merge starts
-        marked = {0} if self._styles.shows_header(table) else set()
+        grid = Grid([], marked={0} if self._styles.shows_header(table) else set())
         for row in (row for row in _seen(table, "tr") if child(row, "trPr/del") is None):
             number, cells = len(rows), list(_seen(row, "tc"))
             own: list[list[Block]] = [[] for _ in range(_count(row, "trPr/gridBefore", 0))]
@@ -214,21 +214,19 @@ class _Reader:
                 is_prompt = is_set(child(cell.getparent().getparent(), "sdtPr/showingPlcHdr"))
                 own += [[] if is_prompt else self._blocks(cell), *([] for _ in range(width - 1))]
             above = starts
-            if is_set(child(row, "trPr/tblHeader")) or self._stands_out(cells):
-                marked.add(number)
-        joined = [merge for merge in merges.values() if len(merge.rows) * len(merge.columns) > 1]
-        return table_of(rows, joined, marked)
+            bold = [all(runs) for runs in map(self._bold_runs, cells) if runs]
+            grid.mark(number, [True] if is_set(child(row, "trPr/tblHeader")) else bold)
+        grid.merges = [own for own in merges.values() if len(own.rows) * len(own.columns) > 1]
+        return table_of(rows, grid)
 
-    def _stands_out(self, cells: list[Element]) -> bool:
-        paragraphs = (paragraph for cell in cells for paragraph in _seen(cell, "p"))
+    def _bold_runs(self, cell: Element) -> list[bool]:
         fonts = (
             self._styles.of_run(run, attribute(child(paragraph, "pPr/pStyle")))
-            for paragraph in paragraphs
+            for paragraph in _seen(cell, "p")
             for run in _seen(paragraph, "r")
             if (run.findtext("{*}t") or "").strip()
         )
-        marks = [is_set(font.get("b")) for font in fonts]
-        return bool(marks) and all(marks)
+        return [is_set(font.get("bCs" if is_set(font.get("rtl")) else "b")) for font in fonts]
 
 
 def _style_of(font: Properties) -> Style:

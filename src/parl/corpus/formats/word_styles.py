@@ -42,8 +42,7 @@ class Styles:
         """Whether the table's style sets its first row apart."""
         look = child(table, "tblPr/tblLook")
         is_asked = (
-            attribute(look, "firstRow") in ("1", "true")
-            or int(attribute(look, default="0"), 16) & 0x20
+            attribute(look, "firstRow") in ("1", "true") or int(attribute(look) or "0", 16) & 0x20
         )
         styles = self._chain(attribute(child(table, "tblPr/tblStyle")))
         parts = (attribute(part, "type") for own in styles for part in children(own, "tblStylePr"))
