@@ -83,9 +83,8 @@ class _Reader:
 
     def _inside(self, element: Any, style: Style) -> Iterator[_Item]:
         css = self._styles[element]
-        is_seen = css.get("visibility") not in ("hidden", "collapse") and not is_zero(
-            css.get("font-size", "")
-        )
+        is_visible = css.get("visibility") not in ("hidden", "collapse")
+        is_seen = is_visible and not is_zero(css.get("font-size", ""))
 
         def run(text: str | None) -> list[Run]:
             return [Run(re.sub(r"\s+", " ", text), style)] if text and is_seen else []
@@ -159,9 +158,8 @@ class _Reader:
     def _preformatted(self, element: Any, style: Style) -> Iterator[Run]:
         yield Run("\n" if element.tag == "br" else element.text or "", style)
         for own in element:
-            yield from (
-                self._preformatted(own, self._style_of(own, style)) if self._is_seen(own) else ()
-            )
+            if self._is_seen(own):
+                yield from self._preformatted(own, self._style_of(own, style))
             yield Run(own.tail or "", style)
 
     def _list(self, element: Any, style: Style) -> Iterator[Block]:
@@ -265,9 +263,8 @@ def _formula(element: Any) -> str:
             return fraction(above, below)
         case "msqrt", _:
             return f"√({''.join(parts)})"
-    return str(
-        (element.text or "").strip() + (" " * (element.tag in ("mtr", "mtable"))).join(parts)
-    )
+    gap = " " * (element.tag in ("mtr", "mtable"))
+    return str(element.text or "").strip() + gap.join(parts)
 
 
 def _number(element: Any, name: str, default: int) -> int:

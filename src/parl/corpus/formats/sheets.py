@@ -34,11 +34,8 @@ def read_xlsx(path: Path) -> Converted:
         shown = dict(layouts(book))
         for name in (sheet.get("name") for sheet in children(book.xml, "sheets/sheet")):
             notes = [] if name in shown else ["it is hidden"]
-            blocks = (
-                list(tables_in(_grid(sheets[name], shown[name], notes), notes))
-                if name in sheets
-                else []
-            )
+            grid = _grid(sheets[name], shown[name], notes) if name in sheets else Grid([])
+            blocks = list(tables_in(grid, notes))
             blocks += _drawn(shown[name].part, set(sheets), notes) if name in shown else ()
             writer.left_out += (f"sheet {name!r}: {note}" for note in notes)
             found |= {name: blocks} if blocks else {}

@@ -70,10 +70,8 @@ def _role(shape: Element) -> str:
 
 def _is_in(shape: Element, slide: Element | None) -> bool:
     """Authors park drafts beside a slide, where no audience sees them."""
-    if (
-        slide is None
-        or (box := next(iter(children(shape, "*/xfrm") + children(shape, "xfrm")), None)) is None
-    ):
+    box = next(iter(children(shape, "*/xfrm") + children(shape, "xfrm")), None)
+    if slide is None or box is None:
         return True
     for axis in "xy":
         start = int(attribute(child(box, "off"), axis, "0"))

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 _MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 5, 10
 _AMOUNT = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\W]*")
 _STACKED = re.compile(r"(?<=\d) *\n(?= *\d{3}\b)")  # 5 over 200 is not 5 200
+_PLACEHOLDER = re.compile(r"(?i)\W+|n/?a|tb[acd]|none|unknown")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d(?:[-–/]\d\d(?:\d\d)?)?")
 
 
@@ -128,13 +129,13 @@ def over_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> list[st
         if name and values:
             has_digits = all(re.search(r"\d", value) for value in values)
             is_unlike = not re.search(r"\d", name) or not any(map(is_wording, values))
-            if has_digits and is_unlike and not _is_placeholder(name):
+            if has_digits and is_unlike and not _PLACEHOLDER.fullmatch(name):
                 found.append(name)
     return found
 
 
-def _is_placeholder(text: str) -> bool:
-    return bool(re.fullmatch(r"(?i)\W+|n/?a|tb[acd]|none|unknown", text))
+def _one_line(text: str) -> str:
+    return " ".join((_STACKED.sub("; ", text) if "\n" in text else text).split())
 
 
 class _Cells:
@@ -143,11 +144,7 @@ class _Cells:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self.width = max(map(len, grid.rows), default=0)
-        self.rows = [
-            [" ".join((_STACKED.sub("; ", cell) if "\n" in cell else cell).split()) for cell in row]
-            + [""] * (self.width - len(row))
-            for row in grid.rows
-        ]
+        self.rows = [[*map(_one_line, row), *[""] * (self.width - len(row))] for row in grid.rows]
         self._merges: dict[tuple[int, int], Merge] = {}
         for merge in grid.merges:
             down = range(merge.rows.start, min(merge.rows.stop, len(self.rows)))
