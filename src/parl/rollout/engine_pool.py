@@ -16,9 +16,9 @@ from parl.clients.client import HttpClient
 from parl.clients.function import FunctionClient
 from parl.clients.server_engine import ServerEngine, SyncedServerEngine, WeightSync
 from parl.clients.token_servers import Sglang, TokenServer, Vllm
-from parl.config.agents import AgentSettings
+from parl.config.agents import AgentSettings, ModelSettings
 from parl.config.context import RunContext
-from parl.config.settings import AgentSettings, ModelSettings, Settings
+from parl.config.settings import Settings
 from parl.config.start import frozen_model, start_model
 from parl.runs.folder import RunFolder
 from parl.spending.accounts import Accounts, MeteredChat, TokenMeter
