@@ -19,7 +19,8 @@ from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.engine import Sampling
 from parl.swarm.event_loop import run_to_end
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.tools import Tool
 
 WAIT = 0.1

@@ -15,9 +15,10 @@ from statistics import median
 from report import show
 
 from parl.config.context import find_run, plan_run
+from parl.errors import Outage
 from parl.evaluation.held_out import evaluate
 from parl.rollout.engine_pool import EnginePool
-from parl.swarm.engine import Outage, Sampling
+from parl.swarm.engine import Sampling
 from parl.swarm.event_loop import run_to_end
 from parl.train.loop import train
 

@@ -7,7 +7,8 @@ from parl.method.reward import Rewarder, RewardSettings
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import write_call
 from parl.swarm.engine import Completion
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 

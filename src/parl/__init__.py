@@ -14,13 +14,12 @@ if TYPE_CHECKING:
     from parl import utils as utils
     from parl.core import Agent, Algorithm, Model
     from parl.episode import Episode
-    from parl.errors import ParlError
+    from parl.errors import Outage, ParlError
     from parl.experiment import Experiment
     from parl.method.modules import CriticalStepsMetric, PARLReward
     from parl.remote import connect, remote_class
     from parl.serving.swarm import Swarm
     from parl.swarm.call_format import write_call
-    from parl.swarm.engine import Outage
     from parl.swarm.tools import Environment, Tool
     from parl.tasks.family import Task, TaskFamily
 
@@ -54,7 +53,7 @@ _HOMES = {
     "Environment": "parl.swarm.tools",
     "Episode": "parl.episode",
     "Experiment": "parl.experiment",
-    "Outage": "parl.swarm.engine",
+    "Outage": "parl.errors",
     "ParlError": "parl.errors",
     "Swarm": "parl.serving.swarm",
     "Task": "parl.tasks.family",

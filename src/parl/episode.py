@@ -315,20 +315,20 @@ class Transcript:
         return sum(turn.modelled_seconds for turn in self.turns)
 
     @property
-    def stretches(self) -> list[list[Turn]]:
+    def segments(self) -> list[list[Turn]]:
         """Its turns, split wherever the context was rewritten."""
-        stretches: list[list[Turn]] = [[]]
+        segments: list[list[Turn]] = [[]]
         for number, turn in enumerate(self.turns):
             if number and self.turns[number - 1].kept_turns:
-                stretches.append([])
-            stretches[-1].append(turn)
-        return stretches
+                segments.append([])
+            segments[-1].append(turn)
+        return segments
 
     @property
     def token_ids(self) -> list[int]:
         """This agent's context, up to the end of its last turn."""
         ids: list[int] = []
-        for turn in self.stretches[-1]:
+        for turn in self.segments[-1]:
             ids += turn.context_ids
             ids += turn.sampled_ids
         return ids

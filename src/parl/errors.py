@@ -29,6 +29,30 @@ class MissingExtra(ParlError, ImportError):
     pass
 
 
+class Outage(Exception):
+    """The error for a model, tool or judge that is down. Raise it from your own tool or score.
+
+    The policy is not at fault, so the episode is not scored. Other exceptions from a tool go back
+    to the model as the call's result.
+
+    Example:
+        >>> import parl
+        >>> def stock(part: str) -> int:
+        ...     raise parl.Outage("the warehouse does not answer")
+        >>> stock("A123")
+        Traceback (most recent call last):
+        parl.errors.Outage: the warehouse does not answer
+    """
+
+
+class Halt(ParlError):
+    """No episode may go on, as when the spending cap is reached."""
+
+
+class OutOfMemory(Halt):
+    """Not even one turn fits. Leaving its episode out would drop the long ones in silence."""
+
+
 def require(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:

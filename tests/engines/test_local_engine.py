@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import ARCHITECTURES, complete_all, plain_logprobs, tiny_model
 
+from parl.errors import Outage
 from parl.inference.decoding import Request, draw_tokens
 from parl.inference.engine import LocalEngine
-from parl.swarm.engine import Outage, Sampling
+from parl.swarm.engine import Sampling
 
 LLAMA = tiny_model()
 

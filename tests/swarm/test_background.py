@@ -11,10 +11,10 @@ from doubles import run as run_alone
 from parl.ask.answering import Answer
 from parl.display.timeline import timeline
 from parl.episode import Episode
+from parl.errors import Halt, Outage
 from parl.report.lanes import lanes_of
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
-from parl.swarm.engine import Halt, Outage
 from parl.swarm.scripted import ScriptedEngine
 
 OWN = write_call("echo", text="own")

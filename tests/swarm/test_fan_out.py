@@ -16,8 +16,8 @@ from parl.episode import Call
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import BLOCKING
 from parl.swarm.fan_out import for_each
-from parl.swarm.loop import Role
 from parl.swarm.references import References
+from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import Tool
 

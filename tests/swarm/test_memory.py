@@ -12,8 +12,9 @@ from parl.episode import Call, Episode, Note, Transcript, Turn
 from parl.models.memory_gate import LearnedGate
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import write_call
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import admit_all
+from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.toys.geo import geo_overlapping, scripts
 

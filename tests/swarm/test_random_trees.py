@@ -8,13 +8,14 @@ from random import Random
 import pytest
 
 from parl.episode import StopReason, Turn
+from parl.errors import Outage
 from parl.report.lanes import lanes_of
 from parl.rollout.task_episode import played
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
-from parl.swarm.engine import Outage
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.tools import Environment, Tool
 from parl.tasks.family import Task, TaskFamily
 

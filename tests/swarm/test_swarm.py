@@ -5,8 +5,8 @@ import pytest
 from doubles import CREATE, assign, echo, results, run, says, swarm, worker
 
 from parl.episode import StopReason, Turn
+from parl.errors import Outage
 from parl.swarm.call_format import write_call
-from parl.swarm.engine import Outage
 from parl.swarm.scripted import ScriptedEngine
 
 

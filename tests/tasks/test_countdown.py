@@ -11,7 +11,8 @@ import pytest
 from parl.config.context import plan_run
 from parl.episode import Episode
 from parl.swarm.budget import Budget
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
 from parl.toys.countdown import countdown, solver
 from parl.toys.countdown.puzzle import is_solvable, solves

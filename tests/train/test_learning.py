@@ -12,7 +12,7 @@ from tiny_models import complete_all, plain_logprobs, tiny_model
 from parl.config.agents import ModelSettings
 from parl.config.recipes import load_settings
 from parl.episode import Episode, StopReason, Transcript, Turn
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.inference.engine import LocalEngine
 from parl.method.loss import LossSettings
 from parl.models.fused_lora import fuse_lora
@@ -22,7 +22,6 @@ from parl.models.sequences import TokenSequence, to_sequences
 from parl.rollout.engine_pool import local_factory
 from parl.rollout.runner import RolloutRunner
 from parl.rollout.sampling import LocalSampler
-from parl.swarm.engine import Outage
 from parl.swarm.tools import Tool
 from parl.train.gradients import backpropagate
 from parl.train.learners import ClippedPolicyGradient, SFTLearner, adamw

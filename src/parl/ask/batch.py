@@ -10,12 +10,11 @@ from typing import Any
 from parl.ask.answering import Answer, Answerer
 from parl.cells import WhyEmpty
 from parl.episode import Episode, StopReason, Transcript
-from parl.errors import ParlError
+from parl.errors import Halt, ParlError
 from parl.files.text import read_text
 from parl.rollout.observer import Observer
 from parl.rollout.traces import write_private_trace
 from parl.spending.cache import key_of
-from parl.swarm.engine import Halt
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.references import MISSING
 

@@ -25,8 +25,9 @@ from parl.clients.client import HttpClient, Refused
 from parl.clients.cut_prompts import CutWatch, with_longer_question
 from parl.clients.function import FunctionClient
 from parl.episode import Transcript, Turn
+from parl.errors import Outage
 from parl.swarm.causes import Cause
-from parl.swarm.engine import ContextFull, Outage, Sampling
+from parl.swarm.engine import ContextFull, Sampling
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
 

@@ -12,9 +12,8 @@ from pydantic_core import from_json
 
 from parl.clients.delays import asked_delay
 from parl.clients.room import Room
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Outage
 
 FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 30.0

@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from parl.clients.client import Hooks, Refused
 from parl.clients.room import Room
+from parl.errors import Halt, Outage
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
 _MAX_QUOTED = 300

@@ -11,7 +11,8 @@ from typing import Protocol
 
 from parl.clients.client import Refused
 from parl.clients.token_servers import TokenServer, WeightsLost
-from parl.swarm.engine import Completion, ContextFull, Outage, Sampling
+from parl.errors import Outage
+from parl.swarm.engine import Completion, ContextFull, Sampling
 
 
 class SavableModel(Protocol):

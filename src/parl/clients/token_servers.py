@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from parl.clients.client import HttpClient, Refused
+from parl.errors import Outage
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Outage, Sampling
+from parl.swarm.engine import Sampling
 
 Sampled = tuple[list[int], list[float]]
 

@@ -14,7 +14,8 @@ from parl.rollout.assembly import serial_of, single_of
 from parl.rollout.engine_pool import EngineFactory, EnginePool, codec_of
 from parl.rollout.runner import RolloutRunner
 from parl.swarm.engine import ChatEngine
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.scripted import Script, ScriptedEngine
 from parl.tables.plain import job_of
 from parl.tables.plan import ITEM, MOST_COLUMNS, Plan

@@ -18,7 +18,7 @@ from parl.config.agents import check_endpoint
 from parl.config.context import RunContext
 from parl.config.paths import locate
 from parl.episode import Episode
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.evaluation.advice import Groups, advise, project
 from parl.evaluation.held_out import Evaluation, run_policies
 from parl.evaluation.policies import chosen, policies_of
@@ -29,7 +29,6 @@ from parl.rollout.observer import Observer, unobserved
 from parl.rollout.runner import RolloutRunner
 from parl.rollout.traces import trace_lines
 from parl.runs.folder import write_trace
-from parl.swarm.engine import Outage
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.seeds import derive_seed

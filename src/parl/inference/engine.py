@@ -11,11 +11,12 @@ from hashlib import blake2b
 import torch
 
 from parl.device import free_memory
+from parl.errors import Outage, OutOfMemory
 from parl.inference.continuous import ContinuousDecoder
 from parl.inference.decoding import CausalModel, Decoder, Request
 from parl.inference.padded import PaddedDecoder
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Completion, Outage, OutOfMemory, Sampling
+from parl.swarm.engine import Completion, Sampling
 from parl.swarm.single_flight import SingleFlight
 
 # Of the free memory. The other role's cache and the learner need the rest.

@@ -29,7 +29,7 @@ def to_sequences(
 
     Every trainable turn is a target and gets the episode's whole advantage.
     """
-    return [_to_sequence(turns, advantage, bonuses) for turns in transcript.stretches]
+    return [_to_sequence(turns, advantage, bonuses) for turns in transcript.segments]
 
 
 def _to_sequence(turns: list[Turn], advantage: float, bonuses: Sequence[Bonuses]) -> TokenSequence:

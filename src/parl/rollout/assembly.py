@@ -10,9 +10,10 @@ from parl.errors import ParlError
 from parl.spending.accounts import PricedChat
 from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, SUBAGENT_PROMPT
 from parl.swarm.engine import ChatEngine
-from parl.swarm.loop import AgentLoop, Role
+from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import MemoryGate, admit_all
 from parl.swarm.notebook import Waves
+from parl.swarm.role import Role
 from parl.swarm.settings import FILL_TABLE
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily

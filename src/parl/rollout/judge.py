@@ -12,12 +12,12 @@ from typing import Any
 from parl.config.agents import JudgeSettings
 from parl.corpus.words import stems_of
 from parl.episode import Episode, Transcript
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.files.cells import as_list
 from parl.files.record import Record
 from parl.files.text import as_text
 from parl.spending.cache import Cache, key_of
-from parl.swarm.engine import ChatEngine, ContextFull, Outage, Sampling
+from parl.swarm.engine import ChatEngine, ContextFull, Sampling
 from parl.swarm.single_flight import SingleFlight
 from parl.tasks.family import Task
 from parl.tasks.grading import grade

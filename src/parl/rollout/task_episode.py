@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from parl.episode import StopReason, Transcript
+from parl.errors import Outage
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Outage
 from parl.swarm.environment import opened
 from parl.swarm.loop import AgentLoop
 from parl.tasks.family import Task, TaskFamily

@@ -10,7 +10,7 @@ from typing import Any
 
 from parl.ask.answering import Answer
 from parl.episode import StopReason, Transcript
-from parl.errors import ParlError
+from parl.errors import Halt, Outage, OutOfMemory, ParlError
 from parl.rollout.traces import write_private_trace
 from parl.serving.callers import Caller, Callers
 from parl.serving.guards import Refusal
@@ -18,7 +18,6 @@ from parl.serving.health import Health
 from parl.serving.monitoring import Monitor
 from parl.serving.swarm import Swarm
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Halt, Outage, OutOfMemory
 
 DRAIN_SECONDS = 10
 

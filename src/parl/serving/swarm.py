@@ -16,7 +16,7 @@ from parl.config.agents import AgentSettings
 from parl.config.context import RunContext, find_run
 from parl.config.start import frozen_model
 from parl.episode import StopReason, Transcript
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
@@ -27,7 +27,6 @@ from parl.runs.shipped import folder_of
 from parl.serving.finding import exported_run
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
 from parl.serving.models import Api, ExportedModel, check_plain
-from parl.swarm.engine import Outage
 from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY

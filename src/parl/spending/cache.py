@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from parl.errors import Halt
 from parl.files import atomic
-from parl.swarm.engine import Halt
 
 
 def key_of(*request: Any) -> str:

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from parl.errors import Halt
 from parl.files import atomic
 from parl.spending.settings import PaidToolSettings
-from parl.swarm.engine import Halt
 
 _ROUNDING = 1e-9
 

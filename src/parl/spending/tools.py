@@ -9,11 +9,10 @@ from functools import partial
 from typing import Any
 
 from parl.episode import Call
-from parl.errors import ParlError
+from parl.errors import Halt, Outage, ParlError
 from parl.spending.accounts import Accounts
 from parl.spending.cache import key_of
 from parl.spending.settings import PaidToolSettings
-from parl.swarm.engine import Halt, Outage
 from parl.swarm.single_flight import SingleFlight
 from parl.swarm.threads import started_threads
 from parl.swarm.tools import Tool, ToolContext, ToolError

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from parl.episode import Call, StopReason, Transcript, Turn
+from parl.errors import Halt, Outage
 from parl.swarm.allowance import Allowance
 from parl.swarm.background import START_TASK, WAIT_FOR, Background, Moment
 from parl.swarm.budget import ANSWER_NOW
@@ -22,7 +23,7 @@ from parl.swarm.delegation import (
     Roster,
     report_back,
 )
-from parl.swarm.engine import ContextFull, Halt, Outage, Sampling
+from parl.swarm.engine import ContextFull, Sampling
 from parl.swarm.environment import Opener, opened
 from parl.swarm.event_loop import in_own_task, task_group
 from parl.swarm.memory import SharedMemory

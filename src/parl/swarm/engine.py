@@ -2,41 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from parl.episode import Transcript, Turn
-from parl.errors import ParlError
-
-if TYPE_CHECKING:
-    from parl.swarm.tools import Tool
+from parl.swarm.tools import Tool
 
 
 class ContextFull(Exception):
     """The conversation leaves the model no room to write."""
-
-
-class Outage(Exception):
-    """The error for a model, tool or judge that is down. Raise it from your own tool or score.
-
-    The policy is not at fault, so the episode is not scored. Other exceptions from a tool go back
-    to the model as the call's result.
-
-    Example:
-        >>> import parl
-        >>> def stock(part: str) -> int:
-        ...     raise parl.Outage("the warehouse does not answer")
-        >>> stock("A123")
-        Traceback (most recent call last):
-        parl.swarm.engine.Outage: the warehouse does not answer
-    """
-
-
-class Halt(ParlError):
-    """No episode may go on, as when the spending cap is reached."""
-
-
-class OutOfMemory(Halt):
-    """Not even one turn fits. Leaving its episode out would drop the long ones in silence."""
 
 
 @dataclass(frozen=True)
@@ -77,5 +50,5 @@ class ChatEngine(Protocol):
     """A conversation in, its next turn out."""
 
     async def next_turn(
-        self, transcript: Transcript, tools: Sequence["Tool"], sampling: Sampling
+        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn: ...

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from typing import Any
 
+from parl.errors import Halt, Outage
 from parl.swarm.causes import Cause
-from parl.swarm.engine import Halt, Outage
 from parl.swarm.threads import in_thread
 
 Opener = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]

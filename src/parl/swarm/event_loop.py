@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from parl.swarm.engine import Halt
+from parl.errors import Halt
 from parl.swarm.threads import new_loop
 
 Result = TypeVar("Result")

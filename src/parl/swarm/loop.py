@@ -25,7 +25,7 @@ from parl.swarm.latency import Latency
 from parl.swarm.memory import MemoryGate, SharedMemory
 from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
 from parl.swarm.references import ROWS_AS_ITEMS
-from parl.swarm.role import Role as Role
+from parl.swarm.role import Role
 from parl.swarm.settings import FILL_TABLE
 from parl.swarm.tools import Tool, ToolContext, check_context
 

@@ -14,8 +14,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 from pydantic.fields import FieldInfo
 
 from parl.episode import Call, Source, Transcript
-from parl.errors import ParlError
-from parl.swarm.engine import Halt, Outage
+from parl.errors import Halt, Outage, ParlError
 from parl.swarm.secrets import without_secrets
 from parl.swarm.threads import in_thread, within_a_tool
 from parl.swarm.tool_values import as_result

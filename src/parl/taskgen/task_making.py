@@ -16,7 +16,7 @@ from parl.config.recipes import read_recipe
 from parl.config.settings import Settings
 from parl.corpus.documents import Document, read_documents
 from parl.corpus.tools import Corpus
-from parl.errors import ParlError
+from parl.errors import Halt, Outage, ParlError
 from parl.files import atomic
 from parl.files.spreadsheets import csv_bytes
 from parl.rollout.engine_pool import EnginePool
@@ -24,7 +24,6 @@ from parl.rollout.observer import Observer
 from parl.spending.accounts import Accounts
 from parl.spending.cache import Cache
 from parl.spending.ledger import Ledger
-from parl.swarm.engine import Halt, Outage
 from parl.swarm.event_loop import run_to_end
 from parl.taskgen.facts import Facts, harvested_facts, read_facts
 from parl.taskgen.harvest import LEAST_SUBJECTS

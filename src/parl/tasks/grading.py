@@ -8,8 +8,7 @@ from statistics import fmean
 from typing import Any, SupportsFloat
 
 from parl.episode import Episode, StopReason, Transcript, Turn
-from parl.errors import ParlError
-from parl.swarm.engine import Halt, Outage
+from parl.errors import Halt, Outage, ParlError
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.secrets import without_secrets
 from parl.tasks.family import Task

@@ -10,8 +10,7 @@ from typing import Any
 
 import httpx2
 
-from parl.errors import ParlError
-from parl.swarm.engine import Outage
+from parl.errors import Outage, ParlError
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.tools import Tool, ToolError
 

@@ -14,8 +14,7 @@ import httpx2
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
-from parl.errors import ParlError
-from parl.swarm.engine import Outage
+from parl.errors import Outage, ParlError
 from parl.swarm.tools import Environment, Tool, ToolError
 from parl.tasks.family import Task
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from parl.errors import ParlError
+from parl.errors import Halt, Outage, ParlError
 from parl.remote import client, wire
 from parl.remote.exceptions import RemoteError
 from parl.remote.host import settle_in
 from parl.remote.slots import Slot
-from parl.swarm.engine import ContextFull, Halt, Outage
+from parl.swarm.engine import ContextFull
 from parl.swarm.event_loop import in_background
 
 RESUME = "The checkpoints are intact; add --resume to go on."

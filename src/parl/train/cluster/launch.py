@@ -12,12 +12,11 @@ import torch
 
 from parl.config.context import RunContext
 from parl.config.settings import Settings
-from parl.errors import ParlError
+from parl.errors import Outage, ParlError
 from parl.remote import client
 from parl.rollout.engine_pool import EnginePool
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
-from parl.swarm.engine import Outage
 from parl.swarm.event_loop import gather, run_to_end
 from parl.train.cluster.actors import RayActor
 from parl.train.cluster.dispatch import ClusterSampler

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from parl.swarm.engine import Halt
+from parl.errors import Halt
 from parl.train.cluster.actors import RESUME, Died, RayActor
 
 

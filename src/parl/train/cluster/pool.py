@@ -12,8 +12,9 @@ from parl.chat.token_chat import TokenChat
 from parl.config.agents import AgentSettings
 from parl.config.context import RunContext
 from parl.episode import Transcript, Turn
+from parl.errors import Outage
 from parl.rollout.engine_pool import EnginePool
-from parl.swarm.engine import Completion, Outage, Sampling
+from parl.swarm.engine import Completion, Sampling
 from parl.swarm.tools import Tool
 from parl.train.cluster.actors import Died, RayActor
 

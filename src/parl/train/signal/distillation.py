@@ -40,7 +40,7 @@ class Distillation:
     def __call__(self, task: Task, group: Sequence[Episode]) -> Bonuses:
         bonuses, success = Bonuses(), self.settings.reward.success_score
         for top in (it.orchestrator for it in group if (it.score or 0.0) < success):
-            for turns, sequence in zip(top.stretches, to_sequences(top), strict=True):
+            for turns, sequence in zip(top.segments, to_sequences(top), strict=True):
                 if not (sequence.targets and (shown := self._as_shown(sequence, top, task))):
                     continue
                 gains = iter(self._gains(shown))
