@@ -12,7 +12,7 @@ from servers import completion, in_turn, serving
 import parl as library
 from parl import Episode
 from parl.config.recipes import load_settings
-from parl.runs.shipped import FORMAT_3_READER
+from parl.runs.migrations import FORMAT_3_READER
 
 LOOKUP_ONLY = "--set=worker.span.kind=lookup"
 PLAN = {

@@ -15,7 +15,7 @@ from typing import Any
 from parl.ablation.study import Run, SharedStart
 from parl.config.context import RunContext, find_run, plan_run
 from parl.config.moved import task_digests
-from parl.config.recipes import FORMAT_1, load_settings
+from parl.config.recipes import load_settings
 from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.evaluation.held_out import evaluate
@@ -24,6 +24,7 @@ from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.reward_terms import load_reward_terms
 from parl.runs.folder import RunFolder
+from parl.runs.migrations import EARLIER_DEFAULTS
 from parl.runs.settings import flatten, traits_of
 from parl.tasks.naming import resolve_function
 from parl.traits import Trait
@@ -97,7 +98,7 @@ def _check_can_run(run: Run, out: Path, jobs: int) -> None:
     if folder.config.exists():  # a stretched run has annealed twice, and compares with no other
         before["train.updates"] = load_settings(str(folder.config)).train.updates
     for key, value in flatten(wanted.model_dump()).items():
-        is_older = key in FORMAT_1 and before[key] == FORMAT_1[key]
+        is_older = key in EARLIER_DEFAULTS and before[key] == EARLIER_DEFAULTS[key]
         if value != before.get(key) and not is_older:
             raise ParlError(
                 f"{run.folder(out)} was started with {key} = {before.get(key)!r}, and its arm "

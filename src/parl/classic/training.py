@@ -26,13 +26,13 @@ from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.remote import client, remote_class
+from parl.runs import migrations
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, read_toml
 
 COMMAND, MODEL = "rl", "model.pt"
 _KEPT_CHECKPOINTS = 2
-_FIRST_FORMAT_WITH_CHECKPOINTS = 3
 _PROGRESS_SECONDS = 0.25
 
 
@@ -66,11 +66,7 @@ def resumed_job(algorithm: str, env_id: str, changes: Mapping[str, Any], out: Pa
     folder.check_usable(COMMAND, resume=True)
     if not folder.config.exists():
         return plan_job(algorithm, env_id, changes)
-    if folder.metrics.exists() and folder.manifest()["format"] < _FIRST_FORMAT_WITH_CHECKPOINTS:
-        raise ParlError(
-            f"{out} is from before runs had checkpoints. To go on from its model, choose another "
-            f"--out and add --set weights={out / MODEL}"
-        )
+    migrations.check_has_checkpoints(folder, out / MODEL)
     placed = {key: value for key, value in changes.items() if key == "device"}
     before, job = saved_job(folder, placed), saved_job(folder, changes)
     if (job.algorithm, job.env_id) != (algorithm, env_id):

@@ -11,7 +11,6 @@ from parl.config.agents import AgentSettings
 from parl.config.builtin import built_in_recipes
 from parl.config.moved import check_same_tasks, followed, is_lost, is_on_disk
 from parl.config.recipes import (
-    FORMAT_1,
     Overrides,
     default_recipe,
     load_settings,
@@ -21,9 +20,10 @@ from parl.config.recipes import (
 )
 from parl.config.settings import Settings
 from parl.errors import ParlError
+from parl.runs import migrations
 from parl.runs.checkpoints import TRAINED_SUBAGENT, step_name
 from parl.runs.folder import RunFolder
-from parl.runs.settings import check_resumable, flatten, read_settings
+from parl.runs.settings import check_resumable, flatten
 from parl.runs.shipped import folder_of, is_shipped
 from parl.spending.accounts import Accounts
 from parl.swarm.secrets import without_secrets
@@ -109,16 +109,15 @@ def plan_run(
     folder, changes = RunFolder(out), typed_overrides(overrides)
     if resume and folder.exists and folder.config.exists():
         folder.check_usable(command, resume)
-        stored = followed(read_settings(folder.config), folder)
+        stored = followed(migrations.run_settings(folder), folder)
         kept_changes = followed(folder.manifest().get("overrides", {}), folder)
         named = (read_recipe(recipe) if recipe else {}) | kept_changes | changes
         lost = (key for key in named if is_lost(key, stored.get(key)))
         found = {key: named[key] for key in lost if is_on_disk(key, named[key])}
         stored |= found
-        implied = {key: value for key, value in FORMAT_1.items() if key not in stored}
-        before = settings_from(implied | stored)
+        before = settings_from(stored)
         kept = flatten(before.model_dump()) | changes
-        changes = implied | kept_changes | changes
+        changes = migrations.pinned_settings(folder) | kept_changes | changes
         settings = load_settings(recipe, changes) if recipe else settings_from(kept)
         if folder.has_begun:
             check_same_tasks(folder, settings)

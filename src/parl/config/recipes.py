@@ -5,22 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import DEFAULT_RECIPE, built_in_recipes
-from parl.config.migrations import migrated
 from parl.config.moved import followed
 from parl.config.paths import locate, with_checkpoints
 from parl.config.settings import Settings
 from parl.errors import ParlError
+from parl.runs import migrations
 from parl.runs.folder import RunFolder
 from parl.runs.settings import build_settings, nearest, read_overrides, read_settings
-from parl.runs.shipped import FORMAT_3_READER, PREFIX
-from parl.swarm.settings import FILL_TABLE
 
 # `key=value` texts, or values by their dotted keys.
 Overrides = Sequence[str] | Mapping[str, Any]
 
-# What a run of format 1 had in place of a setting that its config lacks.
-FORMAT_1 = {"tools.search": "pages"}
-_FORMAT_3_PATH = str(Path("shipped/reader/checkpoints/step-000016"))
 # For an endpoint with no recipe, which is not trained to fit a small budget.
 _OPEN_BUDGET = {"budget.subagents": 100, "budget.tokens": 409_600, "budget.turn_tokens": 4096}
 
@@ -35,7 +30,7 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
 
 def settings_from(values: dict[str, Any]) -> Settings:
     defaults = {"task_family": ""} if _has_own_work(values) else {}
-    return build_settings(Settings, with_checkpoints(_with_own_reader(defaults | migrated(values))))
+    return build_settings(Settings, with_checkpoints(defaults | migrations.migrated(values)))
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:
@@ -59,26 +54,12 @@ def read_recipe(source: str) -> dict[str, Any]:
         )
     path = Path(source)
     folder = RunFolder(path.parent)
-    values = read_settings(path)
-    if folder.exists and path == folder.config:
-        values = FORMAT_1 | followed(values, folder)
+    is_a_runs = folder.exists and path == folder.config
+    values = followed(migrations.run_settings(folder), folder) if is_a_runs else read_settings(path)
     return locate(values, [path.parent])
 
 
-def _with_own_reader(values: dict[str, Any]) -> dict[str, Any]:
-    """Settings of format 3 or earlier go on meaning the reader of their time, which searched."""
-    tools = values.get("delegation.tools")
-    searches = isinstance(tools, list) and "assign_each" in tools and FILL_TABLE not in tools
-    return {
-        key: str(FORMAT_3_READER)
-        if isinstance(value, str)
-        and (value.endswith(_FORMAT_3_PATH) or (searches and value == f"{PREFIX}reader"))
-        else value
-        for key, value in values.items()
-    }
-
-
 def _has_own_work(values: Mapping[str, Any]) -> bool:
-    named = (key for key in values if key not in FORMAT_1)
+    named = (key for key in values if key != "tools.search")  # which names nothing to search
     has_own = any(key.startswith(("tasks.", "tools.")) for key in named)
     return has_own or bool(values.get("model.endpoint"))

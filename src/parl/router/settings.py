@@ -15,13 +15,12 @@ from pydantic import (
 
 from parl.errors import ParlError
 from parl.router.profiles import COMPARISONS, STATISTICS
+from parl.runs import migrations
 from parl.runs.folder import RunFolder
-from parl.runs.settings import Section, build_settings, check_resumable, flatten, read_settings
+from parl.runs.settings import Section, build_settings, check_resumable, flatten
 from parl.traits import Trait
 
 COMMAND = "router train"
-# What a run whose settings lack these keys was trained with.
-_FORMAT_1 = {"input.profile": False, "model.table_pass": False}
 _Share = Annotated[float, Field(ge=0, lt=1)]
 _Clip = Annotated[float, Field(gt=0, lt=1)]
 
@@ -91,7 +90,7 @@ class RouterSettings(Section, frozen=True):
 def run_settings(folder: RunFolder, changes: Mapping[str, Any]) -> RouterSettings:
     if (command := folder.manifest().get("command")) != COMMAND:
         raise ParlError(f"{folder.path} was made by `parl {command}`, not `parl {COMMAND}`")
-    return build_settings(RouterSettings, _FORMAT_1 | read_settings(folder.config) | dict(changes))
+    return build_settings(RouterSettings, migrations.router_settings(folder) | dict(changes))
 
 
 def settings_for(folder: RunFolder, changes: Mapping[str, Any], resume: bool) -> RouterSettings:

@@ -6,8 +6,6 @@ from parl.errors import ParlError
 
 PREFIX = "builtin:"
 SHIPPED = Path(__file__).parent.parent / "recipes" / "shipped"
-# Stored runs name this adapter as their start or as their sub-agents.
-FORMAT_3_READER = SHIPPED / "format-3-reader"
 
 
 def folder_of(source: str) -> Path:

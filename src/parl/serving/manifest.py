@@ -13,6 +13,7 @@ from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.models.places import EXPORT_FILE
+from parl.runs.migrations import export_settings
 from parl.runs.settings import describe_mistake, flatten, traits_of
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
@@ -23,8 +24,6 @@ FORMAT = 4
 SUBAGENT_FOLDER = "subagent"
 WORKERS = "workers"  # a folder, with one for each worker that is not at an endpoint
 CallFormat = Literal["parl", "json", "xml"]
-# What an export of format 1 was trained with, and does not say.
-_FORMAT_1 = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
 
 
 class ToolDescription(BaseModel, frozen=True, extra="forbid"):
@@ -74,7 +73,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             raise ParlError(f"{path}: built_in = {manifest.built_in!r} is no family of parl's own")
         for key in (key for key in manifest.settings if not _is_kept(key)):
             raise ParlError(f"{path} sets {key}, which only you may set, when you load it")
-        return manifest.model_copy(update={"settings": _FORMAT_1 | manifest.settings})
+        return manifest.model_copy(update={"settings": export_settings(manifest.settings)})
 
     @classmethod
     def of(cls, run: RunContext, family: TaskFamily, call_format: CallFormat) -> Self:

@@ -1,0 +1,88 @@
+"""What earlier releases stored, as this one would have written it.
+
+Settings go by their dotted keys. Names are spelled out here, because they are those of the past.
+Traces need nothing: every field that a later format added has a default.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from parl.errors import ParlError
+from parl.runs.checkpoints import Progress
+from parl.runs.folder import RunFolder
+from parl.runs.settings import read_settings
+from parl.runs.shipped import SHIPPED
+
+# What a run or an export before format 4 was trained with, where it says nothing else.
+EARLIER_DEFAULTS = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
+_EARLIER_ROUTER = {"input.profile": False, "model.table_pass": False}
+_TOYS = re.compile(r"^parl\.tasks\.(?=(?:geo|demo|countdown)\b)")
+FORMAT_3_READER = SHIPPED / "format-3-reader"
+_FORMAT_3_PATH = str(Path("shipped/reader/checkpoints/step-000016"))
+
+
+def migrated(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that name code or a model which has since moved, with today's names."""
+    tools = values.get("delegation.tools")
+    # Up to format 3, `builtin:reader` searched. Now it plans tables.
+    searches = isinstance(tools, list) and "assign_each" in tools and "fill_table" not in tools
+
+    def renamed(name: str) -> str:
+        if name.endswith(_FORMAT_3_PATH) or (searches and name == "builtin:reader"):
+            return str(FORMAT_3_READER)
+        return _TOYS.sub("parl.toys.", name)
+
+    return {
+        key: renamed(value) if isinstance(value, str) else value for key, value in values.items()
+    }
+
+
+def pinned_settings(folder: RunFolder) -> dict[str, Any]:
+    """What an earlier run has to keep, though the default or its recipe has changed since."""
+    if folder.manifest()["format"] >= 4:
+        return {}
+    stored = read_settings(folder.config)
+    return {
+        key: value for key, value in EARLIER_DEFAULTS.items() if (stored.get(key) or value) == value
+    }
+
+
+def run_settings(folder: RunFolder) -> dict[str, Any]:
+    return read_settings(folder.config) | pinned_settings(folder)
+
+
+def export_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return EARLIER_DEFAULTS | dict(stored)
+
+
+def router_settings(folder: RunFolder) -> dict[str, Any]:
+    return _EARLIER_ROUTER | read_settings(folder.config)
+
+
+def with_start(progress: Progress, folder: RunFolder) -> Progress:
+    """Up to format 3, only the trace kept how the model before RL had done."""
+    trace = folder.traces("validation").get(0)
+    if progress.start_value is not None or not (trace and folder.checkpoints.steps()):
+        return progress
+    with trace.open(encoding="utf-8") as lines:
+        scored = [episode for episode in map(json.loads, lines) if episode["score"] is not None]
+    return replace(
+        progress,
+        best_value=progress.best_value if progress.best_step else None,
+        start_value=fmean(episode["reward"] or 0.0 for episode in scored),
+        start_score=fmean(episode["score"] for episode in scored),
+    )
+
+
+def check_has_checkpoints(folder: RunFolder, model: Path) -> None:
+    """Before format 3, `parl rl` kept only its model."""
+    if folder.metrics.exists() and folder.manifest()["format"] < 3:
+        raise ParlError(
+            f"{folder.path} is from before runs had checkpoints. To go on from its model, choose "
+            f"another --out and add --set weights={model}"
+        )
