@@ -182,3 +182,14 @@ def test_each_value_stands_under_its_full_heading(rows, merges, marked, lines):
     writer = Writer()
     writer.table(Grid([row.split("|") for row in rows.split(" / ")], merges, set(marked)))
     assert [passage.text for passage in passages_of(writer.finish().text, 400)] == lines
+
+
+def test_a_group_holds_on_the_next_page_but_not_for_the_total():
+    writer, head = Writer(), ["Site", "Staff", "Area"]
+    writer.table(Grid([head, ["Asia:"], ["Pune", "3", "4"]], [span(1, 0, across=3)]))
+    writer.table(Grid([head, ["Goa", "1", "2"], ["Total", "4", "6"]]), may_continue=True)
+    assert [passage.text for passage in passages_of(writer.finish().text, 400)] == [
+        "Site: Pune; Staff: 3; Area: 4; Asia",
+        "Site: Goa; Staff: 1; Area: 2; Asia",
+        "Site: Total; Staff: 4; Area: 6",
+    ]

@@ -14,7 +14,7 @@ class Omitted(StrEnum):
     LINK = "links that lead out of the corpus (to read them, set tools.follow_links)"
     UNREAD = "entries that cannot be read"
     EMPTY = "files without text"
-    PART = "files' parts"
+    PART = "files in part"
     RECORD = "records without text"
 
 

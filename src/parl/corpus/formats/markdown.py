@@ -2,18 +2,17 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, groupby, zip_longest
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 from parl.corpus.formats.blocks import Block, Code, Heading, PageBreak, Paragraph
 from parl.corpus.formats.symbols import UNKNOWN
-from parl.corpus.formats.tables import Grid, Row, Table, is_wording
+from parl.corpus.formats.tables import Grid, Table, is_wording
 from parl.errors import ParlError
 
 MAX_PAGES = 5000
-_GROUP_CHARS = 60
 _DEEPEST_LIST = 8
 # What would start a heading, a rule, a fence or a quotation. A no-break space before it stops that.
 _MARKUP = re.compile(r"(?m)^[ \t]*(?=[#>]|```|~~~|[-=_*|: ]{3,}$|[-=]+$)")
@@ -73,7 +72,7 @@ class Writer:
         table = self._last_table = Table.of(grid, self._last_table if may_continue else None)
         self.markdown(_pairs(table.titles))
         breaks, page = sorted(grid.page_breaks), 0
-        for number, rows in groupby(_grouped(table), lambda row: bisect_right(breaks, row.number)):
+        for number, rows in groupby(table.rows, lambda row: bisect_right(breaks, row.number)):
             self.pages += ([] for _ in range(number - page))
             page = number
             for header, own in groupby(rows, lambda row: row.header):
@@ -130,17 +129,6 @@ def _indented(text: str, depth: int, marker: str) -> str:
         marker = f"- {as_plain_text(marker)}"
     indent = "    " * min(depth, _DEEPEST_LIST)
     return (f"{indent[4:]}{marker} " if marker else indent) + text.replace("\n", f"\n{indent}")
-
-
-def _grouped(table: Table) -> Iterator[Row]:
-    """A name across the table, such as "Europe", goes into each row under it as a last cell."""
-    group = ""
-    for row, after in zip_longest(table.rows, table.rows[1:]):
-        is_name = row.is_lone and len(row.cells[0]) <= _GROUP_CHARS
-        if table.header and is_name and after and not after.is_lone:
-            group = row.cells[0]
-        else:
-            yield row._replace(cells=[*row.cells, group]) if group and not row.is_lone else row
 
 
 def _rows(header: list[str], rows: list[list[str]]) -> str:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple, Self
 
 _MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 5, 10
+_GROUP_CHARS = 60
+_TOTAL = re.compile(r"(?i)(?:grand )?totals?:?")
 _AMOUNT = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\W]*")
 _STACKED = re.compile(r"(?<=\d) *\n(?= *\d{3}\b)")  # 5 over 200 is not 5 200
 _PLACEHOLDER = re.compile(r"(?i)\W+|n/?a|tb[acd]|none|unknown")
@@ -81,6 +83,19 @@ class Table:
     header: list[str] | None
     rows: list[Row]
     head: list[list[str]]  # the rows over the body, which a later page may repeat
+    group: str = ""  # the name, such as "Europe", that the last rows stand under
+
+    def __post_init__(self) -> None:
+        """A name across the table goes into each row under it, as a last cell."""
+        rows, self.rows = self.rows, []
+        for row, after in zip_longest(rows, rows[1:]):
+            is_name = row.is_lone and len(row.cells[0]) <= _GROUP_CHARS
+            if self.header and is_name and after and not after.is_lone:
+                self.group = row.cells[0].rstrip(":")
+            elif self.group and not (row.is_lone or _TOTAL.fullmatch(row.cells[0])):
+                self.rows.append(row._replace(cells=[*row.cells, self.group]))
+            else:
+                self.rows.append(row)
 
     @classmethod
     def of(cls, grid: Grid, before: Self | None = None) -> Self:
@@ -92,7 +107,7 @@ class Table:
             if repeated or not cells.is_marked_over(numbers):
                 rows = [cells.row(number, before.header) for number in numbers]
                 rows = [row for row in rows if row.number not in repeated]
-                return cls([], before.header, rows, before.head)
+                return cls([], before.header, rows, before.head, before.group)
         start = cells.title_depth(numbers)
         titles, numbers = numbers[:start], numbers[start:]
         depth = 0 if cells.read_as_form(numbers) else cells.header_depth(numbers)
