@@ -213,6 +213,7 @@ def test_a_stopped_fill_keeps_its_finished_cells_and_asks_only_for_the_rest(
 ):
     command = "run", "--fill=in.csv", "--out=out.csv", "--policy=plain", *prose.options
     if stop == "Ctrl-C":
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         prose.stop = lambda: signal.raise_signal(signal.SIGINT)
     code, out, err = parl(*command)
     assert (code, "Not finished: Nadir (seat)" in out, "--resume" in err) == (status, True, True)

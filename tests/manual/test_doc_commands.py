@@ -20,6 +20,7 @@ from parl.tasks.task_files import read_tasks
 
 # Commands that this file does not run, by how they start or what they hold, and what does.
 ELSEWHERE = {
+    "pip install": ".ci/run",
     "make ": ".ci/run and benchmarks/demo.py",
     "builtin:reader": "test_shipped.py, on a stand-in for its base model",
     "data/reader": "test_shipped.py and test_make_tasks.py",

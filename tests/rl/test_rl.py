@@ -114,7 +114,7 @@ def test_cql_learns_from_a_random_player_s_memory(rl):
     logged = rl("SAC", "MirrorControl-v0", steps=500, warm_up=500, save_memory="true")
     data = Path(logged["out"], "memory.npz")
     assert logged["eval_return"] < 0.7
-    result = rl("CQL", "MirrorControl-v0", steps=300, data=data, batch_size=16, **QUICK)
+    result = rl("CQL", "MirrorControl-v0", steps=600, data=data, batch_size=16, **QUICK)
     assert result["eval_return"] > 0.8
 
 

@@ -82,10 +82,14 @@ class Rule:
         return canonical(cell)
 
 
+def with_carets(text: str) -> str:
+    """10⁶ as 10^⁶, which Unicode's plain forms would otherwise make 106."""
+    return re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁻])", "^", text)
+
+
 def normalise(text: str) -> str:
     """Without letter case, extra spaces, typographic marks or Markdown's emphasis."""
-    text = re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁻])", "^", text)  # or 10⁶ would become 106
-    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", with_carets(text))
     text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
     text = " ".join(text.replace("**", "").split())
     emphasised = _EMPHASIS.fullmatch(text)

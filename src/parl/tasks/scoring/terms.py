@@ -7,7 +7,7 @@ from string import punctuation
 import regex
 
 from parl.corpus.words import folded, spaced
-from parl.tasks.scoring.cells import normalise, plain_number
+from parl.tasks.scoring.cells import normalise, plain_number, with_carets
 
 ARTICLES = ("a", "an", "the")
 _NUMBER = r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*"
@@ -38,13 +38,13 @@ _SIGN = regex.compile(
     r"|[+=<>](?=\W?\w)|(?<=\w\+*)\+|(?<=\w)[*^](?=\w)|(?<=\w)(?:&&|\|\|)|(?<=\b\w)/(?=\w\b)"
     r"|(?<=\p{L})#|(?<=^\W*\p{L}{1,3})-(?=\W*$)|(?<=^\p{L})\*(?=[.,]?$)"
 )
-_POWER = regex.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹])(?<![⁰¹²³⁴-⁹])")
+
 _UNIT = regex.compile(r"[%\p{Sc}]")
 _LONGEST_TERM = 200
 
 
 def terms_of(text: str, with_articles: bool = False) -> list[str]:
-    text = normalise(spaced(_POWER.sub("^", folded(text))))
+    text = normalise(spaced(folded(with_carets(text))))
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
     terms = list(filter(None, map(_bare, text.split())))
