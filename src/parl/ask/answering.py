@@ -77,6 +77,7 @@ class Answer:
     @classmethod
     def of(cls, top: Transcript, trace: Path | None = None, has_corpus: bool = False) -> Self:
         """Sum up an ended episode, from its orchestrator's transcript `top`."""
+        calls = [call for agent in top.walk() for call in agent.parts]
         return cls(
             answer=top.answer,
             critical_steps=top.critical_steps,
@@ -90,9 +91,9 @@ class Answer:
             missing=tuple(missing_items(top)),
             table=_table_of(top),
             cells=tuple(cells_of(top)),
-            failed_subagents=sum(map(_has_failed, (c for it in top.walk() for c in it.parts))),
+            failed_subagents=sum(map(_has_failed, calls)),
             # A task family may bring a corpus that no setting names.
-            has_corpus=has_corpus or any(it.sources for a in top.walk() for it in a.parts),
+            has_corpus=has_corpus or any(call.sources for call in calls),
         )
 
     def fields(self) -> dict[str, Any]:
@@ -114,7 +115,9 @@ class Answer:
         the unsupported ones."""
         # Other tools' results are often summed or converted, which is no fault.
         is_checked = self.table and self.has_corpus
-        marked = [f"{it.row} ({it.column})" for it in self.cells if is_checked and it.is_marked]
+        marked = [
+            f"{cell.row} ({cell.column})" for cell in self.cells if is_checked and cell.is_marked
+        ]
         lists = {"Missing": dict.fromkeys(self.missing), "Unsupported": dict.fromkeys(marked)}
         for cell in self.cells:
             if not cell.why_empty:

@@ -65,7 +65,8 @@ class Result:
         notes = {(cell.row, cell.column, cell.value): citation_of(cell) for cell in self.cells}
         columns, rows = self.table.columns, self.table.rows
         noted = [
-            [notes.get((row[0], *it), "") for it in zip(columns, row, strict=True)] for row in rows
+            [notes.get((row[0], *cell), "") for cell in zip(columns, row, strict=True)]
+            for row in rows
         ]
         kept = [at for at in range(len(columns)) if any(row[at] for row in noted)]
         header = [*columns, *(f"{columns[at]} source" for at in kept)]

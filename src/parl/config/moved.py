@@ -25,11 +25,11 @@ def followed(values: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
 
 def is_lost(key: str, value: Any) -> bool:
     """Whether the setting names a file that is gone, so that a user may say where it is now."""
-    return bool(value != _with_paths(key, value, lambda it: it if it.exists() else Path()))
+    return bool(value != _with_paths(key, value, lambda path: path if path.exists() else Path()))
 
 
 def is_on_disk(key: str, value: Any) -> bool:
-    return bool(value != _with_paths(key, value, lambda it: Path())) and not is_lost(key, value)
+    return bool(value != _with_paths(key, value, lambda _: Path())) and not is_lost(key, value)
 
 
 def task_digests(settings: Settings) -> dict[str, str]:

@@ -69,7 +69,7 @@ class RunFolder:
         """Where a file is that has moved together with this folder. Any other stays as named."""
         places = self.manifest().get("places", []) if self.exists and not path.exists() else []
         relative = (os.path.relpath(path, place) for place in reversed(places))
-        moved = (Path(os.path.normpath(self.path.resolve() / it)) for it in relative)
+        moved = (Path(os.path.normpath(self.path.resolve() / name)) for name in relative)
         return next(filter(Path.exists, moved), path)
 
     def check_usable(self, command: str, resume: bool) -> None:

@@ -98,8 +98,12 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             built_in=built_in.get(settings.task_family, ""),
             subagent_model=subagent.model if subagent.endpoint else "",
             subagent_has_own_key=subagent.api_key_env != usual_key,
-            worker_models={name: it.model * bool(it.endpoint) for name, it in workers},
-            workers_with_own_key=[name for name, it in workers if it.api_key_env != usual_key],
+            worker_models={
+                name: worker.model if worker.endpoint else "" for name, worker in workers
+            },
+            workers_with_own_key=[
+                name for name, worker in workers if worker.api_key_env != usual_key
+            ],
             with_extra_body=[
                 key for key, role in roles.items() if role.endpoint and role.extra_body
             ],

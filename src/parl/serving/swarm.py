@@ -109,7 +109,9 @@ class Swarm:
         if callable(environment):
             given[IN_MEMORY], environment = environment, IN_MEMORY
         arguments["tools.environment"] = environment
-        changes = flatten(settings or {}) | {key: it for key, it in arguments.items() if it}
+        changes = flatten(settings or {}) | {
+            key: value for key, value in arguments.items() if value
+        }
         if RunFolder(folder := folder_of(os.fspath(export))).exists:
             if endpoint or subagent_endpoint:
                 raise ParlError(f"a server needs whole weights: parl export {export} --out DIR")
@@ -126,7 +128,7 @@ class Swarm:
             "subagent.endpoint": subagent_endpoint,
             "subagent.model": subagent_endpoint and (subagent_model or served_as),
         }
-        changes |= {key: it for key, it in servers.items() if it}
+        changes |= {key: value for key, value in servers.items() if value}
         run = exported_run(manifest, changes, folder.resolve())
         if not run.settings.model.endpoint:
             check_plain(folder)

@@ -15,7 +15,9 @@ def as_trained(manifest: Manifest, family: TaskFamily) -> TaskFamily:
     """With the exported prompt, and the family's tools under their exported descriptions."""
     roles = [(manifest.tools, family.tools), (manifest.subagent_tools, family.subagent_tools)]
     wanted = {tool.name for described, _ in roles for tool in described}
-    missing = {it.name for described, given in roles for it in described if not _named(it, given)}
+    missing = {
+        tool.name for described, given in roles for tool in described if not _named(tool, given)
+    }
     if missing:
         raise ParlError(
             f"the swarm was trained with tools that are not given: {', '.join(sorted(missing))}. "
@@ -24,7 +26,7 @@ def as_trained(manifest: Manifest, family: TaskFamily) -> TaskFamily:
     for name in {tool.name for _, given in roles for tool in given} - wanted:
         logging.getLogger("parl").warning("%s is left out: the swarm was not trained with it", name)
     own, delegated = (
-        [_described(it, *_named(it, given)) for it in described] for described, given in roles
+        [_described(tool, *_named(tool, given)) for tool in described] for described, given in roles
     )
     prompt = manifest.system_prompt
     return replace(family, system_prompt=prompt, tools=own, subagent_tools=delegated)

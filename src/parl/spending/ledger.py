@@ -133,9 +133,9 @@ def _read(path: Path) -> dict[str, _Account]:
         saved = json.loads(path.read_bytes())["accounts"]
         return {
             name: _Account(
-                int(it["calls"]), float(it["cost"]), float(it["last_call"]), int(it["held"])
+                int(kept["calls"]), float(kept["cost"]), float(kept["last_call"]), int(kept["held"])
             )
-            for name, it in saved.items()
+            for name, kept in saved.items()
         }
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Halt(f"{path} is damaged; move it away to count from nothing") from None

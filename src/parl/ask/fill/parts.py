@@ -184,10 +184,14 @@ def _paired(written: list[str], asked: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for key in (heading_key, lambda name: set(label_stems(name)) - GENERIC):
         for name in (name for name in written if name not in pairs):
-            same = [it for it in asked if key(it) == key(name) and it not in pairs.values()]
+            same = [
+                heading
+                for heading in asked
+                if key(heading) == key(name) and heading not in pairs.values()
+            ]
             pairs |= {name: same[0]} if len(same) == 1 else {}
     left = (
-        [it for it in written if it not in pairs],
-        [it for it in asked if it not in pairs.values()],
+        [name for name in written if name not in pairs],
+        [heading for heading in asked if heading not in pairs.values()],
     )
     return pairs | ({left[0][0]: left[1][0]} if len(left[0]) == len(left[1]) == 1 else {})
