@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -20,6 +20,8 @@ _ANY_NAME = "NAME"
 
 class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A table of settings, which takes no unknown key and no number that is not finite."""
+
+    exported: ClassVar[set[str]] = set()  # inherited settings that have `Trait.EXPORTED` here
 
 
 class _Leaf(NamedTuple):
@@ -138,7 +140,9 @@ def _leaves(schema: type[BaseModel]) -> dict[str, _Leaf]:
     leaves = {}
     for name, field in schema.model_fields.items():
         kind: Any = field.annotation
-        traits = frozenset(it for it in field.metadata if isinstance(it, Trait))
+        traits = frozenset(mark for mark in field.metadata if isinstance(mark, Trait))
+        if issubclass(schema, Section) and name in schema.exported:
+            traits |= {Trait.EXPORTED}
         if get_origin(kind) is dict:
             name, kind = f"{name}.{_ANY_NAME}", get_args(kind)[1]
         if isinstance(kind, type) and issubclass(kind, BaseModel):

@@ -3,16 +3,16 @@
 from itertools import takewhile
 from operator import eq
 
-from pydantic import BaseModel, NonNegativeFloat, PositiveFloat
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat
 
 from parl.episode import Transcript, Turn
 
 
 class Latency(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    turn_seconds: NonNegativeFloat = 0.2
-    input_rate: PositiveFloat = 5000.0  # tokens a second
-    output_rate: PositiveFloat = 50.0
-    tool_seconds: NonNegativeFloat = 1.0
+    turn_seconds: NonNegativeFloat = Field(default=0.2, description="Fixed seconds for each turn.")
+    input_rate: PositiveFloat = Field(default=5000.0, description="Tokens read in a second.")
+    output_rate: PositiveFloat = Field(default=50.0, description="Tokens written in a second.")
+    tool_seconds: NonNegativeFloat = Field(default=1.0, description="Seconds for each tool call.")
 
     def faster(self, speed: float) -> "Latency":
         rates = {"input_rate": self.input_rate * speed, "output_rate": self.output_rate * speed}

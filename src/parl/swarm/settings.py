@@ -17,12 +17,23 @@ DelegationTool = Literal[
 
 
 class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
-    # With none named, an orchestrator has the first two, and at an endpoint the first three, with
-    # fill_table if there is a corpus.
-    tools: list[DelegationTool] = []
-    subagent_prompt: str = ""
-    depth: Annotated[int, Field(ge=1, le=8)] = 1
-    row_references: bool = False
+    tools: list[DelegationTool] = Field(
+        default=[],
+        description="Any of `create_subagent`, `assign_task`, `assign_each`, `start_task` with "
+        "`wait_for`, and `fill_table` with or without `decline`. If empty, the first three. A "
+        "model at an endpoint then also gets `fill_table` if there is a corpus.",
+    )
+    subagent_prompt: str = Field(
+        default="",
+        description="The system prompt of sub-agents that the orchestrator has not defined. The "
+        "default asks for a one-line result.",
+    )
+    depth: Annotated[int, Field(ge=1, le=8)] = Field(
+        default=1, description="Levels of sub-agents, up to 8."
+    )
+    row_references: bool = Field(
+        default=False, description="Lets `assign_each` take an earlier result's rows as its items."
+    )
 
     @model_validator(mode="after")
     def _tasks_can_be_collected(self) -> Self:
@@ -34,6 +45,14 @@ class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
 
 
 class SingleSettings(BaseModel, frozen=True, extra="forbid"):
-    notes: Literal["auto", "on", "off"] = "auto"  # auto is on wherever `assign_each` is offered
-    wave: PositiveInt = 20
-    kept_turns: NonNegativeInt = 0
+    notes: Literal["auto", "on", "off"] = Field(
+        default="auto",
+        description="`on` offers the tools `call_each` and `keep_note`, and `off` does not. "
+        "`auto` is on wherever `assign_each` is offered.",
+    )
+    wave: PositiveInt = Field(
+        default=20, description="Results of `call_each` that are shown at a time."
+    )
+    kept_turns: NonNegativeInt = Field(
+        default=0, description="Turns that stay in the context after a note. 0 keeps all."
+    )
