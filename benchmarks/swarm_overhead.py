@@ -14,9 +14,9 @@ import psutil
 from report import gigabytes, show
 
 from parl.episode import Transcript, Turn
-from parl.swarm.background import START_TASK, WAIT_FOR
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
+from parl.swarm.delegation import START_TASK, WAIT_FOR
 from parl.swarm.engine import Sampling
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop

@@ -12,8 +12,8 @@ from parl import Task
 from parl.episode import Call, Check, StopReason, Transcript, Turn
 from parl.report.causes import Cause, Diagnosis
 from parl.report.lanes import lanes_of
-from parl.swarm.background import START_TASK, WAIT_FOR
 from parl.swarm.call_format import write_call
+from parl.swarm.delegation import START_TASK, WAIT_FOR
 from parl.tasks.scoring import AllOf, Table, checks_of, default_score
 
 GOLD = Table(["part"], [{"part": "A1", "size": "12"}, {"part": "B2", "size": "1,500"}])

@@ -5,6 +5,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +18,7 @@ from servers import completion, in_turn, serving
 
 from parl import Tool, write_call
 from parl.swarm.event_loop import run_to_end
+from parl.swarm.workspace import SwarmTool
 
 
 def result_of(function, **arguments):
@@ -142,3 +144,16 @@ def test_a_piped_answer_is_as_it_was_written(parl):
     answer = "a\tb\u00a0c\nمی\u200cشود 👩\u200d🔬"
     with serving(in_turn(completion(answer + "\x1b[2J"))) as server:
         assert parl("run", "Go.", "--endpoint", server.url, "--model=m")[1] == answer + " [2J\n"
+
+
+def test_a_tool_of_ones_own_can_start_a_subagent_as_the_built_in_ones_do():
+    def second_opinion(claim: str, *, call, workspace):
+        workspace.roster.define("critic", "Check it.")
+        call.subagent = workspace.roster.start("critic", claim)
+
+    tool = SwarmTool(second_opinion, starts_subagents=True)
+    loop = swarm(says(write_call("second_opinion", claim="2 + 2 = 5"), "done"), says("No."))
+    loop = replace(loop, orchestrator=replace(loop.orchestrator, tools=[tool]), delegation=())
+    top = run_to_end(loop.run("Go."))
+    assert list(tool.schema["properties"]) == ["claim"]
+    assert (results(top), top.subagents[0].prompt, top.critical_steps) == (["No."], "2 + 2 = 5", 3)

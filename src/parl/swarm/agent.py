@@ -4,48 +4,35 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.errors import Halt, Outage
 from parl.swarm.allowance import Allowance
-from parl.swarm.background import START_TASK, WAIT_FOR, Background, Moment
+from parl.swarm.background import Background, Moment
 from parl.swarm.budget import ANSWER_NOW
 from parl.swarm.causes import Cause, loggable
-from parl.swarm.delegation import (
-    ASSIGN_EACH,
-    ASSIGN_TASK,
-    CREATE_SUBAGENT,
-    Headcount,
-    Roster,
-    report_back,
-)
 from parl.swarm.engine import ContextFull, Sampling
 from parl.swarm.environment import Opener, opened
 from parl.swarm.event_loop import in_own_task, task_group
 from parl.swarm.memory import SharedMemory
-from parl.swarm.notebook import CALL_EACH, KEEP_NOTE, Notebook, Waves
-from parl.swarm.references import References, rows
+from parl.swarm.notebook import Notebook, Waves
+from parl.swarm.references import References
 from parl.swarm.role import Role
+from parl.swarm.roster import Headcount, Roster, all_down, report_back
 from parl.swarm.seeds import derive_seed
-from parl.swarm.tools import Sourced, ToolContext, ToolError
+from parl.swarm.team import Team
+from parl.swarm.tools import Sourced, ToolContext, ToolError, describe, fitted
+from parl.swarm.workspace import SwarmTool, TurnWork, Workspace
 
-if TYPE_CHECKING:
-    from parl.swarm.loop import AgentLoop
-
-MAX_ERROR_LENGTH = 200
 _MOST_REPEATS = 20  # turns in a row without a new call or result
-_STARTING = {ASSIGN_TASK.name, ASSIGN_EACH.name, START_TASK.name}
 
 
 @dataclass(frozen=True)
 class EpisodeState:
     """What the agents of one episode have in common."""
 
-    swarm: "AgentLoop"
+    team: Team
     headcount: Headcount
     memory: SharedMemory | None
     tool_context: ToolContext
@@ -66,13 +53,14 @@ class Agent:
         environment: object,
         level: int = 0,
     ) -> None:
-        swarm = state.swarm
-        self._state = state
-        self._budget, self._latency = swarm.budget, role.latency or swarm.latency
+        self._state, self._team = state, state.team
+        self._budget, self._latency = state.team.budget, role.latency or state.team.latency
         self._role, self._level = role, level
-        self._tools = swarm.tools_of(role, level)
-        self._own_tools = {tool.name: tool for tool in role.tools}
-        self._built_in = {tool.name for tool in self._tools} - self._own_tools.keys()
+        self._tools = state.team.tools_of(role, level)
+        self._ordinary = {
+            tool.name: tool for tool in self._tools if not isinstance(tool, SwarmTool)
+        }
+        self._swarm_tools = {tool.name: tool for tool in self._tools if isinstance(tool, SwarmTool)}
         names = [tool.name for tool in self._tools]
         grammars = (tool.turn_grammar(transcript.prompt, names) for tool in role.tools)
         self._grammar = next(filter(None, grammars), None)
@@ -80,10 +68,6 @@ class Agent:
         self._seed = seed
         self._environment = environment
         self._memory = state.memory if level else None
-        self._roster = Roster(state.headcount, swarm.system_prompts, swarm.default_prompt)
-        self._notebook = Notebook(role.waves or Waves())
-        self._references = References(swarm.row_references)
-        self._background: Background | None = None
         self._seen: set[str] = set()
         self._repeats = self._input_tokens = 0
 
@@ -91,8 +75,12 @@ class Agent:
         transcript = self._transcript
         deadline = asyncio.timeout(seconds)
         try:
-            async with deadline, self._with_background():
-                transcript.stop_reason = await self._converse(left)
+            async with deadline, task_group() as group:
+                self._workspace = self._new_workspace(group)
+                try:
+                    transcript.stop_reason = await self._converse(left)
+                finally:  # no task outlives the agent that started it
+                    self._workspace.background.cancel_all()
         except ContextFull:
             transcript.stop_reason = StopReason.CONTEXT_FULL
         except Halt:
@@ -104,7 +92,7 @@ class Agent:
                 transcript.stop_reason = StopReason.TIME_BUDGET
             else:
                 transcript.stop_reason = StopReason.ERROR
-                transcript.error = Cause(_describe(error), Cause.of(error).loggable)
+                transcript.error = Cause(describe(error), Cause.of(error).loggable)
         finally:
             # No reason yet means that the episode's deadline cancelled this agent.
             transcript.stop_reason = transcript.stop_reason or StopReason.TIME_BUDGET
@@ -114,21 +102,20 @@ class Agent:
                 if call.result is None:
                     call.fail(f"not finished: the agent stopped ({transcript.stop_reason})")
 
-    @asynccontextmanager
-    async def _with_background(self) -> AsyncIterator[None]:
-        """No task outlives the agent that started it."""
-        if START_TASK.name not in self._built_in:
-            yield
-            return
-        async with task_group() as group:
-            by_model = not self._state.swarm.serves_users
-            self._background = Background(group, self._state.progress, by_model)
-            try:
-                yield
-            finally:
-                self._background.cancel_all()
+    def _new_workspace(self, group: asyncio.TaskGroup) -> Workspace:
+        state, team, transcript = self._state, self._team, self._transcript
+        return Workspace(
+            transcript,
+            list(self._ordinary),
+            self._budget.result_chars,
+            Roster(state.headcount, team.system_prompts, team.default_prompt),
+            Notebook(self._role.waves or Waves()),
+            References(team.row_references),
+            Background(transcript, group, state.progress, self._report, not team.serves_users),
+        )
 
     async def _converse(self, left: Allowance) -> StopReason:
+        background = self._workspace.background
         while not (reason := left.spent):
             in_time = left.modelled_seconds * self._latency.output_rate
             turn = await self._take_turn(
@@ -136,16 +123,14 @@ class Agent:
             )
             for_calls = left.after(turn)
             if not turn.calls:
-                has_references = self._built_in & {ASSIGN_EACH.name, KEEP_NOTE.name}
-                answer = self._references.expand(turn.text.strip()) if has_references else turn.text
-                self._transcript.answer = answer
+                self._transcript.answer = self._answer_in(turn)
                 if not turn.cut_off:
                     return StopReason.ANSWERED
                 return for_calls._replace(steps=1).spent or turn.cut_off
-            called = self._built_in.intersection(call.name for call in turn.calls)
-            if self._state.headcount.exhausted and called & _STARTING:
+            called = filter(None, (self._swarm_tools.get(call.name) for call in turn.calls))
+            if self._state.headcount.exhausted and any(tool.starts_subagents for tool in called):
                 return StopReason.SUBAGENT_BUDGET
-            held = self._held_tokens
+            held = background.held_tokens
             # Calls whose results no later turn could read are not worth running. A plan answers.
             if not for_calls.spent or self._grammar:
                 await self._run_calls(turn, for_calls)
@@ -157,26 +142,27 @@ class Agent:
             if answers := [call.answer for call in turn.calls if call.answer is not None]:
                 self._transcript.answer = "\n\n".join(answers)
                 return StopReason.ANSWERED
-            left = left.after(turn).without(self._held_tokens - held)
+            left = left.after(turn).without(background.held_tokens - held)
             if self._budget.warns and left.steps == 1 and not left.spent:
                 turn.calls[-1].result = f"{turn.calls[-1].result}{ANSWER_NOW}"
             if looping := self._looping(turn):
                 return left.spent or looping
         return reason
 
-    @property
-    def _held_tokens(self) -> int:
-        return self._background.held_tokens if self._background else 0
+    def _answer_in(self, turn: Turn) -> str:
+        if any(tool.has_references for tool in self._swarm_tools.values()):
+            return self._workspace.references.expand(turn.text.strip())
+        return turn.text
 
     def _looping(self, turn: Turn) -> StopReason | None:
-        swarm, known = self._state.swarm, len(self._seen)
+        team, known = self._team, len(self._seen)
         self._input_tokens += turn.input_tokens
-        if swarm.stops_repeating:
-            self._seen.update(repr((it.name, it.arguments, it.result)) for it in turn.calls)
+        if team.stops_repeating:
+            self._seen.update(repr((call.name, call.arguments, call.result)) for call in turn.calls)
             self._repeats = self._repeats + 1 if len(self._seen) == known else 0
         if self._repeats >= _MOST_REPEATS:
             return StopReason.STEP_BUDGET
-        return StopReason.TOKEN_BUDGET if self._input_tokens >= swarm.max_input_tokens else None
+        return StopReason.TOKEN_BUDGET if self._input_tokens >= team.max_input_tokens else None
 
     async def _take_turn(self, max_tokens: int) -> Turn:
         transcript, turns = self._transcript, self._transcript.turns
@@ -197,127 +183,89 @@ class Agent:
 
     async def _next_turn(self, sampling: Sampling) -> Turn:
         """An agent that manages its context tries again where a turn did not fit."""
-        role, transcript = self._role, self._transcript
+        role, transcript, notebook = self._role, self._transcript, self._workspace.notebook
         while True:
             try:
                 turn = await role.engine.next_turn(transcript, self._tools, sampling)
             except ContextFull:
-                if role.drops_results and self._notebook.make_room(transcript):
+                if role.drops_results and notebook.make_room(transcript):
                     continue
                 raise
             is_cut = turn.cut_off is StopReason.CONTEXT_FULL
-            if not (is_cut and role.drops_results and self._notebook.make_room(transcript)):
+            if not (is_cut and role.drops_results and notebook.make_room(transcript)):
                 return turn
 
     async def _run_calls(self, turn: Turn, left: Allowance) -> None:
-        own_calls, waiting = self._admit(turn.calls)
-        waits = [0.0]
-        now = Moment().after(self._transcript) if self._background else Moment()
-        if own_calls:
-            self._references.forget_whole()
+        work, references = self._begin(turn), self._workspace.references
+        waits = [bool(work.tool_calls) * self._latency.tool_seconds]
+        if work.tool_calls:
+            references.forget_whole()
         try:
-            if len(own_calls) == len(turn.calls) == 1:
-                await in_own_task(self._run_tool(own_calls[0]))
+            if len(work.tool_calls) == len(turn.calls) == 1 and not (turn.subagents or work.wait):
+                await in_own_task(self._run_tool(work.tool_calls[0]))
             else:
                 async with task_group() as group:
-                    for call in own_calls:
+                    for call in work.tool_calls:
                         group.create_task(self._run_tool(call))
                     if turn.subagents:  # no tool has begun yet, so none is a table's worker
-                        self._start_subagents(turn, left, now, group)
-                    if waiting:
-                        waits.append(await self._wait(waiting, now))
+                        self._start_subagents(turn, left, group)
+                    if work.wait:
+                        waits.append(await work.wait())
         finally:
             waits += [agent.modelled_seconds for agent in turn.waited_for]
-            turn.modelled_seconds += max([bool(own_calls) * self._latency.tool_seconds, *waits])
-        if self._roster.started > 1 and (cause := all_down(self._transcript)):
+            turn.modelled_seconds += max(waits)
+        if self._workspace.roster.started > 1 and (cause := all_down(self._transcript)):
             raise Outage(cause)
-        if ran := set(map(id, own_calls)):
-            self._references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
-        for call in turn.calls:
-            self._collect(call)
+        if ran := set(map(id, work.tool_calls)):
+            references.results = [call for call in turn.calls if id(call.parts[0]) in ran]
+        for finish in work.afterwards:
+            finish()
 
-    def _start_subagents(
-        self, turn: Turn, left: Allowance, now: Moment, group: asyncio.TaskGroup
-    ) -> None:
+    def _begin(self, turn: Turn) -> TurnWork:
+        """Find what the calls ask for, and refuse those that cannot run."""
+        work = self._workspace.work = TurnWork()
+        first = {name for name, tool in self._swarm_tools.items() if tool.goes_first}
+        limit = self._role.calls_per_turn
+        for call in sorted(turn.calls, key=lambda call: call.name not in first):
+            if call.failed:
+                continue
+            try:
+                if tool := self._swarm_tools.get(call.name):
+                    tool.begin(call, self._workspace)
+                    continue
+                if call.name not in self._ordinary:
+                    raise ToolError(f"no tool is named {call.name!r}")
+                if limit is not None and len(work.tool_calls) >= limit:
+                    raise ToolError(f"not run: the limit is {limit} per turn")
+                work.tool_calls.append(call)
+            except ToolError as error:
+                call.fail(describe(error))
+        return work
+
+    async def _run_tool(self, call: Call) -> None:
+        tool, limit = self._ordinary[call.name], self._budget.result_chars
+        try:
+            result = await tool.answer(call, self._state.tool_context, self._environment)
+            call.result = fitted(result, limit)
+            self._workspace.references.keep_whole(call, result)
+            if isinstance(result, Sourced):
+                call.sources = result.sources_within(limit)
+        except ToolError as error:
+            call.fail(describe(error))
+
+    def _start_subagents(self, turn: Turn, left: Allowance, group: asyncio.TaskGroup) -> None:
         each = left.for_each_subagent(turn, self._budget)
+        goes_on = any(call.is_background for call in turn.calls)
+        now = Moment().after(self._transcript) if goes_on else Moment()
         for index, call in enumerate(turn.parts):
             if not call.subagent:
                 continue
             seed = derive_seed(self._seed, len(self._transcript.turns), index)
-            if self._background and call.is_background:
-                work = self._run_subagent(call.subagent, seed, each)
-                self._background.start(call, work, now, each.tokens)
+            if call.is_background:
+                running = self._run_subagent(call.subagent, seed, each)
+                self._workspace.background.start(call, running, now, each.tokens)
             else:
                 group.create_task(self._run_assignment(call, seed, each))
-
-    def _admit(self, calls: Sequence[Call]) -> tuple[list[Call], Call | None]:
-        """Carry out or prepare the built-in tools, and refuse what cannot run. Returns the calls of
-        its own tools, and the one that waits."""
-        own_calls: list[Call] = []
-        limit, waiting = self._role.calls_per_turn, None
-        # Definitions come first, so that a turn's calls may be written in any order.
-        for call in sorted(calls, key=lambda call: call.name != CREATE_SUBAGENT.name):
-            if call.failed:
-                continue
-            try:
-                if call.name in self._own_tools:
-                    if limit is not None and len(own_calls) >= limit:
-                        raise ToolError(f"not run: the limit is {limit} per turn")
-                    own_calls.append(call)
-                elif call.name not in self._built_in:
-                    raise ToolError(f"no tool is named {call.name!r}")
-                elif call.name == CREATE_SUBAGENT.name:
-                    self._roster.create(call)
-                elif call.name == ASSIGN_EACH.name:
-                    self._roster.assign_each(call, self._references.items)
-                elif call.name in _STARTING:
-                    self._roster.assign(call)
-                elif call.name == CALL_EACH.name:
-                    tools = list(self._own_tools)
-                    own_calls += self._notebook.spread(call, tools, self._references.items)
-                elif call.name == KEEP_NOTE.name:
-                    self._references.notes.append(self._notebook.keep(call, self._transcript))
-                elif waiting:
-                    raise ToolError(f"not run: the limit is one {WAIT_FOR.name} per turn")
-                else:
-                    waiting = call
-            except ToolError as error:
-                call.fail(_describe(error))
-        return own_calls, waiting
-
-    def _collect(self, call: Call) -> None:
-        """Give a fan-out its result, and its replies their reference."""
-        if call.name in self._own_tools:
-            return
-        if call.each and not call.is_delegation:
-            self._notebook.show(call)
-        elif call.each:
-            # What is cut from view is still in the reference.
-            shown = _fitted(rows(call.each, with_errors=True), self._budget.result_chars)
-            call.result = f"{self._references.add(call)}\n{shown}"
-
-    async def _run_tool(self, call: Call) -> None:
-        tool, limit = self._own_tools[call.name], self._budget.result_chars
-        try:
-            result = await tool.answer(call, self._state.tool_context, self._environment)
-            call.result = _fitted(result, limit)
-            self._references.keep_whole(call, result)
-            if isinstance(result, Sourced):
-                call.sources = result.sources_within(limit)
-        except ToolError as error:
-            call.fail(_describe(error))
-
-    async def _wait(self, call: Call, now: Moment) -> float:
-        def reply_of(subagent: Transcript) -> str:
-            self._report(reply := Call(call.name), subagent)
-            return reply.result or ""
-
-        assert self._background
-        try:
-            return await self._background.wait(call, now, reply_of)
-        except ToolError as error:
-            call.fail(_describe(error))
-            return 0.0
 
     async def _run_assignment(self, call: Call, seed: int, left: Allowance) -> None:
         assert call.subagent
@@ -326,7 +274,7 @@ class Agent:
 
     async def _run_subagent(self, transcript: Transcript, seed: int, left: Allowance) -> None:
         state, level = self._state, self._level + 1
-        role = state.swarm.role_of(transcript.name)
+        role = self._team.role_of(transcript.name)
         opener = state.own_environment if level == 1 else None
         try:
             async with opened(opener, self._budget.tool_seconds) as own:
@@ -338,24 +286,7 @@ class Agent:
 
     def _report(self, call: Call, subagent: Transcript) -> None:
         if subagent.stop_reason is StopReason.OUTAGE:
-            if not self._state.swarm.serves_users:
+            if not self._team.serves_users:
                 raise Outage(subagent.error)
             logging.getLogger("parl").warning("a sub-agent failed: %s", loggable(subagent.error))
         report_back(call, subagent)
-
-
-def all_down(agent: Transcript) -> str | None:
-    """The cause, if it has sub-agents and none could work. Its answer would then be made up."""
-    causes = [it.error for it in agent.subagents if it.stop_reason is StopReason.OUTAGE]
-    return causes[0] if causes and len(causes) == len(agent.subagents) else None
-
-
-def _fitted(result: str, limit: int) -> str:
-    """Cut visibly, and without lone surrogates, which neither a tokenizer nor a trace takes."""
-    kept = result[:limit].encode(errors="replace").decode()
-    return f"{kept}… [cut: {len(result) - limit} more characters]" if result[limit:] else kept
-
-
-def _describe(error: Exception) -> str:
-    text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    return _fitted(text, MAX_ERROR_LENGTH)

@@ -4,28 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from parl.episode import Call, StopReason, Transcript
-from parl.swarm.tools import Tool, ToolError
-
-
-# These only declare what the model is told; `Background` and the loop carry them out.
-def start_task(agent: str, prompt: str) -> None:
-    """Give a task to a sub-agent and go on without waiting. The result is the task's number."""
-
-
-def wait_for(
-    tasks: list[int] | None = None,
-    until: Literal["all", "first"] = "all",
-    cancel_rest: bool = False,
-) -> None:
-    """Get the replies of started tasks, by default of all that you have not got yet. With "first",
-    wait only until one has replied. Tasks that still run when you answer are cancelled."""
-
-
-START_TASK = Tool(start_task)
-WAIT_FOR = Tool(wait_for)
+from parl.swarm.tools import ToolError, describe
 
 
 class Moment(NamedTuple):
@@ -64,9 +46,18 @@ class Background:
     does not depend on how the sampler happened to batch its turns.
     """
 
-    def __init__(self, group: asyncio.TaskGroup, progress: asyncio.Event, by_model: bool) -> None:
-        """`progress` is set whenever an agent of the episode has taken a turn."""
-        self._group, self._progress, self._by_model = group, progress, by_model
+    def __init__(
+        self,
+        agent: Transcript,
+        group: asyncio.TaskGroup,
+        progress: asyncio.Event,
+        report: Callable[[Call, Transcript], None],
+        by_model: bool,
+    ) -> None:
+        """`progress` is set whenever an agent of the episode has taken a turn. `report` makes a
+        stopped sub-agent's reply the result of a call."""
+        self._agent, self._group, self._progress = agent, group, progress
+        self._report, self._by_model = report, by_model
         self._open: dict[int, _Started] = {}
         self._count = self._written = 0
 
@@ -87,11 +78,17 @@ class Background:
         for task in self._open.values():
             task.cancel()
 
-    async def wait(self, call: Call, now: Moment, reply_of: Callable[[Transcript], str]) -> float:
+    async def wait(
+        self, call: Call, numbers: list[int] | None, until: str, cancel_rest: bool
+    ) -> float:
         """Answer a `wait_for`, and return the modelled seconds that it took."""
-        given, started = WAIT_FOR.check(call.arguments), time.monotonic()
-        wanted = self._named(given["tasks"])
-        if given["until"] == "all":
+        now, started = Moment().after(self._agent), time.monotonic()
+        try:
+            wanted = self._named(numbers)
+        except ToolError as error:
+            call.fail(describe(error))
+            return 0.0
+        if until == "all":
             await asyncio.wait([task.running for task in wanted.values()])
             ended = wanted
         else:
@@ -99,7 +96,7 @@ class Background:
                 self._progress.clear()
                 await self._progress.wait()
         rest = {number: task for number, task in wanted.items() if number not in ended}
-        cancelled = rest if given["cancel_rest"] else {}
+        cancelled = rest if cancel_rest else {}
         for task in cancelled.values():
             task.cancel()
         if cancelled:  # their tools and environments have ended before the agent goes on
@@ -110,10 +107,14 @@ class Background:
         steps, tokens, seconds = map(max, now, *(task.reached for task in ended.values()))
         call.awaited, call.seconds = list(ended), time.monotonic() - started
         call.waited_steps, call.waited_tokens = int(steps - now.steps), int(tokens - now.tokens)
-        lines = [f"task {number}: {reply_of(task.agent)}" for number, task in ended.items()]
+        lines = [f"task {number}: {self._reply(task)}" for number, task in ended.items()]
         others = f"{'cancelled' if cancelled else 'still running'}: {', '.join(map(str, rest))}"
         call.result = "\n".join(lines + [others] * bool(rest))
         return float(seconds - now.seconds)
+
+    def _reply(self, task: _Started) -> str:
+        self._report(reply := Call("wait_for"), task.agent)
+        return reply.result or ""
 
     def _named(self, numbers: list[int] | None) -> dict[int, _Started]:
         if not self._open:
@@ -125,12 +126,13 @@ class Background:
     def _first(self, wanted: dict[int, _Started], now: Moment) -> dict[int, _Started]:
         """All that have ended by the first reply. Empty for as long as that is not known."""
         done = {number: task for number, task in wanted.items() if task.running.done()}
-        replied = [it for it in done.values() if it.agent.stop_reason is StopReason.ANSWERED]
+        replied = [task for task in done.values() if task.agent.stop_reason is StopReason.ANSWERED]
         if not replied:
             return done if len(done) == len(wanted) else {}
         if not self._by_model:
             return done
         then = max(now.seconds, min(task.reached.seconds for task in replied))
-        if any(it.reached.seconds <= then for number, it in wanted.items() if number not in done):
+        running = (task for number, task in wanted.items() if number not in done)
+        if any(task.reached.seconds <= then for task in running):
             return {}
         return {number: task for number, task in done.items() if task.reached.seconds <= then}

@@ -1,14 +1,11 @@
 """One call that stands for many: a template, filled in for each item of a list."""
 
-from collections.abc import Callable
 from typing import Any
 
 from parl.swarm.tools import ToolError
 
 ITEM = "{item}"
 MAX_ITEMS = 10_000
-# From the items as written to those that they stand for, and whether each is a result's row.
-Items = Callable[[list[str]], dict[str, bool]]
 
 
 def for_each(template: Any, items: list[str]) -> dict[str, Any]:

@@ -1,96 +1,25 @@
-"""The episode loop: an orchestrator, the agents beneath it, and what each of them is offered."""
+"""The episode loop: from a question to the transcript of all that a team did about it."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
-from parl.swarm.agent import Agent, EpisodeState, all_down
+from parl.swarm.agent import Agent, EpisodeState
 from parl.swarm.allowance import Allowance
-from parl.swarm.budget import Budget
 from parl.swarm.causes import Cause
 from parl.swarm.changing import holding, latest_states
-from parl.swarm.delegation import (
-    ASSIGN_EACH,
-    DELEGATION_TOOLS,
-    ONE_BY_ONE,
-    SUBAGENT_PROMPT,
-    Headcount,
-)
 from parl.swarm.environment import Opener
-from parl.swarm.latency import Latency
-from parl.swarm.memory import MemoryGate, SharedMemory
-from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
-from parl.swarm.references import ROWS_AS_ITEMS
-from parl.swarm.role import Role
-from parl.swarm.settings import FILL_TABLE
-from parl.swarm.tools import Tool, ToolContext, check_context
+from parl.swarm.memory import SharedMemory
+from parl.swarm.roster import Headcount, all_down
+from parl.swarm.team import Team
+from parl.swarm.tools import ToolContext, check_context
 
 
 @dataclass(frozen=True)
-class AgentLoop:
-    """An orchestrator and its sub-agents. With `subagent=None` it works alone."""
-
-    orchestrator: Role
-    subagent: Role | None
-    budget: Budget
-    system_prompt: str = ""
-    gate: MemoryGate | None = None  # without one, sub-agents share no memory
-    delegation: Sequence[Tool] = ONE_BY_ONE
-    subagent_prompt: str = SUBAGENT_PROMPT  # for those that the orchestrator has not defined
-    latency: Latency = field(default_factory=Latency)
-    # A user gains from the other sub-agents' work after an outage, and from the reply that really
-    # comes first. Training must not score what an outage or the machine's load decided.
-    serves_users: bool = False
-    # Ends to a loop, for a baseline that has all the steps that it wants.
-    stops_repeating: bool = False
-    max_input_tokens: float = math.inf
-    depth: int = 1  # levels of sub-agents
-    row_references: bool = False
-    workers: Mapping[str, Role] = field(default_factory=dict)  # if any, they replace `subagent`
-
-    @property
-    def tools(self) -> list[Tool]:
-        """All that the orchestrator is offered."""
-        return self.tools_of(self.orchestrator, 0)
-
-    @property
-    def subagent_roles(self) -> list[Role]:
-        return list(self.workers.values() or [self.subagent]) if self.subagent else []
-
-    def role_of(self, name: str) -> Role:
-        assert self.subagent
-        return self.workers.get(name, self.subagent)
-
-    def tools_of(self, role: Role, level: int) -> list[Tool]:
-        """Ours give way to its own of the same name."""
-        built_in: list[Tool] = []
-        if role.waves and role.tools and not role.calls_per_turn:
-            built_in += (CALL_EACH, KEEP_NOTE)
-        if self.subagent and self.budget.subagents and level < self.depth:
-            built_in += self.delegation
-        taken = {tool.name for tool in role.tools}
-        return [*role.tools, *(self._described(it) for it in built_in if it.name not in taken)]
-
-    def offered(self, agent: Transcript, level: int = 0) -> Iterator[tuple[Transcript, list[Tool]]]:
-        """The agent and the sub-agents beneath it, each with the tools that it had."""
-        yield agent, self.tools_of(self.role_of(agent.name) if level else self.orchestrator, level)
-        for part in agent.parts:
-            if part.subagent and part.name != FILL_TABLE:  # whose workers hold no conversation
-                yield from self.offered(part.subagent, level + 1)
-
-    @cached_property
-    def system_prompts(self) -> dict[str, str]:
-        """The workers'."""
-        return {name: it.system_prompt or self.subagent_prompt for name, it in self.workers.items()}
-
-    @cached_property
-    def default_prompt(self) -> str | None:
-        """None where a sub-agent must be defined first, as in PARL."""
-        return None if set(self.delegation) <= set(ONE_BY_ONE) else self.subagent_prompt
+class AgentLoop(Team):
+    """A team that can be run."""
 
     async def run(
         self,
@@ -133,15 +62,3 @@ class AgentLoop:
         if not transcript.error and (cause := all_down(transcript)):
             transcript.stop_reason, transcript.error = StopReason.OUTAGE, cause
         return transcript
-
-    def _described(self, tool: Tool) -> Tool:
-        """Without these settings, a tool reads as it did to the models that were trained on it."""
-        if self.row_references and tool in (ASSIGN_EACH, CALL_EACH):
-            tool = tool.adding(ROWS_AS_ITEMS)
-        if self.workers and tool.name in DELEGATION_TOOLS and "agent" in tool.schema["properties"]:
-            about = (
-                f"{name} ({role.description})" if role.description else name
-                for name, role in self.workers.items()
-            )
-            tool = tool.adding(f"The agent must be one of: {'; '.join(about)}.")
-        return tool

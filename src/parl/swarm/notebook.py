@@ -1,26 +1,9 @@
-"""How one agent does wide work alone: many calls at once, read in waves, with notes kept."""
+"""What one agent sees of many results: a wave at a time, with the earlier ones dropped."""
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from parl.episode import Call, Transcript
-from parl.swarm.fan_out import Items, for_each
-from parl.swarm.tools import Tool, ToolError
-
-
-# These only declare what the model is told; `Notebook` and the loop carry them out.
-def call_each(tool: str, arguments: dict[str, Any], items: list[str]) -> None:
-    """Call a tool for each item, with {item} in the arguments replaced."""
-
-
-def keep_note(text: str) -> None:
-    """Keep a note, drop the results so far and show any that wait. In your answer, {{notes}}
-    stands for all notes and {{results}} for the latest results."""
-
-
-CALL_EACH = Tool(call_each)
-KEEP_NOTE = Tool(keep_note)
 
 
 @dataclass(frozen=True)
@@ -38,32 +21,18 @@ class Notebook:
         self._wave: list[Call] = []  # the latest, and the call that it answered
         self._shown_by: Call | None = None
 
-    def spread(self, call: Call, tools: list[str], resolve: Items) -> list[Call]:
-        """Give a `call_each` its calls, ready to be run."""
-        given = CALL_EACH.check(call.arguments)
-        if given["tool"] not in tools:
-            raise ToolError(f"tool must be one of: {', '.join(tools)}")
-        items = resolve(given["items"])
-        call.each = [
-            Call(given["tool"], own, item=item, item_is_row=items[item])
-            for item, own in for_each(given["arguments"], list(items)).items()
-        ]
-        return call.each
-
     def show(self, call: Call) -> None:
         """Answer a `call_each` whose calls have all ended."""
         size = self._waves.size
         self._unread += call.each[size:]
         self._answer(call, call.each[:size])
 
-    def keep(self, call: Call, agent: Transcript) -> str:
-        """Answer a `keep_note` in the agent's last turn, and return the note."""
-        note: str = KEEP_NOTE.check(call.arguments)["text"]
+    def turn_page(self, call: Call, agent: Transcript) -> None:
+        """Answer a call of the agent's last turn with the next wave, and drop all before it."""
         in_context = len(agent.in_context)
         agent.turns[-1].kept_turns = min(self._waves.kept_turns or in_context, in_context)
         size = min(self._waves.size, len(self._unread))
         self._answer(call, [self._unread.popleft() for _ in range(size)])
-        return note
 
     def make_room(self, agent: Transcript) -> bool:
         """Drop the earlier turns' results; or else put half the wave back; or else drop the older

@@ -20,6 +20,7 @@ from parl.swarm.threads import in_thread, within_a_tool
 from parl.swarm.tool_values import as_result
 
 NAME = r"[\w.-]{1,64}"
+MAX_ERROR_LENGTH = 200
 
 _FROM_THE_TASK = "the task's environment"
 
@@ -223,6 +224,17 @@ def check_context(tools: Sequence[Tool], context: Mapping[str, Any]) -> None:
                 raise ParlError(f"the tool {tool.name} needs {name!r} in the question's context")
             if mistake := tool.mistakes({name: context[name]}).get(name):
                 raise ParlError(f"the context's {name!r} does not fit {tool.name}: {mistake}")
+
+
+def fitted(result: str, limit: int) -> str:
+    """Cut visibly, and without lone surrogates, which neither a tokenizer nor a trace takes."""
+    kept = result[:limit].encode(errors="replace").decode()
+    return f"{kept}… [cut: {len(result) - limit} more characters]" if result[limit:] else kept
+
+
+def describe(error: Exception) -> str:
+    text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+    return fitted(text, MAX_ERROR_LENGTH)
 
 
 def name_of(function: Callable[..., Any]) -> str:

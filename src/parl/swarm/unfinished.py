@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from parl.episode import Call, StopReason, Transcript
-from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK, SPENT, report_back
-from parl.swarm.notebook import CALL_EACH, KEEP_NOTE
+from parl.swarm.delegation import ASSIGN_EACH, ASSIGN_TASK
+from parl.swarm.notes import CALL_EACH, KEEP_NOTE
 from parl.swarm.references import MISSING, rows
+from parl.swarm.roster import SPENT, report_back
 
 
 def finished_rows(agent: Transcript) -> str:

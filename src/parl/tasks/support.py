@@ -16,7 +16,7 @@ from parl.cells import NOT_FOUND, Cell, FilledTable, Support
 from parl.corpus.passages import Passage, label_of, passages_of
 from parl.corpus.words import terms_of
 from parl.episode import Call, Source, Transcript
-from parl.swarm.notebook import KEEP_NOTE
+from parl.swarm.notes import KEEP_NOTE
 from parl.swarm.references import MISSING
 from parl.tables.labels import GENERIC
 from parl.tables.names import LEGAL_FORMS, short_key, without_asides
