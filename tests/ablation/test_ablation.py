@@ -8,9 +8,12 @@ import pytest
 
 from parl.ablation.contrasts import contrasts
 from parl.ablation.results import Outcome, by_kind, overview
-from parl.ablation.study import STUDIES, load_study
+from parl.ablation.study import load_study
 from parl.config.recipes import load_settings
 from parl.errors import ParlError
+from parl_studies import plots
+
+STUDIES = Path(__file__).parents[2] / "studies"
 
 STUDY = """
 [set]
@@ -43,7 +46,7 @@ def test_a_study_runs_its_arms_resumes_and_writes_a_table_and_curves(parl):
     assert (status, metrics.stat().st_mtime_ns) == (0, written)
     assert "| plain | 2 |" in out
     assert "| 100% | 100% | 16.0 | spurious parallelism |" in out
-    assert "![Training](curves.png)" in Path("out/results.md").read_text()
+    plots.main("study.toml", Path("out"))
     for name in ("curves.png", "widths.png"):
         assert Path("out", name).read_bytes().startswith(b"\x89PNG")
 
@@ -64,7 +67,10 @@ def test_a_study_runs_its_arms_resumes_and_writes_a_table_and_curves(parl):
         ("seed = 2\n[arms.a]", "seed is not a known key"),
         ('[arms."../a"]', "with a-z, 0-9, - and _ only"),
         ("[arms.a]\nagainst = 'a'", "against 'a', which is no other arm"),
-        ("recipe = 'countdown'\n[arms.a]\nuntrained = true", "set shares_warm_start"),
+        (
+            "recipe = 'demo'\nset.warm_start.before_rl = true\n[arms.a]\nuntrained = true",
+            "set shares_warm_start",
+        ),
         ("[arms.a]\nseeds = 0", "arms.a.seeds = 0"),
         ("[arms.a]\n[arms.b]\nreward.from = 'staged'", "the arm b: .*did you mean 'reward.form'"),
         ("[arms.a]\nscript = 'nope:nope'", "cannot load 'nope:nope'"),
@@ -108,33 +114,16 @@ def test_episodes_without_a_score_are_counted_and_explained(parl, caplog):
 def test_a_folder_with_other_files_is_left_alone(parl):
     Path("out").mkdir()
     Path("out/results.md").write_text("mine")
-    assert "holds no study" in parl("ablate", "--out", "out")[2]
+    assert "holds no study" in parl("ablate", str(STUDIES / "rewards.toml"), "--out", "out")[2]
 
 
-@pytest.mark.parametrize("path", sorted(STUDIES.glob("*.toml")), ids=lambda path: path.stem)
-def test_the_built_in_studies_have_no_two_runs_alike(path):
-    runs = load_study(path.stem).runs
-    distinct = {
-        (load_settings(r.recipe, r.overrides).model_dump_json(), r.script, r.untrained)
-        for r in runs
-    }
-    assert len(distinct) == len(runs) > 1
-
-
-def test_the_studys_default_arm_and_geo_full_have_geos_reward():
-    run = next(run for run in load_study("rewards").runs if run.arm == "default")
-    for settings in (load_settings(run.recipe, run.overrides), load_settings("geo-full")):
-        geo = load_settings("geo")
-        assert (settings.reward, settings.loss) == (geo.reward, geo.loss)
-
-
-SHARING = """
-recipe = "geo-fallible"
+SHARING = f"""
+recipe = '{STUDIES / "geo-fallible.toml"}'
 shares_warm_start = true
 
 [set]
-warm_start = { updates = 1, episodes = 1 }
-train = { updates = 1, tasks = 1, group_size = 2, validation_tasks = 1 }
+warm_start = {{ updates = 1, episodes = 1 }}
+train = {{ updates = 1, tasks = 1, group_size = 2, validation_tasks = 1 }}
 eval.tasks = 1
 
 [arms.start]

@@ -57,7 +57,7 @@ def commands_of(page):
 def shrunk(words, tiny_folder):
     settings, more = [], []
     if words[0] in ("train", "warm-start", "ablate"):
-        needs_a_download = words[1] in ("geo-smollm2", "multihop", "qwen3-4b", "tasks/train.toml")
+        needs_a_download = words[1].endswith(("smollm2.toml", "multihop", "qwen3-4b", "train.toml"))
         settings = _SWARM + [f"model.name={tiny_folder}"] * needs_a_download
     if words[0] == "ablate" and "--arm" not in words:
         more = ["--arm", load_study(words[1]).runs[0].arm]
@@ -87,6 +87,7 @@ def write_inputs():
 @pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
 def test_commands_run(page, parl, tiny_folder):
     write_inputs()
+    Path("studies").symlink_to(ROOT / "studies")
     shutil.copytree(ROOT / "tests/stored/run", "runs/demo-0", symlinks=True)
     with serving(lambda route, body: completion("Bo")) as endpoint:
         for line in commands_of(page):

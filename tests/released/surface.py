@@ -31,10 +31,10 @@ PACKAGES = ["parl", *(f"parl.{it}" for it in ("algorithms", "env", "main", "rout
 OTHERS = """
     parl.remote.client:disconnect parl.remote:connect parl.remote:remote_class
     parl.remote:exceptions parl.tasks.family:TaskFamily parl.tasks.family:Demonstration
-    parl.tasks.family:Task parl.swarm.tools:Tool parl.toys.geo:geo parl.toys.geo:geo_wide
-    parl.toys.geo:geo_for_pretrained parl.toys.geo:geo_overlapping
-    parl.toys.geo.scripts:always_spawning parl.toys.countdown:countdown
-    parl.toys.countdown:countdown_serial parl.tasks.multihop:demonstrate
+    parl.tasks.family:Task parl.swarm.tools:Tool parl.toys.geo:geo parl_studies.geo:geo_wide
+    parl_studies.geo:geo_for_pretrained parl_studies.geo:geo_overlapping
+    parl.toys.geo.scripts:always_spawning parl_studies.countdown:countdown
+    parl_studies.countdown:countdown_serial parl.tasks.multihop:demonstrate
     parl.tasks.multihop:report parl.episode:Transcript parl.episode:Turn parl.episode:Call
 """
 ONLY_CONSTRUCTED, NEVER_CONSTRUCTED = "parl.swarm.tools:Tool", "parl:Swarm"

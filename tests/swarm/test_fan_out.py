@@ -173,7 +173,7 @@ def test_a_server_with_a_small_window_is_asked_for_a_shorter_turn(parl):
         assert parl("run", "Go.", "--endpoint", server.url, "--model", "m")[:2] == (0, "fits\n")
 
 
-@pytest.mark.parametrize("recipe", ["geo", "geo-wide", "countdown", "multihop", "qwen3-4b"])
+@pytest.mark.parametrize("recipe", ["geo", "multihop", "qwen3-4b"])
 def test_earlier_recipes_keep_their_tools(recipe):
     settings = load_settings(recipe)
     assert settings.delegation_tools == ["create_subagent", "assign_task"]

@@ -16,7 +16,8 @@ from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import admit_all
 from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
-from parl.toys.geo import geo_overlapping, scripts
+from parl.toys.geo import scripts
+from parl_studies.geo import geo_overlapping
 
 
 def quoting(prompt):

@@ -13,10 +13,11 @@ from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import ToolError
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table
-from parl.toys.geo import geo_wide, scripts
+from parl.toys.geo import scripts
 from parl.toys.geo.atlas import load_atlas
 from parl.toys.geo.family import lookup
 from parl.toys.geo.query import Query
+from parl_studies.geo import geo_wide
 
 
 def play(family, script, task, calls_per_turn=1):

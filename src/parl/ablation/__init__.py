@@ -1,1 +1,1 @@
-"""Studies: arms × seeds, trained and evaluated alike, as a table and curves."""
+"""Studies: arms × seeds, trained and evaluated alike, and compared in tables."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from parl.ablation import plots, results
+from parl.ablation import results
 from parl.ablation.contrasts import contrasts
 from parl.ablation.study import Study
 from parl.files import atomic
@@ -22,14 +22,6 @@ def write_report(study: Study, out: Path) -> tuple[str, Path]:
         table += f"\n\n{parts[-2]}\n\n{differences}"
     if missing := list(dict.fromkeys(run.arm for run in study.runs if run.arm not in arms)):
         parts.append(f"No run has finished with these arms' settings: {', '.join(missing)}.")
-    images = {
-        "curves.png": ("Training", plots.training_curves(arms)),
-        "widths.png": ("Delegation against width", plots.delegation_by_width(arms)),
-    }
-    for name, (title, image) in images.items():
-        if image:
-            (out / name).write_bytes(image)
-            parts.append(f"![{title}]({name})")
     page = out / "results.md"
     atomic.write_text(page, "\n\n".join([*parts, results.by_kind(arms)]) + "\n")
     return table, page

@@ -24,7 +24,7 @@ from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.reward_terms import load_reward_terms
 from parl.runs.folder import RunFolder
-from parl.runs.migrations import EARLIER_DEFAULTS
+from parl.runs.migrations import EARLIER_DEFAULTS, migrated
 from parl.runs.settings import flatten, traits_of
 from parl.tasks.naming import resolve_function
 from parl.traits import Trait
@@ -119,7 +119,7 @@ def _check_loads(run: Run) -> None:
 def _decisive(identity: dict[str, Any]) -> dict[str, Any]:
     # Validated, so that a setting which is newer than the result has its default.
     settings = Settings.model_validate(identity["settings"])
-    values = {"script": identity["script"]} | flatten(settings.model_dump())
+    values = migrated({"script": identity["script"]} | flatten(settings.model_dump()))
     values |= {name: identity.get(name, False) for name in ("untrained", "shares_warm_start")}
     return {k: v for k, v in values.items() if Trait.HOUSEKEEPING not in traits_of(Settings, k)}
 

@@ -9,15 +9,14 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from parl.config.agents import FOLDER_NAME
-from parl.config.builtin import RECIPES
 from parl.config.paths import locate, locate_function
 from parl.config.recipes import Overrides, default_recipe, load_settings, typed_overrides
 from parl.errors import ParlError
 from parl.rollout.metrics import MEASURES
+from parl.runs.migrations import migrated
 from parl.runs.settings import describe_mistake, flatten, nearest, read_toml
 from parl.tasks.naming import resolve_taking
 
-STUDIES = RECIPES / "studies"
 _MEASURES = (*MEASURES, "best_critical_steps")
 _SHARED_START = "_warm-start"  # a name that no arm can have
 # An arm that changes any of these needs a warm start of its own.
@@ -94,7 +93,12 @@ class Study:
 
 def load_study(source: str, overrides: Overrides = ()) -> Study:
     """Every arm's settings are checked now, not when its turn comes."""
-    path = _find(source)
+    path = Path(source)
+    if not path.suffix and not path.is_file():
+        raise ParlError(
+            f"{source!r} is not a file. The studies are in the folder studies/ of parl's "
+            "repository, such as studies/rewards.toml"
+        )
     try:
         file = _StudyFile.model_validate(read_toml(path), strict=True)
     except ValidationError as error:
@@ -125,7 +129,8 @@ def _runs_of(name: str, file: _StudyFile, home: Path, changes: dict[str, Any]) -
     if recipe and recipe.lower().endswith(".toml"):
         recipe = str((home / recipe).absolute())
     settings = load_settings(recipe, own)
-    if script := arm.script and locate_function(arm.script, [home, Path()]):
+    script = migrated({"script": arm.script})["script"]
+    if script := script and locate_function(script, [home, Path()]):
         resolve_taking("script", script, {}, "prompt")
     has_own_start = arm.recipe or any(key.startswith(_OF_THE_START) for key in particular)
     shares = file.shares_warm_start and settings.warm_start.before_rl and not has_own_start
@@ -135,14 +140,3 @@ def _runs_of(name: str, file: _StudyFile, home: Path, changes: dict[str, Any]) -
     count = arm.seeds or (1 if arm.untrained else file.seeds)
     seeds = range(settings.seed, settings.seed + count)
     return [Run(name, n, recipe, own | {"seed": n}, script, arm.untrained, start) for n in seeds]
-
-
-def _find(source: str) -> Path:
-    studies = {path.stem: path for path in STUDIES.glob("*.toml")}
-    if source in studies:
-        return studies[source]
-    if not source.lower().endswith(".toml") and not Path(source).is_file():
-        raise ParlError(
-            f"{source!r} is neither a study nor a file; did you mean {nearest(source, studies)!r}?"
-        )
-    return Path(source)

@@ -10,11 +10,8 @@ from parl.cli.app import Overrides, app
 
 @app.command()
 def ablate(
+    source: Annotated[str, typer.Argument(metavar="FILE.toml", help="The study's arms.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")],
-    source: Annotated[
-        str,
-        typer.Argument(metavar="[STUDY|FILE.toml]", help="A built-in study or a file of arms."),
-    ] = "rewards",
     arms: Annotated[
         list[str] | None,
         typer.Option("--arm", metavar="NAME", help="Run only this arm; may be repeated."),
@@ -25,7 +22,7 @@ def ablate(
         bool, typer.Option("--resume", help="Continue the study in --out, or start it.")
     ] = False,
 ) -> None:
-    """Train each arm of a study with several seeds, and write a table and curves."""
+    """Train each arm of a study with several seeds, and compare them in a table."""
     from parl.ablation.running import run_all
     from parl.ablation.study import load_study
     from parl.display.progress import interruptible, watching
@@ -36,4 +33,4 @@ def ablate(
     from parl.ablation.report import write_report
 
     table, path = write_report(study, out)
-    typer.echo(f"{table}\n\nThe tables and curves are in {path}")
+    typer.echo(f"{table}\n\nThe tables are in {path}")

@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from parl.runs.migrations import STUDY_RECIPES
 from parl.runs.settings import read_settings
 
 RECIPES = Path(__file__).parent.parent / "recipes"
@@ -24,5 +25,5 @@ def task_family_of(recipe: str) -> str:
 
 def built_in_families() -> dict[str, str]:
     """Each recipe's `task_family`, by the name of its function."""
-    names = filter(None, map(task_family_of, built_in_recipes()))
+    names = [*filter(None, map(task_family_of, built_in_recipes())), *STUDY_RECIPES.values()]
     return {name.rpartition(":")[2]: name for name in names}

@@ -48,6 +48,8 @@ def read_recipe(source: str) -> dict[str, Any]:
     recipes = built_in_recipes()
     if source in recipes:
         return read_settings(recipes[source])
+    if source in migrations.STUDY_RECIPES:
+        raise ParlError(f"{source} is now a file in parl's repository: name studies/{source}.toml")
     if not source.lower().endswith(".toml") and not Path(source).is_file():
         raise ParlError(
             f"{source!r} is neither a recipe nor a file; did you mean {nearest(source, recipes)!r}?"

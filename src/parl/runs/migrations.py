@@ -21,7 +21,22 @@ from parl.runs.shipped import SHIPPED
 # What a run or an export before format 4 was trained with, where it says nothing else.
 EARLIER_DEFAULTS = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
 _EARLIER_ROUTER = {"input.profile": False, "model.table_pass": False}
-_TOYS = re.compile(r"^parl\.tasks\.(?=(?:geo|demo|countdown)\b)")
+_TOYS = re.compile(r"^parl\.tasks\.(?=(?:geo|demo)\b)")
+_STUDIES = re.compile(
+    r"^parl\.tasks\.(?=countdown\b|geo:geo_|geo\.(?:borders|fallible|parcels|register|variants|workers)\b)"
+)
+# Recipes that were built in and are now in studies/, with their families, which exports name.
+STUDY_RECIPES = {
+    "countdown": "parl_studies.countdown:countdown",
+    "geo-borders": "parl_studies.geo:geo_borders",
+    "geo-fallible": "parl_studies.geo:geo_fallible",
+    "geo-memory": "parl_studies.geo:geo_overlapping",
+    "geo-parcels": "parl_studies.geo:geo_parcels",
+    "geo-register": "parl_studies.geo:geo_register",
+    "geo-smollm2": "parl_studies.geo:geo_for_pretrained",
+    "geo-wide": "parl_studies.geo:geo_wide",
+    "geo-workers": "parl_studies.geo:geo_workers",
+}
 FORMAT_3_READER = SHIPPED / "format-3-reader"
 _FORMAT_3_PATH = str(Path("shipped/reader/checkpoints/step-000016"))
 
@@ -35,7 +50,7 @@ def migrated(values: Mapping[str, Any]) -> dict[str, Any]:
     def renamed(name: str) -> str:
         if name.endswith(_FORMAT_3_PATH) or (searches and name == "builtin:reader"):
             return str(FORMAT_3_READER)
-        return _TOYS.sub("parl.toys.", name)
+        return _TOYS.sub("parl.toys.", _STUDIES.sub("parl_studies.", name))
 
     return {
         key: renamed(value) if isinstance(value, str) else value for key, value in values.items()

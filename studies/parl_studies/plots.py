@@ -1,16 +1,23 @@
-"""A study's curves, with a panel for each arm and a line for each seed."""
+"""A study's curves, with a panel for each arm and a line for each seed.
+
+python -m parl_studies.plots studies/rewards.toml runs/rewards
+"""
 
 import math
 from collections.abc import Callable
 from io import BytesIO
+from pathlib import Path
 
+import typer
 from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from parl.ablation.results import Arms, Outcome
+from parl.ablation.results import Arms, Outcome, finished_arms
+from parl.ablation.study import load_study
+from parl.cli.app import Overrides
 
 _COLUMNS = 4
 # Okabe and Ito's, which stay apart for colour-blind readers.
@@ -20,6 +27,17 @@ _CURVES = {
     "delegation_rate_unsplittable": ("delegates where it cannot", _COLOURS[1]),
     "score": ("score", "#777777"),
 }
+
+
+def main(study: str, out: Path, overrides: Overrides = None) -> None:
+    """Write curves.png and widths.png in OUT. Give --set as it was given to `parl ablate`."""
+    arms = finished_arms(load_study(study, overrides or ()), out)
+    if not arms:
+        raise typer.BadParameter(f"{out} holds no finished run with the settings of {study}")
+    images = {"curves.png": training_curves(arms), "widths.png": delegation_by_width(arms)}
+    for name, image in images.items():
+        if image:
+            (out / name).write_bytes(image)
 
 
 def training_curves(arms: Arms) -> bytes | None:
@@ -68,3 +86,7 @@ def _panels(arms: Arms, draw: Callable[[Axes, Outcome], None], x: str, y: str) -
         image = BytesIO()
         figure.savefig(image, format="png", dpi=110)
     return image.getvalue()
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -7,6 +7,7 @@ from itertools import permutations, product
 from random import Random
 
 import pytest
+from test_studies import recipe
 
 from parl.config.context import plan_run
 from parl.episode import Episode
@@ -14,9 +15,9 @@ from parl.swarm.budget import Budget
 from parl.swarm.loop import AgentLoop
 from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
-from parl.toys.countdown import countdown, solver
-from parl.toys.countdown.puzzle import is_solvable, solves
 from parl.train.loop import train
+from parl_studies.countdown import countdown, solver
+from parl_studies.countdown.puzzle import is_solvable, solves
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_the_recipe_goes_from_nothing_through_rl(tmp_path, monkeypatch, subagent
     monkeypatch.setattr("parl.train.sft.warm_start._TOKENIZER_EPISODES", 100)
     short = ["warm_start.updates=2", "train.updates=1", "train.tasks=1", "train.validation_tasks=1"]
     short += ["starter.layers=1", "budget.turn_tokens=8", f"budget.subagents={subagents}"]
-    train(plan_run("train", "countdown", short, tmp_path, resume=False))
+    train(plan_run("train", recipe("countdown"), short, tmp_path, resume=False))
     assert json.loads((tmp_path / "metrics.jsonl").read_text())["logprob_gap"] < 1e-4
     trace = (tmp_path / "traces" / "step-000001-validation.jsonl").read_text()
     opening = Episode.from_json(trace).orchestrator.turns[0].context_ids

@@ -8,8 +8,8 @@ from random import Random
 from parl.swarm.seeds import derive_seed
 from parl.swarm.thinking import split_thinking
 from parl.tasks.family import Demonstration, Task, TaskFamily
-from parl.toys.countdown import solver
-from parl.toys.countdown.puzzle import is_solvable, moves, solves
+from parl_studies.countdown import solver
+from parl_studies.countdown.puzzle import is_solvable, moves, solves
 
 _NUMBERS = range(1, 14)
 _TARGETS = range(10, 41)

@@ -5,6 +5,7 @@ from functools import partial
 from random import Random
 
 import pytest
+from test_studies import recipe
 
 from parl.config.agents import ModelSettings
 from parl.config.recipes import load_settings
@@ -14,7 +15,11 @@ from parl.models.loading import Loader
 from parl.rollout import task_episode
 from parl.rollout.assembly import assemble, trained_policy
 from parl.swarm.scripted import ScriptedEngine
-from parl.toys.geo import (
+from parl.toys.geo import scripts
+from parl.toys.geo.atlas import load_atlas
+from parl.toys.geo.drawing import draw_task
+from parl.train.sft.examples import scripted_dataset
+from parl_studies.geo import (
     borders,
     fallible,
     geo_borders,
@@ -24,12 +29,8 @@ from parl.toys.geo import (
     geo_workers,
     parcels,
     register,
-    scripts,
     workers,
 )
-from parl.toys.geo.atlas import load_atlas
-from parl.toys.geo.drawing import draw_task
-from parl.train.sft.examples import scripted_dataset
 
 
 def play(family, settings, task, *roles):
@@ -40,7 +41,7 @@ def play(family, settings, task, *roles):
 @pytest.mark.parametrize(("width", "score"), [(3, 1), (6, 2 / 3), (12, 0.4)])
 def test_working_alone_fills_in_three_rows(width, score):
     task = draw_task(Random(0), "train", "wide", width)
-    top, earned = play(geo_fallible(), load_settings("geo-fallible"), task, scripts.serial)
+    top, earned = play(geo_fallible(), load_settings(recipe("geo-fallible")), task, scripts.serial)
     assert (top.stop_reason, earned) == ("answered", pytest.approx(score))
 
 
@@ -50,7 +51,7 @@ def test_a_guess_loses_its_row_and_a_check_only_counts_as_parallel():
 
     task = draw_task(Random(0), "train", "wide", 8)
     roles = partial(scripts.delegating, reword=reword), fallible.subagent
-    top, score = play(geo_fallible(), load_settings("geo-fallible"), task, *roles)
+    top, score = play(geo_fallible(), load_settings(recipe("geo-fallible")), task, *roles)
     assert (score, terms.idle_subagents(top)) == (7 / 8, 2)
     assert (terms.r_parallel(top, 12), terms.r_finish(top)) == (9 / 12, 7 / 9)
 
@@ -59,7 +60,7 @@ def test_notes_save_look_ups_and_time_around_borders_and_change_no_answer():
     family, calls, seconds = geo_borders(), {}, {}
     tasks = family.held_out_tasks("validation", Random(0), 10)
     for admit in ("none", "all"):
-        settings = load_settings("geo-borders", [f"memory.admit={admit}"])
+        settings = load_settings(recipe("geo-borders"), [f"memory.admit={admit}"])
         played = [play(family, settings, it, borders.delegating, borders.subagent) for it in tasks]
         assert {score for _, score in played} == {1}
         calls[admit] = sum(len(it.calls) for top, _ in played for it in top.descendants)
@@ -70,8 +71,8 @@ def test_notes_save_look_ups_and_time_around_borders_and_change_no_answer():
     assert seconds["all"] < seconds["none"]
 
 
-def played(recipe, family, task, *roles, changes=(), **workers):
-    settings = load_settings(recipe, changes)
+def played(name, family, task, *roles, changes=(), **workers):
+    settings = load_settings(recipe(name), changes)
     engines = {name: ScriptedEngine(script) for name, script in workers.items()}
     swarm = assemble(settings, family, *map(ScriptedEngine, roles), workers=engines)
 
@@ -121,7 +122,7 @@ def test_the_thorough_worker_gets_only_what_the_cheap_one_lacks():
 
 
 def test_demonstrations_teach_each_worker_its_own_script():
-    family, settings = geo_workers(), load_settings("geo-workers")
+    family, settings = geo_workers(), load_settings(recipe("geo-workers"))
     examples = scripted_dataset(family, settings)(Random(0), 20, 1.0)
     used = {(it.transcript.name, call.name) for it in examples for call in it.transcript.calls}
     assert used == {("orchestrator", "assign_task"), ("cheap", "glance"), ("thorough", "lookup")}
@@ -131,7 +132,9 @@ def test_demonstrations_teach_each_worker_its_own_script():
 
 def test_a_starter_gains_tokens_for_new_calls_and_keeps_its_others(parl, starter):
     quick = ["warm_start.updates=1", "starter.learning_rate=1e-9", "model.device=cpu"]
-    assert not parl("warm-start", "geo-parcels", "--out=run", *(f"--set={it}" for it in quick))[0]
+    assert not parl(
+        "warm-start", recipe("geo-parcels"), "--out=run", *(f"--set={it}" for it in quick)
+    )[0]
     model = Loader(ModelSettings(device="cpu")).frozen("run/checkpoints/last")
     name, call = "Saint-Étienne; Lyon", '<call>road_log {"name": "'
     assert model.tokenizer.encode(name) == starter.tokenizer.encode(name)

@@ -7,7 +7,7 @@ from itertools import islice
 from parl.swarm.call_format import write_call
 from parl.swarm.scripted import Turns
 from parl.swarm.thinking import thinking_block
-from parl.toys.countdown.puzzle import Move, moves
+from parl_studies.countdown.puzzle import Move, moves
 
 CHILDREN, FURTHER_CHILDREN = 8, 3
 NOT_FOUND = "No way found"

@@ -1,0 +1,1 @@
+"""The task families and plots of the studies. `parl` imports none of them."""
