@@ -197,5 +197,7 @@ def test_a_study_goes_on_with_a_run_of_format_1(parl):
     config = Path("out/plain/seed-0/config.toml")
     config.write_text(config.read_text().replace('search = "passages"\n', ""))
     config.with_name("result.json").unlink()
+    manifest = config.with_name("run.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 1}))
     assert parl(*command)[0] == 0
     assert 'search = "pages"' in config.read_text()
