@@ -65,6 +65,7 @@ Endpoint = Annotated[str, AfterValidator(check_endpoint), Trait.MOVABLE, Trait.E
 KeyVariable = Annotated[str, AfterValidator(_check_variable), Trait.MOVABLE]
 Price = Annotated[NonNegativeFloat, Trait.RESUMABLE]
 FOLDER_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"  # fit for any file system
+WorkerKind = Literal["agent", "lookup", "span", "generative", "function"]
 WorkerName = Annotated[str, Field(pattern=f"^{FOLDER_NAME}$")]
 
 
@@ -184,10 +185,16 @@ class WorkerSettings(_ExportedAgent, frozen=True):
     """One of several kinds of sub-agent, among which the orchestrator chooses. An agent takes
     assignments, and the other kinds read the cells of a table."""
 
-    kind: Annotated[Literal["agent", "lookup", "span", "generative"], Trait.EXPORTED] = Field(
+    kind: Annotated[WorkerKind, Trait.EXPORTED] = Field(
         default="agent",
         description="An `agent` takes assignments. The others read a table's cells: `lookup` in "
-        "labelled lines and tables, and `span` and `generative` in prose.",
+        "labelled lines and tables, and `span` and `generative` in prose. A `function` is a "
+        "worker of your own.",
+    )
+    # Apart from `kind`, since an export may name no code.
+    function: Annotated[str, Trait.FUNCTION] = Field(
+        default="",
+        description="For the kind `function`: the `file.py:function` that makes the worker.",
     )
     description: Annotated[str, Trait.EXPORTED] = Field(
         default="",
@@ -211,7 +218,9 @@ class WorkerSettings(_ExportedAgent, frozen=True):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        if self.kind in ("lookup", "span") and self.endpoint:
+        if self.function and self.kind != "function":
+            raise ValueError('with a function, set kind to "function"')
+        if self.kind in ("lookup", "span", "function") and self.endpoint:
             raise ValueError(f"a {self.kind} worker runs in this process, and takes no endpoint")
         return self
 
