@@ -107,7 +107,8 @@ class Call:
         if self.name in ("start_task", "wait_for"):
             # A user's own tool may have such a name. Ours take no time when they are refused.
             return self.is_background or bool(self.awaited) or (self.failed and not self.seconds)
-        return self.name in ("create_subagent", "assign_task", "assign_each", "fill_table")
+        ours = ("create_subagent", "assign_task", "assign_each", "fill_table")
+        return self.name in ours or self.subagent is not None
 
     @property
     def is_background(self) -> bool:

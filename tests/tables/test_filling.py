@@ -23,7 +23,7 @@ from parl.tables.names import singular, spelled_out
 from parl.tables.plain import plain_script
 from parl.tables.plan import Plan
 from parl.tables.tool import FillTable
-from parl.tables.workers import Finding
+from parl.tables.workers import Finding, Worker
 from parl.tasks.scoring import Table, checks_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -175,7 +175,7 @@ def test_a_guessed_type_gives_way_to_the_documents_and_a_stated_one_does_not():
     assert values(files, "all", job)[0] == "doubtful"
 
 
-class Marker:
+class Marker(Worker):
     """A worker that marks each row's last word, and notes which rows it was given."""
 
     def __init__(self, confidence):

@@ -1,6 +1,6 @@
 """From the `[worker.NAME]` settings to the tools with which an orchestrator makes tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 from parl.config.agents import WorkerSettings
@@ -19,8 +19,9 @@ from parl.tables.plain import plain_script
 from parl.tables.plan import Plan
 from parl.tables.spans import SpanModel, SpanWorker
 from parl.tables.tool import Decline, FillTable
-from parl.tables.workers import Worker
+from parl.tables.workers import Worker, WorkerSetup
 from parl.tasks.family import TaskFamily
+from parl.tasks.naming import resolve_taking
 
 
 def table_tools(
@@ -50,21 +51,40 @@ def plain_loop(
 def _fill_table(
     settings: Settings, collection: Collection, engines: Mapping[str, ChatEngine | None]
 ) -> FillTable:
-    def worker_of(name: str, own: WorkerSettings) -> Worker:
-        if own.kind == "lookup":
-            return LookupWorker(collection.has_label)
-        if own.kind == "span":
-            return SpanWorker(partial(_span_model, own.model))
+    readers = []
+    for name, own in settings.table_workers.items():
         sampling = Sampling(settings.budget.turn_tokens, own.temperature, settings.seed)
-        engine = engines[name]
-        assert engine
-        return GenerativeWorker(engine, sampling, own.system_prompt or SYSTEM_PROMPT)
-
-    readers = [
-        Reader(name, worker_of(name, own), settings.latency.faster(own.speed), own.description)
-        for name, own in settings.table_workers.items()
-    ]
+        engine = engines[name] if own.kind == "generative" else None
+        setup = WorkerSetup(own.model, own.system_prompt, collection.has_label, engine, sampling)
+        worker = _maker(name, own)(setup)
+        if not isinstance(worker, Worker):
+            raise ParlError(f"worker.{name}.function must return a parl.tables.workers.Worker")
+        readers.append(Reader(name, worker, settings.latency.faster(own.speed), own.description))
     return FillTable(collection, readers, settings.budget.cells)
+
+
+def _maker(name: str, own: WorkerSettings) -> Callable[[WorkerSetup], object]:
+    if own.kind in _BUILT_IN:
+        return _BUILT_IN[own.kind]
+    if not own.function:  # as in an export, which names no code
+        raise ParlError(f"name the worker's code with --set worker.{name}.function=FILE.py:NAME")
+    return resolve_taking(f"worker.{name}.function", own.function, {}, "setup")
+
+
+def _lookup(setup: WorkerSetup) -> Worker:
+    return LookupWorker(setup.has_label)
+
+
+def _span(setup: WorkerSetup) -> Worker:
+    return SpanWorker(partial(_span_model, setup.model))
+
+
+def _generative(setup: WorkerSetup) -> Worker:
+    assert setup.engine
+    return GenerativeWorker(setup.engine, setup.sampling, setup.system_prompt or SYSTEM_PROMPT)
+
+
+_BUILT_IN = {"lookup": _lookup, "span": _span, "generative": _generative}
 
 
 @cache

@@ -10,9 +10,8 @@ from parl.episode import StopReason, Transcript, Turn
 from parl.swarm.event_loop import gather
 from parl.swarm.latency import Latency
 from parl.tables.collection import Collection, Match
-from parl.tables.generative import GenerativeWorker
 from parl.tables.labels import label_keys
-from parl.tables.lookup import SURE_LABEL, LookupWorker
+from parl.tables.lookup import SURE_LABEL
 from parl.tables.plan import ITEM, Job
 from parl.tables.values import Value, read_value
 from parl.tables.workers import LEAST_CONFIDENCE, Finding, Row, Worker
@@ -65,11 +64,11 @@ class Column:
         for reading in (reading for reading in readings if not reading.match.row):
             _finish(reading, job)
         for reader in self.readers:
-            is_lookup = isinstance(reader.worker, LookupWorker)
+            is_lookup = reader.worker.is_lookup
             size = max(len(waiting), 1) if is_lookup else _ROWS_AT_ONCE
             for at in range(0, len(waiting), size):
                 batch = waiting[at : at + size]
-                if isinstance(reader.worker, GenerativeWorker):  # a stop then loses no reply
+                if reader.worker.reads_rows_apart:
                     await gather(self._read(reader, job, [one], has_looked_up) for one in batch)
                 else:
                     await self._read(reader, job, batch, has_looked_up)
@@ -100,7 +99,7 @@ class Column:
             if _rank(finding, job) >= _rank(reading.finding, job):
                 reading.finding, reading.transcript.name = finding, reader.name
         for reading in readings:
-            is_read = not isinstance(reader.worker, LookupWorker) and _is_fact(reading.finding, job)
+            is_read = not reader.worker.is_lookup and _is_fact(reading.finding, job)
             if is_read or reader is self.readers[-1]:
                 _finish(reading, job)
 

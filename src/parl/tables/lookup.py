@@ -9,7 +9,7 @@ from parl.cells import Source
 from parl.corpus.passages import NUMBERING
 from parl.tables.labels import GENERIC, label_keys, label_stems
 from parl.tables.plan import Job
-from parl.tables.workers import Excerpt, Field, Finding, Row
+from parl.tables.workers import Excerpt, Field, Finding, Row, Worker
 
 # How well a label fits a heading, which is also the confidence in its value.
 _SAME, _SAME_IN_CONTEXT, _PLAINER, _AS_QUERIED, _NARROWER, _RELATED = 0.99, 0.95, 0.9, 0.8, 0.6, 0.3
@@ -34,7 +34,9 @@ class _Candidate(NamedTuple):
         return self.source.heading.count(" > "), self.is_cell
 
 
-class LookupWorker:
+class LookupWorker(Worker):
+    is_lookup = True
+
     def __init__(self, has_label: Callable[[str], bool]) -> None:
         """`has_label` says whether any document has a label. Then no like one stands in for it."""
         self._has_label = has_label

@@ -14,7 +14,7 @@ from parl.tables.statements import statements
 from parl.tables.values import typed_spans
 from parl.tables.windows import Window, best_windows
 from parl.tables.wording import claim_of, question_of
-from parl.tables.workers import Finding, Row
+from parl.tables.workers import Finding, Row, Worker
 
 WINDOWS = 3
 _ROWS_AT_ONCE = 8  # a cancelled table stops after so many
@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     tokens_read: int
 
 
-class SpanWorker:
+class SpanWorker(Worker):
     def __init__(self, load: Callable[[], SpanModel]) -> None:
         self._model = cache(load)
 

@@ -1,11 +1,12 @@
 """What a frozen worker is given, and what it gives back."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from parl.cells import Source
 from parl.episode import Turn
+from parl.swarm.engine import ChatEngine, Sampling
 from parl.tables.plan import Job
 
 # A value with a lower confidence is held back as doubtful.
@@ -51,7 +52,26 @@ class Finding:
     input_tokens: int = 0  # that another kind of model read
 
 
-class Worker(Protocol):
+@dataclass(frozen=True)
+class WorkerSetup:
+    """What the function that makes a worker is given."""
+
+    model: str  # these two are from its `[worker.NAME]` table
+    system_prompt: str
+    has_label: Callable[[str], bool]  # whether any document has a labelled value of that name
+    engine: ChatEngine | None  # a generative worker's
+    sampling: Sampling
+
+
+class Worker(ABC):
+    """It finds a column's values. Each worker gets the rows that those before it left empty."""
+
+    # A look-up gets all rows at once. Where it is sure of a label, no later worker reads the row,
+    # even if the value is blank, and the values may correct the column's guessed type.
+    is_lookup = False
+    # If so, each row is a call of `read`, side by side with others, and a stop loses no finding.
+    reads_rows_apart = False
+
+    @abstractmethod
     async def read(self, job: Job, rows: Sequence[Row]) -> list[Finding]:
         """One for each row. Every row has an excerpt."""
-        ...
