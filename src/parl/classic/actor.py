@@ -16,7 +16,7 @@ from parl.classic.on_policy import ActorCriticAgent, PpoAgent, PqnAgent
 from parl.classic.segments import Recorder, Segment, play_episodes
 from parl.classic.settings import CONTINUOUS_ONLY, RlSettings
 from parl.core import Weights
-from parl.training_state import prefixed, within
+from parl.core.training_state import prefixed, within
 
 _AGENTS: dict[str, type[RlAgent]] = {
     "PolicyGradient": ReinforceAgent,

@@ -10,7 +10,7 @@ from torch import Tensor
 from parl.classic.envs import Array, Shape
 from parl.classic.settings import RlSettings
 from parl.core import Agent
-from parl.training_state import restore_training_state, training_state
+from parl.core.training_state import restore_training_state, training_state
 
 
 class RlAgent(Agent):

@@ -14,7 +14,7 @@ from parl.classic.agent import RlAgent, to_array
 from parl.classic.envs import Array
 from parl.classic.networks import Moments, PolicyAndValue, Scores
 from parl.classic.segments import Segment
-from parl.training_state import prefixed, within
+from parl.core.training_state import prefixed, within
 
 
 class _OnPolicy(RlAgent):

@@ -7,8 +7,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from parl.core.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.device import choose_device
-from parl.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.router.encoder import Encoder
 from parl.router.features import Features
 from parl.router.learners import RouterLearner

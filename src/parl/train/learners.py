@@ -12,11 +12,11 @@ from torch import Tensor
 
 from parl.config.settings import Settings
 from parl.core import Algorithm
+from parl.core.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.errors import ParlError
 from parl.method.loss import LossSettings, token_losses
 from parl.models.language_model import LanguageModel
 from parl.models.sequences import TokenSequence
-from parl.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.rollout.engine_pool import EnginePool
 from parl.runs.checkpoints import damaged
 from parl.train.gradients import ScoredTokens, backpropagate

@@ -17,8 +17,8 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, share_comm
 from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers import GradientCheckpointingLayer
 
+from parl.core.optimizer_state import optimizer_tensors
 from parl.models.sequences import TokenSequence
-from parl.optimizer_state import optimizer_tensors
 from parl.train.cluster.ddp import DDPLearner
 from parl.train.gradients import backpropagate, passes
 from parl.train.learners import MAX_GRADIENT_NORM, OPTIMIZER_FILE, Sums

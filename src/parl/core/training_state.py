@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from parl.optimizer_state import optimizer_tensors, restore_optimizers
+from parl.core.optimizer_state import optimizer_tensors, restore_optimizers
 
 
 def training_state(algorithm: Any) -> dict[str, Tensor]:
