@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CONTRIBUTING.md", "studies/README.md")]
+PAGES += sorted(ROOT.glob("docs/*/*.md"))
 SNIPPETS = [
     snippet
     for page in PAGES

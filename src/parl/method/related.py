@@ -1,4 +1,4 @@
-"""Related systems' terms of one episode alone. docs/reference/rewards.md credits them."""
+"""Related systems' terms of one episode alone. docs/reference/papers.md credits them."""
 
 from parl.episode import StopReason, Transcript
 
