@@ -3,9 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,8 +11,7 @@ from pathlib import Path
 from parl.errors import ParlError
 from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under, too_many_cells
 from parl.files.record import Needed, Record
-
-_SEPARATORS = ",;\t|"
+from parl.files.separators import SEPARATORS, STATED, cells_up_to, separator_of
 
 
 def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
@@ -29,20 +26,14 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
     lines = text.split("\n")
     ends = [*(line - 1 for line, _ in numbered[1:]), len(lines) - text.endswith("\n")]
     written = {place: lines[end - 1] for (place, _), end in zip(placed, ends, strict=True)}
-    return [replace(it, separator=separator, line=written[it.place]) for it in records]
+    return [replace(record, separator=separator, line=written[record.place]) for record in records]
 
 
 def read_rows(text: str, path: Path) -> list[list[str]]:
-    """Every cell, titles too. The separator is the one that cuts the most first lines alike."""
-    text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel
-    lines = list(islice(io.StringIO(text), HEADER_WITHIN_ROWS))
-
-    def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
-
+    """Every cell, titles too."""
+    separator = separator_of(text, path)
+    text = text.partition("\n")[2] if STATED.match(text) else text
     with cells_up_to(len(text)):
-        separator = max(_separators(path), key=agreement)
         return [cells for _, cells in parse_rows(io.StringIO(text), separator, text, path)]
 
 
@@ -82,28 +73,15 @@ def parse_rows(
         raise ParlError(f"{path}, line {line}: {problem}") from None
 
 
-@contextmanager
-def cells_up_to(characters: int) -> Iterator[None]:
-    usual_limit = csv.field_size_limit(characters)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(usual_limit)
-
-
 def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
-    lines = islice(io.StringIO(text), HEADER_WITHIN_ROWS)
-    separators = _separators(path)
-    for number, line in enumerate(lines):
-        rows = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in separators}
-        if fitting := [separator for separator in rows if is_header(rows[separator], needed)]:
-            return number, fitting[0] if needed else max(fitting, key=lambda s: len(rows[s]))
+    likeliest = "\t" if path.suffix.lower() == ".tsv" else ","
+    separators = [likeliest, *SEPARATORS] if needed else [separator_of(text, path)]
+    for number, line in enumerate(islice(io.StringIO(text), HEADER_WITHIN_ROWS)):
+        for separator in separators:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if is_header(cells, needed):
+                return number, separator
     raise no_header(path, needed)
-
-
-def _separators(path: Path) -> list[str]:
-    """The likeliest first."""
-    return sorted(_SEPARATORS, key=lambda s: s != "\t" or path.suffix.lower() != ".tsv")
 
 
 def _is_unquoted(tsv: str) -> bool:

@@ -9,7 +9,7 @@ from parl.errors import ParlError
 from parl.files.delimited import read_delimited
 from parl.files.json_records import as_record, read_json
 from parl.files.record import Needed, Record
-from parl.files.signatures import PARQUET, WORKBOOK, refuse_other_archives, refuse_unreadable
+from parl.files.signatures import kind_of
 from parl.files.text import MAX_FILE_MIB, decode, read_bytes
 from parl.files.workbook import read_workbook
 
@@ -39,11 +39,10 @@ def given_records(rows: Iterable[Any], name: str) -> list[Record]:
 
 def _read_file(path: Path, needed: Needed) -> list[Record]:
     data = read_bytes(path)
-    refuse_unreadable(data, path)
-    if data.startswith(WORKBOOK):
-        refuse_other_archives(data, path)
+    kind = kind_of(data, path)
+    if kind == "workbook":
         return read_workbook(data, path, needed)
-    if data.startswith(PARQUET):
+    if kind == "parquet":
         return given_records(_parquet_rows(data, path), str(path))
     text = decode(data, path)
     read = read_json if is_json(text, path) or not text.strip() else read_delimited

@@ -11,6 +11,7 @@ from typing import Any, Self
 from parl.errors import ParlError
 
 MAX_FILE_MIB = 1024
+_MARKED = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class Spelled(str):
@@ -39,11 +40,14 @@ def read_bytes(path: Path, max_mib: int = MAX_FILE_MIB) -> bytes:
     raise ParlError(f"{path} is over {max_mib} MiB, the most that is read")
 
 
-def decode(data: bytes, path: Path) -> str:
+def encoding_of(start: bytes) -> str:
     """UTF-8, or UTF-16 with a byte order mark. Other encodings cannot be told apart."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return _MARKED.get(start[:2], "utf-8")
+
+
+def decode(data: bytes, path: Path) -> str:
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ParlError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None

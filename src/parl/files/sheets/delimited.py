@@ -1,24 +1,19 @@
 """A CSV or TSV file, in which every cell that is not edited keeps its bytes."""
 
-import codecs
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.files.grid import HEADER_WITHIN_ROWS, too_many_cells
+from parl.files.grid import too_many_cells
+from parl.files.separators import separator_of
 from parl.files.sheets.page import Edits, Page
 from parl.files.spreadsheets import inert
-from parl.files.text import decode
+from parl.files.text import decode, encoding_of
 
-_SEPARATORS = ",;\t|"
-_STATED = re.compile(r'"?sep=(.)"?[\r\n]')  # for Excel
 _LINE_END = re.compile(r"\r*\n|\r|\Z")
 _QUOTED = r' *"(?:[^"]++|"")*+" *'
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass
@@ -31,11 +26,11 @@ class _Row:
 class Delimited:
     def __init__(self, data: bytes, path: Path, separator: str = "") -> None:
         decode(data, path)  # which names the line of a wrong encoding
-        self._encoding = _MARKS.get(data[:2], "utf-8")
+        self._encoding = encoding_of(data)
         whole = data.decode(self._encoding)
         text, self._path = whole.lstrip("\ufeff"), path
         self._has_mark, self._is_ascii = text != whole, whole.isascii()
-        self.separator = separator or _separator_of(text, path)
+        self.separator = separator or separator_of(text, path)
         self._rows = list(_rows_of(text, self.separator))
         for row in self._rows if self.separator != "\t" else ():  # plain TSV has no quoting
             if any(cell.lstrip().startswith('"') and _value(cell) == cell for cell in row.cells):
@@ -87,17 +82,3 @@ def _rows_of(text: str, separator: str) -> Iterator[_Row]:
 def _value(cell: str) -> str:
     is_quoted = '"' in cell and re.fullmatch(_QUOTED, cell)
     return cell.strip(" ")[1:-1].replace('""', '"') if is_quoted else cell
-
-
-def _separator_of(text: str, path: Path) -> str:
-    """The one that parts the most rows, and parts them most evenly."""
-    if stated := _STATED.match(text):
-        return stated[1]
-
-    def fit(separator: str) -> tuple[int, int, bool, int]:
-        rows = islice(_rows_of(text, separator), 2 * HEADER_WITHIN_ROWS)
-        widths = Counter(len(row.cells) for row in rows if row.cells[1:])
-        is_named = separator == "\t" and path.suffix.lower() == ".tsv" and bool(widths)
-        return max(widths.values(), default=0), widths.total(), is_named, max(widths, default=0)
-
-    return max(_SEPARATORS, key=fit)

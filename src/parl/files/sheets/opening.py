@@ -9,7 +9,7 @@ from parl.files.records import is_json, read_records
 from parl.files.sheets.delimited import Delimited
 from parl.files.sheets.page import Area, Page
 from parl.files.sheets.workbook import Workbook
-from parl.files.signatures import PARQUET, WORKBOOK, refuse_other_archives, refuse_unreadable
+from parl.files.signatures import kind_of
 from parl.files.text import as_text, decode, read_bytes
 
 
@@ -27,11 +27,10 @@ Book = Workbook | Delimited | Records
 
 def open_book(path: Path) -> Book:
     data = b"" if path.is_dir() else read_bytes(path)
-    refuse_unreadable(data, path)
-    if data.startswith(WORKBOOK):
-        refuse_other_archives(data, path)
+    kind = kind_of(data, path)
+    if kind == "workbook":
         return Workbook(data, path)
-    if not (path.is_dir() or data.startswith(PARQUET)):
+    if kind == "text" and not path.is_dir():
         if not is_json(text := decode(data, path), path):
             return Delimited(data, path)
         with suppress(ValueError, TypeError, RecursionError):
