@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from parl.ablation.contrasts import contrasts
+from parl.ablation.contrasts import contrasts, t_interval
 from parl.ablation.results import Outcome, by_kind, overview
 from parl.ablation.study import load_study
 from parl.config.recipes import load_settings
@@ -171,6 +171,12 @@ def test_the_table_by_hand():
         "| serial collapse (1 of 2), spurious parallelism (1 of 2) |"
     )
     assert by_kind(arms).splitlines()[3] == r"| a | a\|\<b\> | 1.000 | 2.00 | 25% (0%–50%) |"
+
+
+@pytest.mark.parametrize(("seeds", "t"), [(2, 12.706), (3, 4.303), (10, 2.262), (100, 1.984)])
+def test_intervals_have_the_tabulated_quantiles_of_t(seeds, t):
+    values = [seeds] + [0] * (seeds - 1)  # whose mean and standard error are 1
+    assert t_interval(values) == pytest.approx((1 - t, 1 + t), abs=1e-3)
 
 
 def test_an_arm_against_its_control_by_hand():

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
-from statistics import fmean
+from statistics import fmean, stdev
+from typing import Any
+
+import mpmath  # type: ignore[import-untyped]
 
 from parl.ablation.results import Arms, Outcome, markdown_table, title_of
-from parl.evaluation.intervals import student
 
 Measure = Callable[[Outcome], float | None]
 
@@ -28,6 +30,18 @@ def contrasts(arms: Arms, controls: Mapping[str, str], measures: Sequence[str]) 
     return markdown_table(columns) if pairs else ""
 
 
+def t_interval(values: Sequence[float]) -> tuple[float, float]:
+    """Student's 95% interval of the mean. For a few seeds, the bootstrap is far too narrow."""
+    freedom = len(values) - 1
+
+    def both_tails(t: float) -> Any:
+        return mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t**2), regularized=True)
+
+    quantile = float(mpmath.findroot(lambda t: both_tails(t) - 0.05, 2))
+    spread = quantile * stdev(values) / len(values) ** 0.5
+    return fmean(values) - spread, fmean(values) + spread
+
+
 def _mean(name: str) -> Measure:
     return lambda run: run.mean(name)
 
@@ -39,7 +53,7 @@ def _difference(runs: list[Outcome], controls: list[Outcome], measure: Measure, 
     values = [own - other for own, other in pairs if own is not None and other is not None]
     if len(values) < 2:
         return f"{values[0]:{spec}}" if values else "–"
-    low, high = student(values)
+    low, high = t_interval(values)
     return f"{fmean(values):{spec}} ({low:{spec}} to {high:{spec}})"
 
 
