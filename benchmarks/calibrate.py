@@ -55,7 +55,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write(labelled, Path(folder), has_titles=name == "redocred")
             collection = Collection(Path(folder))
-            for row, job in ((it, job) for it in labelled for job in jobs_of(it.labels)):
+            for row, job in (
+                (document, job) for document in labelled for job in jobs_of(document.labels)
+            ):
                 [evidence] = worker.weigh(job, [collection.match(row.name).row])
                 for value in evidence.values:
                     label = is_right(value.words, row.labels[job.name], TYPES[job.name])

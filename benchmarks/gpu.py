@@ -54,7 +54,7 @@ def save_random_model(folder: Path, shape: dict[str, int], device: str) -> None:
 
 def commands(scratch: Path, device: str, is_shrunk: bool) -> dict[str, list[str]]:
     same_work = ["--model", str(scratch / "model"), "--device", device, "--json"]
-    demo = [f"--set={it}" for it in [f"model.device={device}", *SHORT_DEMO * is_shrunk]]
+    demo = [f"--set={setting}" for setting in [f"model.device={device}", *SHORT_DEMO * is_shrunk]]
     gpu_tests = ["tests/train/test_gpu.py", "tests/train/test_learning.py"]
     gpu_tests += ["tests/engines/test_flash_cache.py", "-k", "gpu or cuda"]
     stages = {

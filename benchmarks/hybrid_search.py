@@ -53,7 +53,10 @@ def main(folder: Path, tasks: Path) -> None:
         found: dict[str, list[bool]] = {"BM25": [], "hybrid": []}
         for query, answer in Random(0).sample(lookups, min(LOOKUPS, len(lookups))):
             hits = map(index.entry, search._ranked(query))
-            texts = [" > ".join([own.heading, *it.headings[1:], it.text]) for own, it in hits]
+            texts = [
+                " > ".join([own.heading, *passage.headings[1:], passage.text])
+                for own, passage in hits
+            ]
             ranks = similarities(query, texts).argsort(descending=True).argsort().tolist()
             fused = sorted(range(len(texts)), key=lambda n: -1 / (60 + n) - 1 / (60 + ranks[n]))
             for name, order in {"BM25": range(len(texts)), "hybrid": fused}.items():

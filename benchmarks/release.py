@@ -43,7 +43,9 @@ def main() -> None:
         build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT]
         subprocess.run(build, check=True)
         sources = {"wheel": str(next(Path(folder).glob("*.whl"))), "git": f"git+{ROOT.as_uri()}"}
-        figures = {name: install_and_run(it, Path(folder, name)) for name, it in sources.items()}
+        figures = {
+            name: install_and_run(source, Path(folder, name)) for name, source in sources.items()
+        }
     show(figures, arguments.json)
 
 

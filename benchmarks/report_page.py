@@ -37,10 +37,10 @@ def episode(number: int, rng: Random) -> Episode:
         )
         parts.append(Call("assign_task", result=reply, subagent=agent, item=item))
         checks.append(Check(item, "stock", reply, gold, reply == gold))
-    answer = "\n".join(["part | stock", *(f"{it.row} | {it.given}" for it in checks)])
+    answer = "\n".join(["part | stock", *(f"{check.row} | {check.given}" for check in checks)])
     turns = [Turn("", [Call("assign_each", each=parts)]), Turn(answer, started=2, ended=3)]
     top = Transcript("orchestrator", "", f"Table {number}", turns, answer, StopReason.ANSWERED)
-    score = sum(it.is_right for it in checks) / SUBAGENTS
+    score = sum(check.is_right for check in checks) / SUBAGENTS
     return Episode(str(number), "wide", top, score, checks=checks)
 
 

@@ -23,7 +23,9 @@ LINES = 2000
 def main(folder: Path) -> None:
     documents, defaults = read_documents(folder), ToolSettings()
     profiles = [document for document in documents if document.id.endswith(".md")]
-    labelled = [(it.title, line) for it in profiles for line in it.text.split("\n") if ": " in line]
+    labelled = [
+        (page.title, line) for page in profiles for line in page.text.split("\n") if ": " in line
+    ]
     lines = Random(0).sample(labelled, LINES)
     sizes = defaults.search_results, defaults.snippet_chars, defaults.page_chars
     for unit in ("passages", "pages"):

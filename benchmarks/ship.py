@@ -25,7 +25,9 @@ def ship(run: RunFolder, out: RunFolder) -> None:
     for own in filter(lambda folder: folder.exists, (run, warm_start_folder(run), run.rival)):
         source = own.checkpoints.find("best")
         (target := out.path / source.relative_to(run.path)).mkdir(parents=True)
-        weights = {key: it.half() for key, it in load_file(source / ADAPTER_WEIGHTS).items()}
+        weights = {
+            key: weight.half() for key, weight in load_file(source / ADAPTER_WEIGHTS).items()
+        }
         save_file(weights, target / ADAPTER_WEIGHTS, {"format": "pt"})
         shutil.copyfile(source / "adapter_config.json", target / "adapter_config.json")
         step = json.loads((source / "progress.json").read_bytes())["step"]

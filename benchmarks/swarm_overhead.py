@@ -88,7 +88,7 @@ class TreeEngine:
             text = write_call("fetch", page=turn)
         elif level < len(FAN_OUTS) and not turn:
             prompts = (f"{transcript.prompt}.{number}" for number in range(FAN_OUTS[level]))
-            text = "".join(write_call("start_task", agent="w", prompt=it) for it in prompts)
+            text = "".join(write_call("start_task", agent="w", prompt=part) for part in prompts)
         elif level < len(FAN_OUTS) and turn == 1:
             text = write_call("wait_for")
         return Turn(text, read_calls(text))
@@ -100,7 +100,7 @@ def measure_tree() -> dict[str, float]:
     started = time.perf_counter()
     top = run_to_end(swarm.run("top"))
     seconds = time.perf_counter() - started
-    assert [it.answer for it in top.descendants] == ["done"] * 1000
+    assert [agent.answer for agent in top.descendants] == ["done"] * 1000
     return {"seconds": seconds, "over_critical_path": seconds / ((top.critical_steps + 3) * WAIT)}
 
 
@@ -112,7 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.tree:
         trees = [measure_tree() for _ in range(ROUNDS)]
-        show({name: median(it[name] for it in trees) for name in trees[0]}, arguments.json)
+        show({name: median(tree[name] for tree in trees) for name in trees[0]}, arguments.json)
         return
     runs: dict[int, list[dict[str, float]]] = {1: [], 10: []}
     for _ in range(ROUNDS):

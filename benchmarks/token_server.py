@@ -55,9 +55,9 @@ def main() -> None:
         "wide"
     ]
     figures = {
-        "seconds": {"in_all": seconds, "update": median(it["seconds"] for it in updates)},
-        "largest_logprob_gap": max(it["logprob_gap"] for it in updates),
-        "most_unscored": max(it["unscored"] for it in updates),
+        "seconds": {"in_all": seconds, "update": median(update["seconds"] for update in updates)},
+        "largest_logprob_gap": max(update["logprob_gap"] for update in updates),
+        "most_unscored": max(update["unscored"] for update in updates),
         "wide": {name: wide[name] for name in ("score", "critical_steps")},
     }
     show(figures, given.json)

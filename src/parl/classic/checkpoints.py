@@ -19,7 +19,7 @@ _MEMORY, _LINES = "memory.npz", "metrics.json"
 def save(learner: Actor, lines: list[Line], checkpoint: Path) -> None:
     agent = learner.agent
     for name, tensors in {_WEIGHTS: agent.alg.model.state_dict(), _STATE: learner.state()}.items():
-        save_file({key: it.contiguous() for key, it in tensors.items()}, checkpoint / name)
+        save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, checkpoint / name)
     if isinstance(agent, FromMemory) and not agent.settings.data:
         agent.memory.save(checkpoint / _MEMORY)
     (checkpoint / _LINES).write_text(json.dumps(lines))

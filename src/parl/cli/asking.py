@@ -81,7 +81,7 @@ def run(
     from parl.config.recipes import load_settings, typed_overrides
     from parl.serving.finding import find_swarm
 
-    if sum(it is not None for it in (question, fill, questions)) != 1:
+    if sum(given is not None for given in (question, fill, questions)) != 1:
         raise ParlError("give one question, --fill FILE or --questions FILE")
     if question is not None:
         check_question(question)

@@ -64,11 +64,11 @@ def prefixed(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def within(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     start = f"{prefix}/"
-    return {key.removeprefix(start): it for key, it in state.items() if key.startswith(start)}
+    return {key.removeprefix(start): value for key, value in state.items() if key.startswith(start)}
 
 
 def _optimizers(algorithm: Any) -> dict[str, Optimizer]:
-    return {name: it for name, it in vars(algorithm).items() if isinstance(it, Optimizer)}
+    return {name: value for name, value in vars(algorithm).items() if isinstance(value, Optimizer)}
 
 
 def _sizes(optimizer: Optimizer) -> Tensor:

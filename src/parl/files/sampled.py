@@ -123,5 +123,6 @@ def _sampled(rows: Iterable[list[str]], cells: int, width: int) -> list[list[str
             if cell:
                 (heappush if len(heap) < cells else heappushpop)(heap, (rank, content, cell))
     return [
-        [cell for *_, cell in sorted(heap, key=lambda it: it[1:], reverse=True)] for heap in heaps
+        [cell for *_, cell in sorted(heap, key=lambda entry: entry[1:], reverse=True)]
+        for heap in heaps
     ]

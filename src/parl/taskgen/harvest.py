@@ -34,10 +34,12 @@ def harvest(documents: Sequence[Document]) -> dict[str, dict[str, str]]:
         names.setdefault(canonical(name), name)  # its usual spelling
     for subject, field, value in facts:
         if 0 < len(subject) <= _LONGEST_NAME and any(map(str.isalpha, subject)):
-            subject, field = (names[canonical(it)] for it in (subject, field))
+            subject, field = (names[canonical(text)] for text in (subject, field))
             found[subject, field].setdefault(canonical(value), value)
     by_field: dict[str, dict[str, str]] = defaultdict(dict)
-    for (subject, field), (value, *others) in ((key, it.values()) for key, it in found.items()):
+    for (subject, field), (value, *others) in (
+        (key, values.values()) for key, values in found.items()
+    ):
         if not others and len(value) <= _LONGEST_VALUE and any(map(str.isalnum, value)):
             by_field[field][subject] = value
     values: dict[str, dict[str, str]] = defaultdict(dict)
@@ -50,9 +52,11 @@ def harvest(documents: Sequence[Document]) -> dict[str, dict[str, str]]:
 
 
 def _facts(documents: Sequence[Document]) -> Iterator[tuple[str, str, str]]:
-    cut = [(it, list(passages_of(it.text, _PASSAGE_CHARS))) for it in documents]
+    cut = [(document, list(passages_of(document.text, _PASSAGE_CHARS))) for document in documents]
     tops = Counter(heading_of(*pair) for pair in cut)
-    spread = Counter(name for _, own in cut for name in {n for it in own for n in it.headings})
+    spread = Counter(
+        name for _, own in cut for name in {n for passage in own for n in passage.headings}
+    )
     lines: list[_Line] = []
     for document, passages in cut:
         top = heading_of(document, passages)
@@ -85,4 +89,4 @@ def _of_row(passage: Passage) -> Iterator[tuple[str, str, str]]:
     if passage.cells:
         (_, subject), *others = passage.cells
         is_form = [column.casefold() for column, _ in others] == ["value"]
-        yield from ((subject, column, it) for column, it in others if column and not is_form)
+        yield from ((subject, column, cell) for column, cell in others if column and not is_form)

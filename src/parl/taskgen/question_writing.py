@@ -66,8 +66,12 @@ class QuestionWriter:
         report: Callable[[int, int], None],
     ) -> None:
         """Try `count` questions on prose and as many paraphrases, and add those that hold."""
-        prose = [(split_of(it.id), case) for it in documents for case in _prose_of(it)]
-        narrow = [(split, it) for split, own in tasks.items() for it in own if _is_one_fact(it)]
+        prose = [
+            (split_of(document.id), case) for document in documents for case in _prose_of(document)
+        ]
+        narrow = [
+            (split, task) for split, own in tasks.items() for task in own if _is_one_fact(task)
+        ]
         jobs: list[tuple[str, Callable[[Record], Awaitable[Record | str]], Record]] = []
         for cases, make in ((prose, self._on_prose), (narrow, self._paraphrase)):
             rng.shuffle(cases)  # so that a larger count keeps the earlier ones

@@ -33,9 +33,13 @@ class Questions:
         own = [entity for entity, its in facts.entity_splits.items() if its == split]
         self.entities = [entity for entity in own if facts.values[entity]]
         self._absent = [entity for entity in own if not facts.values[entity]]
-        self._present = {canonical(entity): entity for entity, it in facts.values.items() if it}
+        self._present = {
+            canonical(entity): entity for entity, fields in facts.values.items() if fields
+        }
         self._counts = Counter(
-            (field, canonical(value)) for it in facts.values.values() for field, value in it.items()
+            (field, canonical(value))
+            for fields in facts.values.values()
+            for field, value in fields.items()
         )
         links = {
             (entity, field): rows
@@ -145,7 +149,8 @@ class Questions:
         return {
             "question": wording.format(noun=noun, fields=listed(list(phrases), rng), **said),
             "answer": [
-                {noun: name} | {phrase: self._value(name, it) for phrase, it in phrases.items()}
+                {noun: name}
+                | {phrase: self._value(name, column) for phrase, column in phrases.items()}
                 for name in names
             ],
             "splittable": len(names) > 1,

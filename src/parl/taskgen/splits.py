@@ -19,7 +19,9 @@ _TRAINING = {"wide": 500, "short": 1500, "narrow": 1500, "chain": 500, "revealed
 
 
 def draw_tasks(facts: Facts, documents: Sequence[Document], seed: int) -> Tasks:
-    known_words = {word for it in documents for word in words_of(f"{it.title} {it.text}")}
+    known_words = {
+        word for document in documents for word in words_of(f"{document.title} {document.text}")
+    }
     tasks = {}
     for split in SPLITS:
         questions = Questions(facts, split, known_words)

@@ -135,7 +135,7 @@ def field_phrase(field: str, rng: Random) -> str:
     if len(parts[-1].split()) <= 2 and rng.random() < 0.5:
         parts.reverse()
     # A label may repeat the one above it.
-    parts = [part for part in parts if not any(part != it and part in it for it in parts)]
+    parts = [part for part in parts if not any(part != other and part in other for other in parts)]
     words = " ".join(dict.fromkeys(parts)).replace(":", "").replace(",", "").split()
     if rng.random() < 0.85:
         words = [word.lower() if word.istitle() else word for word in words]

@@ -52,7 +52,7 @@ def _all_of(record: Record, parts: Any) -> AllOf:
     names = list(map(as_text, parts)) if isinstance(parts, dict) else []
     values = list(parts.values()) if isinstance(parts, dict) else as_list(parts)
     texts = list(map(as_text, values))
-    if not (texts and all(texts + names)) or any(isinstance(it, dict | list) for it in values):
+    if not (texts and all(texts + names)) or any(isinstance(part, dict | list) for part in values):
         raise record.error("an answer's parts must be a list or an object of texts, none empty")
     return AllOf(texts, names)
 

@@ -30,7 +30,9 @@ async def grade_episode(
     offered = {"episode": episode} | ({} if environment is None else {"environment": environment})
     try:
         more = {
-            name: it for name, it in offered.items() if name in inspect.signature(score).parameters
+            name: value
+            for name, value in offered.items()
+            if name in inspect.signature(score).parameters
         }
         if (answer := episode.orchestrator.answer) is None and "environment" not in more:
             episode.score = 0.0

@@ -18,11 +18,13 @@ _MATHS = re.compile("math|gsm8k|aime", re.IGNORECASE)
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
     """SQuAD nests questions in paragraphs and those in articles. MRQA has one level less."""
     for record in records:
-        name = next((it for it in ("paragraphs", "qas") if _is_nested(record, it)), None)
+        name = next((key for key in ("paragraphs", "qas") if _is_nested(record, key)), None)
         if name and not record.has("question"):
             shared = {key: value for key, value in record.values.items() if key != name}
             inner = enumerate(record.as_given(name), start=1)
-            yield from flattened(Record(f"{record.place}.{n}", shared | it) for n, it in inner)
+            yield from flattened(
+                Record(f"{record.place}.{n}", shared | fields) for n, fields in inner
+            )
         elif list(record.values) != ["header"]:
             yield _from_verl(record)
 
@@ -34,9 +36,9 @@ def published_answer(record: Record, answer: Any) -> Any:
     if record.get("is_impossible") is True or answer == {"text": [], "answer_start": []}:
         return _UNANSWERABLE
     if _is_objects(answer) and all(
-        list(it) == ["text"] or {"text", "answer_start"} <= it.keys() for it in answer
+        list(span) == ["text"] or {"text", "answer_start"} <= span.keys() for span in answer
     ):
-        return list(dict.fromkeys(Record(record.place, it).text("text") for it in answer))
+        return list(dict.fromkeys(Record(record.place, span).text("text") for span in answer))
     if isinstance(answer, dict):
         inner = Record(record.place, answer)
         if inner.has("value") and inner.has("aliases"):
@@ -52,7 +54,9 @@ def _from_verl(record: Record) -> Record:
     if _is_objects(messages := record.get("prompt")) and not record.has("question", "query"):
         if any(message.get("role") not in ("system", "user") for message in messages):
             raise record.error("the prompt may hold only system and user messages")
-        texts = (Record(record.place, it).text("content", required=True) for it in messages)
+        texts = (
+            Record(record.place, message).text("content", required=True) for message in messages
+        )
         added["question"] = "\n\n".join(texts)
     reward = record.get("reward_model")
     if isinstance(reward, dict) and not record.has("answer", "answers", "golden_answers"):
@@ -71,4 +75,4 @@ def _is_nested(record: Record, name: str) -> bool:
 
 
 def _is_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(it, dict) for it in value)
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)

@@ -57,12 +57,14 @@ class Read:
             return [self]
         passages, pieces = list(passages_of(self.source.passage, _PASSAGE_CHARS)), []
         prose: dict[tuple[str, ...], str] = {}
-        for it in (it for it in passages if not _is_row(it)):
-            prose[it.headings] = f"{prose.get(it.headings, '')} {normalise(it.text)}"
-        for it in passages:
-            heading = " > ".join(filter(None, dict.fromkeys([self.source.heading, *it.headings])))
-            source = replace(self.source, heading=heading, passage=it.text)
-            around = (prose.get(it.headings[:n], "") for n in range(len(it.headings) + 1))
+        for passage in (passage for passage in passages if not _is_row(passage)):
+            prose[passage.headings] = f"{prose.get(passage.headings, '')} {normalise(passage.text)}"
+        for passage in passages:
+            heading = " > ".join(
+                filter(None, dict.fromkeys([self.source.heading, *passage.headings]))
+            )
+            source = replace(self.source, heading=heading, passage=passage.text)
+            around = (prose.get(passage.headings[:n], "") for n in range(len(passage.headings) + 1))
             pieces.append(Read(source, f"{self.about} {heading}", True, " ".join(around)))
         return pieces
 
@@ -116,9 +118,15 @@ def cells_of(top: Transcript) -> list[Cell]:
     if table := written_table(answer):
         # An orchestrator that wrote the table out itself may have kept the workers' cells.
         read = {
-            (it.row, it.column, it.value): it for c in top.calls if c.table for it in c.table.cells
+            (cell.row, cell.column, cell.value): cell
+            for c in top.calls
+            if c.table
+            for cell in c.table.cells
         }
-        return [read.get((it.row, it.column, it.value), it) for it in _table_cells(table, evidence)]
+        return [
+            read.get((cell.row, cell.column, cell.value), cell)
+            for cell in _table_cells(table, evidence)
+        ]
     if not answer or len(answer) > _LONGEST_VALUE or "\n" in answer:
         return []
     return [_single_fact(answer, top, evidence.everything)]
@@ -153,7 +161,10 @@ class _Evidence:
         for part in top.parts:
             own = self._by_item.setdefault(normalise(part.item), []) if part.item else self._general
             own += shown_by(part)
-        self.everything = [*self._general, *(it for own in self._by_item.values() for it in own)]
+        self.everything = [
+            *self._general,
+            *(read for own in self._by_item.values() for read in own),
+        ]
 
     def of_row(self, key: str) -> list[Read]:
         """What was read for that item, or outside any fan-out; all, if it was no item."""
@@ -166,7 +177,9 @@ def shown_by(call: Call) -> Iterator[Read]:
     if call.subagent:
         yield from (read for part in call.subagent.parts for read in shown_by(part))
     elif call.sources is not None:
-        yield from (Read(it, f"{it.document} {it.heading}", True) for it in call.sources)
+        yield from (
+            Read(source, f"{source.document} {source.heading}", True) for source in call.sources
+        )
     elif call.result and not (call.failed or call.is_delegation or call.name == KEEP_NOTE.name):
         # Unlike a search, a tool is taken to answer about what it was asked.
         asked = " ".join(map(str, call.arguments.values()))
@@ -187,9 +200,9 @@ def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
 
 def _doubt_about_bars(values: list[str], columns: list[str], reads: list[Read]) -> str:
     """Why the row's values may not stand under their own headings."""
-    if columns[0] and any(it for it, name in zip(values, columns, strict=True) if not name):
+    if columns[0] and any(value for value, name in zip(values, columns, strict=True) if not name):
         return "its row has more values than the table has columns"
-    texts = [it.text for it in reads if it.is_document and label_of(it.source.passage)]
+    texts = [read.text for read in reads if read.is_document and label_of(read.source.passage)]
     pairs = (" | ".join(pair) for pair in pairwise(values) if all(pair))
     is_split = any(stands_in(pair, text) for pair in pairs for text in texts)
     return "a value with a bar in it was split between columns" * is_split
@@ -198,12 +211,12 @@ def _doubt_about_bars(values: list[str], columns: list[str], reads: list[Read]) 
 def _single_fact(answer: str, top: Transcript, shown: list[Read]) -> Cell:
     """Its subject is one of the names in the question."""
     reads = [piece for read in shown for piece in read.pieces]
-    names = _names_in(top, reads) if any(it.is_document for it in reads) else []
+    names = _names_in(top, reads) if any(read.is_document for read in reads) else []
     cell = _cell(Cell("", "", answer, Support.EMPTY), reads, names or [""], top.prompt)
     if cell.source and cell.support is Support.OTHER_SUBJECT:
         # The question may have given a clue, which another line of the document has.
-        own = (it.fields[0] for it in reads if it.source.document == cell.source.document)
-        clues = (it.text for it in own if it.label and not it.row_keys)
+        own = (read.fields[0] for read in reads if read.source.document == cell.source.document)
+        clues = (field.text for field in own if field.label and not field.row_keys)
         if any(stands_in(name, text) for text in clues for name in names):
             return replace(cell, support=Support.SUPPORTED)
     return cell
@@ -211,7 +224,9 @@ def _single_fact(answer: str, top: Transcript, shown: list[Read]) -> Cell:
 
 def _names_in(top: Transcript, reads: list[Read]) -> list[str]:
     """Capitalised words that are no label; or else a quotation, what follows "of", or numbers."""
-    asked = (str(it.arguments) for agent in top.walk() for it in agent.parts if not it.subagent)
+    asked = (
+        str(call.arguments) for agent in top.walk() for call in agent.parts if not call.subagent
+    )
     searched, names = set(terms_of(" ".join(asked))), []
     labels = {normalise(field.label) for read in reads for field in read.fields}
     for found in _NAME.finditer(top.prompt):
@@ -221,7 +236,7 @@ def _names_in(top: Transcript, reads: list[Read]) -> list[str]:
         name = found["name"] if is_name else rest
         if terms_of(name) and not (_ASKING.fullmatch(name) or normalise(name) in labels):
             names.append(name)
-    others = ["".join(it) for it in _QUOTED_OR_LAST.findall(top.prompt)]
+    others = ["".join(groups) for groups in _QUOTED_OR_LAST.findall(top.prompt)]
     return [name for name in names if not name[0].isdigit()] or others or names
 
 
@@ -233,30 +248,36 @@ def _cell(
         return cell
     wanted, keys = set(terms_of(asked)), set(map(short_key, subjects)) - {""}
     fields = [field for read in reads for field in read.fields]
-    own_columns = {(it.read.source.document, it.label) for it in fields if it.row_keys & keys}
+    own_columns = {
+        (field.read.source.document, field.label) for field in fields if field.row_keys & keys
+    }
 
     def is_own(field: _Field) -> bool:
         """Where a table has a row or a column of that very name, no other will do."""
         if field.row_keys and (field.read.source.document, field.label) in own_columns:
             return bool(field.row_keys & keys)
-        if field.row_keys and any(short_key(it.label) in keys for it in field.read.fields):
+        if field.row_keys and any(short_key(other.label) in keys for other in field.read.fields):
             return short_key(field.label) in keys
         return any(map(field.read.names, subjects))
 
-    def rank(it: _Field) -> tuple[bool, int, int]:
-        return is_own(it), len(wanted.intersection(terms_of(it.label))), len(wanted & it.read.terms)
+    def rank(field: _Field) -> tuple[bool, int, int]:
+        return (
+            is_own(field),
+            len(wanted.intersection(terms_of(field.label))),
+            len(wanted & field.read.terms),
+        )
 
     for form in forms:
-        whole = (_Field(it, f"{it.text}\n{normalise(it.source.heading)}") for it in reads)
-        holding = [it for it in fields if holds(it.text, form)]
-        if holding := holding or [it for it in whole if holds(it.text, form)]:
+        whole = (_Field(read, f"{read.text}\n{normalise(read.source.heading)}") for read in reads)
+        holding = [field for field in fields if holds(field.text, form)]
+        if holding := holding or [field for field in whole if holds(field.text, form)]:
             best = max(holding, key=rank)
             cell = replace(cell, source=narrowed(best.read.source, form))
             label = set(terms_of(best.label)) - GENERIC
             if (
                 label
                 and not label & wanted
-                and label in (set(terms_of(it)) - GENERIC for it in columns)
+                and label in (set(terms_of(column)) - GENERIC for column in columns)
             ):
                 note = f"the document has it under {best.label}"
                 return replace(cell, support=Support.UNSUPPORTED, note=note)
@@ -278,6 +299,6 @@ def narrowed(source: Source, value: str) -> Source:
     passage = source.passage
     for mark in (r"\n\s*\n", r"\n", r"(?<=[.!?]) "):
         if "\n" in passage or len(passage) > _PASSAGE_CHARS:
-            parts = (it for it in re.split(mark, passage) if holds(normalise(it), value))
+            parts = (part for part in re.split(mark, passage) if holds(normalise(part), value))
             passage = next(parts, passage)
     return Source(source.document, source.page, source.heading, passage.strip())

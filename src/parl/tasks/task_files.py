@@ -88,7 +88,8 @@ def _ids(records: Sequence[Record]) -> list[str]:
     given = [str(record.text(*_ID, required=True)) for record in records]
     shared = {id for id, count in Counter(given).items() if count > 1}
     ids = [
-        _with_source(it, id) if id in shared else id for it, id in zip(records, given, strict=True)
+        _with_source(record, id) if id in shared else id
+        for record, id in zip(records, given, strict=True)
     ]
     counts, seen, places = Counter(ids), Counter[str](), dict[tuple[str, str], str]()
     for number, (record, id) in enumerate(zip(records, ids, strict=True)):
@@ -131,8 +132,10 @@ def _refuse_split_numbers(records: Sequence[Record]) -> None:
     """A row that leaves out a blank last cell has room for the rest of an unquoted 1,200."""
     names = list(records[0].values) if records[0].separator == "," else []
     pairs = pairwise(names)
-    following = next((it for name, it in pairs if column_key(name) in map(column_key, _ANSWER)), "")
-    numeric = [it for it in records if following and it.text(following)[:1].isdigit()]
+    following = next(
+        (after for name, after in pairs if column_key(name) in map(column_key, _ANSWER)), ""
+    )
+    numeric = [record for record in records if following and record.text(following)[:1].isdigit()]
 
     def split_number(record: Record) -> str:
         start = re.search(r"(?<![\d.,])\d{1,3}$", record.text(*_ANSWER))

@@ -61,7 +61,7 @@ def _training_task(rng: Random, hard_share: float) -> Task:
 
 
 def _yields_to_first_moves(numbers: tuple[int, ...], target: int) -> bool:
-    return any(is_solvable(it.left, target) for it in islice(moves(numbers), solver.CHILDREN))
+    return any(is_solvable(move.left, target) for move in islice(moves(numbers), solver.CHILDREN))
 
 
 def _serial_demonstration(rng: Random, progress: float) -> Demonstration:

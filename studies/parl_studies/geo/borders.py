@@ -78,7 +78,9 @@ def subagent(prompt: str) -> Turns:
     yield from value_of(city, "country")
     country = known[f"{city}, country"]
     yield from value_of(country, NEIGHBOURS)
-    labels = {it: f"{it}, capital" for it in known[f"{country}, {NEIGHBOURS}"].split(SEPARATOR)}
+    labels = {
+        other: f"{other}, capital" for other in known[f"{country}, {NEIGHBOURS}"].split(SEPARATOR)
+    }
     for neighbour, label in labels.items():
         if label in known:
             written += f"{label}: {known[label]}\n"
@@ -118,24 +120,28 @@ def _draw(rng: Random, split: str) -> Task:
 @cache
 def _regions(split: str) -> list[list[str]]:
     """From each country, those with a city to ask about, nearest first."""
-    askable = [it for it in cities_by_country(split) if _capitals_around(it)]
+    askable = [country for country in cities_by_country(split) if _capitals_around(country)]
     regions = []
     for centre in askable:
         near = [centre]
         for _ in range(_BORDERS_CROSSED):
-            near = list(dict.fromkeys(near + [it for each in near for it in _neighbours(each)]))
-        regions.append([it for it in near if it in askable])
+            near = list(
+                dict.fromkeys(
+                    near + [neighbour for each in near for neighbour in _neighbours(each)]
+                )
+            )
+        regions.append([member for member in near if member in askable])
     return [region for region in regions if len(region) >= _WIDTHS[0]]
 
 
 def _neighbours(country: str) -> list[str]:
     """In an order of each country's own. By the alphabet, sub-agents would often want the same
     fact in the same step, when no note can help."""
-    return sorted(load_atlas().neighbours(country), key=lambda it: derive_seed(country, it))
+    return sorted(load_atlas().neighbours(country), key=lambda other: derive_seed(country, other))
 
 
 def _capitals_around(country: str) -> list[str]:
     """None if there are too many, or one is unknown."""
-    capitals = {it: load_atlas().facts.get((it, "capital")) for it in _neighbours(country)}
+    capitals = {other: load_atlas().facts.get((other, "capital")) for other in _neighbours(country)}
     is_askable = all(capitals.values()) and len(capitals) <= _MOST_NEIGHBOURS
     return [f"{name}, capital: {capital}" for name, capital in capitals.items() if is_askable]

@@ -44,7 +44,9 @@ def geo_fallible() -> TaskFamily:
         """In training's proportions, so that their mean reward is the one that RL raises."""
         tasks, most = family.held_out_tasks(split, rng, count), _KINDS["wide"].share
         return [
-            it for n, it in enumerate(tasks) if n % count < count * _KINDS[it.kind].share / most
+            task
+            for n, task in enumerate(tasks)
+            if n % count < count * _KINDS[task.kind].share / most
         ]
 
     return replace(family, demonstration=demonstration, held_out_tasks=held_out_tasks)

@@ -82,10 +82,10 @@ def flawless_single(prompt: str) -> Turns:
     capitals: dict[str, str] = {}
     while True:
         countries = facts(wave)
-        if new := [it for it in dict.fromkeys(countries.values()) if it not in capitals]:
+        if new := [name for name in dict.fromkeys(countries.values()) if name not in capitals]:
             (found,) = yield look_up("capital", new)
             capitals |= facts(found)
-        rows = "\n".join(f"{city} | {it} | {capitals[it]}" for city, it in countries.items())
+        rows = "\n".join(f"{city} | {land} | {capitals[land]}" for city, land in countries.items())
         if not wave.endswith("wait for keep_note"):
             yield _HEADER + "\n{{notes}}\n" + rows
         (wave,) = yield write_call("keep_note", text=rows)

@@ -55,7 +55,7 @@ def orchestrator(prompt: str, workers: tuple[str, ...] = ("thorough",)) -> Turns
     for worker in workers:
         if cities := [city for city, row in rows.items() if row.endswith(_NOT_FOUND)]:
             prompts = (str(Query(Form.ROW, query.path, (city,))) for city in cities)
-            calls = (write_call("assign_task", agent=worker, prompt=it) for it in prompts)
+            calls = (write_call("assign_task", agent=worker, prompt=text) for text in prompts)
             rows.update(zip(cities, (yield "\n".join(calls)), strict=True))
     yield "\n".join([" | ".join(query.columns), *rows.values()])
 

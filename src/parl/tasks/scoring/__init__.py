@@ -99,7 +99,11 @@ def _respelled(response: str, task: Task) -> str:
     for gold in gold_texts(task):
         if isinstance(gold, Spelled):
             plain.update(zip(*map(NUMBER_IN_TEXT.findall, (gold.shown, gold)), strict=False))
-    return NUMBER_IN_TEXT.sub(lambda it: plain.get(it[0], it[0]), response) if plain else response
+    return (
+        NUMBER_IN_TEXT.sub(lambda match: plain.get(match[0], match[0]), response)
+        if plain
+        else response
+    )
 
 
 def _golds(task: Task) -> list[str]:

@@ -45,7 +45,7 @@ def all_of_score(response: str, gold: AllOf, question: str) -> float:
     """The share of the values that are given, each beside its own name."""
     names, values = (list(map(_phrase, parts)) for parts in (gold.names, gold.values))
     if not names and values in ([("yes",)], [("no",)]):
-        verdicts = {TRUTH.get(it, it) for it in _VERDICT.findall(normalise(response))}
+        verdicts = {TRUTH.get(word, word) for word in _VERDICT.findall(normalise(response))}
         return float(verdicts == set(values[0]))
     lines = [_terms(_LIST_MARK.sub("", line)) for line in response.splitlines()]
     mentions = _mentions(lines, {*names, *values})

@@ -26,7 +26,7 @@ def written_table(text: str) -> WrittenTable | None:
     """The last table in a text, whatever its columns."""
     lines = [line.strip() for line in text.split("\n") if not is_rule(line)]
     runs = [
-        list(run) for is_row, run in groupby(lines, lambda it: bool(_PIPE.search(it))) if is_row
+        list(run) for is_row, run in groupby(lines, lambda line: bool(_PIPE.search(line))) if is_row
     ]
     if not (run := next((run for run in reversed(runs) if len(run) > 1), None)):
         return None

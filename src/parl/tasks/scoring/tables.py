@@ -59,7 +59,7 @@ def table_checks(response: str, gold: Table) -> list[Check]:
     for row, true in [*rows, *(pair for pair in pairs if not pair[1])]:
         name = " | ".join((true or row).get(column, "") for column in gold.key)
         right = _right(row, true, gold) if true else ()
-        for column in [it for it in gold.columns if it not in gold.key] or gold.key:
+        for column in [name for name in gold.columns if name not in gold.key] or gold.key:
             wanted = str(true[column]) if true else None
             is_right = column in right or (wanted == "" and not row.get(column))
             checks.append(Check(name, column, row.get(column), wanted, is_right))

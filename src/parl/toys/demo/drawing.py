@@ -16,7 +16,7 @@ _ONE_COUNTRY_SHARE = 0.3
 def draw_request(rng: Random, split: str, kind: str, width: int) -> Request:
     has_two_steps = kind in ("wide", "medium", "short") or (kind != "list" and rng.random() < 0.4)
     count = 3 if kind == "wide" else rng.choice([1, 1, 1, 2] if width == 1 else [1, 2, 2, 3])
-    countries = [it for it in cities_by_country(split) if fact(it, "capital") != NOT_FOUND]
+    countries = [name for name in cities_by_country(split) if fact(name, "capital") != NOT_FOUND]
     if not has_two_steps and split == "train" and rng.random() < _COUNTRY_SHARE:
         fields = rng.sample(["population", *COUNTRY_FIELDS], count)
         return Request(COUNTRY, tuple(rng.sample(countries, width)), _in_order(fields))

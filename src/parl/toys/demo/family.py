@@ -71,7 +71,7 @@ def _id(question: str) -> str:
 
 
 def _training_task(rng: Random, widest: int | None = None) -> tuple[Task, Request | None]:
-    (kind,) = rng.choices(list(KINDS), [it.share for it in KINDS.values()])
+    (kind,) = rng.choices(list(KINDS), [each.share for each in KINDS.values()])
     width = rng.choice(KINDS[kind].widths)
     return draw_task(rng, "train", kind, min(width, widest or width))
 

@@ -22,13 +22,13 @@ class Request:
     @property
     def of_country(self) -> list[str]:
         """The fields that take a second look-up, once a city's country is known."""
-        return [it for it in self.fields if it in COUNTRY_FIELDS and self.noun == CITY]
+        return [field for field in self.fields if field in COUNTRY_FIELDS and self.noun == CITY]
 
     @property
     def of_place(self) -> list[str]:
         """The fields of the first look-up."""
         needed = {*self.fields, *[COUNTRY] * bool(self.of_country)}
-        return [it for it in FIELDS if it in needed and it not in self.of_country]
+        return [field for field in FIELDS if field in needed and field not in self.of_country]
 
     @property
     def is_one_fact(self) -> bool:
@@ -36,7 +36,10 @@ class Request:
 
     def row(self, name: str) -> dict[str, str]:
         country = fact(name, COUNTRY)
-        values = {it: fact(country if it in self.of_country else name, it) for it in self.fields}
+        values = {
+            field: fact(country if field in self.of_country else name, field)
+            for field in self.fields
+        }
         return {self.noun: name} | values
 
 

@@ -56,7 +56,7 @@ def _plan(request: Request, way: str) -> str:
 def _rows(request: Request, plan: str) -> Generator[str, list[str], Rows]:
     rows = yield from _look_up(request.names, request.of_place, plan)
     countries = [row[COUNTRY] for row in rows.values() if request.of_country]
-    if known := [it for it in dict.fromkeys(countries) if it != NOT_FOUND]:
+    if known := [country for country in dict.fromkeys(countries) if country != NOT_FOUND]:
         further = yield from _look_up(known, request.of_country)
         rows = {name: row | further.get(row[COUNTRY], {}) for name, row in rows.items()}
     return rows

@@ -64,7 +64,7 @@ def _fields(request: Request, rng: Random) -> str:
     fields, names = list(request.fields), _phrases()["fields"]
     if rng.random() < 0.5:
         rng.shuffle(fields)
-    words = [rng.choice(names[it]) if rng.random() < 0.3 else it for it in fields]
+    words = [rng.choice(names[field]) if rng.random() < 0.3 else field for field in fields]
     if len(fields) == 2 and fields[0] == COUNTRY and fields[1] in COUNTRY_FIELDS:
         words[1] = rng.choice(["its ", "", "the "]) + words[1]
     elif rng.random() < 0.15:
