@@ -15,8 +15,7 @@ import work
 from report import gigabytes, show
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from parl.models.half_weights import can_pack, times_frozen
-from parl.models.onednn import times_float32
+from parl.models.cpu import can_pack, times_float32, times_frozen
 
 _PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "matmul", "linear", "_linear_pointwise")
 _PRODUCTS += ("linear_dynamic_fp16",)

@@ -83,7 +83,7 @@ def serve(arguments: argparse.Namespace) -> None:
     if arguments.serve == "trl":
         import trl_side
 
-        from parl.models.half_weights import is_quick_at_bfloat16
+        from parl.models.cpu import is_quick_at_bfloat16
 
         fastest = "bfloat16" if on_a_gpu or is_quick_at_bfloat16() else "float32"
         dtype = fastest if arguments.dtype == "auto" else arguments.dtype

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from parl.config.agents import ModelSettings
 from parl.inference.engine import LocalEngine
 from parl.models import loading, staging
-from parl.models.half_weights import can_pack
+from parl.models.cpu import can_pack
 from parl.models.loading import Loader
 from parl.models.packing import grow_trees
 from parl.models.sequences import TokenSequence

@@ -13,8 +13,8 @@ from transformers import AutoModelForCausalLM
 
 from parl.config.agents import ModelSettings
 from parl.models import tree_attention
+from parl.models.cpu import OneDnnLinear, use_onednn, widen_frozen
 from parl.models.loading import Loader
-from parl.models.onednn import OneDnnLinear, use_onednn, widen_frozen
 from parl.models.packing import Tree, grow_trees, microbatches
 from parl.models.sequences import TokenSequence
 from parl.models.tree_attention import TreeAttention

@@ -19,6 +19,7 @@ from parl.config.agents import ModelSettings
 from parl.episode import Transcript
 from parl.inference.engine import LocalEngine
 from parl.models import quick_llama
+from parl.models.cpu import OneDnnLinear
 from parl.models.language_model import LanguageModel
 from parl.models.loading import Loader
 from parl.models.quick_llama import QuickLoader
@@ -61,6 +62,20 @@ def test_log_probs_are_those_of_transformers_and_peft(tmp_path, monkeypatch, dty
         for prompt, turn in zip(prompts, turns, strict=True):
             expected = plain_logprobs(plain, prompt, turn.token_ids)
             assert turn.logprobs == pytest.approx(expected, abs=2e-4)
+
+
+def test_without_one_of_the_private_operators_every_layer_is_plain(tmp_path, monkeypatch):
+    base = saved(tmp_path, "llama", torch.bfloat16, **LARGE)
+    network = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    plain, prompt = LanguageModel(network, tokenizer(), torch.float32, 4096), [7, 8, 9]
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    settings = ModelSettings(device="cpu")
+    usual = Loader(settings).frozen(base)
+    assert not any(isinstance(layer, OneDnnLinear) for layer in usual.network.modules())
+    for model in (usual, QuickLoader(settings).frozen(base, "auto")):
+        [turn] = complete_all(LocalEngine(model), [prompt])
+        expected = plain_logprobs(plain, prompt, turn.token_ids)
+        assert turn.logprobs == pytest.approx(expected, abs=2e-4)
 
 
 @pytest.mark.parametrize("kind", ["GPT2Tokenizer", "TokenizersBackend"])

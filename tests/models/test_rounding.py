@@ -9,9 +9,8 @@ from tiny_models import plain_logprobs, tiny_model, tokenizer
 
 from parl.config.agents import ModelSettings
 from parl.models import loading
+from parl.models.cpu import can_pack, widen_frozen
 from parl.models.fused_lora import fuse_lora
-from parl.models.half_weights import can_pack
-from parl.models.onednn import widen_frozen
 from parl.models.projection import Projection
 from parl.runs.folder import RunFolder
 

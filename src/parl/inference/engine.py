@@ -23,6 +23,7 @@ from parl.swarm.single_flight import SingleFlight
 _CACHE_SHARE = 0.3
 # A CPU is too slow to keep more in use, and finished turns would fill it.
 _MOST_CACHE_ON_A_CPU = 2 << 30
+# On a CPU, and within cuBLAS, torch raises a plain RuntimeError, so the type does not tell.
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|can't allocate|ALLOC_FAILED|bad_alloc")
 
 

@@ -17,12 +17,11 @@ from parl.config.builtin import STARTERS
 from parl.device import choose_device
 from parl.errors import ParlError
 from parl.files.model_config import refuse_kernels
+from parl.models.cpu import is_quick_at_bfloat16, use_onednn, widen_frozen
 from parl.models.fused_llama import FusedLlama
-from parl.models.half_weights import is_quick_at_bfloat16
 from parl.models.heap import reuse_freed_memory
 from parl.models.language_model import LanguageModel
 from parl.models.merging import merge_adapter
-from parl.models.onednn import use_onednn, widen_frozen
 from parl.models.places import ADAPTER_WEIGHTS, Base, base_of, is_adapter, is_exported
 from parl.runs.folder import RunFolder
 from parl.runs.hub_cache import cached_commit, tokenizer_folder, weights_folder

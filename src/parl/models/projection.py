@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from parl.models.half_weights import can_pack, plus_frozen, times_frozen
-from parl.models.onednn import OneDnnLinear, times_float32
+from parl.models.cpu import OneDnnLinear, can_pack, plus_frozen, times_float32, times_frozen
 
 # By the first of their weights, so that the models around one base share these too.
 _JOINED = WeakTensorKeyDictionary()

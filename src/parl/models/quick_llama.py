@@ -4,7 +4,6 @@ Importing transformers and peft takes longer than a small model needs for its an
 """
 
 import json
-from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -19,8 +18,8 @@ from parl.config.agents import ModelSettings
 from parl.device import choose_device
 from parl.files.model_config import refuse_kernels
 from parl.inference.decoding import SamplingPass
+from parl.models.cpu import frozen_product, is_quick_at_bfloat16
 from parl.models.fused_llama import FusedLlama, Layer
-from parl.models.half_weights import Kernel, can_pack, is_quick_at_bfloat16, kernel_for
 from parl.models.heap import reuse_freed_memory
 from parl.models.places import ADAPTER_CONFIG, ADAPTER_WEIGHTS, base_of, is_adapter
 from parl.models.quick_tokenizer import QuickTokenizer
@@ -45,21 +44,13 @@ _OF_PLAIN_LORA = """auto_mapping base_model_name_or_path bias inference_mode ini
 class _Product:
     """Frozen layers that read the same rows. They are packed while the rest starts up."""
 
-    def __init__(self, weights: Sequence[Tensor], rounds: bool, packer: Executor) -> None:
-        self._packed = packer.submit(self._pack, weights, rounds)
-
-    @staticmethod
-    def _pack(weights: Sequence[Tensor], rounds: bool) -> tuple[Kernel, torch.dtype]:
-        joined = torch.cat(list(weights)) if len(weights) > 1 else weights[0]
-        if not can_pack(joined):
-            wide = joined.float().T
-            return (lambda _, rows: rows @ wide), torch.float32
-        dtype = torch.bfloat16 if rounds else torch.float32
-        return kernel_for(joined.to(dtype)), dtype
+    def __init__(self, weights: list[Tensor], rounds: bool, packer: Executor) -> None:
+        self._packed = packer.submit(
+            lambda: frozen_product(torch.cat(weights) if weights[1:] else weights[0], rounds)
+        )
 
     def __call__(self, rows: Tensor) -> Tensor:
-        kernel, dtype = self._packed.result()
-        return kernel(None, rows.to(dtype)).float()
+        return self._packed.result()(rows)
 
 
 class QuickLoader:

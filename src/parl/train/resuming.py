@@ -6,7 +6,7 @@ from pathlib import Path
 
 from parl.config.context import RunContext
 from parl.config.moved import task_digests
-from parl.models.half_weights import is_quick_at_bfloat16
+from parl.models.cpu import is_quick_at_bfloat16
 from parl.runs import migrations
 from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from parl.models.half_weights import can_pack, times_frozen
+from parl.models.cpu.half_weights import can_pack, times_frozen
+from parl.models.cpu.support import has_kernels
 
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
@@ -45,8 +46,7 @@ def widen_frozen(network: nn.Module, rounds: bool = False) -> None:
 
 
 def _large_layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
-    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    if not (is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+    if not has_kernels():
         return []
     return [
         (parent, name, layer)

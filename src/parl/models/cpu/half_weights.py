@@ -12,26 +12,32 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from parl.models.cpu.support import has_kernels
+
 # By weight, so that the models around one base share these too.
 _PACKED = WeakTensorKeyDictionary()
 # From what is added to the product, and the rows.
 Kernel = Callable[[Tensor | None, Tensor], Tensor]
 
 
-def is_quick_at_bfloat16() -> bool:
-    """Whether this processor multiplies bfloat16 itself. Others emulate it, and are far slower."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def can_pack(weight: Tensor) -> bool:
     return (
-        torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        has_kernels()
         and torch.backends.quantized.engine in ("x86", "fbgemm")
-        and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
         and weight.is_cpu
         and weight.dtype == torch.bfloat16
         and all(abs(end) <= torch.finfo(torch.float16).max for end in weight.detach().aminmax())
     )
+
+
+def frozen_product(weight: Tensor, rounds: bool) -> Callable[[Tensor], Tensor]:
+    """From float32 rows to rows · weightᵀ, without gradients. The weight is packed now."""
+    if not can_pack(weight):
+        wide = weight.float().T
+        return lambda rows: rows @ wide
+    dtype = torch.bfloat16 if rounds else torch.float32
+    kernel = _kernel_for(weight.to(dtype))
+    return lambda rows: kernel(None, rows.to(dtype)).float()
 
 
 def times_frozen(rows: Tensor, weight: Tensor, rounds: bool) -> Tensor:
@@ -65,12 +71,12 @@ def _multiply(
     if (kernel := kernels.get((rows.dtype, transposed))) is None:
         with torch.inference_mode(False):  # learning may use it too
             matrix = weight.detach().to(rows.dtype)
-            kernel = kernels[rows.dtype, transposed] = kernel_for(matrix, transposed)
+            kernel = kernels[rows.dtype, transposed] = _kernel_for(matrix, transposed)
     total: Tensor = kernel(start, rows)
     return total
 
 
-def kernel_for(matrix: Tensor, transposed: bool = False) -> Kernel:
+def _kernel_for(matrix: Tensor, transposed: bool = False) -> Kernel:
     matrix = matrix.T if transposed else matrix
     if matrix.dtype == torch.float32:
         halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
