@@ -191,7 +191,9 @@ class Turn:
     @property
     def subagents(self) -> list[Transcript]:
         """The sub-agents that its calls started."""
-        return [it.subagent for call in self.calls for it in call.each or (call,) if it.subagent]
+        return [
+            part.subagent for call in self.calls for part in call.each or (call,) if part.subagent
+        ]
 
     @property
     def waited_for(self) -> list[Transcript]:
@@ -215,12 +217,12 @@ class Turn:
     def critical_tokens(self) -> int:
         """Its tokens, plus the most critical tokens that it waited for any sub-agent."""
         waits = [call.waited_tokens for call in self.calls]
-        return self.tokens + max([0, *waits, *[it.critical_tokens for it in self.waited_for]])
+        return self.tokens + max([0, *waits, *[agent.critical_tokens for agent in self.waited_for]])
 
     @property
     def latency(self) -> float:
         """Measured seconds of writing it and of its slowest call, without our own queues."""
-        waits = [it.latency for it in self.waited_for] + [call.seconds for call in self.parts]
+        waits = [agent.latency for agent in self.waited_for] + [call.seconds for call in self.parts]
         return self.ended - self.started - self.queued + max(waits, default=0.0)
 
     @property
@@ -245,7 +247,7 @@ class Transcript:
     Example:
         >>> from parl.episode import Call, Transcript, Turn
         >>> helpers = [Transcript("clerk", "", part, [Turn("20")]) for part in ("A1", "B2")]
-        >>> delegating = Turn("", [Call("assign_task", subagent=it) for it in helpers])
+        >>> delegating = Turn("", [Call("assign_task", subagent=own) for own in helpers])
         >>> top = Transcript("orchestrator", "", "How many in all?", [delegating, Turn("40")])
         >>> top.critical_steps, top.total_steps
         (3, 4)

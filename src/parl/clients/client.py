@@ -153,4 +153,6 @@ def _status(answer: Any) -> int:
     if not (isinstance(answer, dict) and (error := answer.get("error"))) or answer.get("choices"):
         return 0
     codes = [error.get("code"), error.get("status")] if isinstance(error, dict) else []
-    return next((int(str(it)) for it in codes if re.fullmatch("[45][0-9][0-9]", str(it))), 502)
+    return next(
+        (int(str(code)) for code in codes if re.fullmatch("[45][0-9][0-9]", str(code))), 502
+    )

@@ -16,7 +16,7 @@ def timeline(orchestrator: Transcript) -> Table:
     """Steps on the critical path are starred."""
     lanes = lanes_of(orchestrator)
     # A task that nobody waited for may have got further than the orchestrator.
-    steps = max([orchestrator.critical_steps, *(step + 1 for it in lanes for step in it.steps)])
+    steps = max([orchestrator.critical_steps, *(step + 1 for lane in lanes for step in lane.steps)])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("critical step", no_wrap=True)
     for number in range(1, steps + 1):

@@ -38,7 +38,7 @@ def policies_of(
     tasks: Sequence[Task],
 ) -> Policies:
     family, start, load = runner.family, cache(engines.start), cache(engines.trained)
-    own, rival = run.swarm_checkpoint, run.single_checkpoint
+    own, baseline = run.swarm_checkpoint, run.single_checkpoint
 
     def trained() -> AgentLoop:
         assert own
@@ -48,7 +48,7 @@ def policies_of(
         return runner.delegating(start(), temperature)
 
     @cache
-    def check_rival() -> None:
+    def check_single() -> None:
         if run.folder and run.settings.train.policy == "both":
             done = run.folder.rival.checkpoints.progress().step
             if done < run.folder.checkpoints.progress().step:
@@ -56,8 +56,8 @@ def policies_of(
                 logging.getLogger("parl").warning(message, done)
 
     def single() -> AgentLoop:
-        check_rival()
-        swarm = runner.delegating(load(rival), temperature) if rival else untrained()
+        check_single()
+        swarm = runner.delegating(load(baseline), temperature) if baseline else untrained()
         return single_of(run.settings, swarm)
 
     def multi_call(script: Script) -> AgentLoop:

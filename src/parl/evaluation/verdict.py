@@ -6,30 +6,32 @@ from typing import Any
 Policies = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by policy, kind and measure
 
 SWARMS = ("trained", "start")
-RIVALS = ("single", "serial", "scripted_multi_call", "single_search", "plain")
+BASELINES = ("single", "serial", "scripted_multi_call", "single_search", "plain")
 AS_GOOD = 0.02  # of the score
 SOONER = 1.2
 
 
 def compare(policies: Policies) -> dict[str, dict[str, Any]]:
-    """For each kind of task, the swarm beside its rival: the quickest of those that score best."""
+    """For each kind of task, the swarm beside the quickest of the baselines that score best."""
     swarm = next((name for name in SWARMS if name in policies), None)
     kinds = {}
     for kind, own in policies[swarm].items() if swarm else ():
-        rivals = {name: policies[name][kind] for name in RIVALS if kind in policies.get(name, ())}
-        if not rivals:
+        baselines = {
+            name: policies[name][kind] for name in BASELINES if kind in policies.get(name, ())
+        }
+        if not baselines:
             continue
-        best = max(row["score"] for row in rivals.values())
-        strong = [name for name, row in rivals.items() if row["score"] >= best - AS_GOOD]
-        rival = min(strong, key=lambda name: rivals[name]["modelled_seconds"])
-        other = rivals[rival]
+        best = max(row["score"] for row in baselines.values())
+        strong = [name for name, row in baselines.items() if row["score"] >= best - AS_GOOD]
+        baseline = min(strong, key=lambda name: baselines[name]["modelled_seconds"])
+        other = baselines[baseline]
         speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
         is_sooner = own["score"] >= best - AS_GOOD and (speed_up or 0) >= SOONER
         is_better = own["ci95"]["score"][0] > best + AS_GOOD
-        is_timed = rival != "scripted_multi_call"  # a script takes no time to write
+        is_timed = baseline != "scripted_multi_call"  # a script takes no time to write
         kinds[kind] = {
             "swarm": swarm,
-            "rival": rival,
+            "rival": baseline,
             "score": own["score"],
             "rival_score": other["score"],
             "modelled_speed_up": speed_up,

@@ -10,7 +10,7 @@ from parl.inference.blocks import BLOCK
 
 # Fetching a block costs about as much as this many queries attending to it.
 _FETCH_COST = 8
-# Blocks that fill this much of a stretch of the cache are read there, with no copy.
+# Blocks that fill this much of a segment of the cache are read there, with no copy.
 _DENSE = 0.6
 _NEVER = np.iinfo(np.int64).max // 2
 

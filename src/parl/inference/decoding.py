@@ -127,7 +127,8 @@ def _draw_in_rounds(turns: list[tuple[Request, Sequence[int]]], logits: Tensor) 
     while going:
         rows, requests, _ = zip(*going, strict=True)
         allowed = masked(
-            logits[list(rows)], [it.guide.mask if it.guide else b"" for it in requests]
+            logits[list(rows)],
+            [request.guide.mask if request.guide else b"" for request in requests],
         )
         temperatures = [request.sampling.temperature for request in requests]
         drawn = _drawn(allowed, temperatures, [request.uniform(0) for request in requests])

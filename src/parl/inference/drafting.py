@@ -66,7 +66,9 @@ class WordLookup:
         for back in range(2 * shared - 3, 0, -2):
             self._written_gaps[source[at - back]] = tail[last - back]
         trusted = _TRUSTED[2 if shared == 2 else _SURE]
-        ahead = "".join(self._written_gaps.get(it, it) for it in source[at + 1 : at + 2 * trusted])
+        ahead = "".join(
+            self._written_gaps.get(token, token) for token in source[at + 1 : at + 2 * trusted]
+        )
         if not ahead.startswith(begun := "".join(tail[last + 1 :])):
             return []
         text = _LEAD + ahead[len(begun) :][:_MOST_CHARACTERS]

@@ -31,7 +31,7 @@ class Projection:
         bases = [getattr(layer, "base_layer", layer) for layer in layers]
         return (
             len({hasattr(layer, "base_layer") for layer in layers}) == 1
-            and all(getattr(it, "is_fused", type(it) in _LINEAR) for it in layers)
+            and all(getattr(layer, "is_fused", type(layer) in _LINEAR) for layer in layers)
             and all(type(base) in _LINEAR for base in bases)
             and len({base.bias is None for base in bases}) == 1
         )

@@ -106,7 +106,9 @@ class QuickLoader:
             return lambda rows: product(rows).addmm_(rows @ down, up)
 
         def layer(at: str) -> Layer:
-            qkv, out, gate_up, down = (adapted([f"{at}.{it}" for it in own]) for own in _PRODUCTS)
+            qkv, out, gate_up, down = (
+                adapted([f"{at}.{suffix}" for suffix in own]) for own in _PRODUCTS
+            )
             first, second = (weights[f"{at}.{norm}.weight"].float() for norm in _NORMS)
             return Layer(qkv, out, gate_up, down, (first, second), None)
 

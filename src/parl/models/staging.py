@@ -26,7 +26,7 @@ _LONGEST_STAGE = 1024
 
 @dataclass(frozen=True)
 class Stage:
-    """A stretch of a tree's nodes, after those of its ancestors that the trunk lacks."""
+    """A segment of a tree's nodes, after those of its ancestors that the trunk lacks."""
 
     ancestors: list[int]
     start: int
@@ -66,7 +66,7 @@ def staged_states(
     dtype: torch.dtype,
 ) -> Iterator[Tensor]:
     """Each stage's states. Backpropagate from one before asking for the next."""
-    ids, positions = (torch.tensor(it, device=device) for it in (tree.ids, tree.depths))
+    ids, positions = (torch.tensor(numbers, device=device) for numbers in (tree.ids, tree.depths))
     trunk, computed = stages[0].end, []
     attention = TreeAttention(tree.depths[:trunk], device, dtype, layers.rounds)
 
@@ -81,7 +81,7 @@ def staged_states(
 
     states = layers(ids[:trunk], positions[:trunk], recording)
     computed.append(states)
-    leaves = [it.detach().requires_grad_(it.requires_grad) for it in computed]
+    leaves = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in computed]
     yield leaves[-1]
     for stage in stages[1:]:
         nodes = stage.nodes

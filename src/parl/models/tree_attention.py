@@ -80,7 +80,8 @@ class TreeAttention:
             # One gather for all the runs, so that their gradients are also added up at once.
             nodes, sizes = torch.cat(self._keys), list(map(len, self._keys))
             seen = (
-                it.to(self._dtype).index_select(2, nodes).split(sizes, 2) for it in (key, value)
+                states.to(self._dtype).index_select(2, nodes).split(sizes, 2)
+                for states in (key, value)
             )
             runs = zip(self._runs(query.to(self._dtype)), *seen, self.masks, strict=True)
             outputs += [self._attention(q, k, v, scale, mask) for q, k, v, mask in runs]

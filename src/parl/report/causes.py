@@ -41,7 +41,7 @@ class Workings:
         self.top = top
         parts = [part for agent in top.walk() for part in agent.parts if part.subagent]
         self._assigned = [
-            (normalise(it.subagent.prompt), it.subagent) for it in parts if it.subagent
+            (normalise(part.subagent.prompt), part.subagent) for part in parts if part.subagent
         ]
         self._by_item: dict[str, list[Transcript]] = {}
         for part in parts:
@@ -64,7 +64,9 @@ class Workings:
         """The sub-agents that were given the row, in order; all, for an answer without rows."""
         if not (key := normalise(row)):
             return [agent for _, agent in self._assigned]
-        named = (it for prompt, it in self._assigned if key in prompt and stands_in(key, prompt))
+        named = (
+            agent for prompt, agent in self._assigned if key in prompt and stands_in(key, prompt)
+        )
         return self._by_item.get(key) or list(named)
 
     def reads_of(self, agent: Transcript) -> list[tuple[str, Read]]:
@@ -72,7 +74,7 @@ class Workings:
         if id(agent) not in self._reads:
             own = (part for part in agent.parts if not part.subagent)
             self._reads[id(agent)] = [
-                (normalise(p.item or ""), it) for p in own for it in shown_by(p)
+                (normalise(p.item or ""), read) for p in own for read in shown_by(p)
             ]
         return self._reads[id(agent)]
 
@@ -81,7 +83,7 @@ class Workings:
         agents = self.agents_of(row)
         for agent in (*agents, self.top) if source else ():
             if source and any(
-                source.passage in it.source.passage for _, it in self.reads_of(agent)
+                source.passage in read.source.passage for _, read in self.reads_of(agent)
             ):
                 return agent
         return agents[-1] if row and agents else self.top
@@ -99,11 +101,11 @@ class Diagnosis:
     @cached_property
     def findings(self) -> dict[Check, Finding]:
         """For each wrong value."""
-        return {it: self._explain(it) for it in self._episode.checks if not it.is_right}
+        return {check: self._explain(check) for check in self._episode.checks if not check.is_right}
 
     @cached_property
     def cells(self) -> dict[tuple[str, str], Cell]:
-        return {_place(it.row, it.column): it for it in reversed(cells_of(self._top))}
+        return {_place(cell.row, cell.column): cell for cell in reversed(cells_of(self._top))}
 
     def cell_of(self, check: Check) -> Cell | None:
         """A single fact may be the one cell of a table."""
@@ -127,9 +129,9 @@ class Diagnosis:
     @cached_property
     def _unreadable_columns(self) -> set[str]:
         """Those of a gold table that the answer lacks altogether."""
-        checks = [it for it in self._episode.checks if it.column]
-        lacking = {it.column for it in checks} - {
-            it.column for it in checks if it.given is not None
+        checks = [check for check in self._episode.checks if check.column]
+        lacking = {check.column for check in checks} - {
+            check.column for check in checks if check.given is not None
         }
         table = written_table(self._top.answer or "")
         is_short = table and not any(len(row) > 1 and row[-1] for row in table.rows)
@@ -170,11 +172,11 @@ class Diagnosis:
             if cause := _of_stop(agent):
                 return Finding(cause, agent)
         if check.column and top.subagents and not agents:
-            unassigned = (it for it in top.parts if it.failed and it.item == check.row)
+            unassigned = (part for part in top.parts if part.failed and part.item == check.row)
             return Finding(Cause.OVER_BUDGET if next(unassigned, None) else Cause.LOST, top)
         if any(call.malformed for call in last.calls):
             return Finding(Cause.MALFORMED, last)
-        has_looked = any(not it.is_delegation for agent in top.walk() for it in agent.parts)
+        has_looked = any(not part.is_delegation for agent in top.walk() for part in agent.parts)
         return Finding(Cause.NOT_RETRIEVED if has_looked or check.column else Cause.OTHER, last)
 
     def _passage(self, agent: Transcript, check: Check) -> Source | None:

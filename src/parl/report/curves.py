@@ -85,7 +85,7 @@ def _charts(lines: Sequence[Line], wanted: Mapping[str, Mapping[str, str]]) -> C
 def _points(lines: Sequence[Line], name: str) -> Points:
     """Means of neighbouring updates. Of the log-prob gap, a single spike is what matters."""
     pairs = [(line["step"], line[name]) for line in lines if name in line]
-    before, pairs = [it for it in pairs if not it[0]], [it for it in pairs if it[0]]
+    before, pairs = [pair for pair in pairs if not pair[0]], [pair for pair in pairs if pair[0]]
     size = max(math.ceil(len(pairs) / MOST_POINTS), 1)
     merge: Callable[[list[float]], float] = max if name == "logprob_gap" else fmean
     buckets = [pairs[start : start + size] for start in range(0, len(pairs), size)]

@@ -18,18 +18,22 @@ class Lane(NamedTuple):
 def lanes_of(top: Transcript) -> list[Lane]:
     """In the order of `walk`."""
     agents = list(top.walk())
-    parents = {id(it): number for number, agent in enumerate(agents) for it in agent.subagents}
-    began = {id(it): t.ended for agent in agents for t in agent.turns for it in t.subagents}
+    parents = {
+        id(child): number for number, agent in enumerate(agents) for child in agent.subagents
+    }
+    began = {id(child): t.ended for agent in agents for t in agent.turns for child in t.subagents}
     starts: dict[int, int] = {id(top): 0}  # of agents and of turns
     for agent in agents:
         step = starts[id(agent)]
         for turn in agent.turns:
-            starts |= {id(turn): step} | {id(it): step + 1 for it in turn.subagents}
+            starts |= {id(turn): step} | {id(child): step + 1 for child in turn.subagents}
             step += turn.critical_steps
 
     in_steps = set(
         _waited_for(
-            top, lambda it: starts[id(it)] + it.critical_steps, lambda it: starts[id(it)] + 1
+            top,
+            lambda agent: starts[id(agent)] + agent.critical_steps,
+            lambda turn: starts[id(turn)] + 1,
         )
     )
     in_seconds = set(_waited_for(top, _last_seconds, own_seconds))
@@ -53,7 +57,9 @@ def own_seconds(turn: Turn) -> float:
 
 
 def _last_seconds(agent: Transcript) -> float:
-    return max((own_seconds(turn) for it in agent.walk() for turn in it.turns[-1:]), default=0.0)
+    return max(
+        (own_seconds(turn) for member in agent.walk() for turn in member.turns[-1:]), default=0.0
+    )
 
 
 def _waited_for(
@@ -62,7 +68,9 @@ def _waited_for(
     """The critical path's agents, found from the end. A path that enters a started task comes out
     at the turn that started it, and so passes by the waits in between."""
     yield id(agent)
-    began = {id(it): number for number, turn in enumerate(agent.turns) for it in turn.subagents}
+    began = {
+        id(child): number for number, turn in enumerate(agent.turns) for child in turn.subagents
+    }
     tasks = [call.subagent for call in agent.calls if call.subagent and call.is_background]
     at = len(agent.turns) - 1
     while at >= 0:

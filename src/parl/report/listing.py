@@ -42,7 +42,9 @@ class _Entry:
 
 def listing(sets: Sequence[EpisodeSet], share: float = 1.0) -> dict[str, Any]:
     """`share` is this source's part of the page's room."""
-    entries = [[_Entry(it, n) for n in range(len(it.episodes))] for it in sets]
+    entries = [
+        [_Entry(episode_set, n) for n in range(len(episode_set.episodes))] for episode_set in sets
+    ]
     lowest = [_lowest(own) for own in entries if own]
     kept = {entry: _view(entry) for entry in lowest}
     size = sum(len(json.dumps(view)) for view in kept.values())
@@ -55,9 +57,14 @@ def listing(sets: Sequence[EpisodeSet], share: float = 1.0) -> dict[str, Any]:
     tasks = {task: number for number, task in enumerate({entry.task: 0 for entry in kept})}
     return {
         "sets": [
-            {"id": it.id, "split": it.split, "policy": it.policy, "count": len(own)}
+            {
+                "id": episode_set.id,
+                "split": episode_set.split,
+                "policy": episode_set.policy,
+                "count": len(own),
+            }
             | {"causes": Counter(entry.cause for entry in own if entry.cause)}
-            for it, own in zip(sets, entries, strict=True)
+            for episode_set, own in zip(sets, entries, strict=True)
         ],
         "episodes": [view | {"task": tasks[entry.task]} for entry, view in kept.items()],
     }
@@ -76,7 +83,10 @@ def _by_priority(sets: list[list[_Entry]]) -> Iterator[_Entry]:
     for entry in chain(*sets):
         by_task.setdefault(entry.task, {}).setdefault(entry.of.id, entry)
         by_kind.setdefault((entry.of.id, entry.episode.kind), []).append(entry)
-    failures = [sorted((it for it in own if it.cause), key=lambda it: it.rank) for own in sets]
+    failures = [
+        sorted((entry for entry in own if entry.cause), key=lambda entry: entry.rank)
+        for own in sets
+    ]
     for entry in chain(_in_turns(failures), _in_turns(list(by_kind.values()))):
         yield entry
         yield from by_task[entry.task].values()

@@ -76,12 +76,12 @@ def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     checkpoint = f"checkpoint {step_name(step)}"
     if best == 0:
         checkpoint += " (no checkpoint beat the start)" if rows else " (no better than the start)"
-    compared = [it for it in validations if it.policy in (results.TRAINED, results.START)]
-    before = next((it.episodes for it in validations if it.policy == results.START), [])
+    compared = [own for own in validations if own.policy in (results.TRAINED, results.START)]
+    before = next((own.episodes for own in validations if own.policy == results.START), [])
     return {
         "status": status if done >= total else f"unfinished: {done:,} of {total:,} updates",
         "verdict": evaluation.get("verdict", ""),
-        "budget": {name: it for name in _BUDGETS if (it := settings.get(f"budget.{name}"))},
+        "budget": {name: most for name in _BUDGETS if (most := settings.get(f"budget.{name}"))},
         "symptoms": [symptom._asdict() for symptom in find_symptoms(lines, settings)],
         "charts": swarm_charts([*_before_training(before), *lines]),
         **_results(rows or results.measured(compared), checkpoint),
@@ -151,9 +151,9 @@ def _before_training(episodes: Sequence[Episode]) -> list[dict[str, float]]:
     if all(episode.score is None for episode in episodes):
         return []
     metrics = {
-        name: it
-        for name, it in episode_metrics(episodes).items()
-        if it or name != "modelled_seconds"
+        name: value
+        for name, value in episode_metrics(episodes).items()
+        if value or name != "modelled_seconds"
     }
     if rewards := [episode.reward for episode in episodes if episode.reward is not None]:
         metrics["reward"] = fmean(rewards)

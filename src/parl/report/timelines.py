@@ -13,7 +13,12 @@ _LABELS |= {"start_task": "start", "wait_for": "wait"}
 
 def timeline(top: Transcript, with_conversations: bool = True) -> list[dict[str, Any]]:
     """Without conversations, it has no system prompt, error, or tool's argument or result."""
-    items = {id(it.subagent): cut(it.item) for agent in top.walk() for it in agent.parts if it.item}
+    items = {
+        id(part.subagent): cut(part.item)
+        for agent in top.walk()
+        for part in agent.parts
+        if part.item
+    }
     return [
         _outline(lane)
         | {"item": items.get(id(lane.agent))}

@@ -41,13 +41,15 @@ def assemble(
     subagent = replace(top, tools=family.subagent_tools)
     if subagent_engine:
         subagent = Role(subagent_engine, family.subagent_tools, subagent_temperature, limit)
-    offered = [DELEGATION_TOOLS[it] for it in settings.delegation_tools if it in DELEGATION_TOOLS]
+    offered = [
+        DELEGATION_TOOLS[name] for name in settings.delegation_tools if name in DELEGATION_TOOLS
+    ]
     engines = defaultdict(lambda: subagent.engine, workers or {})
     if FILL_TABLE in settings.delegation_tools:
         from parl.rollout.table_workers import table_tools
 
         top = replace(top, tools=[*top.tools, *table_tools(settings, family, engines)])
-    if ASSIGN_EACH in offered:  # it can then do all that its rival can
+    if ASSIGN_EACH in offered:  # it can then do all that the baseline `single` can
         top = replace(top, waves=_waves(settings), drops_results=True)
     return AgentLoop(
         top,
@@ -60,7 +62,10 @@ def assemble(
         settings.latency,
         depth=settings.delegation.depth,
         row_references=settings.delegation.row_references,
-        workers={it: _worker(it, settings, subagent, engines[it]) for it in settings.agent_workers},
+        workers={
+            name: _worker(name, settings, subagent, engines[name])
+            for name in settings.agent_workers
+        },
     )
 
 
@@ -94,7 +99,7 @@ def orchestrator_tools(settings: Settings, family: TaskFamily) -> list[Tool]:
 
 
 def trained_policy(settings: Settings, swarm: AgentLoop) -> AgentLoop:
-    """The policy that the settings train: the swarm, or its rival."""
+    """The policy that the settings train: the swarm, or the baseline `single`."""
     return single_of(settings, swarm) if settings.train.policy == "single" else swarm
 
 
@@ -117,7 +122,7 @@ def serial_of(swarm: AgentLoop) -> AgentLoop:
     budget, top = swarm.budget, swarm.orchestrator
     steps = budget.critical_steps + budget.subagents * budget.subagent_steps
     theirs = [tool for role in swarm.subagent_roles for tool in role.tools]
-    tools = list({it.name: it for it in (*top.tools, *theirs) if not it.delegates}.values())
+    tools = list({tool.name: tool for tool in (*top.tools, *theirs) if not tool.delegates}.values())
     return replace(
         swarm,
         orchestrator=replace(top, tools=tools, waves=None, drops_results=False),

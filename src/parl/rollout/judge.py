@@ -83,7 +83,7 @@ class Judge:
             raise Outage("the cache has no verdict on this answer, and only replays")
         ask = partial(self._ask, key, prompt, len(criteria), episode)
         met = met or await self._under_way.get(key, ask)
-        return {f"criterion_{number}": float(it) for number, it in enumerate(met, start=1)}
+        return {f"criterion_{number}": float(is_met) for number, is_met in enumerate(met, start=1)}
 
     def criteria(self, task: Task) -> list[str]:
         own = map(as_text, as_list(Record(task.id, task.fields).get("rubric")))
@@ -127,7 +127,9 @@ def check_judge(judge: Judge, tasks: Sequence[Task]) -> None:
 def _evidence(top: Transcript, chars: int) -> list[dict[str, str]]:
     """As much as fits, first the passages that share most words with the answer."""
     said, shown = set(stems_of(top.answer or "")), []
-    for source in sorted(passages_read(top), key=lambda it: -len(said & {*stems_of(it.passage)})):
+    for source in sorted(
+        passages_read(top), key=lambda source: -len(said & {*stems_of(source.passage)})
+    ):
         if chars <= 0:
             break
         shown.append({"source": source.place, "passage": source.passage[:chars]})

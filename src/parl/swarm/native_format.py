@@ -103,11 +103,11 @@ def _typed(text: str, types: list[Any]) -> Any:
 def _types(schema: Any, root: dict[str, Any], depth: int = 4) -> list[Any]:
     if not (isinstance(schema, dict) and depth):  # `true` is a schema too
         return []
-    choices = [it for key in ("anyOf", "oneOf", "allOf") for it in schema.get(key, ())]
+    choices = [option for key in ("anyOf", "oneOf", "allOf") for option in schema.get(key, ())]
     if found := re.fullmatch("#/([^/]+)/([^/]+)", str(schema.get("$ref"))):
         choices.append(root.get(found[1], {}).get(found[2]))
     values = [*schema.get("enum", ()), schema.get("const")]
-    own = schema.get("type", "string" if any(isinstance(it, str) for it in values) else None)
+    own = schema.get("type", "string" if any(isinstance(value, str) for value in values) else None)
     listed = [kind for choice in choices for kind in _types(choice, root, depth - 1)]
     return listed + (own if isinstance(own, list) else [own])
 

@@ -91,7 +91,9 @@ class References:
             reply = next(map(_cells, _named(selected, call.each)), found[0])
             return reply if "|" in found.string else reply.replace("\\|", "|")
         if selector == " joined":
-            return "\n".join(rows([it]) if it.failed else it.result or "" for it in call.each)
+            return "\n".join(
+                rows([part]) if part.failed else part.result or "" for part in call.each
+            )
         names = selected.split("|") if selected else []
         left_out = {part.item for name in names for part in _named(name, call.each)}
         return rows([part for part in call.each if part.item not in left_out])
@@ -121,7 +123,9 @@ def _cells(part: Call, with_errors: bool = False) -> str:
     # A value that the documents write with a bar, as in `Modes: road | rail`, is one cell.
     calls = part.subagent.parts if part.subagent and "|" in reply else []
     passages = (source.passage for call in calls for source in call.sources or ())
-    values = {_one_line(it).rstrip(".") for own in passages for it in _VALUE_WITH_BARS.findall(own)}
+    values = {
+        _one_line(value).rstrip(".") for own in passages for value in _VALUE_WITH_BARS.findall(own)
+    }
     for value in sorted(values, key=len, reverse=True):
         reply = reply.replace(value, value.replace("|", "\\|"))
     return reply

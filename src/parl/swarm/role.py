@@ -1,4 +1,4 @@
-"""Who plays an agent, and with what."""
+"""The model behind an agent, and its tools."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from parl.swarm.tools import Tool
 
 @dataclass(frozen=True)
 class Role:
-    """Who plays the orchestrator or the sub-agents, and with which tools."""
+    """The orchestrator's or the sub-agents'."""
 
     engine: ChatEngine
     tools: Sequence[Tool] = ()

@@ -14,7 +14,7 @@ Script = Callable[[str], Turns]
 
 
 class ScriptedEngine:
-    """Plays a script. It is replayed for every turn, so one engine serves many agents at once."""
+    """Follows a script. It is replayed for every turn, so one engine serves many agents at once."""
 
     def __init__(self, script: Script) -> None:
         self._script = script

@@ -75,8 +75,10 @@ class Sourced(str):
 
     def sources_within(self, chars: int) -> list[Source]:
         """Its passages, as far as they are shown if it is cut after so many characters."""
-        rooms = ((it, chars - self.find(it.passage)) for it in self.sources)
-        return [replace(it, passage=it.passage[:room]) for it, room in rooms if room > 0]
+        rooms = ((source, chars - self.find(source.passage)) for source in self.sources)
+        return [
+            replace(source, passage=source.passage[:room]) for source, room in rooms if room > 0
+        ]
 
 
 class Tool:

@@ -103,9 +103,9 @@ class _Rows:
         places = places or self._partly_named(name, left_out)
         if not places:
             return Match(None, WhyEmpty.NO_DOCUMENT)
-        if rivals := _rivals(places):
-            more = f" and {len(rivals) - _NAMED} more" if rivals[_NAMED:] else ""
-            return Match(None, WhyEmpty.AMBIGUOUS, f"it fits {', '.join(rivals[:_NAMED])}{more}")
+        if namesakes := _namesakes(places):
+            more = f" and {len(namesakes) - _NAMED} more" if namesakes[_NAMED:] else ""
+            return Match(None, WhyEmpty.AMBIGUOUS, f"it fits {', '.join(namesakes[:_NAMED])}{more}")
         excerpts = self._excerpts(places)
         if not excerpts:
             return Match(None, WhyEmpty.NOTHING_FOUND, f"{places[0].document.id} has no text")
@@ -123,7 +123,9 @@ class _Rows:
             if label_keys(place.subject.noun) & label_keys(key):
                 listed.setdefault(place.document.id, []).append(place)
         documents = self.index.documents()
-        titles = Counter(name for it in documents for name in {it.title, it.heading})
+        titles = Counter(
+            name for document in documents for name in {document.title, document.heading}
+        )
         names: list[str] = []
         for document in documents:
             rows = listed.get(document.id, [])
@@ -140,13 +142,15 @@ class _Rows:
                 whole = range(document.first, document.end)
                 self.listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
         keys = set(map(full_key, names))  # Acme Ltd is Acme
-        is_same = (it for it in names if full_key(it) != short_key(it) and short_key(it) in keys)
+        is_same = (
+            name for name in names if full_key(name) != short_key(name) and short_key(name) in keys
+        )
         repeated = set(is_same) - self.listed.keys()
         return [name for name in dict.fromkeys(names) if name not in repeated]
 
     def _told_apart(self, rows: list[_Place]) -> Iterator[str]:
         """Rows of one table that share a name, or that have only a number, are each their own."""
-        counts = Counter((it.subject.name, self._heading_over(it)) for it in rows)
+        counts = Counter((place.subject.name, self._heading_over(place)) for place in rows)
         for number, place in enumerate(rows, start=1):
             name = place.subject.name
             if counts[name, self._heading_over(place)] > 1 or name.isdigit():
@@ -184,18 +188,18 @@ class _Rows:
         stated = [place for place in places if place.subject.kind != Kind.MENTION]
         exact = [place for place in stated if place.subject.name == name.strip()]
         same = [place for place in stated if full_key(place.subject.name) == full_key(name)]
-        if exact and Kind.FILE in {it.subject.kind for it in exact} and _rivals(same):
+        if exact and Kind.FILE in {place.subject.kind for place in exact} and _namesakes(same):
             return exact
-        if same and _rivals(stated):
+        if same and _namesakes(stated):
             return same
         if without_asides(name) != name:  # Mercury (planet) is not Mercury (element)
-            stated = [it for it in stated if it in same or "(" not in it.subject.name]
+            stated = [place for place in stated if place in same or "(" not in place.subject.name]
         others = self._places(glued - {key}, left_out)
         in_files = (place for place in others if place.subject.kind == Kind.FILE)
         mentioned = [place for place in places if place.subject.kind == Kind.MENTION]
         return (key and stated) or [
             *mentioned,
-            *(it for it in in_files if glued.intersection(name_words(it.subject.name))),
+            *(place for place in in_files if glued.intersection(name_words(place.subject.name))),
         ]
 
     def _partly_named(self, name: str, left_out: Sequence[str]) -> list[_Place]:
@@ -205,12 +209,14 @@ class _Rows:
             if is_part_of(name, place.subject.name) and not _is_identifier(place)
         ]
         if without_asides(name) != name:
-            places = [it for it in places if "(" not in it.subject.name]
+            places = [place for place in places if "(" not in place.subject.name]
         for kinds in (Kind.FILE, Kind.TITLE, Kind.FOLDER, Kind.ROW), (Kind.MENTION,):
             if own := [place for place in places if place.subject.kind in kinds]:
                 return own
         # A heading such as "Trade with Chile" is not about Chile alone.
-        starts = (it for it in places if name_words(it.subject.name)[0] == short_words(name)[0])
+        starts = (
+            place for place in places if name_words(place.subject.name)[0] == short_words(name)[0]
+        )
         return [place for place in starts if len(name_words(place.subject.name)) <= 4]
 
     def _places(
@@ -251,16 +257,18 @@ def _is_identifier(place: _Place) -> bool:
     return is_stated and bool(re.fullmatch(r"[a-z0-9]+(?:[-_.][a-z0-9]+)+", name))
 
 
-def _rivals(places: list[_Place]) -> list[str]:
+def _namesakes(places: list[_Place]) -> list[str]:
     """What the places are called, unless they are all about one subject."""
     # A document has several names, of which the shortest says who it is.
     names: dict[object, Subject] = {}
-    for subject, document, entries in sorted(places, key=lambda it: -len(it.subject.name)):
+    for subject, document, entries in sorted(places, key=lambda place: -len(place.subject.name)):
         names[document.id, entries] = subject
     keys = {full_key(subject.name) for subject in names.values()}
     plain = {short_key(subject.name) for subject in names.values()}
     is_mention = any(subject.kind == Kind.MENTION for subject in names.values())
     if len(plain) == 1 and len(keys - plain) <= 1 and not (is_mention and len(names) > 1):
         return []
-    rivals = {it.subject.name if it.subject.size else it.document.id for it in places}
-    return sorted(rivals) if len(rivals) > 1 else []
+    namesakes = {
+        place.subject.name if place.subject.size else place.document.id for place in places
+    }
+    return sorted(namesakes) if len(namesakes) > 1 else []

@@ -42,7 +42,9 @@ def computed(table: FilledTable, plan: Plan) -> FilledTable:
     for at, job in enumerate(plan.columns):
         if job.where and not is_yes_or_no(table, plan):
             verdicts = [meets(cells[at], job) for _, cells in rows]
-            cells = [row[1][at] for row, it in zip(rows, verdicts, strict=True) if it is None]
+            cells = [
+                row[1][at] for row, verdict in zip(rows, verdicts, strict=True) if verdict is None
+            ]
             notes += _notes(cells, len(rows), job, "left out")
             rows = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict]
     for at, job in reversed(list(enumerate(plan.columns))):
@@ -143,18 +145,20 @@ def _sort_keys(cells: Sequence[Cell]) -> list[Any]:
     def opens_with(kind: ColumnType, value: str) -> bool:
         return any(start == 0 for start, _ in typed_spans(value, kind) or ())
 
-    is_dated = are_most(partial(opens_with, "date")) and not all(it.value.isdigit() for it in given)
+    is_dated = are_most(partial(opens_with, "date")) and not all(
+        cell.value.isdigit() for cell in given
+    )
     if type == "date" or (type != "number" and is_dated):
         days = (None if cell.why_empty else read_value(cell.value, "date") for cell in cells)
         return [day and day.normalised for day in days]
-    if any(_VERSION.fullmatch(it.value) and _number(it) is None for it in given):
+    if any(_VERSION.fullmatch(cell.value) and _number(cell) is None for cell in given):
         return [[*map(int, re.findall(r"\d{1,9}", cell.value))] or None for cell in cells]
     if type == "number" or are_most(partial(opens_with, "number")):
         numbers = list(map(_number, cells))
         units = Counter(number[1] for number in numbers if number and number[1])
         unit = max(units, key=units.__getitem__, default="")
         return [number and in_unit(*number, unit) for number in numbers]
-    words = (None if it.why_empty or is_placeholder(it.value) else it.value for it in cells)
+    words = (None if cell.why_empty or is_placeholder(cell.value) else cell.value for cell in cells)
     return [own and own.casefold() for own in words]
 
 

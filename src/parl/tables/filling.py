@@ -105,7 +105,7 @@ class Column:
 
     def _retyped(self, job: Job, readings: Sequence[Reading]) -> Job:
         """A guessed type gives way if many rows have a label, mostly with another type's value."""
-        sure = (it.finding for it in readings if it.finding.confidence >= SURE_LABEL)
+        sure = (reading.finding for reading in readings if reading.finding.confidence >= SURE_LABEL)
         fits = [_value(finding, job) is not None for finding in sure if finding.span]
         is_wrong = 2 * sum(fits) < len(fits) and 4 * len(fits) >= len(readings)
         is_guess = not (self.is_type_stated or (job.type == "yes/no" and job.where))
@@ -118,7 +118,8 @@ def _without_other_labels(row: Row, job: Job) -> Row:
     excerpts = [
         excerpt
         for excerpt in row.excerpts
-        if not excerpt.fields or any(label_keys(it.label) & keys for it in excerpt.fields)
+        if not excerpt.fields
+        or any(label_keys(labelled.label) & keys for labelled in excerpt.fields)
     ]
     return replace(row, excerpts=excerpts)
 

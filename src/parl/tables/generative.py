@@ -36,7 +36,7 @@ class GenerativeWorker(Worker):
     async def _read(self, job: Job, row: Row) -> Finding:
         windows = best_windows(job, row, _WINDOWS)
         question = (job.question or f"What is the {job.name} of {ITEM}?").replace(ITEM, row.name)
-        passages = (f"[{it.sentences[0].source.heading}] {it.text}" for it in windows)
+        passages = (f"[{window.sentences[0].source.heading}] {window.text}" for window in windows)
         is_yes_no = job.type == "yes/no"
         prompt = "\n\n".join([*passages, f"{question} {_YES_OR_NO}" if is_yes_no else question])
         asking = Transcript("worker", self.system_prompt, prompt)

@@ -21,7 +21,7 @@ _NOUN = re.compile(r"\b(?:each|every|per|by) (?!one\b)([a-z]{3,})(?=[.,:;?]|$| (
 def whole_headings(heading: str, others: list[str], request: str, has_label: Known) -> list[str]:
     """The longest label that the request has around it; or the two labels that it joins."""
     heading = _LAYOUT.sub("", heading)
-    for other in sorted((it for it in others if it not in heading), key=len, reverse=True):
+    for other in sorted((other for other in others if other not in heading), key=len, reverse=True):
         request = re.sub(rf"(?<!\w){re.escape(other)}(?!\w)", ";", request)
     if not (found := re.search(rf"(?<!\w){re.escape(heading)}(?!\w)", request)):
         return [heading]
@@ -50,7 +50,7 @@ def whole_run(row: str, request: str, is_name: Known) -> str:
     if not (through and (span := run_span(first, last, request))):
         return row
     backwards, onwards = request[: span[0]][::-1], request[span[1] :]
-    earlier = _names(first[::-1], backwards, _REVERSED_GAP, lambda it: is_name(it[::-1]))
+    earlier = _names(first[::-1], backwards, _REVERSED_GAP, lambda text: is_name(text[::-1]))
     for at, (name, gap) in enumerate(earlier):
         if at and gap and gap["last"]:  # it ends another list
             break
@@ -77,10 +77,10 @@ def _names(
     text, at, unknown = name + rest, 0, 0
     while unknown <= _MOST_UNKNOWN:
         line = text[at : at + _MOST_CHARS].partition("\n")[0]
-        starts = filter(None, (it.rstrip(".?!:,;") for it in _growing(line)))
+        starts = filter(None, (start.rstrip(".?!:,;") for start in _growing(line)))
         known = [*filter(is_name, starts), *[name] * (not at)]
         if known:
-            whole = max(known, key=lambda it: (len(name_words(it)), it == name, -len(it)))
+            whole = max(known, key=lambda run: (len(name_words(run)), run == name, -len(run)))
             gap, unknown = gaps.match(text, at + len(whole)), 0
             yield whole, gap
         else:

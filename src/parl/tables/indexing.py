@@ -90,7 +90,9 @@ def _named_in_first_line(document: Document, passages: list[Passage]) -> str:
     in_file = set(name_words(document.title))
     for name in regex.findall(_NAME, first) if len(first) <= _NAME_CHARS else ():
         opens = rf"(?:^|\. ){re.escape(name)} [a-z]"
-        if in_file.intersection(name_words(name)[:1]) and any(re.search(opens, it) for it in rest):
+        if in_file.intersection(name_words(name)[:1]) and any(
+            re.search(opens, sentence) for sentence in rest
+        ):
             return str(name)
     return ""
 
@@ -139,7 +141,7 @@ def _row_subjects(passage: Passage) -> Iterator[Subject]:
 
 
 def _row_names(passage: Passage) -> list[tuple[str, str]]:
-    return passage.naming_cells + [it for it in passage.cells[1:] if _NAMING.fullmatch(it[0])]
+    return passage.naming_cells + [cell for cell in passage.cells[1:] if _NAMING.fullmatch(cell[0])]
 
 
 def _with_fields(passages: list[Passage]) -> Iterator[_Part]:

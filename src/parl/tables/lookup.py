@@ -93,7 +93,9 @@ def _best(row: Row, fit: Callable[[str, str], float]) -> Finding:
     if not found:
         return Finding()
     # What stands at the top is about the whole, and what stands under a heading about a part.
-    best, *others = sorted(found, key=lambda it: (-it.fit, not it.words, it.depth))
+    best, *others = sorted(
+        found, key=lambda candidate: (-candidate.fit, not candidate.words, candidate.depth)
+    )
     if not best.words:
         return Finding(best.source, confidence=best.fit)
     doubt = ""

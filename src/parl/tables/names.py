@@ -109,9 +109,11 @@ def run_span(first: str, last: str, request: str) -> tuple[int, int] | None:
         for name in (first, last)
     )
     after_gap = re.compile(rf"(?:[,;\n/|]|\b{_JOINS})\s*(?:{BULLET} )?[\"'“]?$")
-    ends = [it for it in ends if after_gap.search(request[: it.start()][-15:])] or ends
+    ends = [found for found in ends if after_gap.search(request[: found.start()][-15:])] or ends
     starts = [start for start in starts if ends and start.end() <= ends[-1].start()]
-    listed = [it for it in starts if re.match(r"[\"'”]?\s*[,;\n/|]", request[it.end() :][:9])]
+    listed = [
+        found for found in starts if re.match(r"[\"'”]?\s*[,;\n/|]", request[found.end() :][:9])
+    ]
     return ((listed or starts)[0].start(), ends[-1].end()) if starts else None
 
 

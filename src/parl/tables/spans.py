@@ -94,7 +94,8 @@ class SpanWorker(Worker):
                     Weighed(windows[value.passage], value, checked[index] if checked else None)
                     for index, value in enumerate(values)
                 ],
-                sum(it.tokens_read for it in marked) + sum(it.tokens_read for it in checked),
+                sum(marks.tokens_read for marks in marked)
+                + sum(check.tokens_read for check in checked),
             )
             for windows, values, marked, checked in zip(chosen, found, marks, checks, strict=True)
         ]
@@ -114,7 +115,10 @@ class SpanWorker(Worker):
             closest = windows[0].sentences[0].source if windows else row.excerpts[0].source
             return Finding(closest, input_tokens=tokens)
         calibration = self._model().calibration
-        ranked = [(calibration.confidence(it.candidate, it.check), it) for it in values]
+        ranked = [
+            (calibration.confidence(weighed.candidate, weighed.check), weighed)
+            for weighed in values
+        ]
         (confidence, best), *others = sorted(ranked, key=lambda pair: -pair[0])
         text, span = best.window.text, best.candidate.span
         source, span = best.window.locate(
@@ -122,9 +126,15 @@ class SpanWorker(Worker):
         )
         if confidence <= _HOPELESS:
             return Finding(source, None, confidence, input_tokens=tokens)
-        close = (it.words for own, it in others if confidence - own < _TIE and job.type != "list")
-        rival = next((it for it in close if it not in best.words and best.words not in it), "")
-        doubt = rival and f"{rival!r} is as likely"
+        close = (
+            weighed.words
+            for own, weighed in others
+            if confidence - own < _TIE and job.type != "list"
+        )
+        other = next(
+            (words for words in close if words not in best.words and best.words not in words), ""
+        )
+        doubt = other and f"{other!r} is as likely"
         return Finding(source, span, confidence, doubt=doubt, input_tokens=tokens)
 
 

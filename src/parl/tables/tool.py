@@ -62,7 +62,9 @@ class FillTable(Tool):
     def __init__(self, collection: Collection, readers: Sequence[Reader], most_cells: int) -> None:
         self.name, self.schema, self._arguments = FILL_TABLE, _schema(), Plan
         self.description = "Answer with a table that workers read from the documents."
-        if about := [f"{it.name} ({it.description})" for it in readers if it.description]:
+        if about := [
+            f"{reader.name} ({reader.description})" for reader in readers if reader.description
+        ]:
             self.description += f" A column may name its worker: {'; '.join(about)}."
         self.collection, self._readers, self._most_cells = collection, readers, most_cells
 
@@ -123,9 +125,13 @@ class FillTable(Tool):
         notes: list[str] = []
         if plan.via:
             lists = await work.column(Job(name=plan.via, type="list"), names)
-            notes = [f"{it.row} ({it.column}): {it.reason}." for it in lists if it.why_empty]
-            items = (item for it in lists if not it.why_empty for item in items_of(it.value))
-            names = list(dict.fromkeys(self._name_in(it) for it in items if not is_placeholder(it)))
+            notes = [
+                f"{cell.row} ({cell.column}): {cell.reason}." for cell in lists if cell.why_empty
+            ]
+            items = (item for cell in lists if not cell.why_empty for item in items_of(cell.value))
+            names = list(
+                dict.fromkeys(self._name_in(item) for item in items if not is_placeholder(item))
+            )
         if (cells := len(names) * len(plan.columns)) > room:
             raise ToolError(
                 f"{cells:,} cells are more than is left of budget.cells, {self._most_cells:,}"
@@ -149,7 +155,9 @@ class FillTable(Tool):
             return table.names
         for quoted in reversed(_EARLIER_ANSWER.findall(top.prompt)):
             with suppress(ValueError):
-                rows = {it.line: it.cells for it in passages_of(json.loads(quoted), 1000)}
+                rows = {
+                    passage.line: passage.cells for passage in passages_of(json.loads(quoted), 1000)
+                }
                 if names := [cells[0][1] for cells in rows.values() if cells]:
                     return names
         raise ToolError("there is no earlier table; name the rows, or ask for every document")
@@ -199,7 +207,7 @@ class _Work:
                 kept = [cell.row for cell in column if meets(cell, job)]
         for name in names:
             unread = (_unread(name, job) for job in plan.columns)
-            table.rows.append([cells.get((name, it.column), it) for it in unread])
+            table.rows.append([cells.get((name, empty.column), empty) for empty in unread])
         return table
 
     def so_far(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
@@ -219,7 +227,10 @@ class _Work:
         column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock)
         readings = [column.start(name, self._match(name)) for name in names]
         asked = {"column": job.name}
-        parts = [Call(FILL_TABLE, asked, subagent=it.transcript, item=it.name) for it in readings]
+        parts = [
+            Call(FILL_TABLE, asked, subagent=reading.transcript, item=reading.name)
+            for reading in readings
+        ]
         self._call.each += parts
         self._readings |= {(reading.name, job.name): reading for reading in readings}
         try:

@@ -1,4 +1,4 @@
-"""The few stretches of a row's documents that a model should read for a column."""
+"""The few segments of a row's documents that a model should read for a column."""
 
 import math
 import re
