@@ -10,7 +10,7 @@ import pytest
 from parl.episode import StopReason, Turn
 from parl.errors import Outage
 from parl.report.lanes import lanes_of
-from parl.rollout.task_episode import played
+from parl.rollout.task_episode import run_task
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
 from parl.swarm.delegation import DELEGATION_TOOLS
@@ -96,7 +96,7 @@ async def play(seed):
     )
 
     async def episode():
-        async with played(loop, family, Task("t", "Go.", None), seed, tops.append):
+        async with run_task(loop, family, Task("t", "Go.", None), seed, tops.append):
             pass
 
     running = asyncio.create_task(episode())

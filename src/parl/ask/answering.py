@@ -15,7 +15,7 @@ from parl.errors import ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
-from parl.rollout.task_episode import asked
+from parl.rollout.task_episode import run_question
 from parl.rollout.traces import make_trace_folder, write_private_trace
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
@@ -177,7 +177,9 @@ class Answerer:
 
         try:
             top = run_to_end(
-                asked(self.new_swarm(), self._runner.family, question, self.seed, keep, context)
+                run_question(
+                    self.new_swarm(), self._runner.family, question, self.seed, keep, context
+                )
             )
         finally:
             for transcript in started:

@@ -14,7 +14,7 @@ from parl.errors import ParlError
 from parl.models.heap import release_freed_memory
 from parl.rollout.assembly import assemble, trained_policy
 from parl.rollout.engine_pool import EngineFactory
-from parl.rollout.task_episode import played
+from parl.rollout.task_episode import run_task
 from parl.swarm.engine import ChatEngine
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.loop import AgentLoop
@@ -121,7 +121,7 @@ class RolloutRunner:
     ) -> Episode:
         async with AsyncExitStack() as stack:
             async with room:  # an episode's clock starts only once the sampler has room for it
-                playing = played(swarm, self.family, task, seed)
+                playing = run_task(swarm, self.family, task, seed)
                 orchestrator, environment = await stack.enter_async_context(playing)
             episode = _episode(task, orchestrator, swarm.budget.critical_steps)
             if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:

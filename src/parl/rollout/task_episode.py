@@ -16,7 +16,7 @@ Watch = Callable[[Transcript], None] | None
 
 
 @asynccontextmanager
-async def played(
+async def run_task(
     swarm: AgentLoop,
     family: TaskFamily,
     task: Task,
@@ -39,7 +39,7 @@ async def played(
         yield top, environment
 
 
-async def asked(
+async def run_question(
     swarm: AgentLoop,
     family: TaskFamily,
     question: str,
@@ -49,5 +49,5 @@ async def asked(
 ) -> Transcript:
     """A user's question is a task without an answer, whose columns are its context."""
     task = Task("question", question, None, fields=context or {})
-    async with played(swarm, family, task, seed, watch, task.fields) as (top, _):
+    async with run_task(swarm, family, task, seed, watch, task.fields) as (top, _):
         return top

@@ -20,7 +20,7 @@ from parl.errors import Outage, ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
-from parl.rollout.task_episode import asked
+from parl.rollout.task_episode import run_question
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
 from parl.runs.shipped import folder_of
@@ -171,7 +171,7 @@ class Swarm:
             )
         seed = self._run.settings.seed if seed is None else seed
         with own_share():
-            top = await asked(swarm, self._family, question, seed, watch, context)
+            top = await run_question(swarm, self._family, question, seed, watch, context)
         if top.error:
             raise (Outage if top.stop_reason is StopReason.OUTAGE else ParlError)(top.error)
         return Answer.of(top, has_corpus=bool(self._run.settings.tools.corpus))

@@ -8,7 +8,7 @@ from parl.config.settings import Settings
 from parl.episode import StopReason, Transcript
 from parl.errors import ParlError
 from parl.rollout.assembly import assemble, single_of
-from parl.rollout.task_episode import played
+from parl.rollout.task_episode import run_task
 from parl.swarm.call_format import with_tools, write_results
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.scripted import ScriptedEngine
@@ -52,7 +52,7 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
             swarm = replace(swarm, subagent=None)
         budget = lifted.model_copy(update={"critical_steps": shown.steps or _MAX_SCRIPT_STEPS})
         swarm = replace(swarm, budget=budget, gate=shown.gate)
-        async with played(swarm, family, shown.task) as (top, _):
+        async with run_task(swarm, family, shown.task) as (top, _):
             own = SFTExample(top, swarm.tools, shown.turns_taught)
         ended = [it for it in swarm.offered(top) if it[0].stop_reason is not StopReason.CANCELLED]
         taught = [SFTExample(*it) for it in ended[1:][: shown.subagents_taught]]
