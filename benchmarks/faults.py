@@ -35,7 +35,7 @@ _ROUTER += ["train.epochs=2", "specialists.epochs=1", "gates.epochs=1", "train.b
 _ROUTER += ["train.checkpoint_every=1"]
 _TABLE = {"columns": [["Ann", "Bo"], ["1999", "2004"]], "types": ["person", "year"]}
 _WEIGHTS = "checkpoints/last/model.safetensors"
-_PRELOADED = ["parl.train.loop", "parl.evaluation.held_out", "parl.serving.export", "parl.router"]
+_PRELOADED = ["parl.train.stages", "parl.evaluation.held_out", "parl.serving.export", "parl.router"]
 _PRELOADED += ["parl.classic.training", "transformers.models.qwen3.modeling_qwen3", "torch._dynamo"]
 
 

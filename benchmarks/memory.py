@@ -25,7 +25,7 @@ from parl.config.context import plan_run
 from parl.config.settings import Settings
 from parl.models.loading import Loader
 from parl.models.starter import new_network
-from parl.train.loop import train
+from parl.train.stages import train
 
 LONG_EPISODE = 32_768
 LONG_TURNS = 4

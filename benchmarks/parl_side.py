@@ -7,17 +7,20 @@ from typing import Any
 import work
 
 from parl.chat.codec import ChatCodec
+from parl.config.context import RunContext
 from parl.config.settings import Settings
 from parl.episode import Call, Transcript, Turn
+from parl.method.reward import Rewarder
 from parl.models.language_model import LanguageModel
 from parl.models.loading import Loader
-from parl.rollout.engine_pool import local_factory
+from parl.rollout.engine_pool import EnginePool, local_factory
 from parl.rollout.runner import RolloutRunner
 from parl.rollout.sampling import LocalSampler
 from parl.swarm.engine import ChatEngine, Sampling
 from parl.swarm.loop import AgentLoop
 from parl.swarm.tools import Tool
 from parl.tasks.family import Task, TaskFamily
+from parl.train.algorithm import Setup, SwarmAlgorithm
 from parl.train.learners import ClippedPolicyGradient, adamw
 from parl.train.trainer import Trainer
 
@@ -62,7 +65,7 @@ def new_agent(
         held_out_tasks=lambda split, rng, count: [],
         score=lambda task, answer: work.reward(answer),
     )
-    algorithm = ClippedPolicyGradient(
+    learner = ClippedPolicyGradient(
         model,
         adamw(model, work.LEARNING_RATE),
         settings.model.microbatch_tokens,
@@ -71,7 +74,9 @@ def new_agent(
     )
     factory = local_factory(model, settings)
     runner = SingleAgentRunner(family, factory, settings, turns=turns)
-    return Trainer(algorithm, LocalSampler(lambda update: runner, factory), settings)
+    engines = EnginePool.of(RunContext(settings))
+    algorithm = SwarmAlgorithm(Setup(settings, family, Rewarder(settings.reward), learner, engines))
+    return Trainer(algorithm, LocalSampler(lambda update: runner, factory))
 
 
 def load_agent(

@@ -19,7 +19,7 @@ from parl.config.context import plan_run
 from parl.swarm.tools import Tool
 from parl.tasks.family import TaskFamily
 from parl.toys.geo.family import geo, lookup
-from parl.train.loop import train
+from parl.train.stages import train
 
 TASKS, GROUP_SIZE = 32, 4
 

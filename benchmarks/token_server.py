@@ -20,7 +20,7 @@ from parl.evaluation.held_out import evaluate
 from parl.rollout.engine_pool import EnginePool
 from parl.swarm.engine import Sampling
 from parl.swarm.event_loop import run_to_end
-from parl.train.loop import train
+from parl.train.stages import train
 
 RETRIES = 12  # about three minutes, for a server to come back
 

@@ -3,7 +3,8 @@
 import asyncio
 
 from parl.episode import Call, Episode, StopReason, Transcript, Turn
-from parl.method.reward import Rewarder, RewardSettings
+from parl.method.reward import Rewarder
+from parl.papers import RewardSettings
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import write_call
 from parl.swarm.engine import Completion

@@ -40,7 +40,7 @@ def tiny_experiment(out, model, settings=(), **more):
 
 def train_to_the_last(experiment):
     """With every validation tied, the best checkpoint is the last, and not by chance the start."""
-    with patch("parl.method.reward.Rewarder.lasting", return_value=0.0):
+    with patch("parl.method.reward.Rewarder.validation_reward", return_value=0.0):
         return experiment.train()
 
 

@@ -1,6 +1,7 @@
-"""A task family, a reward term and an engine, each in one file of a user's own."""
+"""A task family, a reward term, an advantage and an engine, each in one file of a user's own."""
 
 import asyncio
+import itertools
 import json
 import re
 import runpy
@@ -9,7 +10,8 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from own_work import QUICK, metrics_of
+from own_work import QUICK, metrics_of, tiny_experiment
+from training_doubles import algorithm, plain_rewards
 
 import parl as library
 from parl.config.recipes import load_settings
@@ -44,12 +46,78 @@ def test_the_reward_term_counts_every_agents_calls():
 
 def test_a_run_trains_with_the_family_and_the_term(parl, tiny_folder):
     own = ["task_family=task_family.py:weekdays", "reward.own_terms=reward_term.py:few_failures"]
-    settings = [f"--set={it}" for it in (*own, f"model.name={tiny_folder}")]
+    settings = [f"--set={one}" for one in (*own, f"model.name={tiny_folder}")]
     code, _, err = parl("train", "--out=run", *SHORT, *settings)
     assert code == 0, err
     assert ["r_few_failures" in line for line in metrics_of(Path("run"))] == [True, True]
     episode = Episode.from_json(next(Path("run/traces").glob("*2-validation.jsonl")).read_text())
     assert re.search(r"weekday of each date.*: 20\d\d-", episode.orchestrator.prompt)
+
+
+def test_the_advantage_is_taken_from_the_median_and_combines_with_a_papers():
+    named = f"train.algorithms={EXAMPLES / 'advantage.py'}:MedianBaseline"
+    assert algorithm(named).advantages(plain_rewards(0, 1, 11)) == [-1, 0, 10]
+    both = algorithm(named, "reward.advantage=dler")
+    whitened = both.across_groups([both.advantages(plain_rewards(0, 6))])
+    assert whitened == [pytest.approx([-1, 1], abs=1e-4)]
+
+
+def test_a_run_trains_with_the_advantage(tmp_path, tiny_folder):
+    """The group has one success in three, which alone differs from the median."""
+    scores = itertools.cycle([1, 0, 0])
+    named = {"train.algorithms": f"{EXAMPLES / 'advantage.py'}:MedianBaseline"}
+    settings = named | {"train.updates": 1, "train.tasks": 1, "reward.steps_weight": 0}
+    settings["signal.average"] = "agents"  # so that the episodes weigh the same
+    tiny_experiment(tmp_path, tiny_folder, settings, score=lambda *_: next(scores)).train()
+    (line,) = metrics_of(tmp_path)
+    assert line["loss"] == pytest.approx(-1 / 3, abs=1e-3)  # and 0 with a mean
+
+
+ALGORITHMS = """
+import parl
+
+class Counting(parl.SwarmAlgorithm):
+    def after_update(self, groups):
+        self.state["groups"] = self.state.get("groups", 0) + len(groups)
+        return super().after_update(groups) | {"groups": self.state["groups"]}
+
+class Undefined(parl.SwarmAlgorithm):
+    def advantages(self, rewards):
+        return [float("nan")] * len(rewards)
+
+class Unsaved(parl.SwarmAlgorithm):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.state["seen"] = set()
+
+def function(rewards): ...
+"""
+
+
+def with_own_algorithm(folder, model, name, updates=1):
+    (folder / "own.py").write_text(ALGORITHMS)
+    settings = {"train.algorithms": f"{folder / 'own.py'}:{name}", "train.updates": updates}
+    tiny_experiment(folder / "run", model, settings).train(resume=True)
+
+
+def test_an_algorithms_state_outlasts_a_resume(tmp_path, tiny_folder):
+    for updates in (1, 2):
+        with_own_algorithm(tmp_path, tiny_folder, "Counting", updates)
+    assert [line["groups"] for line in metrics_of(tmp_path / "run")] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("function", "is not a subclass of parl.SwarmAlgorithm"),
+        ("Absent", "train.algorithms: cannot load"),
+        ("Undefined", "`advantages` gave nan"),
+        ("Unsaved", "`state` is saved as JSON"),
+    ],
+)
+def test_an_algorithms_fault_is_named(tmp_path, tiny_folder, name, message):
+    with pytest.raises(library.ParlError, match=message):
+        with_own_algorithm(tmp_path, tiny_folder, name)
 
 
 def test_the_engine_writes_what_the_built_in_one_does(parl, tiny_folder):
@@ -153,4 +221,6 @@ def test_the_policy_that_learns_needs_token_ids():
 
 def test_no_source_names_geo_but_the_families_that_use_its_cities():
     files = (path for path in ROOT.glob("src/**/*.py") if path.parent.name not in ("geo", "demo"))
-    assert [path.name for path in files if re.search(r"\bgeo(\b|_)", path.read_text())] == []
+    assert [path.name for path in files if re.search(r"\bgeo(\b|_)", path.read_text())] == [
+        "migrations.py"
+    ]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from parl.swarm.call_format import write_call
     from parl.swarm.tools import Environment, Tool
     from parl.tasks.family import Task, TaskFamily
+    from parl.train.algorithm import SwarmAlgorithm
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "PARLReward",
     "ParlError",
     "Swarm",
+    "SwarmAlgorithm",
     "Task",
     "TaskFamily",
     "Tool",
@@ -56,6 +58,7 @@ _HOMES = {
     "Outage": "parl.errors",
     "ParlError": "parl.errors",
     "Swarm": "parl.serving.swarm",
+    "SwarmAlgorithm": "parl.train.algorithm",
     "Task": "parl.tasks.family",
     "TaskFamily": "parl.tasks.family",
     "Tool": "parl.swarm.tools",

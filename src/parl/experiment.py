@@ -120,7 +120,7 @@ class Experiment:
         Args:
             resume: Go on with the run that is in the folder, if there is one.
         """
-        from parl.train.loop import train
+        from parl.train.stages import train
 
         run_context = plan_run("train", self._recipe, self._changes, self._out, resume)
         self.close()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from parl.config.recipes import load_settings
 from parl.episode import StopReason
-from parl.method.advantages import advantages
+from parl.method.advantages import centred
 from parl.method.loss import LossSettings, token_losses
-from parl.method.reward import Reward, RewardSettings
+from parl.method.reward import RewardSettings
 from parl.method.terms import r_finish, r_parallel, r_steps
 from parl.swarm.call_format import write_call
 
@@ -100,21 +100,17 @@ def test_honest_work_ranks_first_at_every_lambda(form, progress):
     assert honest >= padded
 
 
-def group_advantages(values):
-    return advantages([[Reward({"score": value}, {"score": 1}) for value in values]], "centred")[0]
-
-
 def test_advantages_by_hand():
-    assert group_advantages([1, 0, 0, 0]) == [0.75, -0.25, -0.25, -0.25]
+    assert centred([1, 0, 0, 0]) == [0.75, -0.25, -0.25, -0.25]
 
 
 @given(st.floats(-10, 10), st.integers(2, 16))
 def test_ties_give_exactly_zero(reward, count):
-    assert group_advantages([reward] * count) == [0] * count
+    assert centred([reward] * count) == [0] * count
 
 
 def test_near_ties_stay_tiny():
-    assert group_advantages([0.5, 0.5 + 1e-7]) == pytest.approx([-5e-8, 5e-8], abs=1e-12)
+    assert centred([0.5, 0.5 + 1e-7]) == pytest.approx([-5e-8, 5e-8], abs=1e-12)
 
 
 @pytest.mark.parametrize(

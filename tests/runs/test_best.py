@@ -50,9 +50,9 @@ def train(out, model, validations, settings, resume=False):
     """With these figures for the steps' validations, in the metrics and in the traces."""
     validate = loop._validate
 
-    def scripted(agent, settings, family, folder, step):
+    def scripted(trainer, settings, family, folder, step):
         reward, score = validations[step]
-        metrics = validate(agent, settings, family, folder, step)
+        metrics = validate(trainer, settings, family, folder, step)
         trace = folder.traces("validation")[step]
         episode = json.loads(trace.read_text()) | {"reward": reward, "score": score}
         trace.write_text(json.dumps(episode) + "\n")

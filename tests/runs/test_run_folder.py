@@ -6,7 +6,7 @@ from parl.config.context import plan_run
 from parl.errors import ParlError
 from parl.runs.checkpoints import Checkpoints, Progress
 from parl.runs.folder import RunFolder
-from parl.train.resuming import claimed
+from parl.train.resuming import holding
 
 
 def write_weights(directory):
@@ -14,7 +14,7 @@ def write_weights(directory):
 
 
 def start(path, *overrides):
-    with claimed(plan_run("train", "geo", overrides, path, resume=False), "train") as folder:
+    with holding(plan_run("train", "geo", overrides, path, resume=False), "train") as folder:
         return folder
 
 

@@ -25,7 +25,7 @@ from parl.models.loading import Loader
 from parl.serving.export import export
 from parl.serving.finding import find_swarm
 from parl.swarm.seeds import derive_seed
-from parl.train.loop import train
+from parl.train.stages import train
 
 QUICK_GEO = ["train.updates=1", "train.tasks=4", "train.validation_tasks=1", "eval.tasks=3"]
 QUICK_GEO += ["model.device=cpu", "budget.critical_steps=30"]

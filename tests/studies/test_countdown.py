@@ -15,7 +15,7 @@ from parl.swarm.budget import Budget
 from parl.swarm.loop import AgentLoop
 from parl.swarm.role import Role
 from parl.swarm.scripted import ScriptedEngine
-from parl.train.loop import train
+from parl.train.stages import train
 from parl_studies.countdown import countdown, solver
 from parl_studies.countdown.puzzle import is_solvable, solves
 

@@ -87,7 +87,7 @@ def test_the_reward_pays_for_time_saved_on_what_was_right():
     settings = others | {"seconds_weight": 2, "seconds_scale": 99}
     group = [took(9, 1.0), took(9, 0.5), took(0, 0.0), took(500, 1.0)]
     assert rewards(group, **settings) == pytest.approx([2, 1, 0, 1])
-    assert math.isclose(Rewarder(RewardSettings(**settings)).lasting(group[0]), 2)
+    assert math.isclose(Rewarder(RewardSettings(**settings)).validation_reward(group[0]), 2)
 
 
 def figures(score, modelled, clock, subagents=0):

@@ -7,9 +7,8 @@ from random import Random
 import pytest
 from doubles import CREATE, assign, says, scored, swarm
 
-from parl.config.settings import MemorySettings
 from parl.episode import Call, Episode, Note, Transcript, Turn
-from parl.models.memory_gate import LearnedGate
+from parl.papers.learning_to_share import LearnedGate, MemorySettings
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import write_call
 from parl.swarm.loop import AgentLoop
@@ -90,7 +89,7 @@ def test_one_step_of_the_gate_by_hand():
     notes = {"a": Note("", True, reads=2), "b": Note("", True), "c": Note("", False)}
     gate.learn([offered(0.5, **notes)])
     # The two admitted earn 0.4 and −0.1. Each of their three features moves by a quarter of that.
-    logits = [gate.model(Call("look", {"field": field}), 1).item() for field in "abc"]
+    logits = [gate.logit(Call("look", {"field": field}), 1).item() for field in "abc"]
     assert logits == pytest.approx([0.15 + 0.1, 0.15 - 0.025, 0.15])
 
 

@@ -16,7 +16,7 @@ from tiny_models import tiny_model
 from parl import Episode
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
-from parl.config.settings import WarmStartSettings
+from parl.config.sections import WarmStartSettings
 from parl.corpus.documents import Document, read_documents
 from parl.errors import ParlError
 from parl.rollout.family import family_of

@@ -10,7 +10,7 @@ from parl import ParlError, Task
 from parl.config.recipes import load_settings
 from parl.episode import Episode, StopReason, Transcript
 from parl.models.sequences import TokenSequence
-from parl.rollout.sampling import RolloutRequest
+from parl.rollout.groups import RolloutRequest
 from parl.swarm.event_loop import run_to_end
 from parl.train.cluster.actors import Died
 from parl.train.cluster.dispatch import ClusterSampler

@@ -17,7 +17,7 @@ from parl.config.context import plan_run
 from parl.swarm.event_loop import run_to_end
 from parl.toys.geo import geo
 from parl.train.cluster.actors import Died, RayActor
-from parl.train.loop import train
+from parl.train.stages import train
 
 pytestmark = pytest.mark.usefixtures("connected")
 

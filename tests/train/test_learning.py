@@ -7,19 +7,19 @@ from random import Random
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from tiny_models import complete_all, plain_logprobs, tiny_model
+from tiny_models import plain_logprobs, tiny_model
+from training_doubles import Spy, algorithm, learner, sampled
 
 from parl.config.agents import ModelSettings
-from parl.config.recipes import load_settings
 from parl.episode import Episode, StopReason, Transcript, Turn
 from parl.errors import Outage, ParlError
-from parl.inference.engine import LocalEngine
 from parl.method.loss import LossSettings
 from parl.models.fused_lora import fuse_lora
 from parl.models.loading import Loader
 from parl.models.muon import Muon
 from parl.models.sequences import TokenSequence, to_sequences
 from parl.rollout.engine_pool import local_factory
+from parl.rollout.groups import Group
 from parl.rollout.runner import RolloutRunner
 from parl.rollout.sampling import LocalSampler
 from parl.swarm.tools import Tool
@@ -28,34 +28,13 @@ from parl.train.learners import ClippedPolicyGradient, SFTLearner, adamw
 from parl.train.trainer import Trainer
 
 
-class Spy(torch.optim.SGD):
-    """Keeps the gradient and leaves the weights alone."""
-
-    def __init__(self, model):
-        super().__init__(model.parameters(), lr=0)
-
-    def step(self):
-        self.gradient = torch.cat([p.grad.flatten() for p in self.param_groups[0]["params"]])
-
-
-def learner(model, optimizers=None, microbatch_tokens=2048, temperature=1.0):
-    optimizers = optimizers or adamw(model, 1e-3)
-    return ClippedPolicyGradient(model, optimizers, microbatch_tokens, LossSettings(), temperature)
-
-
 def orchestrator(family, starter, *overrides):
-    settings = load_settings("geo", ["model.device=cpu", "loss.anchor=0", *overrides])
-    policy = Loader(settings.model).policy("starter", seed=0)
-    algorithm = learner(policy, temperature=settings.train.temperature)
+    policy = Loader(ModelSettings(device="cpu")).policy("starter", seed=0)
+    chosen = algorithm("loss.anchor=0", *overrides, policy=policy, recipe="geo")
+    settings = chosen.settings
     runner = RolloutRunner(family, local_factory(starter, settings), settings)
     sampler = LocalSampler(lambda update: runner, local_factory(policy, settings))
-    return Trainer(algorithm, sampler, settings)
-
-
-def sampled(model, prompt, advantage):
-    (completion,) = complete_all(LocalEngine(model), [prompt], max_tokens=len(prompt))
-    ids = prompt + completion.token_ids
-    return TokenSequence(ids, list(range(len(prompt), len(ids))), completion.logprobs, advantage)
+    return Trainer(chosen, sampler)
 
 
 def episode(score, turns):
@@ -142,14 +121,14 @@ def test_a_nan_never_reaches_the_weights():
 
 def test_an_episode_counts_once_in_the_baseline_and_every_turn_gets_its_advantage(family, starter):
     agent, seen = orchestrator(family, starter, "reward.steps_weight=0"), []
-    accumulate = agent.alg.accumulate
-    agent.alg.accumulate = lambda sequences: accumulate(seen.extend(sequences) or sequences)
+    accumulate = agent.algorithm.setup.learner.accumulate
+    agent.algorithm.setup.learner.accumulate = lambda own: accumulate(seen.extend(own) or own)
     groups = [
         [episode(1, turns=1), episode(None, turns=1), episode(0, turns=5)],
         [episode(1, turns=1), episode(1, turns=2)],
         [episode(1, turns=1), episode(None, turns=1)],
     ]
-    metrics = agent.learn(groups, progress=0)
+    metrics = agent.learn([Group(None, group) for group in groups], progress=0)
     assert [(s.advantage, len(s.targets)) for s in seen] == [(0.5, 2), (-0.5, 10)]
     assert metrics["groups_with_signal"] == 1 / 3
 
@@ -169,8 +148,8 @@ def test_children_that_share_the_policy_learn_with_their_episodes_advantage(
 ):
     overrides = [f"subagent.shares_policy={str(shares_policy).lower()}", "train.group_size=32"]
     agent, seen = orchestrator(family, starter, *overrides), []
-    accumulate = agent.alg.accumulate
-    agent.alg.accumulate = lambda sequences: accumulate(seen.extend(sequences) or sequences)
+    accumulate = agent.algorithm.setup.learner.accumulate
+    agent.algorithm.setup.learner.accumulate = lambda own: accumulate(seen.extend(own) or own)
     (group,) = agent.sample(family.held_out_tasks("validation", Random(0), 1)[:1], seed=0)
     assert agent.learn([group], progress=0)["logprob_gap"] < 1e-4
     assert any(episode.orchestrator.subagents for episode in group)
@@ -185,8 +164,8 @@ def test_children_that_share_the_policy_learn_with_their_episodes_advantage(
 
 def test_tied_groups_change_no_weight_and_still_log_the_gap(family, starter):
     agent = orchestrator(family, starter)
-    metrics = agent.learn([[episode(1, turns=1), episode(1, turns=1)]], progress=0)
-    assert (metrics["trained_tokens"], agent.alg.model.version) == (0, 0)
+    metrics = agent.learn([Group(None, [episode(1, turns=1), episode(1, turns=1)])], progress=0)
+    assert (metrics["trained_tokens"], agent.algorithm.setup.learner.version) == (0, 0)
     assert metrics["logprob_gap"] > 0.1  # these episodes' log-probs are made up
 
 
@@ -198,7 +177,7 @@ def test_log_probs_agree_between_sampler_and_learner_at_any_temperature(family, 
         for group in groups:
             group[0].score = 0.5  # so that every group has signal
         assert agent.learn(groups, progress=0)["logprob_gap"] < 1e-4
-    assert agent.alg.model.version == 4
+    assert agent.algorithm.setup.learner.version == 4
 
 
 def test_dropout_stays_off():
@@ -323,3 +302,16 @@ def test_muon_matches_torchs():
         for optimizer in optimizers:
             optimizer.step()
     torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
+
+
+def test_bonuses_and_weights_give_the_plain_weighted_gradient():
+    model = tiny_model()
+    short, long = sampled(model, [9] * 2, 0.05), sampled(model, [9] * 3, -0.02)
+    batch = [replace(short, weight=0.5), replace(long, weight=0.1, bonuses=[0.03, 0, -0.01])]
+    learner(model, [spy := Spy(model)]).learn(batch)
+    for sequence, factors in zip(batch, ([0.025, 0.025], [0.001, -0.002, -0.003]), strict=True):
+        logprobs = model.network(torch.tensor([sequence.ids])).logits[0].log_softmax(-1)
+        own = torch.stack([logprobs[at - 1, sequence.ids[at]] for at in sequence.targets])
+        (-own @ torch.tensor(factors) / 1.3).backward()
+    expected = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+    torch.testing.assert_close(spy.gradient, expected, atol=1e-6, rtol=1e-4)

@@ -17,8 +17,8 @@ from parl.config.context import find_run, plan_run
 from parl.episode import Episode
 from parl.errors import ParlError
 from parl.evaluation.held_out import evaluate
-from parl.train.loop import train
 from parl.train.sft.warm_start import warm_start
+from parl.train.stages import train
 
 SHORT = [
     "model.device=cpu",

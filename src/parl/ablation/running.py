@@ -143,7 +143,7 @@ def _warm_start(start: SharedStart, out: Path, observe: Observer) -> None:
 
 
 def _run(run: Run, out: Path) -> None:
-    from parl.train.loop import train
+    from parl.train.stages import train
 
     folder, overrides = run.folder(out), run.overrides_in(out)
     try:

@@ -56,9 +56,9 @@ def train(
 
     run_context = plan_run("train", recipe, overrides or (), out, resume)
     with interruptible(resumable=out), watching() as observe:
-        from parl.train import loop
+        from parl.train import stages
 
-        loop.train(run_context, observe)
+        stages.train(run_context, observe)
     if evaluate:
         accounts = Accounts.open(run_context.settings.spending, run_context.out, kept=True)
         trained = replace(find_run(str(out)), run_accounts=accounts)

@@ -21,7 +21,7 @@ from parl.config.recipes import (
 from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.runs import migrations
-from parl.runs.checkpoints import TRAINED_SUBAGENT, step_name
+from parl.runs.checkpoints import step_name
 from parl.runs.folder import RunFolder
 from parl.runs.settings import check_resumable, flatten
 from parl.runs.shipped import folder_of, is_shipped
@@ -34,37 +34,21 @@ from parl.tasks.naming import MCP, Given
 
 @dataclass(frozen=True)
 class RunContext:
-    """The one argument of training, evaluation, asking and export.
+    """The one argument of evaluation, asking and export, which `find_run` makes.
 
-    `plan_run` makes one to train, and `find_run` one to use what was trained. Without a
-    checkpoint there is only the untrained model.
+    Without a checkpoint there is only the untrained model.
     """
 
     settings: Settings
     folder: RunFolder | None = None
     checkpoint: Path | None = None
     given: Given = field(default_factory=dict)
-    resume: bool = False
-    overrides: dict[str, Any] = field(default_factory=dict)  # which a resumed run applies again
     # Those of the run that pays. Without them, spending counts towards the cap from nothing.
     run_accounts: Accounts | None = None
-    parent: RunFolder | None = None  # the run that this one is a part of, and spends for
-    # For an export: gives a family the prompt and the tools that it was trained with.
-    as_exported: Callable[[TaskFamily], TaskFamily] | None = None
 
     @cached_property
     def accounts(self) -> Accounts:
         return self.run_accounts or Accounts.open(self.settings.spending, self.home)
-
-    @property
-    def out(self) -> RunFolder:
-        """The folder that training writes to."""
-        assert self.folder
-        return self.folder
-
-    @property
-    def spending(self) -> Path:
-        return (self.parent or self.out).spending
 
     @property
     def home(self) -> RunFolder | None:
@@ -85,23 +69,51 @@ class RunContext:
         """The single agent's, if the run has trained one."""
         if self.settings.train.policy == "single":
             return self.checkpoint
-        rivals = self.folder.rival.checkpoints if self.folder else None
-        return rivals.find("best") if rivals and any(rivals.steps()) else None
+        single = self.folder.rival.checkpoints if self.folder else None
+        return single.find("best") if single and any(single.steps()) else None
 
     @property
     def subagent(self) -> AgentSettings:
         """The sub-agents that the checkpoint was trained with."""
-        if self.as_exported or not self.checkpoint:
-            return self.settings.subagent
-        if self.settings.signal.subagent_rounds:
-            trained = str((self.checkpoint / TRAINED_SUBAGENT).resolve())
-            return self.settings.subagent.model_copy(update={"model": trained})
-        return self.settings.subagent_at(int(self.checkpoint.name.removeprefix("step-")))
+        settings = self.settings
+        return settings.subagent_of(self.checkpoint) if self.checkpoint else settings.subagent
+
+    def as_trained(self, family: TaskFamily) -> TaskFamily:
+        """With the prompt and the tools that the checkpoint was trained with."""
+        return family
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedRun(RunContext):
+    """An export, whose settings name its own sub-agents."""
+
+    restore: Callable[[TaskFamily], TaskFamily]
+
+    @property
+    def subagent(self) -> AgentSettings:
+        return self.settings.subagent
+
+    def as_trained(self, family: TaskFamily) -> TaskFamily:
+        return self.restore(family)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRun(RunContext):
+    """The one argument of training, which `plan_run` makes."""
+
+    resume: bool
+    overrides: dict[str, Any]  # which a resumed run applies again
+    spending: Path  # the ledger's file, which all the run's stages share
+
+    @property
+    def out(self) -> RunFolder:
+        assert self.folder
+        return self.folder
 
 
 def plan_run(
     command: str, recipe: str | None, overrides: Overrides, out: Path, resume: bool
-) -> RunContext:
+) -> TrainingRun:
     """A run to train, which has passed every check that needs no model.
 
     Without a recipe, a resumed run keeps its own settings, and a new one has the default.
@@ -130,7 +142,14 @@ def plan_run(
         _check_keyless(settings)
         folder.check_usable(command, resume)
     accounts = Accounts.open(settings.spending, folder, kept=True)
-    return RunContext(settings, folder, resume=resume, overrides=changes, run_accounts=accounts)
+    return TrainingRun(
+        settings,
+        folder,
+        run_accounts=accounts,
+        resume=resume,
+        overrides=changes,
+        spending=folder.spending,
+    )
 
 
 def find_run(source: str, checkpoint: str | None = None, overrides: Overrides = ()) -> RunContext:

@@ -1,195 +1,68 @@
 """Everything that a recipe can set. Importing this loads no torch, so mistakes show at once."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, model_validator
 
+from parl import papers
+from parl.config import sections
 from parl.config.agents import (
     AgentSettings,
     EndpointSettings,
     JudgeSettings,
-    KeyVariable,
     ModelSettings,
     SubagentSettings,
     TeacherSettings,
-    Url,
     WorkerName,
     WorkerSettings,
 )
 from parl.config.builtin import DEFAULT_RECIPE, STARTERS, task_family_of
+from parl.config.sections import (
+    ClusterSettings,
+    EvalSettings,
+    SamplerSettings,
+    StarterSettings,
+    TrackSettings,
+    WarmStartSettings,
+)
 from parl.method.loss import LossSettings
-from parl.method.reward import RewardSettings
 from parl.runs.settings import Section
 from parl.spending.settings import PaidToolSettings, SpendingSettings
 from parl.swarm.budget import Budget
 from parl.swarm.delegation import ASSIGN_EACH, BLOCKING, ONE_BY_ONE
 from parl.swarm.latency import Latency
 from parl.swarm.settings import DECLINE, FILL_TABLE, DelegationSettings, SingleSettings
-from parl.tasks.settings import FROM_GOLD, Names, TaskSettings, ToolSettings
+from parl.tasks.settings import FROM_GOLD, TaskSettings, ToolSettings
 from parl.traits import Trait
 
-# Adam moves a weight by about this much, so finite gradients can never make one overflow.
-LearningRate = Annotated[float, Field(gt=0, le=100)]
-_MOST_PROCESSES = 1024
+if TYPE_CHECKING:
+    from parl.train.algorithm import SwarmAlgorithm
 
 
-class MemorySettings(Section, frozen=True):
-    admit: Annotated[Literal["none", "all", "learned"], Trait.EXPORTED] = "none"
-    cost: NonNegativeFloat = 0.1
-    learning_rate: PositiveFloat = 20.0
+class TrainSettings(papers.TrainSettings, sections.TrainSettings, frozen=True):
+    pass
 
 
-class LateSubagentSettings(AgentSettings, frozen=True):
-    model: Annotated[str, Trait.MODEL] = ""
-    from_update: NonNegativeInt = 0
-
-    @model_validator(mode="after")
-    def _has_a_time(self) -> Self:
-        if self.model and not self.from_update:
-            raise ValueError("set from_update to the update at which it takes over")
-        return self
-
-
-class SamplerSettings(Section, frozen=True):
-    max_sequences: PositiveInt = 128
-    cache_mb: NonNegativeInt = 0
-    drafts: bool = True
-    server: Literal["local", "vllm", "sglang"] = "local"
-    endpoint: Url = ""
-    api_key_env: KeyVariable = "PARL_SAMPLER_KEY"
-
-    @model_validator(mode="after")
-    def _server_has_an_address(self) -> Self:
-        if self.server != "local" and not self.endpoint:
-            raise ValueError(f"set endpoint to the address of the {self.server} server")
-        return self
-
-
-class ClusterSettings(Section, frozen=True):
-    workers: Annotated[int, Field(ge=0, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 0
-    subagent_workers: Annotated[int, Field(ge=0, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 0
-    learners: Annotated[int, Field(ge=1, le=_MOST_PROCESSES), Trait.HOUSEKEEPING] = 1
-    sharded: Annotated[bool, Trait.HOUSEKEEPING] = False
-    staleness: Annotated[int, Field(ge=0, le=16), Trait.RESUMABLE] = 0
-    address: Annotated[str, Trait.HOUSEKEEPING] = ""
-    cpus: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 1
-    gpus: Annotated[float, Field(ge=0, le=1), Trait.HOUSEKEEPING] = 0.0
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        needs = self.subagent_workers, self.learners > 1, self.sharded, self.staleness, self.address
-        if any(needs) and not self.workers:
-            raise ValueError("set workers to 1 or more, or the run stays in one process")
-        if self.learners > 1 and 0 < self.gpus < 1:
-            raise ValueError("several learners need a whole GPU each")
-        return self
-
-
-class WarmStartSettings(Section, frozen=True):
-    before_rl: bool = False
-    updates: PositiveInt = 200
-    drill_updates: NonNegativeInt = 0
-    opening_updates: NonNegativeInt = 0
-    episodes: PositiveInt = 16
-    learning_rate: LearningRate = 1e-4
-    checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 100
-
-    @property
-    def all_updates(self) -> int:
-        return self.updates + self.drill_updates + self.opening_updates
-
-
-class StarterSettings(Section, frozen=True):
-    from_scratch: bool = True
-    added_tokens: NonNegativeInt = 0
-    pieces: Literal["phrases", "words"] = "phrases"
-    layers: PositiveInt = 4
-    width: PositiveInt = 128
-    heads: PositiveInt = 4
-    vocabulary: Annotated[int, Field(ge=512)] = 768
-    learning_rate: LearningRate = 3e-3
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.width % (2 * self.heads):
-            raise ValueError("width must be a multiple of twice the heads")
-        if self.added_tokens and self.from_scratch:
-            raise ValueError("added_tokens is for a packaged starter: set from_scratch=false")
-        return self
-
-
-class TrainSettings(Section, frozen=True):
-    policy: Annotated[Literal["swarm", "single", "both"], Trait.EXPORTED] = "swarm"
-    kinds: Names = Field(default_factory=list)
-    updates: Annotated[NonNegativeInt, Trait.RESUMABLE] = 100
-    tasks: PositiveInt = 8
-    group_size: Annotated[int, Field(ge=2)] = 8
-    temperature: PositiveFloat = 1.0
-    learning_rate: LearningRate = 1e-5
-    only_tokens: Names = Field(default_factory=list)
-    adam_epsilon: PositiveFloat = 1e-8
-    minibatches: PositiveInt = 1
-    validate_every: PositiveInt = 10
-    validation_tasks: PositiveInt = 14
-    checkpoint_every: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 5
-    keep_checkpoints: Annotated[PositiveInt, Trait.HOUSEKEEPING] = 3
-    task_pool: Annotated[int, Field(ge=0, le=1_000_000)] = 0
-    modelled_seconds: NonNegativeFloat = 0.0
-    random_steps: list[PositiveInt] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _steps_are_a_range(self) -> Self:
-        steps = self.random_steps
-        if steps and (len(steps) != 2 or steps[0] > steps[1]):
-            raise ValueError("random_steps is the lowest and the highest budget, such as [6, 14]")
-        return self
-
-
-class SignalSettings(Section, frozen=True):
-    credit: NonNegativeFloat = 0.0
-    average: Literal["tokens", "agents"] = "tokens"
-    distill: NonNegativeFloat = 0.0
-    teacher: Annotated[str, Trait.MODEL] = ""
-    subagent_rounds: NonNegativeInt = 0
-    fork: Literal["off", "decision", "exits"] = "off"
-    labels: Literal["gold", "majority"] = "gold"
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if self.teacher and not self.distill:
-            raise ValueError("a teacher needs a weight: set distill")
-        if self.labels == "majority" and (self.credit or (self.distill and not self.teacher)):
-            raise ValueError("credit, and distill without a teacher, read the gold answers")
-        return self
-
-    def trains_subagents(self, update: int) -> bool:
-        """The orchestrator has the first round."""
-        return bool(self.subagent_rounds and (update - 1) // self.subagent_rounds % 2)
-
-
-class EvalSettings(Section, frozen=True):
-    tasks: Annotated[PositiveInt, Trait.RESUMABLE] = 140
-    kinds: Annotated[Names, Trait.RESUMABLE] = Field(default_factory=list)
-    policies: Annotated[Names, Trait.RESUMABLE] = Field(default_factory=list)
-    one_at_a_time: Annotated[bool, Trait.RESUMABLE] = False
-    temperature: Annotated[NonNegativeFloat, Trait.EXPORTED] = 0.0
-
-
-class TrackSettings(Section, frozen=True):
-    tensorboard: bool = False
-    callbacks: Annotated[Names, Trait.FUNCTION] = Field(default_factory=list)
+class SignalSettings(papers.SignalSettings, frozen=True):
+    fork: Literal["off", "decision", "exits"] = Field(
+        default="off",
+        description="Makes a group's later episodes branch off its first one. With `decision`, "
+        "half of them choose otherwise whether to delegate. With `exits`, they must answer early "
+        "(S-GRPO).",
+    )
 
 
 class Settings(Section, frozen=True):
-    seed: Annotated[NonNegativeInt, Trait.EXPORTED] = 0
-    task_family: Annotated[str, Trait.FUNCTION] = task_family_of(DEFAULT_RECIPE)
+    seed: Annotated[NonNegativeInt, Trait.EXPORTED] = Field(
+        default=0, description="Seeds the tasks, the sampling and any new weights."
+    )
+    task_family: Annotated[str, Trait.FUNCTION] = Field(
+        default=task_family_of(DEFAULT_RECIPE),
+        description="A function that gives generated tasks with their tools and score. The "
+        "default is none if `model.endpoint`, `tasks.*` or `tools.*` is set. If you name a family "
+        "too, your tasks replace its tasks and your tools are added.",
+    )
     tasks: TaskSettings = TaskSettings()
     tools: ToolSettings = ToolSettings()
     tool: Annotated[dict[str, PaidToolSettings], Trait.HOUSEKEEPING] = Field(default_factory=dict)
@@ -197,15 +70,15 @@ class Settings(Section, frozen=True):
     judge: JudgeSettings = JudgeSettings()
     model: ModelSettings = ModelSettings()
     subagent: SubagentSettings = SubagentSettings()
-    late_subagent: LateSubagentSettings = LateSubagentSettings()
+    late_subagent: papers.LateSubagentSettings = papers.LateSubagentSettings()
     worker: dict[WorkerName, WorkerSettings] = Field(default_factory=dict)
-    memory: MemorySettings = MemorySettings()
+    memory: papers.MemorySettings = papers.MemorySettings()
     endpoints: Annotated[EndpointSettings, Trait.HOUSEKEEPING, Trait.EXPORTED] = EndpointSettings()
     delegation: Annotated[DelegationSettings, Trait.EXPORTED] = DelegationSettings()
     single: Annotated[SingleSettings, Trait.EXPORTED] = SingleSettings()
     latency: Annotated[Latency, Trait.EXPORTED] = Latency()
     budget: Annotated[Budget, Trait.EXPORTED] = Budget()
-    reward: RewardSettings = RewardSettings()
+    reward: papers.RewardSettings = papers.RewardSettings()
     loss: LossSettings = LossSettings()
     signal: SignalSettings = SignalSettings()
     train: TrainSettings = TrainSettings()
@@ -217,8 +90,37 @@ class Settings(Section, frozen=True):
     teacher: TeacherSettings = TeacherSettings()
     starter: StarterSettings = StarterSettings()
 
+    @property
+    def variants(self) -> list[type["SwarmAlgorithm"]]:
+        """The related papers' algorithms that these settings choose."""
+        return [algorithm for algorithm in papers.ALGORITHMS if algorithm.is_chosen(self)]
+
+    def for_one_agent(self, start_model: str) -> Self:
+        """The same RL for the single agent, the baseline."""
+        fork = "off" if self.signal.fork == "decision" else self.signal.fork
+        changes = {
+            "train": {"policy": "single"},
+            "signal": {"subagent_rounds": 0, "fork": fork},
+            "warm_start": {"before_rl": False},
+            "model": {"name": start_model},
+        }
+        own = {name: getattr(self, name).model_copy(update=changes[name]) for name in changes}
+        return self.model_copy(update=own)
+
     def subagent_at(self, update: int) -> AgentSettings:
-        return self.late_subagent if 0 < self.late_subagent.from_update <= update else self.subagent
+        return self.late_subagent if self.late_subagent.has_taken_over(update) else self.subagent
+
+    def subagent_of(self, checkpoint: Path) -> AgentSettings:
+        """The sub-agents that the checkpoint was trained with."""
+        if trained := self.signal.trained_subagents(checkpoint):
+            return self.subagent.model_copy(update={"model": trained})
+        return self.subagent_at(int(checkpoint.name.removeprefix("step-")))
+
+    @property
+    def names_subagents(self) -> bool:
+        """Whether any are other than a frozen copy of the starting model."""
+        own = self.subagent
+        return bool(own.model or own.shares_policy or self.late_subagent.from_update)
 
     @property
     def subagents(self) -> set[AgentSettings]:
@@ -227,17 +129,18 @@ class Settings(Section, frozen=True):
 
     @property
     def agent_workers(self) -> dict[str, WorkerSettings]:
-        return {name: it for name, it in self.worker.items() if it.kind == "agent"}
+        return {name: own for name, own in self.worker.items() if own.kind == "agent"}
 
     @property
     def chat_workers(self) -> dict[str, WorkerSettings]:
         """Those that need a language model."""
-        return {name: it for name, it in self.worker.items() if it.kind in ("agent", "generative")}
+        kinds = "agent", "generative"
+        return {name: own for name, own in self.worker.items() if own.kind in kinds}
 
     @property
     def table_workers(self) -> dict[str, WorkerSettings]:
         """In the order in which they try a cell. Only a swarm made for tables downloads one."""
-        named = {name: it for name, it in self.worker.items() if it.kind != "agent"}
+        named = {name: own for name, own in self.worker.items() if own.kind != "agent"}
         for_prose = ["span"] * (FILL_TABLE in self.delegation_tools)
         usual = ["lookup", *(["generative"] if self.model.endpoint else for_prose)]
         return named or {kind: WorkerSettings.model_validate({"kind": kind}) for kind in usual}
@@ -296,7 +199,7 @@ class Settings(Section, frozen=True):
             raise ValueError("nothing has a price, so spending.cap would never be reached")
         if self.sampler.server == "vllm" and not self.model.lora_rank:
             raise ValueError("vLLM takes new weights as an adapter only: set model.lora_rank")
-        if self.subagent.shares_policy and (self.subagent.model or self.late_subagent.from_update):
+        if self.subagent.shares_policy and self.subagent.model:
             raise ValueError("with subagent.shares_policy, no other sub-agents may be named")
         if self.cluster.sharded and self.model.lora_rank:
             raise ValueError("cluster.sharded is for training all weights: set model.lora_rank=0")
@@ -311,21 +214,8 @@ class Settings(Section, frozen=True):
             )
         if self.model.endpoint and self.model.name in STARTERS:
             raise ValueError("with model.endpoint, set model.name to the name that it serves")
-        return self
-
-    @model_validator(mode="after")
-    def _signal_can_run(self) -> Self:
-        signal, own = self.signal, self.subagent
-        if self.cluster.workers and (signal.credit or signal.distill or signal.subagent_rounds):
-            raise ValueError(
-                "signal.credit, distill and subagent_rounds need one process: set cluster.workers=0"
-            )
-        has_others = own.model or own.shares_policy or self.late_subagent.from_update
-        if self.agent_workers and (has_others or signal.subagent_rounds):
+        if self.agent_workers and self.names_subagents:
             raise ValueError("with [worker.NAME] tables, no other sub-agents may be named")
-        if signal.subagent_rounds and (has_others or self.train.policy == "single"):
-            raise ValueError(
-                "signal.subagent_rounds trains a copy of the starting model as the sub-agents, "
-                "so it needs a swarm that names no others"
-            )
+        for algorithm in self.variants:
+            algorithm.check(self)
         return self

@@ -29,7 +29,7 @@ from parl.rollout.metrics import (
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.reward_terms import rewarder_of
 from parl.rollout.runner import RolloutRunner, check_not_down
-from parl.rollout.traces import drop_token_ids, set_lasting_rewards, trace_lines
+from parl.rollout.traces import drop_token_ids, set_validation_rewards, trace_lines
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.swarm.scripted import Script
@@ -58,7 +58,7 @@ class Evaluation:
         """By policy, the lines of a trace file. Afterwards the episodes have no token ids."""
         rewarder = rewarder_of(self.run.settings.reward, self.family, self.run.given)
         for episodes in self.episodes.values():
-            set_lasting_rewards(episodes, rewarder)
+            set_validation_rewards(episodes, rewarder)
             drop_token_ids(episodes)
         return {policy: trace_lines(own, self.tasks) for policy, own in self.episodes.items()}
 

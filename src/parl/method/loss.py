@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat
 
@@ -14,11 +14,20 @@ _MAX_LOG_RATIO = 20.0
 
 
 class LossSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    clipping: Literal["token", "ppo"] = "token"
-    ratio_min: Annotated[float, Field(gt=0, lt=1)] = 0.8
-    ratio_max: Annotated[float, Field(gt=1)] = 1.25
-    drift_penalty: NonNegativeFloat = 0.01
-    anchor: NonNegativeFloat = 0.0  # the weight of a KL penalty to the starting model
+    clipping: Literal["token", "ppo"] = Field(
+        default="token",
+        description="With `token`, a token whose ratio is out of bounds gets no policy gradient. "
+        "`ppo` keeps the gradient that leads the ratio back.",
+    )
+    ratio_min: float = Field(default=0.8, gt=0, lt=1, description="The lower clipping bound (α).")
+    ratio_max: float = Field(default=1.25, gt=1, description="The upper clipping bound (β).")
+    drift_penalty: NonNegativeFloat = Field(
+        default=0.01, description="The weight of the penalty on the squared log-ratio (τ)."
+    )
+    anchor: NonNegativeFloat = Field(
+        default=0.0,
+        description="The KL coefficient: the weight of a KL penalty to the starting model.",
+    )
 
 
 def token_losses(

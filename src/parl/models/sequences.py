@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from parl.episode import Transcript, Turn
-
-# By a turn's `id`, what is added to the advantage of each of its sampled tokens.
-Bonuses = dict[int, list[float]]
+from parl.episode import Transcript
 
 
 @dataclass(frozen=True)
@@ -23,30 +20,32 @@ class TokenSequence:
 
 
 def to_sequences(
-    transcript: Transcript, advantage: float = 0.0, bonuses: Sequence[Bonuses] = ()
+    transcript: Transcript,
+    advantage: float = 0.0,
+    bonuses: Sequence[Sequence[float]] = (),
+    weight: float = 1.0,
 ) -> list[TokenSequence]:
     """One for each context that the agent had, so that a turn is learned where it was sampled.
 
-    Every trainable turn is a target and gets the episode's whole advantage.
+    Every trainable turn is a target and gets the whole advantage. `bonuses` has, for each turn,
+    what is added to that for each of its sampled tokens.
     """
-    return [_to_sequence(turns, advantage, bonuses) for turns in transcript.segments]
-
-
-def _to_sequence(turns: list[Turn], advantage: float, bonuses: Sequence[Bonuses]) -> TokenSequence:
-    ids: list[int] = []
-    targets: list[int] = []
-    logprobs: list[float] = []
-    added: list[float] = []
-    masks: list[bytes] = []
-    for turn in turns:
-        ids += turn.context_ids
-        if turn.trainable:
-            targets += range(len(ids), len(ids) + len(turn.sampled_ids))
-            logprobs += turn.logprobs or ()
-            masks += turn.masks or [b""] * len(turn.sampled_ids)
-            given = (it[id(turn)] for it in bonuses if id(turn) in it)
-            added += map(sum, zip([0.0] * len(turn.sampled_ids), *given, strict=True))
-        ids += turn.sampled_ids
-    return TokenSequence(
-        ids, targets, logprobs, advantage, added if any(added) else (), masks=masks
-    )
+    sequences, bonuses_by_turn = [], iter(bonuses)
+    for turns in transcript.segments:
+        ids: list[int] = []
+        targets: list[int] = []
+        logprobs: list[float] = []
+        added: list[float] = []
+        masks: list[bytes] = []
+        for turn in turns:
+            own = next(bonuses_by_turn, ())
+            ids += turn.context_ids
+            if turn.trainable:
+                targets += range(len(ids), len(ids) + len(turn.sampled_ids))
+                logprobs += turn.logprobs or ()
+                masks += turn.masks or [b""] * len(turn.sampled_ids)
+                added += own
+            ids += turn.sampled_ids
+        kept = added if any(added) else ()
+        sequences.append(TokenSequence(ids, targets, logprobs, advantage, kept, weight, masks))
+    return sequences

@@ -9,7 +9,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from parl.config.settings import StarterSettings
+from parl.config.sections import StarterSettings
 from parl.models.muon import Muon
 
 _END = "<|end|>"

@@ -125,13 +125,7 @@ class EnginePool:
 
     def gate(self, run: RunContext) -> MemoryGate | None:
         """The gate on the shared memory, if the checkpoint has learned one."""
-        if not (run.checkpoint and self._settings.memory.admit == "learned"):
-            return None
-        from parl.models.memory_gate import LearnedGate
-
-        gate = LearnedGate(self._settings.memory)
-        gate.load_checkpoint(run.checkpoint)
-        return gate.predict
+        return self._settings.memory.trained_gate(run.checkpoint) if run.checkpoint else None
 
     def frozen(self, agent: AgentSettings, reuses: bool = False) -> EngineFactory:
         main = self._settings.model

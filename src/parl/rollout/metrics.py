@@ -81,9 +81,10 @@ def stop_shares(episodes: Sequence[Episode]) -> dict[str, float]:
 def delegation_rates(episodes: Sequence[Episode]) -> dict[str, float]:
     """Of all, by kind, and by whether the task can gain."""
     groups = {"delegation_rate": episodes}
-    groups |= {f"{kind}/delegation_rate": it for kind, it in scored_by_kind(episodes).items()}
-    groups |= {f"delegation_rate_{name}": it for name, it in by_splittability(episodes).items()}
-    return {name: fmean(map(MEASURES["delegation_rate"], it)) for name, it in groups.items() if it}
+    groups |= {f"{kind}/delegation_rate": own for kind, own in scored_by_kind(episodes).items()}
+    groups |= {f"delegation_rate_{name}": own for name, own in by_splittability(episodes).items()}
+    delegates = MEASURES["delegation_rate"]
+    return {name: fmean(map(delegates, group)) for name, group in groups.items() if group}
 
 
 def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:

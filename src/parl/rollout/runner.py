@@ -60,7 +60,7 @@ class RolloutRunner:
         trainable: bool = False,
         gate: MemoryGate | None = None,
     ) -> AgentLoop:
-        """The policy that the settings train: the swarm, or its rival."""
+        """The policy that the settings train: the swarm, or the single agent."""
         return trained_policy(self.settings, self.delegating(factory, temperature, trainable, gate))
 
     def delegating(

@@ -36,10 +36,10 @@ def trace_lines(episodes: Sequence[Episode], tasks: Iterable[Task]) -> Iterator[
         yield replace(episode, checks=checks).to_json()
 
 
-def set_lasting_rewards(episodes: Sequence[Episode], rewarder: Rewarder) -> None:
+def set_validation_rewards(episodes: Sequence[Episode], rewarder: Rewarder) -> None:
     for episode in episodes:
         if episode.score is not None:
-            episode.reward = rewarder.lasting(episode)
+            episode.reward = rewarder.validation_reward(episode)
 
 
 def drop_token_ids(episodes: Sequence[Episode]) -> None:

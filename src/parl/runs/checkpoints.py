@@ -11,7 +11,6 @@ from pathlib import Path
 from parl.errors import ParlError
 from parl.files import atomic
 
-TRAINED_SUBAGENT = "subagent"  # the folder of sub-agents that learn in rounds
 _NAME = re.compile(r"step-(\d+)")
 _PROGRESS = "progress.json"
 

@@ -12,7 +12,6 @@ from parl.config.start import frozen_model, start_model
 from parl.errors import ParlError
 from parl.files import atomic
 from parl.models.loading import merged
-from parl.models.memory_gate import GATE_FILE
 from parl.models.places import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_adapter
 from parl.rollout.family import outline_of
 from parl.serving.manifest import SUBAGENT_FOLDER, WORKERS, Manifest
@@ -47,8 +46,8 @@ def _export(run: RunContext, checkpoint: Path, out: Path) -> None:
                 _write(
                     frozen_model(worker.model, settings, run.folder), folder / WORKERS / name, dtype
                 )
-        if settings.memory.admit == "learned":
-            shutil.copyfile(checkpoint / GATE_FILE, folder / GATE_FILE)
+        for file in settings.memory.checkpoint_files:
+            shutil.copyfile(checkpoint / file, folder / file)
         call_format = ChatCodec(tokenizer, settings.model.thinking).style or "parl"
         Manifest.of(run, family, call_format).write(folder)
 

@@ -49,9 +49,24 @@ def backpropagate(
         targets, first = _targets_of(batch), 0
         with closing(model.read_in_stages(batch)) as stages:
             for states in stages:
-                if own := [it for it in targets if first <= it.node < first + len(states)]:
+                if own := [one for one in targets if first <= one.node < first + len(states)]:
                     _backpropagate_stage(model, own, states, first, loss_of, temperature, expected)
                 first += len(states)
+
+
+@torch.no_grad()
+def log_ratios(
+    model: LanguageModel, sequence: TokenSequence, microbatch_tokens: int, temperature: float
+) -> Tensor:
+    """For each target, the model's log-prob minus the sampler's."""
+    parts = []
+
+    def note(scored: ScoredTokens) -> Tensor:
+        parts.append(scored.logprobs - scored.sampler_logprobs)
+        return parts[-1]
+
+    backpropagate(model, [sequence], note, microbatch_tokens, temperature)
+    return torch.cat(parts)
 
 
 def passes(
@@ -99,9 +114,11 @@ def _backpropagate_stage(
     )
     # Episodes that have not parted yet share the logits as well.
     places: dict[tuple[int, bytes], int] = {}
-    state_numbers = [places.setdefault((it.node, it.mask), len(places)) for it in targets]
+    state_numbers = [places.setdefault((one.node, one.mask), len(places)) for one in targets]
     nodes, masks = zip(*places, strict=True)
-    distinct, state_of = (torch.tensor(it, device=device) for it in (nodes, state_numbers))
+    distinct, state_of = (
+        torch.tensor(numbers, device=device) for numbers in (nodes, state_numbers)
+    )
     states = all_states[distinct - first_node]
     chunk_logits = _CHUNK_LOGITS.get(device.type, _CHUNK_LOGITS_ELSEWHERE)
     size = max(chunk_logits // model.vocabulary_size, 1)

@@ -160,7 +160,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
         temperature: float,
         start: LanguageModel | None = None,
     ) -> None:
-        """`start` is the frozen model of the KL penalty, whose weight is `loss.anchor`."""
+        """`start` is the frozen model of the KL penalty, whose coefficient is `loss.anchor`."""
         super().__init__(model, optimizers, microbatch_tokens)
         self._loss = loss
         self._temperature = temperature

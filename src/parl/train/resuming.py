@@ -1,10 +1,10 @@
-"""What the warm start and RL share: claiming the folder and resuming."""
+"""What the warm start and RL share: holding the folder and resuming."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from parl.config.context import RunContext
+from parl.config.context import TrainingRun
 from parl.config.moved import task_digests
 from parl.models.cpu import is_quick_at_bfloat16
 from parl.runs import migrations
@@ -13,7 +13,7 @@ from parl.runs.folder import RunFolder
 
 
 @contextmanager
-def claimed(run: RunContext, command: str) -> Iterator[RunFolder]:
+def holding(run: TrainingRun, command: str) -> Iterator[RunFolder]:
     noted: dict[str, object] = {"tasks": task_digests(run.settings)}
     if not run.out.exists:
         noted["rounds_products"] = is_quick_at_bfloat16()

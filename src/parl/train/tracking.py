@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from parl.config.context import RunContext
+from parl.config.context import TrainingRun
 from parl.errors import require
 from parl.report.symptoms import UPDATES, find_symptoms
 from parl.runs.settings import flatten
@@ -18,7 +18,7 @@ from parl.tasks.naming import resolve_taking
 class Trackers:
     """Made before training starts, so that a wrong name shows at once."""
 
-    def __init__(self, run: RunContext) -> None:
+    def __init__(self, run: TrainingRun) -> None:
         settings, self._folder = run.settings.track, run.out.path / "tensorboard"
         self._callbacks: list[Callable[..., Any]] = [
             resolve_taking("track.callbacks", name, run.given, "step", "metrics")

@@ -5,9 +5,10 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from parl.episode import StopReason
+from parl.episode import Episode, StopReason
 from parl.errors import ParlError
-from parl.rollout.sampling import Completed, Group, RolloutRequest
+from parl.rollout.groups import RolloutRequest
+from parl.rollout.sampling import Completed
 from parl.swarm.event_loop import run_to_end
 from parl.train.cluster.actors import RESUME, Died, RayActor
 from parl.train.cluster.weights import WeightsRef
@@ -40,7 +41,7 @@ class ClusterSampler:
         self._tasks: set[asyncio.Task[object]] = set()
 
     def start(self, requests: Sequence[RolloutRequest]) -> Iterator[Completed]:
-        async def queue() -> dict[asyncio.Task[Group], int]:
+        async def queue() -> dict[asyncio.Task[list[Episode]], int]:
             return {
                 asyncio.create_task(self._run(request)): at for at, request in enumerate(requests)
             }
@@ -56,13 +57,13 @@ class ClusterSampler:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _run(self, request: RolloutRequest) -> Group:
+    async def _run(self, request: RolloutRequest) -> list[Episode]:
         for tries_left in reversed(range(self._tries)):
             # The last try has a worker to itself, so that no other task can be to blame.
             weight = len(request.seeds) if tries_left else self._episodes_each + 1
             worker = await self._seat(weight, beside=self._episodes_each if tries_left else 0)
             try:
-                group: Group = await worker.call("run", request, self._weights)
+                group: list[Episode] = await worker.call("run", request, self._weights)
                 self._check_health(worker, group)
                 return group
             except Died as error:
@@ -89,7 +90,7 @@ class ClusterSampler:
                 self._changed.clear()
                 await self._changed.wait()
 
-    def _check_health(self, worker: RayActor, group: Group) -> None:
+    def _check_health(self, worker: RayActor, group: list[Episode]) -> None:
         """One that fails at once is always the least busy, and would swallow most of the tasks."""
         is_down = all(episode.orchestrator.stop_reason is StopReason.OUTAGE for episode in group)
         self._outages[worker.name] = self._outages[worker.name] + 1 if is_down else 0
@@ -123,7 +124,7 @@ class ClusterSampler:
         task.add_done_callback(forget)
 
 
-def _as_completed(numbers: dict[asyncio.Task[Group], int]) -> Iterator[Completed]:
+def _as_completed(numbers: dict[asyncio.Task[list[Episode]], int]) -> Iterator[Completed]:
     while numbers:
         done, _ = run_to_end(asyncio.wait(numbers, return_when=asyncio.FIRST_COMPLETED))
         yield {numbers.pop(task): task.result() for task in done}

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import torch
 
-from parl.config.context import RunContext
+from parl.config.context import TrainingRun
 from parl.config.settings import Settings
 from parl.errors import Outage, ParlError
 from parl.remote import client
@@ -42,7 +42,7 @@ def connection(settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def on_cluster(
-    run: RunContext, engines: EnginePool
+    run: TrainingRun, engines: EnginePool
 ) -> Iterator[tuple[LearnerGroup, ClusterSampler]]:
     settings, cluster = run.settings, run.settings.cluster
     is_served = settings.sampler.server != "local"
@@ -63,7 +63,7 @@ def on_cluster(
 class _Actors:
     """All are placed before any loads a model, so that a cluster too small is refused at once."""
 
-    def __init__(self, run: RunContext, stack: ExitStack) -> None:
+    def __init__(self, run: TrainingRun, stack: ExitStack) -> None:
         self._run, self._stack, cluster = run, stack, run.settings.cluster
         self._meeting_place = run.out.path / _MEETING_PLACE
         self._meeting_place.unlink(missing_ok=True)
@@ -101,7 +101,7 @@ class _Actors:
     def _start_all(self, role: str, count: int, gpus: float) -> list[RayActor]:
         return [self._start(f"{role} {number + 1}", gpus) for number in range(count)]
 
-    async def _build_learner(self, run: RunContext, rank: int) -> None:
+    async def _build_learner(self, run: TrainingRun, rank: int) -> None:
         await self.learners[rank].build(_checked, _new_learner, run)
         await self.learners[rank].call("join", rank, len(self.learners), self._meeting_place)
 
@@ -134,15 +134,19 @@ def _publisher(
     return publish
 
 
-def _for_actors(run: RunContext, stack: ExitStack) -> RunContext:
+def _for_actors(run: TrainingRun, stack: ExitStack) -> TrainingRun:
     """With a path that holds anywhere, one ledger, and each worker's share of the endpoints."""
     settings, endpoints = run.settings, run.settings.endpoints
     share = max(endpoints.concurrency // settings.cluster.workers, 1)
     changes = {"endpoints": endpoints.model_copy(update={"concurrency": share})}
     folder = RunFolder(run.out.path.resolve())
     spending = run.spending.resolve()
-    the_drivers = [*settings.reward.own_terms, *settings.track.callbacks]
-    given = {name: it for name, it in run.given.items() if name not in the_drivers}
+    the_drivers = [
+        *settings.reward.own_terms,
+        *settings.train.algorithms,
+        *settings.track.callbacks,
+    ]
+    given = {name: own for name, own in run.given.items() if name not in the_drivers}
     run = replace(run, folder=folder, settings=settings.model_copy(update=changes), given=given)
     if not (settings.tool or settings.has_prices):
         return run
@@ -159,13 +163,13 @@ def _workers_hold_a_model(settings: Settings) -> bool:
     return settings.sampler.server == "local" or (has_frozen and is_local)
 
 
-def _checked(make: Callable[..., Any], run: RunContext, *args: Any) -> Any:
+def _checked(make: Callable[..., Any], run: TrainingRun, *args: Any) -> Any:
     if not run.out.exists:
         raise ParlError(f"a node cannot see {run.out.path}; put --out on shared storage")
     return make(run, *args)
 
 
-def _new_learner(run: RunContext) -> Any:
+def _new_learner(run: TrainingRun) -> Any:
     from parl.train.cluster.ddp import DDPLearner
     from parl.train.cluster.fsdp import FSDPLearner
 

@@ -9,12 +9,14 @@ from parl.chat.token_chat import TokenChat
 from parl.clients.server_engine import ServerEngine
 from parl.config.agents import AgentSettings
 from parl.config.context import RunContext
+from parl.episode import Episode
 from parl.errors import ParlError
 from parl.models.heap import release_freed_memory
 from parl.remote import client
 from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
 from parl.rollout.family import family_of
-from parl.rollout.sampling import Group, RolloutRequest, runners_by_update
+from parl.rollout.groups import RolloutRequest
+from parl.rollout.sampling import runners_by_update, sample_group, swarm_for
 from parl.train.cluster.actors import RESUME
 from parl.train.cluster.pool import FrozenEngines, Pool
 from parl.train.cluster.weights import WeightsRef, install
@@ -49,12 +51,13 @@ class Worker:
         self._version = -1
         self._updating = asyncio.Lock()
 
-    async def run(self, request: RolloutRequest, ref: WeightsRef) -> Group:
+    async def run(self, request: RolloutRequest, ref: WeightsRef) -> list[Episode]:
         async with self._updating:
             if ref.version > self._version:
                 await self._take(ref)
         runner = self._runner_at(request.update)
-        return await request.run(runner, request.swarm(runner, self._factory), self._room)
+        swarm = swarm_for(request, runner, self._factory)
+        return await sample_group(request, runner, swarm, self._room)
 
     async def _take(self, ref: WeightsRef) -> None:
         if ref.weights:

@@ -54,8 +54,12 @@ def scripted_dataset(family: TaskFamily, settings: Settings) -> SFTDataset:
         swarm = replace(swarm, budget=budget, gate=shown.gate)
         async with run_task(swarm, family, shown.task) as (top, _):
             own = SFTExample(top, swarm.tools, shown.turns_taught)
-        ended = [it for it in swarm.offered(top) if it[0].stop_reason is not StopReason.CANCELLED]
-        taught = [SFTExample(*it) for it in ended[1:][: shown.subagents_taught]]
+        ended = [
+            (agent, tools)
+            for agent, tools in swarm.offered(top)
+            if agent.stop_reason is not StopReason.CANCELLED
+        ]
+        taught = [SFTExample(*pair) for pair in ended[1:][: shown.subagents_taught]]
         if shown.disguise:
             for example in (own, *taught):
                 _rewrite(example.transcript, shown.disguise)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from parl.config.context import RunContext
+from parl.config.context import TrainingRun
 from parl.config.settings import Settings
 from parl.episode import Episode, StopReason, Transcript
 from parl.errors import ParlError
@@ -21,7 +21,7 @@ from parl.train.sft.examples import SFTDataset, SFTExample
 
 
 def collect(
-    run: RunContext, family: TaskFamily, on_progress: Callable[[int], None]
+    run: TrainingRun, family: TaskFamily, on_progress: Callable[[int], None]
 ) -> list[Episode]:
     """The teacher plays both roles. Its episodes are kept on disk, so none is paid for twice."""
     settings, path = run.settings, run.out.teacher

@@ -9,8 +9,9 @@ from random import Random
 
 from parl.chat.token_chat import encoded
 from parl.config.builtin import STARTERS
-from parl.config.context import RunContext
-from parl.config.settings import Settings, WarmStartSettings
+from parl.config.context import TrainingRun
+from parl.config.sections import WarmStartSettings
+from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.models import starter
 from parl.models.language_model import LanguageModel
@@ -21,7 +22,7 @@ from parl.rollout.observer import Observer, unobserved
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
 from parl.train.learners import SFTLearner, adamw
-from parl.train.resuming import claimed, pick_up
+from parl.train.resuming import holding, pick_up
 from parl.train.sft import teacher
 from parl.train.sft.examples import SFTDataset, SFTExample, scripted_dataset, texts_of
 
@@ -34,7 +35,7 @@ _OPENING_TOKENS = 8  # enough for a call's mark and the tool's name
 
 
 def warm_start(
-    run: RunContext, observe: Observer = unobserved, family: TaskFamily | None = None
+    run: TrainingRun, observe: Observer = unobserved, family: TaskFamily | None = None
 ) -> Path:
     """Train `model.name`, or a new starter if it names one. Returns the last checkpoint."""
     settings, schedule = run.settings, run.settings.warm_start
@@ -48,7 +49,7 @@ def warm_start(
         raise ParlError("a new starter has no weights to adapt: set model.lora_rank=0")
     existing = None if is_new else loader.policy(settings.model.name, settings.seed)
 
-    with claimed(run, "warm-start") as folder:
+    with holding(run, "warm-start") as folder:
         dataset = scripts or _from_teacher(run, family, observe)
         learner = _new_learner(settings, loader, existing, dataset)
         progress = pick_up(folder, learner.load_checkpoint, keep)
@@ -76,7 +77,7 @@ def _batch(
     whole = _sequences(dataset(rng, ceil(schedule.episodes * _WHOLE_SHARE), 1.0), model)
     tops = [dataset(rng, 1, 1.0)[0] for _ in range(schedule.episodes * _OPENINGS_PER_EPISODE)]
     firsts = _sequences([replace(top, turns_taught={0}) for top in tops], model)
-    return whole + [replace(it, targets=it.targets[:_OPENING_TOKENS], masks=()) for it in firsts]
+    return whole + [replace(one, targets=one.targets[:_OPENING_TOKENS], masks=()) for one in firsts]
 
 
 def _rate(step: int, schedule: WarmStartSettings) -> float:
@@ -89,7 +90,7 @@ def _rate(step: int, schedule: WarmStartSettings) -> float:
     return height * min(step / count / _WARM_UP_SHARE, 1.0, left / _DECAY_SHARE)
 
 
-def _from_teacher(run: RunContext, family: TaskFamily, observe: Observer) -> SFTDataset:
+def _from_teacher(run: TrainingRun, family: TaskFamily, observe: Observer) -> SFTDataset:
     settings, total = run.settings, run.settings.teacher.episodes
     episodes = teacher.collect(run, family, lambda done: observe("teacher", done, total, {}))
     examples = teacher.successful_examples(episodes, family, settings)

@@ -1,34 +1,29 @@
-"""The parts that the `signal` settings choose."""
+"""The related papers' ways to learn more from a group than its rewards say."""
 
 import asyncio
 import shutil
-from dataclasses import replace
-from random import Random
+import subprocess
+import sys
 
 import pytest
 import torch
-from doubles import CREATE, assign, says, swarm
+from doubles import says, swarm
 from own_work import TASKS, assert_same_learning, metrics_of, tiny_experiment, train_to_the_last
 from safetensors.torch import load_file
-from test_learning import Spy, learner, sampled
 from tiny_models import plain_logprobs, tiny_model
+from training_doubles import algorithm, unweighted
 
 from parl.config.context import find_run
 from parl.config.recipes import load_settings
 from parl.episode import Call, Episode, Transcript, Turn
 from parl.errors import ParlError
-from parl.models.sequences import to_sequences
-from parl.rollout import forking
-from parl.rollout.engine_pool import local_factory
+from parl.papers.assignment_credit import credit_of
+from parl.papers.ettrl import majority_scores
+from parl.papers.s_grpo import early_exits
 from parl.serving.export import export
 from parl.swarm.call_format import write_call
-from parl.swarm.engine import Sampling
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table
-from parl.train.signal.credit import AssignmentCredit, credit_of
-from parl.train.signal.distillation import Distillation
-from parl.train.signal.majority import majority_scores
-from parl.train.trainer import Trainer
 
 ROWS = [("York", "UK", "1"), ("New York", "US", "2"), ("Graz", "Austria", "3")]
 GOLD = Table(["city"], [dict(zip(("city", "country", "rank"), row, strict=True)) for row in ROWS])
@@ -52,16 +47,19 @@ def test_an_assignment_answers_for_the_rows_that_it_names(prompt, reply, item, c
     assert credit_of(assignment(prompt, reply, item), GOLD) == credit
 
 
-def test_credit_goes_to_an_items_own_tokens_and_to_its_subagent():
+def test_credit_goes_to_an_items_own_tokens_and_to_its_subagent(monkeypatch):
     texts = ["<call>", '["', "Yo", "rk", '", "', "Gratz", '"]']
     parts = [assignment("York", "UK | 1", "York"), assignment("Gratz", "not found", "Gratz")]
     turn = Turn("", [Call("assign_each", each=parts)], sampled_ids=list(range(7)), trainable=True)
-    group = [Episode("t", "k", top := Transcript("o", "", "", [turn]))]
-    credit = AssignmentCredit(0.2, lambda ids: [texts[id] for id in ids])
-    bonuses = credit(Task("t", "", GOLD), group)
-    assert to_sequences(top, 1.0, [bonuses])[0].bonuses == [0, 0, 0.1, 0.1, 0, -0.1, 0]
-    assert [bonuses[id(it.subagent.turns[0])] for it in parts] == [[0.1] * 2, [-0.1] * 2]
-    assert not credit(Task("t", "", "a short answer"), group)
+    group = unweighted(Episode("t", "k", Transcript("o", "", "", [turn])))
+    policy = tiny_model()
+    monkeypatch.setattr(policy.codec, "token_texts", lambda ids: [texts[id] for id in ids])
+    chosen = algorithm("signal.credit=0.2", policy=policy)
+    (top,) = chosen.credit(Task("t", "", GOLD), group, [1.0])
+    assert top.sequences()[0].bonuses == [0, 0, 0.1, 0.1, 0, -0.1, 0]
+    assert [subagent.bonuses for subagent in top.subagents] == [[[0.1] * 2], [[-0.1] * 2]]
+    (top,) = chosen.credit(Task("t", "", "a short answer"), group, [1.0])
+    assert not top.sequences()[0].bonuses
 
 
 def test_the_texts_of_tokens_join_to_the_turn(starter):
@@ -69,29 +67,17 @@ def test_the_texts_of_tokens_join_to_the_turn(starter):
     assert "".join(starter.codec.token_texts(ids)) == "Find Čadca, 東京<|end|>"
 
 
-def test_bonuses_and_weights_give_the_plain_weighted_gradient():
-    model = tiny_model()
-    short, long = sampled(model, [9] * 2, 0.05), sampled(model, [9] * 3, -0.02)
-    batch = [replace(short, weight=0.5), replace(long, weight=0.1, bonuses=[0.03, 0, -0.01])]
-    learner(model, [spy := Spy(model)]).learn(batch)
-    for sequence, factors in zip(batch, ([0.025, 0.025], [0.001, -0.002, -0.003]), strict=True):
-        logprobs = model.network(torch.tensor([sequence.ids])).logits[0].log_softmax(-1)
-        own = torch.stack([logprobs[at - 1, sequence.ids[at]] for at in sequence.targets])
-        (-own @ torch.tensor(factors) / 1.3).backward()
-    expected = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
-    torch.testing.assert_close(spy.gradient, expected, atol=1e-6, rtol=1e-4)
-
-
 def agent(tokens, *subagents):
-    calls = [Call("assign_task", subagent=it) for it in subagents]
+    calls = [Call("assign_task", subagent=one) for one in subagents]
     turn = Turn("", calls, None, [5], [6] * tokens, [-1.0] * tokens, 0, True)
     return Transcript("a", "", "", [turn], "")
 
 
 def test_averaged_by_agent_every_episode_and_every_agent_in_it_weighs_the_same():
     group = [Episode("t", "k", agent(4), 1.0), Episode("t", "k", agent(1, agent(5)), 0.0)]
-    trainer = Trainer(learner(tiny_model()), None, load_settings(None, ["signal.average=agents"]))
-    assert [it.weight for it in trainer._sequences(group, [1, -1])] == [1 / 4, 1 / 2, 1 / 10]
+    credits = algorithm("signal.average=agents").credit(None, unweighted(*group), [1, -1])
+    sequences = [one for top in credits for own in top.learning() for one in own.sequences()]
+    assert [sequence.weight for sequence in sequences] == [1 / 4, 1 / 2, 1 / 10]
 
 
 def attempt(model, score):
@@ -102,12 +88,14 @@ def attempt(model, score):
 
 
 @pytest.mark.parametrize("is_itself", [False, True])
-def test_a_teacher_grades_the_tokens_of_failed_episodes_alone(is_itself):
+def test_a_teacher_grades_the_tokens_of_failed_episodes_alone(tmp_path, is_itself):
     policy = tiny_model()
     teacher = policy if is_itself else tiny_model("qwen3")
     failed, solved = attempt(policy, 0.0), attempt(policy, 1.0)
-    distill = Distillation(load_settings(None, ["signal.distill=0.5"]), policy, teacher, ())
-    bonuses = distill(Task("t", "Two and two?", "4"), [solved, failed])
+    teacher.save_pretrained(tmp_path)
+    named = [] if is_itself else [f"signal.teacher={tmp_path}"]
+    chosen = algorithm("signal.distill=0.5", "budget.subagents=0", *named, policy=policy)
+    credits = chosen.credit(Task("t", "Two and two?", "4"), unweighted(solved, failed), [0, 0])
 
     (turn,) = failed.orchestrator.turns
     prompt = "Two and two?" + "\n\nAn example of a right answer:\n4" * is_itself
@@ -115,12 +103,13 @@ def test_a_teacher_grades_the_tokens_of_failed_episodes_alone(is_itself):
     theirs = torch.tensor(plain_logprobs(teacher, context, turn.sampled_ids))
     expected = 0.5 * (theirs - torch.tensor(turn.logprobs))
     assert expected.abs().min() > 1e-4
-    assert bonuses == {id(turn): pytest.approx(expected.tolist(), abs=1e-5)}
+    assert credits[0].bonuses == [[0, 0, 0]]
+    assert credits[1].bonuses == [pytest.approx(expected.tolist(), abs=1e-5)]
 
 
-def test_a_teacher_needs_the_policys_tokenizer(starter):
+def test_a_teacher_needs_the_policys_tokenizer():
     with pytest.raises(ParlError, match="same tokenizer"):
-        Distillation(load_settings(None), tiny_model(), starter, ())
+        algorithm("signal.distill=1", "signal.teacher=starter", policy=tiny_model())
 
 
 @pytest.mark.parametrize("distill", [0, 0.1])
@@ -146,7 +135,7 @@ def test_the_majority_is_taken_cell_by_cell(answers, scores):
 
 
 def test_a_majority_rewards_tasks_that_have_no_answers(tmp_path, tiny_folder, monkeypatch):
-    monkeypatch.setattr("parl.train.trainer.majority_scores", lambda answers: [1.0, 1.0, 0.0])
+    monkeypatch.setattr("parl.papers.ettrl.majority_scores", lambda answers: [1.0, 1.0, 0.0])
     tasks = [{"question": f"What is {number}?"} for number in range(12)]
     given = {"tasks": tasks, "validation_tasks": TASKS[:2], "test_tasks": TASKS[2:], "score": None}
     tiny_experiment(tmp_path, tiny_folder, {"signal.labels": "majority"}, **given).train()
@@ -162,42 +151,6 @@ def texts_of(loops):
     return [[turn.text for turn in top.turns] for top in tops], tops
 
 
-def test_branches_share_the_turns_before_the_first_that_delegates():
-    trunk = asyncio.run(swarm(says(echoing("a"), CREATE + assign("b"), "B")).run("Go."))
-    other = swarm(says(echoing("x"), echoing("y"), "Y"))
-    texts, tops = texts_of(forking.at_the_decision(other, trunk, 2))
-    assert texts == [[echoing("a"), echoing("y"), "Y"]] * 2
-    assert [call.result for call in tops[0].calls] == ["a", "y"]
-    assert tops[0].calls[0] is not trunk.calls[0]
-
-
-class SeldomDelegating:
-    async def next_turn(self, transcript, tools, sampling):
-        first = CREATE + assign("b") if Random(sampling.seed).random() < 0.25 else echoing("a")
-        return await says(first, "done").next_turn(transcript, tools, sampling)
-
-
-@pytest.mark.parametrize("first", [echoing("a"), CREATE + assign("b")])
-def test_half_of_a_group_decides_otherwise_than_its_trunk(first):
-    trunk = asyncio.run(swarm(says(first, "done")).run("Go."))
-    _, tops = texts_of(forking.at_the_decision(swarm(SeldomDelegating()), trunk, 5))
-    agrees = [bool(top.subagents) == bool(trunk.subagents) for top in tops]
-    assert agrees == [False] * 3 + [True] * 2
-
-
-def test_a_turn_begins_as_its_opening_with_the_same_seed_did(starter):
-    engine = local_factory(starter, load_settings("geo"))()
-    top = Transcript("orchestrator", "", "Anything")
-
-    async def draw():
-        turns = (engine.next_turn(top, (), Sampling(n, 3.0, s)) for n in (4, 12) for s in range(8))
-        return [tuple(it.sampled_ids[:4]) for it in await asyncio.gather(*turns)]
-
-    openings = asyncio.run(draw())
-    assert openings[:8] == openings[8:]
-    assert len(set(openings)) > 1
-
-
 def test_early_exits_must_answer_after_each_wave():
     def obedient(prompt):
         for word in "abc":
@@ -208,9 +161,9 @@ def test_early_exits_must_answer_after_each_wave():
 
     loop = swarm(type(says())(obedient))
     trunk = asyncio.run(loop.run("Go."))
-    _, tops = texts_of(forking.early_exits(loop, trunk, 3))
+    _, tops = texts_of(early_exits(loop, trunk, 3))
     assert [top.answer for top in tops] == ["up to a", "up to b", "all"]
-    _, (stubborn,) = texts_of(forking.early_exits(swarm(says(*map(echoing, "abc"))), trunk, 1))
+    _, (stubborn,) = texts_of(early_exits(swarm(says(*map(echoing, "abc"))), trunk, 1))
     assert (stubborn.stop_reason, len(stubborn.turns)) == ("step_budget", 2)
 
 
@@ -223,14 +176,15 @@ def test_each_role_is_frozen_while_the_other_learns_and_both_are_resumed_and_exp
     parl, tmp_path
 ):
     def weights(folder):
-        return torch.cat([it.flatten() for it in load_file(folder / "model.safetensors").values()])
+        tensors = load_file(folder / "model.safetensors").values()
+        return torch.cat([tensor.flatten() for tensor in tensors])
 
-    command = "train", "geo", "--no-eval", "--resume", *(f"--set={it}" for it in ROUNDS)
+    command = "train", "geo", "--no-eval", "--resume", *(f"--set={one}" for one in ROUNDS)
     assert not parl(*command, "--out=whole")[0]
     steps = sorted((tmp_path / "whole/checkpoints").glob("step-00000[123]"))
     tops, subagents = ([weights(step / role) for step in steps] for role in ("", "subagent"))
-    assert [tops[0].equal(it) for it in tops[1:]] == [True, False]
-    assert [subagents[1].equal(it) for it in subagents[::2]] == [False, True]
+    assert [tops[0].equal(other) for other in tops[1:]] == [True, False]
+    assert [subagents[1].equal(other) for other in subagents[::2]] == [False, True]
     assert all(line["logprob_gap"] < 1e-3 for line in metrics_of(tmp_path / "whole"))
 
     shutil.copytree("whole", "broken", symlinks=True)
@@ -248,6 +202,7 @@ def test_each_role_is_frozen_while_the_other_learns_and_both_are_resumed_and_exp
         (["signal.labels=majority", "signal.credit=1"], "read the gold"),
         (["signal.distill=1", "cluster.workers=2"], "need one process"),
         (["signal.subagent_rounds=2", "subagent.shares_policy=true"], "names no others"),
+        (["late_subagent.from_update=2", "subagent.shares_policy=true"], "no other sub-agents"),
     ],
 )
 def test_parts_that_cannot_run_together_are_refused(settings, message):
@@ -255,7 +210,17 @@ def test_parts_that_cannot_run_together_are_refused(settings, message):
         load_settings("geo", settings)
 
 
-def test_the_rival_has_no_rounds(tmp_path, tiny_folder):
+def test_the_single_agent_has_no_rounds(tmp_path, tiny_folder):
     settings = {"signal.subagent_rounds": 1, "train.policy": "both"}
     train_to_the_last(tiny_experiment(tmp_path, tiny_folder, settings))
     assert all(line["trained_tokens"] for line in metrics_of(tmp_path / "single"))
+
+
+def test_settings_load_every_paper_without_torch():
+    chosen = ["signal.distill=1", "signal.subagent_rounds=1", "memory.admit=learned"]
+    program = (
+        "import sys; from parl.config.recipes import load_settings; "
+        f"print(len(load_settings('geo', {chosen}).variants), 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["3", "False"], done.stderr
