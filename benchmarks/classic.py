@@ -18,7 +18,7 @@ from parl.remote import client
 TARGETS = {"CartPole-v1": 475, "Pendulum-v1": -200}
 LOGGED_STEPS = 8000
 FRESH_EPISODES = 100
-# The steps that are timed, after a first stretch of the same length.
+# The steps that are timed, after as many that warm up.
 THROUGHPUT = [
     ("PPO", "ALE/Breakout-v5", 4096),
     ("IMPALA", "ALE/Breakout-v5", 6400),

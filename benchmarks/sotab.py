@@ -3,9 +3,9 @@
 python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--control 0] [--defaults]
     [--picture FILE] [--json]
 
-DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Runs that are
-in DIR already are not repeated. Without --defaults, the encoder is a larger one, and types are
-also learned from the training tables of relations.
+DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Every run is
+trained anew, so DIR may hold none of the same task. Without --defaults, the encoder is a larger
+one, and types are also learned from the training tables of relations.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def one_seed(
     files: dict[str, Path], train: list[dict[str, Any]], out: Path, settings: dict[str, Any]
 ) -> dict[str, Any]:
     run, started = out / f"routed-{settings['seed']}", time.monotonic()
-    annotator = Annotator.train(train, files["val"], run, settings, resume=True)
+    annotator = Annotator.train(train, files["val"], run, settings)
     minutes = (time.monotonic() - started) / 60
     summary = annotator.evaluate(files["test"])
     new = annotator.evaluate(without_repeats(files["test"], train))
@@ -99,7 +99,7 @@ def primary_as_long(
     epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
     epochs = round(sum(line["seconds"] for line in lines) / epoch)
     changes = settings | {"specialists.count": 0, "train.epochs": epochs}
-    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes, True)
+    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes)
     return {"macro_f1": control.evaluate(files["test"])["macro_f1"], "epochs": epochs}
 
 
@@ -143,6 +143,8 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     out, task = arguments.out / arguments.task, arguments.task
+    if any(out.glob("*")):
+        parser.error(f"{out} holds earlier runs, which would not be measured; choose another --out")
     files = {split: arguments.data / f"{task}_{split}.jsonl" for split in ("train", "val", "test")}
     train, settings = records(files["train"]), {} if arguments.defaults else _LARGER_ENCODER
     if task == "cta" and not arguments.defaults:
@@ -150,11 +152,7 @@ def main() -> None:
 
     uncached = storage.Encoder
     storage.Encoder = cache(uncached)  # so only the first run's minutes include the encoding
-    runs = []
-    for seed in arguments.seeds:
-        if not (result := out / f"seed-{seed}.json").exists():
-            result.write_text(json.dumps(one_seed(files, train, out, settings | {"seed": seed})))
-        runs.append(json.loads(result.read_text()))
+    runs = [one_seed(files, train, out, settings | {"seed": seed}) for seed in arguments.seeds]
     controls = {
         f"primary as long, seed {n}": primary_as_long(files, train, out, settings | {"seed": n})
         for n in arguments.control

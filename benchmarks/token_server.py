@@ -35,7 +35,7 @@ def main() -> None:
     given = parser.parse_args()
     settings = [f"sampler.server={given.kind}", f"sampler.endpoint={given.url}"]
     settings += [f"endpoints.retries={RETRIES}", *given.set]
-    run, updates = plan_run("train", "geo", settings, given.out, resume=True), []
+    run, updates = plan_run("train", "geo", settings, given.out, resume=False), []
 
     async def cancel_a_request() -> None:
         endless = engines.token_server().sample([1], frozenset(), Sampling(4000, 1.0, 0))

@@ -4,15 +4,22 @@ import json
 import subprocess
 import sys
 
+import pytest
 from servers import TokenServerStandIn, serving
 from test_docs import ROOT
 
 from parl.config.builtin import STARTERS
 
+pytestmark = pytest.mark.slow
+
+
+def attempt(name, *arguments):
+    command = [sys.executable, ROOT / "benchmarks" / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
 
 def benchmark(name, *arguments):
-    command = [sys.executable, ROOT / "benchmarks" / name, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = attempt(name, *arguments)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -39,3 +46,11 @@ def test_the_demo_trains_on_a_server_through_cancelled_requests(tmp_path):
         figures = json.loads(benchmark("token_server.py", "sglang", server.url, *options))
     assert len(cancelled) >= 2
     assert figures["largest_logprob_gap"] < 1e-4
+
+
+def test_sotab_does_not_print_stored_results(tmp_path):
+    (tmp_path / "cta").mkdir()
+    (tmp_path / "cta/seed-0.json").write_text("{}")
+    done = attempt("sotab.py", tmp_path, "cta", "--out", tmp_path, "--defaults")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "holds earlier runs" in done.stderr

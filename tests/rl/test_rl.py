@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -218,11 +219,24 @@ def example(name, *arguments, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize(("env_id", "at_least"), [("Pendulum-v1", -1900), ("ALE/Breakout-v5", 0)])
-def test_the_example_of_ppo_trains_and_evaluates(tmp_path, env_id, at_least):
-    log = example("ppo", env_id, 256, cwd=tmp_path)
-    assert "an episode earned" in log
-    assert float(re.search(r"the mean return is (\S+)", log)[1]) >= at_least
+@pytest.mark.slow
+def test_the_example_of_ppo_learns_to_swing_a_pendulum_up(tmp_path):
+    log = example("ppo", "Pendulum-v1", 30_000, cwd=tmp_path)
+    assert float(re.search(r"the mean return is (\S+)", log)[1]) >= -500  # untrained: -1,158
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "ALE/Breakout-v5"])
+def test_the_example_of_ppo_trains_every_weight(tmp_path, monkeypatch, env_id):
+    def weights_after(steps):
+        monkeypatch.setattr(sys, "argv", ["ppo.py", env_id, str(steps)])
+        runpy.run_path(str(EXAMPLES / "ppo.py"))
+        return torch.load("models/player.pt")
+
+    monkeypatch.chdir(tmp_path)
+    start, trained = weights_after(0), weights_after(256)  # from the same seed
+    assert start.keys() == trained.keys() != set()
+    for name, weight in trained.items():
+        assert 0 < (weight - start[name]).abs().max() < 0.5, name
 
 
 def test_the_example_of_dqn_evaluates_twice_on_two_games(tmp_path):

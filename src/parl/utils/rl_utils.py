@@ -1,4 +1,4 @@
-"""Returns and advantages of one stretch of an episode, on arrays."""
+"""Returns and advantages of one segment of an episode, on arrays."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
