@@ -144,7 +144,7 @@ def test_the_toml_example_serves_every_command_from_any_folder(
     assert parl("tasks", "../examples/stock.py:tasks")[1].endswith("200 tasks\n")
 
 
-@pytest.mark.parametrize("recipe", ["multihop", "qwen3-4b"])
+@pytest.mark.parametrize("recipe", ["multihop", pytest.param("qwen3-4b", marks=pytest.mark.slow)])
 def test_a_corpus_recipe_runs_with_a_tiny_model(parl, tmp_path, tiny_folder, recipe):
     tasks = [
         {"question": f"What is A{n}?", "answer": "x", "gold_titles": [f"A{n}"]} for n in range(4)

@@ -145,6 +145,7 @@ def test_given_weights_stay_the_best_if_training_makes_them_worse(rl, monkeypatc
     assert all(torch.equal(weight, kept[name]) for name, weight in torch.load(start).items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["A2C", "GA3C", "IMPALA", "ES", "DQN"])
 def test_remote_actors_teach_the_learner(rl, cluster, algorithm):
     flags = "--cluster", cluster, "--actors", "2"
@@ -200,6 +201,7 @@ def test_mistakes_are_named_and_leave_no_folder(rl, parl, arguments, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "at_least"), [("reinforce", 150), ("remote_actors", 50)])
 def test_programs_in_the_style_of_paddlepaddle_parl_learn_and_save(
     cluster, tmp_path, name, at_least
@@ -239,6 +241,7 @@ def test_the_example_of_ppo_trains_every_weight(tmp_path, monkeypatch, env_id):
         assert 0 < (weight - start[name]).abs().max() < 0.5, name
 
 
+@pytest.mark.slow
 def test_the_example_of_dqn_evaluates_twice_on_two_games(tmp_path):
     assert len(re.findall(r"earned \[\S+, \S+\]", example("dqn", 80, cwd=tmp_path))) == 2
 

@@ -74,6 +74,7 @@ def test_a_parent_that_persists_tries_three_more_moves_only_when_eight_have_fail
     assert play(solver.question((10, 5, 4, 2), 23), True)[0] == [8, 0]
 
 
+@pytest.mark.slow
 def test_no_puzzle_is_in_two_splits():
     family, rng = countdown(), Random(0)
     trained = {family.training_task(rng, 0).question for _ in range(1500)}

@@ -276,6 +276,7 @@ def test_each_stage_of_the_warm_start_is_half_as_high():
     assert rates == pytest.approx([1, 1 / 6, 1 / 2, 1 / 12, 1 / 4, 1 / 24])
 
 
+@pytest.mark.slow
 def test_the_searcher_recipe_trains_exports_and_answers_alike(parl, data, tiny_folder):
     import parl as library
 
