@@ -21,6 +21,11 @@ def key(monkeypatch):
     monkeypatch.setenv("TEST_KEY", KEY + "\n")
 
 
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("parl.clients.client.FIRST_PAUSE_SECONDS", 0)
+
+
 def ask(server, question="Go.", concurrency=4, retries=2, seconds=5, thinking="auto", **budget):
     async def episode():
         client = HttpClient(server.url, "TEST_KEY", concurrency, retries, seconds)

@@ -49,6 +49,7 @@ def test_log_probs_agree_with_a_plain_forward_pass(architecture, attention):
     assert_as_uncached(model, prompts, complete_all(engine, prompts, temperature=0.6), 0.6)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.randoms(use_true_random=False), st.integers(1, 12))
 def test_agents_that_come_and_go_under_a_full_cache_get_uncached_log_probs(rng, max_sequences):

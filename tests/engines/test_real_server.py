@@ -62,6 +62,7 @@ def address(tmp_path):
             server.kill()
 
 
+@pytest.mark.slow
 def test_a_native_call_and_its_result_go_through_a_real_server(address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = {"model.endpoint": address, "model.name": str(tmp_path / "model")}

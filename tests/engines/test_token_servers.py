@@ -28,6 +28,7 @@ def test_the_server_samples_from_the_latest_weights(tmp_path, tiny_folder, kind,
     assert not stand_in.has_stale_cache
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "rank"), [("vllm", 4), ("sglang", 4), ("sglang", 0)])
 def test_a_server_that_restarts_is_given_the_weights_again(tmp_path, tiny_folder, kind, rank):
     stand_in, samples = TokenServerStandIn(tiny_folder), count()
