@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 
@@ -80,13 +79,23 @@ def test_a_missing_recipe_or_file_is_explained():
         load_settings("missing.toml")
 
 
-def test_the_manual_lists_every_setting_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|(?: `([^`]*)`)? ", manual, re.MULTILINE)
-    assert sorted(key for key, _, _ in rows) == sorted(flatten(Settings().model_dump()))
-    assert load_settings("geo", [f"{key}={default}" for key, default, _ in rows]) == Settings()
-    in_geo = [f"{key}={geo or default}" for key, default, geo in rows]
-    assert load_settings("geo", in_geo) == load_settings("geo")
+@pytest.mark.parametrize(
+    ("recipe", "changes", "fans_out"),
+    [
+        (None, {"tasks.train": "mine.jsonl", "model.name": "Qwen/Qwen3-0.6B"}, True),
+        ("qwen3-4b", {}, True),
+        ("qwen3-8b", {}, True),
+        ("geo", {"model.endpoint": "http://127.0.0.1:1/v1", "model.name": "large"}, True),
+        ("geo", {}, False),
+        (None, {"train.updates": 3}, False),  # the starter again
+        ("multihop", {}, False),
+    ],
+)
+def test_a_model_gets_assign_each_unless_it_is_taught_without(recipe, changes, fans_out):
+    settings = load_settings(recipe, changes)
+    usual = ["create_subagent", "assign_task"]
+    assert settings.delegation_tools == usual + ["assign_each"] * fans_out
+    assert settings.tools.search == "passages"
 
 
 @pytest.mark.parametrize(

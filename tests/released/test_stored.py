@@ -10,6 +10,7 @@ from own_work import metrics_of
 
 import parl as library
 from parl import Episode
+from parl.config.builtin import built_in_recipes
 from parl.config.context import find_run, plan_run
 from parl.serving.manifest import Manifest
 
@@ -51,6 +52,17 @@ def test_format_1_keeps_the_search_and_the_tools_that_it_was_trained_with(parl, 
     settings = Manifest.read(Path("export")).settings
     assert settings["tools.search"] == "pages"
     assert settings["delegation.tools"] == ["create_subagent", "assign_task"]
+
+
+def test_an_earlier_run_keeps_what_its_recipe_no_longer_has(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 3, "command": "train", "overrides": {}}')
+    recipe = built_in_recipes()["qwen3-4b"].read_text()
+    then = recipe.replace("[tools]", '[delegation]\ntools = []\n[tools]\nsearch = "pages"')
+    (tmp_path / "config.toml").write_text(then)
+    resumed = [plan_run("train", name, [], tmp_path, resume=True) for name in (None, "qwen3-4b")]
+    for run in (find_run(str(tmp_path / "config.toml")), *resumed):
+        assert run.settings.tools.search == "pages"
+        assert run.settings.delegation_tools == ["create_subagent", "assign_task"]
 
 
 def test_format_2_has_a_rival_and_fan_outs(parl, stored, monkeypatch):

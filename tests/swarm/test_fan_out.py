@@ -11,7 +11,6 @@ from servers import completion, serving
 
 from parl import Episode
 from parl.ask.answering import Answer
-from parl.config.recipes import load_settings
 from parl.episode import Call
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import BLOCKING
@@ -171,13 +170,6 @@ def test_a_server_with_a_small_window_is_asked_for_a_shorter_turn(parl):
 
     with serving(small) as server:
         assert parl("run", "Go.", "--endpoint", server.url, "--model", "m")[:2] == (0, "fits\n")
-
-
-@pytest.mark.parametrize("recipe", ["geo", "multihop", "qwen3-4b"])
-def test_earlier_recipes_keep_their_tools(recipe):
-    settings = load_settings(recipe)
-    assert settings.delegation_tools == ["create_subagent", "assign_task"]
-    assert settings.tools.search == "pages" or recipe not in ("multihop", "qwen3-4b")
 
 
 def test_the_space_that_an_item_was_copied_with_is_not_part_of_it():

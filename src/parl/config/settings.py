@@ -165,8 +165,9 @@ class Settings(Section, frozen=True):
 
     @property
     def delegation_tools(self) -> list[str]:
-        """A local model may have been trained without `assign_each`, so it must be asked for."""
-        usual = [tool.name for tool in (BLOCKING if self.model.endpoint else ONE_BY_ONE)]
+        """The starter and the default family's demonstrations know no `assign_each`."""
+        as_starter = self.task_family == task_family_of(DEFAULT_RECIPE) and not self.model.endpoint
+        usual = [tool.name for tool in (ONE_BY_ONE if as_starter else BLOCKING)]
         usual += [FILL_TABLE] if self.model.endpoint and self.tools.corpus else []
         return list(dict.fromkeys(self.delegation.tools)) or usual
 
