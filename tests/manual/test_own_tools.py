@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from own_work import QUICK, untied
 from servers import completion, delegating_model, serving
 
@@ -19,6 +20,7 @@ def model_and_judge(route, body):
     return completion(json.dumps({"met": [untied(None, json.dumps(body)) > 0.5, False]}))
 
 
+@pytest.mark.slow
 def test_the_guide_leads_from_questions_to_a_served_swarm(parl, tiny_folder, monkeypatch):
     with serving(model_and_judge) as chat, serving(lambda route, body: "3 open") as orders:
         monkeypatch.setenv("ORDERS_URL", orders.url)

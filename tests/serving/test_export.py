@@ -89,7 +89,7 @@ def test_the_weights_are_merged_and_the_prompts_survive_a_new_docstring(own, tin
         assert contexts(served.transcript) == contexts(experiment.run("Double A1").transcript)
 
 
-@pytest.mark.parametrize("api", ["vllm", "sglang"])
+@pytest.mark.parametrize("api", ["vllm", pytest.param("sglang", marks=pytest.mark.slow)])
 def test_behind_an_endpoint_the_tokens_are_the_same_without_torch(own, api):
     folder, experiment = own
     stand_in = TokenServerStandIn(folder)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx2
 import paid_api
+import pytest
 from served_shop import export, until
 from servers import serving
 
@@ -88,6 +89,7 @@ def test_an_mcp_call_gets_the_same_grace_as_a_chat_and_their_traces_are_private(
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600, 0o600]
 
 
+@pytest.mark.slow
 def test_so_does_one_on_standard_streams(tmp_path):
     about = {"name": "assistant", "version": "1"}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}
