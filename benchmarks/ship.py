@@ -22,7 +22,9 @@ LOCAL = ("tasks.train", "tasks.validation", "tasks.test", "tools.corpus")
 
 def ship(run: RunFolder, out: RunFolder) -> None:
     shutil.rmtree(out.path, ignore_errors=True)
-    for own in filter(lambda folder: folder.exists, (run, warm_start_folder(run), run.rival)):
+    for own in filter(
+        lambda folder: folder.exists, (run, warm_start_folder(run), run.single_baseline)
+    ):
         source = own.checkpoints.find("best")
         (target := out.path / source.relative_to(run.path)).mkdir(parents=True)
         weights = {

@@ -65,7 +65,7 @@ def test_an_earlier_run_keeps_what_its_recipe_no_longer_has(tmp_path):
         assert run.settings.delegation_tools == ["create_subagent", "assign_task"]
 
 
-def test_format_2_has_a_rival_and_fan_outs(parl, stored, monkeypatch):
+def test_format_2_has_a_single_baseline_and_fan_outs(parl, stored, monkeypatch):
     monkeypatch.chdir("format-2")
     expected = json.loads(Path("expected.json").read_text())
     answer = asyncio.run(library.Swarm.load("export").ask(stored["question"]))

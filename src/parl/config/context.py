@@ -69,7 +69,7 @@ class RunContext:
         """The single agent's, if the run has trained one."""
         if self.settings.train.policy == "single":
             return self.checkpoint
-        single = self.folder.rival.checkpoints if self.folder else None
+        single = self.folder.single_baseline.checkpoints if self.folder else None
         return single.find("best") if single and any(single.steps()) else None
 
     @property

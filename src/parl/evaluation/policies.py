@@ -50,7 +50,7 @@ def policies_of(
     @cache
     def check_single() -> None:
         if run.folder and run.settings.train.policy == "both":
-            done = run.folder.rival.checkpoints.progress().step
+            done = run.folder.single_baseline.checkpoints.progress().step
             if done < run.folder.checkpoints.progress().step:
                 message = "single has had only %d updates, fewer than the swarm: resume the run"
                 logging.getLogger("parl").warning(message, done)

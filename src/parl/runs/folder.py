@@ -37,7 +37,7 @@ class RunFolder:
         return (self.path / _MANIFEST).is_file()
 
     @property
-    def rival(self) -> "RunFolder":
+    def single_baseline(self) -> "RunFolder":
         """Where a run that trains both policies keeps the single agent's."""
         return RunFolder(self.path / "single")
 

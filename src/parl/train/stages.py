@@ -82,7 +82,9 @@ def _warm_up(run: TrainingRun, family: TaskFamily, observe: Observer) -> None:
 def _train_the_baseline(run: TrainingRun, family: TaskFamily, observe: Observer) -> None:
     """The same RL from the same start, for one agent."""
     settings = run.settings.for_one_agent(start_model(run.settings, run.out))
-    single = replace(run, settings=settings, folder=run.out.rival, resume=True, overrides={})
+    single = replace(
+        run, settings=settings, folder=run.out.single_baseline, resume=True, overrides={}
+    )
     with holding(single, "train"):
         keep_starter(settings, single.out)
         reinforce(single, family, lambda phase, *rest: observe(f"{phase} single", *rest))
