@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from parl.runs.migrations import idle_share
+
 UPDATES = 5
 _RARELY, _OFTEN = 0.1, 0.3
 _SOLVED = 0.95
@@ -48,7 +50,7 @@ def _spurious_parallelism(
 ) -> Symptom | None:
     name, rate = "Spurious parallelism", means["delegation_rate"]
     has_tools = means.get("tool_calls", 1) > 0  # without which no work counts as real
-    if has_tools and rate > _RARELY and (idle := _idle_share(means)) > 0.5:
+    if has_tools and rate > _RARELY and (idle := idle_share(means)) > 0.5:
         seen = f"{idle:.0%} of the sub-agents finished no real work."
         return Symptom(name, seen, "Try a higher reward.finish_weight or a lower parallel_weight.")
     remedy = "Try a higher reward.needless_weight or seconds_weight, or more train.updates."
@@ -59,12 +61,6 @@ def _spurious_parallelism(
     if counts and is_chosen and (share := -means["r_needless"] / means["score"]) > _OFTEN:
         return Symptom(name, f"{share:.0%} of the score came with needless delegation.", remedy)
     return None
-
-
-def _idle_share(means: Mapping[str, float]) -> float:
-    if "idle_subagents" in means:
-        return means["idle_subagents"] / means["subagents"]
-    return 1 - means["r_finish"] / means["delegation_rate"]  # in an older run
 
 
 def _no_signal(means: Mapping[str, float]) -> Symptom | None:

@@ -94,6 +94,13 @@ def with_start(progress: Progress, folder: RunFolder) -> Progress:
     )
 
 
+def idle_share(metrics: Mapping[str, float]) -> float:
+    """Of the sub-agents, those that finished no real work. Earlier runs did not count them."""
+    if "idle_subagents" in metrics:
+        return metrics["idle_subagents"] / metrics["subagents"]
+    return 1 - metrics["r_finish"] / metrics["delegation_rate"]
+
+
 def check_has_checkpoints(folder: RunFolder, model: Path) -> None:
     """Before format 3, `parl rl` kept only its model."""
     if folder.metrics.exists() and folder.manifest()["format"] < 3:
