@@ -76,7 +76,7 @@ class Player(parl.Agent):
 
     def learn(self, steps: list[tuple], gains: list[float], lr: float) -> None:
         obs, actions, values, logprobs, _ = (
-            torch.tensor(np.array(it)) for it in zip(*steps, strict=True)
+            torch.tensor(np.array(column)) for column in zip(*steps, strict=True)
         )
         advantages = torch.tensor(gains)
         columns = obs.float(), actions, values, values + advantages, logprobs, advantages

@@ -52,7 +52,7 @@ def add_adapter(network: Bert) -> dict[str, Tensor]:
 
 
 def loss_of(model: SpanReader, lessons: list[Lesson]) -> Tensor:
-    asked = [Asked(question_of(it.job, it.subject), it.passage, it.title) for it in lessons]
+    asked = [Asked(question_of(one.job, one.subject), one.passage, one.title) for one in lessons]
     pairs, losses = [*map(model.encode, asked)], []
     for lesson, pair, states in zip(lessons, pairs, model.reader.read(pairs), strict=True):
         logits, target = model.reader.dense("qa_outputs", states), [0, 0]  # no answer
@@ -95,7 +95,7 @@ def main() -> None:
     lessons = Lessons(options.data, options.seed)
     held_out = list(islice(filter(is_held_out, lessons), HELD_OUT_LESSONS))
     options.out.mkdir(parents=True, exist_ok=True)
-    adapter = train((it for it in lessons if not is_held_out(it)), options.steps)
+    adapter = train((lesson for lesson in lessons if not is_held_out(lesson)), options.steps)
     save_file(adapter, options.out / ADAPTER)
     (options.out / SETTINGS).write_text(ReaderSettings().model_dump_json(indent=2) + "\n")
     model = SpanReader(ReaderSettings(), options.out / ADAPTER, int8=False)

@@ -53,7 +53,9 @@ class PassageSearch:
         unknown = [word for word in unknown if word != "s"]  # of a possessive
         notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
         shown = list(by_document)
-        elsewhere = dict.fromkeys(it for own in queries for it in self._names_lacking(own, shown))
+        elsewhere = dict.fromkeys(
+            name for own in queries for name in self._names_lacking(own, shown)
+        )
         notice += [f"No document here has: {', '.join(elsewhere)}"] if elsewhere else []
         texts = (_shown(document, own, set(words)) for document, own in by_document.items())
         sources = [
@@ -67,7 +69,9 @@ class PassageSearch:
         """The query's capitalised words that only other documents have. Its hits are then likely
         to give the right fact of the wrong subject."""
         asked = set(terms_of(query))
-        titles = (set(terms_of(name)) for it in shown for name in _spellings(it.title, it.heading))
+        titles = (
+            set(terms_of(name)) for hit in shown for name in _spellings(hit.title, hit.heading)
+        )
         if any(title and title <= asked for title in titles):  # the subject has been found
             return
         names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())

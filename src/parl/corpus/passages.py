@@ -114,7 +114,7 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
             elif name:
                 if bare_level >= level:
                     yield _Block([Passage(outline.pop(bare_level), (*outline.values(),), at)], 0)
-                outline = {above: it for above, it in outline.items() if above < level}
+                outline = {above: title for above, title in outline.items() if above < level}
                 outline[level], bare_level = name, level
         elif token.type == "table":
             bare_level = 0
@@ -172,7 +172,8 @@ def _with_leads(blocks: Iterable[_Block], size: int) -> deque[list[Passage]]:
             lines.append(replace(last, text=listed))
         else:
             named = (
-                replace(it, text=f"{name}{',' if it.label else ':'} {it.text}") for it in under
+                replace(line, text=f"{name}{',' if line.label else ':'} {line.text}")
+                for line in under
             )
             lines += named if under else [last]
         joined.append(lines)

@@ -53,7 +53,7 @@ def stems_of(text: str) -> list[str]:
 
 def terms_of(text: str) -> list[str]:
     """Its stems as names are compared: 0042 is 42, and 1.10 is not 1.1."""
-    stems = (it.lstrip("0") or "0" if it.isdigit() else it for it in stems_of(text))
+    stems = (stem.lstrip("0") or "0" if stem.isdigit() else stem for stem in stems_of(text))
     return [*stems, *_DOTTED.findall(text)]
 
 

@@ -88,7 +88,7 @@ class Writer:
 
     def finish(self, title: str = "", is_paged: bool = False) -> Converted:
         """It starts with its title: the only top heading if that comes first, or else `title`."""
-        headings = [it for page in self.pages for it in page if isinstance(it, Heading)]
+        headings = [block for page in self.pages for block in page if isinstance(block, Heading)]
         levels = sorted({heading.level for heading in headings})
         tops = [heading for heading in headings if heading.level == levels[0]]
         if len(tops) == 1 and tops[0] is headings[0] and tops[0] in self.pages[0]:
