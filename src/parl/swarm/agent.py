@@ -1,9 +1,9 @@
 """One agent while it runs: it takes turns, and the calls of each turn run concurrently."""
 
 import asyncio
-import logging
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from parl.episode import Call, StopReason, Transcript, Turn
@@ -11,7 +11,7 @@ from parl.errors import Halt, Outage
 from parl.swarm.allowance import Allowance
 from parl.swarm.background import Background, Moment
 from parl.swarm.budget import ANSWER_NOW
-from parl.swarm.causes import Cause, loggable
+from parl.swarm.causes import Cause
 from parl.swarm.engine import ContextFull, Sampling
 from parl.swarm.environment import Opener, opened
 from parl.swarm.event_loop import in_own_task, task_group
@@ -19,7 +19,7 @@ from parl.swarm.memory import SharedMemory
 from parl.swarm.notebook import Notebook, Waves
 from parl.swarm.references import References
 from parl.swarm.role import Role
-from parl.swarm.roster import Headcount, Roster, all_down, report_back
+from parl.swarm.roster import Headcount, Roster, all_down, collect
 from parl.swarm.seeds import derive_seed
 from parl.swarm.team import Team
 from parl.swarm.tools import Sourced, ToolContext, ToolError, describe, fitted
@@ -74,8 +74,10 @@ class Agent:
     async def run(self, left: Allowance, seconds: float) -> None:
         transcript = self._transcript
         deadline = asyncio.timeout(seconds)
+        # Most sub-agents can start no tasks, and there may be thousands of them.
+        tasks = task_group() if self._swarm_tools else nullcontext(asyncio.TaskGroup())
         try:
-            async with deadline, task_group() as group:
+            async with deadline, tasks as group:
                 self._workspace = self._new_workspace(group)
                 try:
                     transcript.stop_reason = await self._converse(left)
@@ -111,7 +113,7 @@ class Agent:
             Roster(state.headcount, team.system_prompts, team.default_prompt),
             Notebook(self._role.waves or Waves()),
             References(team.row_references),
-            Background(transcript, group, state.progress, self._report, not team.serves_users),
+            Background(transcript, group, state.progress, team.serves_users),
         )
 
     async def _converse(self, left: Allowance) -> StopReason:
@@ -270,7 +272,7 @@ class Agent:
     async def _run_assignment(self, call: Call, seed: int, left: Allowance) -> None:
         assert call.subagent
         await self._run_subagent(call.subagent, seed, left)
-        self._report(call, call.subagent)
+        collect(call, call.subagent, self._team.serves_users)
 
     async def _run_subagent(self, transcript: Transcript, seed: int, left: Allowance) -> None:
         state, level = self._state, self._level + 1
@@ -283,10 +285,3 @@ class Agent:
                 await agent.run(left, self._budget.subagent_seconds)
         except Outage as outage:
             transcript.stop_reason, transcript.error = StopReason.OUTAGE, Cause.of(outage)
-
-    def _report(self, call: Call, subagent: Transcript) -> None:
-        if subagent.stop_reason is StopReason.OUTAGE:
-            if not self._team.serves_users:
-                raise Outage(subagent.error)
-            logging.getLogger("parl").warning("a sub-agent failed: %s", loggable(subagent.error))
-        report_back(call, subagent)

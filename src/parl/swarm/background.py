@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from parl.episode import Call, StopReason, Transcript
+from parl.swarm.roster import collect
 from parl.swarm.tools import ToolError, describe
 
 
@@ -42,7 +43,7 @@ class _Started:
 class Background:
     """One agent's started tasks, numbered from 1.
 
-    With `by_model`, the first to reply is the first in modelled seconds. An episode's score then
+    In training, the first to reply is the first in modelled seconds. An episode's score then
     does not depend on how the sampler happened to batch its turns.
     """
 
@@ -51,13 +52,11 @@ class Background:
         agent: Transcript,
         group: asyncio.TaskGroup,
         progress: asyncio.Event,
-        report: Callable[[Call, Transcript], None],
-        by_model: bool,
+        serves_users: bool,
     ) -> None:
-        """`progress` is set whenever an agent of the episode has taken a turn. `report` makes a
-        stopped sub-agent's reply the result of a call."""
+        """`progress` is set whenever an agent of the episode has taken a turn."""
         self._agent, self._group, self._progress = agent, group, progress
-        self._report, self._by_model = report, by_model
+        self._serves_users = serves_users
         self._open: dict[int, _Started] = {}
         self._count = self._written = 0
 
@@ -113,7 +112,7 @@ class Background:
         return float(seconds - now.seconds)
 
     def _reply(self, task: _Started) -> str:
-        self._report(reply := Call("wait_for"), task.agent)
+        collect(reply := Call("wait_for"), task.agent, self._serves_users)
         return reply.result or ""
 
     def _named(self, numbers: list[int] | None) -> dict[int, _Started]:
@@ -129,7 +128,7 @@ class Background:
         replied = [task for task in done.values() if task.agent.stop_reason is StopReason.ANSWERED]
         if not replied:
             return done if len(done) == len(wanted) else {}
-        if not self._by_model:
+        if self._serves_users:
             return done
         then = max(now.seconds, min(task.reached.seconds for task in replied))
         running = (task for number, task in wanted.items() if number not in done)

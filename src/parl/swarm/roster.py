@@ -1,9 +1,12 @@
 """The sub-agents that an agent has defined and started, and what they report back."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from parl.episode import Call, StopReason, Transcript
+from parl.errors import Outage
+from parl.swarm.causes import loggable
 from parl.swarm.tools import ToolError
 
 SPENT = "sub-agents is spent"
@@ -61,6 +64,15 @@ def all_down(agent: Transcript) -> str | None:
     subagents = agent.subagents
     causes = [own.error for own in subagents if own.stop_reason is StopReason.OUTAGE]
     return causes[0] if causes and len(causes) == len(subagents) else None
+
+
+def collect(call: Call, subagent: Transcript, serves_users: bool) -> None:
+    """Report back, but in training a sub-agent's outage is the whole episode's."""
+    if subagent.stop_reason is StopReason.OUTAGE:
+        if not serves_users:
+            raise Outage(subagent.error)
+        logging.getLogger("parl").warning("a sub-agent failed: %s", loggable(subagent.error))
+    report_back(call, subagent)
 
 
 def report_back(call: Call, subagent: Transcript) -> None:
