@@ -43,6 +43,7 @@ def test_stored_configs_and_exports_find_a_family_that_moved(name, parl):
     family = FILES[name]["task_family"]
     released = family.replace("parl_studies.", "parl.tasks.")
     assert load_settings(None, {"task_family": released}).task_family == family
+    assert load_settings(recipe(name)).task_family == family
     assert built_in_families()[resolve_function("task_family", family, {}).__name__] == family
     status, _, err = parl("train", name, "--out=run")
     assert (status, f"studies/{name}.toml" in err) == (1, True)
@@ -78,6 +79,7 @@ def test_a_study_stored_with_the_earlier_names_resumes_and_its_run_evaluates(par
             stored[path] = text.replace("parl.toys.", "parl.tasks.")
             path.write_text(stored[path])
     assert (status, len(stored)) == (0, 3)
+    assert all("parl.tasks.geo:geo_fallible" in text for text in stored.values())
     assert parl("ablate", "study.toml", "--out=out", "--resume")[:2] == (0, table)
     assert stored == {path: path.read_text() for path in stored}
 

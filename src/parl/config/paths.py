@@ -78,6 +78,8 @@ def _find(name: str, folders: Sequence[Path]) -> Path | None:
 
 def locate_function(name: str, folders: Sequence[Path]) -> str:
     """A module that lies here is named by its file; any other is left to be imported."""
+    if name.startswith("parl_studies."):  # installed with parl, though it lies beside its recipes
+        return name
     module, _, attribute = name.rpartition(":")
     stem = module.replace(".", "/")
     files = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
