@@ -77,7 +77,7 @@ def played(name, family, task, *roles, changes=(), **workers):
     swarm = assemble(settings, family, *map(ScriptedEngine, roles), workers=engines)
 
     async def run():
-        async with task_episode.played(trained_policy(settings, swarm), family, task) as (top, _):
+        async with task_episode.run_task(trained_policy(settings, swarm), family, task) as (top, _):
             return top, family.score(task, top.answer or "")
 
     return asyncio.run(run())
