@@ -135,5 +135,6 @@ def demo_run(tmp_path_factory):
     quick = ["train.updates=2", "train.tasks=3", "train.validation_tasks=2", "train.policy=swarm"]
     quick += ["eval.tasks=3", "budget.modelled_seconds=12", "model.device=cpu"]
     command = [sys.executable, "-m", "parl", "train", "demo", "--out", str(out)]
-    subprocess.run([*command, *(f"--set={it}" for it in quick)], check=True, capture_output=True)
+    command += [f"--set={setting}" for setting in quick]
+    subprocess.run(command, check=True, capture_output=True)
     return out

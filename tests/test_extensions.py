@@ -96,8 +96,8 @@ def function(rewards): ...
 
 def with_own_algorithm(folder, model, name, updates=1):
     (folder / "own.py").write_text(ALGORITHMS)
-    settings = {"train.algorithms": f"{folder / 'own.py'}:{name}", "train.updates": updates}
-    tiny_experiment(folder / "run", model, settings).train(resume=True)
+    settings, own = {"train.updates": updates}, [f"{folder / 'own.py'}:{name}"]
+    tiny_experiment(folder / "run", model, settings, algorithms=own).train(resume=True)
 
 
 def test_an_algorithms_state_outlasts_a_resume(tmp_path, tiny_folder):

@@ -38,7 +38,9 @@ class Experiment:
         subagent_tools: Functions for the sub-agents alone.
         environment: `(task)` gives a context manager that is open for one episode and its score.
         score: `(task, response)` gives a number from 0 to 1, or a dict of named parts.
-        reward_terms: Functions of an `Episode`, whose values are added to the reward.
+        reward_terms: Functions of an `Episode`, or of `(group, update, state)`, whose values are
+            added to the reward.
+        algorithms: Subclasses of `SwarmAlgorithm`, which change how it samples or learns.
         demonstration: `(task, rng)` yields the orchestrator's turns, for the warm start.
         subagent_demonstration: `(prompt)` yields a sub-agent's turns in those demonstrations.
         callbacks: Functions that get `(step, metrics)` after each update.
@@ -74,6 +76,7 @@ class Experiment:
         environment: Function | None = None,
         score: Function | None = None,
         reward_terms: Sequence[Function] = (),
+        algorithms: Sequence[Function] = (),
         demonstration: Function | None = None,
         subagent_demonstration: Function | None = None,
         callbacks: Sequence[Function] = (),
@@ -98,6 +101,7 @@ class Experiment:
             "tools.orchestrator": orchestrator_tools,
             "tools.subagent": subagent_tools,
             "reward.own_terms": reward_terms,
+            "train.algorithms": algorithms,
             "track.callbacks": callbacks,
         }
         self._changes = {

@@ -1,9 +1,11 @@
 """The related papers' ways to learn more from a group than its rewards say."""
 
 import asyncio
+import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -167,11 +169,38 @@ def test_early_exits_must_answer_after_each_wave():
     assert (stubborn.stop_reason, len(stubborn.turns)) == ("step_budget", 2)
 
 
+def test_the_roles_take_turns_to_learn_and_both_are_saved(tmp_path):
+    chosen = algorithm("signal.subagent_rounds=2", policy=tiny_model())
+    theirs = [chosen.learner_at(update).model is chosen.subagent_model() for update in range(1, 6)]
+    assert theirs == [False, False, True, True, False]
+
+    (own_round,), (their_round,) = (chosen.requests([None], 0, update) for update in (2, 3))
+    (change,) = their_round.changes
+    changed = change(swarm(says()))
+    assert not own_round.changes
+    assert (changed.orchestrator.trainable, changed.subagent.trainable) == (False, True)
+
+    chosen.save_checkpoint(tmp_path)
+    assert Path(chosen.settings.subagent_of(tmp_path).model, "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("fork", ["decision", "exits"])
+def test_a_request_can_be_sent_to_a_clusters_worker(fork):
+    chosen = algorithm(f"signal.fork={fork}", "memory.admit=learned", "train.random_steps=[3, 3]")
+    (sent,) = chosen.requests([Task("t", "?", "!")], seed=0, update=1)
+    got = pickle.loads(pickle.dumps(sent))
+    assert got.changes[0](swarm(says())).budget.critical_steps == 3
+    assert got.sample.args == sent.sample.args
+    draws = [[one.gate(Call("look"), 1, seed) for seed in range(8)] for one in (got, sent)]
+    assert draws[0] == draws[1]
+
+
 ROUNDS = ["model.device=cpu", "signal.subagent_rounds=1", "signal.fork=decision", "loss.anchor=0.1"]
 ROUNDS += ["train.updates=3", "train.tasks=6", "train.group_size=3", "train.kinds=medium"]
 ROUNDS += ["train.validation_tasks=1", "train.checkpoint_every=1", "signal.credit=0.5"]
 
 
+@pytest.mark.slow
 def test_each_role_is_frozen_while_the_other_learns_and_both_are_resumed_and_exported(
     parl, tmp_path
 ):

@@ -49,6 +49,7 @@ def geo_with_a_fault():
     return replace(family, score=score)
 
 
+@pytest.mark.slow
 def test_two_learners_and_a_killed_worker_learn_as_one_process_does(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     train(plan_run("train", "geo", SHORT_GEO, Path("alone"), resume=False))
@@ -171,13 +172,14 @@ def geo_with_state():
     return replace(geo(), score=score, environment=lambda task: nullcontext(task.id))
 
 
+@pytest.mark.slow
 def test_workers_and_environments_learn_on_a_cluster_as_in_one_process(tmp_path):
     shape = [*SHORT_GEO, "task_family=test_distributed:geo_with_state", "train.updates=1"]
     shape += ["worker.scout.output_price=100", "worker.idle.temperature=1", "reward.cost_weight=1"]
     train(plan_run("train", "geo", shape, tmp_path / "alone", resume=False))
     spread = [*shape, "cluster.workers=1", "cluster.subagent_workers=1"]
     train(plan_run("train", "geo", spread, tmp_path / "spread", resume=False))
-    (one,), (other,) = (metrics_of(tmp_path / it) for it in ("alone", "spread"))
+    (one,), (other,) = (metrics_of(tmp_path / name) for name in ("alone", "spread"))
     assert one["cost"] == pytest.approx(other["cost"])
     assert min(one["cost"], one["score"]) > 0
     assert (one["score"], one["r_cost"]) == pytest.approx((other["score"], other["r_cost"]))

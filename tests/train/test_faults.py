@@ -20,6 +20,7 @@ FUZZ = runpy.run_path(str(BENCHMARKS / "fuzz.py"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has loaded torch")
+@pytest.mark.slow
 def test_commands_survive_kills_full_disks_cut_files_and_each_other():
     command = [sys.executable, BENCHMARKS / "faults.py", "--kills=2", "--json"]
     done = subprocess.run(

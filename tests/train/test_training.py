@@ -1,6 +1,7 @@
 """Whole runs: they learn, and resuming them changes nothing."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,6 +76,7 @@ def unbroken(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_it_learns_to_work_in_parallel(tmp_path):
     overrides = ["train.updates=16", "train.validation_tasks=3", "eval.tasks=14"]
     train(plan_run("train", "geo", overrides, tmp_path, resume=False))
@@ -87,6 +89,7 @@ def test_it_learns_to_work_in_parallel(tmp_path):
     assert min(policies["trained"][kind]["score"] for kind in ("deep", "narrow")) >= 0.9
 
 
+@pytest.mark.slow
 def test_the_starter_is_small_and_seldom_delegates():
     assert sum(file.stat().st_size for file in STARTERS["starter"].iterdir()) <= 3_000_000
     run_context = find_run("geo", overrides=["eval.temperature=1", "eval.tasks=28"])
@@ -119,7 +122,9 @@ def test_a_run_folder_holds_annealed_metrics_traces_and_a_loadable_model(unbroke
 
 
 @pytest.mark.parametrize(
-    ("how", "exit_status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)], ids=["kill", "ctrl-c"]
+    ("how", "exit_status"),
+    [pytest.param(signal.SIGKILL, -9, marks=pytest.mark.slow), (signal.SIGINT, 130)],
+    ids=["kill", "ctrl-c"],
 )
 def test_resume_changes_nothing(unbroken, tmp_path, how, exit_status):
     command = [sys.executable, "-m", "parl", "train", "--out", str(tmp_path), "--no-eval"]
@@ -212,9 +217,9 @@ def test_a_run_that_cannot_start_leaves_room_for_the_next_try(tmp_path):
     assert not plan(tmp_path).folder.exists
 
 
-def test_a_truncated_checkpoint_is_named(tmp_path):
-    train(plan(tmp_path, "train.updates=1"))
+def test_a_truncated_checkpoint_is_named(unbroken, tmp_path):
+    shutil.copytree(unbroken, tmp_path, symlinks=True, dirs_exist_ok=True)
     weights = tmp_path / "checkpoints" / "last" / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:100_000])
-    with pytest.raises(ParlError, match="step-000001 is damaged"):
+    with pytest.raises(ParlError, match="step-000004 is damaged"):
         train(plan(tmp_path, resume=True))

@@ -74,7 +74,8 @@ class SwarmAlgorithm:
     Attributes:
         setup: As given.
         settings: The run's settings.
-        state: A dict that each checkpoint keeps as JSON. Use a key of your own in it.
+        state: A dict that each checkpoint keeps as JSON. Use a key of your own, and look it up
+            each time: a resumed run replaces the values.
 
     Example:
         >>> import parl
