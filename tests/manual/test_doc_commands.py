@@ -21,7 +21,13 @@ def commands_of(page):
     return [] if page.name in TUTORIALS else commands_in(page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
+def as_case(page):
+    """The studies' page trains ten models."""
+    marks = [pytest.mark.slow] if page.parent.name == "studies" else []
+    return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if commands_of(page)])
 def test_commands_run(page, parl, tiny_folder):
     run_commands(commands_of(page), parl, tiny_folder)
 
