@@ -48,6 +48,11 @@ RUNNABLE = [
 ]
 
 
+@pytest.mark.parametrize("step", STEPS)
+def test_the_changelog_gives_each_step(step):
+    assert step in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("line", [line for line in LINES if line.split()[0] in PROGRAMS])
 def test_commands_parse_and_find_their_recipes_and_settings(line, monkeypatch):
     monkeypatch.chdir(ROOT)
