@@ -31,6 +31,7 @@ script = "parl.toys.geo.scripts:always_spawning"
 """
 
 
+@pytest.mark.slow
 def test_a_study_runs_its_arms_resumes_and_writes_a_table_and_curves(parl):
     Path("study.toml").write_text(STUDY)
     Path("terms.py").write_text("def thrift(episode):\n    return -len(episode.calls)\n")

@@ -120,6 +120,7 @@ def test_files_past_a_limit_are_refused(tmp_path):
         read_documents(tmp_path / "long.pdf")
 
 
+@pytest.mark.slow
 def test_a_small_file_that_unpacks_to_gigabytes_costs_only_itself(tmp_path, caplog):
     packer = zlib.compressobj()
     first, again = (packer.compress(b" " * 2**20) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12")

@@ -74,6 +74,7 @@ def test_a_cluster_gets_the_program_and_touches_only_loopback(script, tmp_path):
     assert "got ADA" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_training_on_a_local_cluster_touches_only_loopback(tmp_path):
     changes = "cluster.workers=1 cluster.learners=2 train.updates=1 train.tasks=2"
     changes += " train.validation_tasks=1 model.device=cpu"

@@ -283,6 +283,7 @@ def test_a_resumed_run_is_the_same_run(rl, algorithm, env_id, settings):
         assert (last / name).read_bytes() == Path("whole/checkpoints/last", name).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_run_with_actors_goes_on_for_longer_but_not_as_another(rl, parl, cluster):
     command = "PPO", "Pendulum-v1", "--out=run", "--cluster", cluster, "--resume"
     rl(*command, actors=1, horizon=8, **SHORT)

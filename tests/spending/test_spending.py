@@ -133,6 +133,7 @@ def test_the_cap_stops_training_and_a_higher_one_resumes_it(tmp_path, tiny_folde
     assert json.loads((tmp_path / "spending.json").read_text())["spent"] == len(judge.seen) == 26
 
 
+@pytest.mark.slow
 def test_the_rate_and_the_cap_hold_across_workers(tmp_path, tiny_folder, connected):
     settings = {"task_family": "test_spending:family_that_always_calls"}
     settings |= {"cluster.workers": 2, "train.tasks": 4, "budget.critical_steps": 5}

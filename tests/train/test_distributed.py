@@ -61,6 +61,7 @@ def test_two_learners_and_a_killed_worker_learn_as_one_process_does(tmp_path, mo
     assert_same_learning(Path("alone"), Path("spread"))
 
 
+@pytest.mark.slow
 def test_sharded_learners_resume_any_checkpoint_and_learn_as_one_does(tmp_path, tiny_folder):
     def run(name, *stages):
         settings = {
@@ -80,6 +81,7 @@ def test_sharded_learners_resume_any_checkpoint_and_learn_as_one_does(tmp_path, 
     assert_same_learning(run("alone", *[alone] * 3), run("mixed", alone, sharded, alone), (2, 3))
 
 
+@pytest.mark.slow
 def test_the_8b_recipe_keeps_a_server_up_to_date_with_a_tiny_model(tmp_path, tiny_folder):
     stand_in = TokenServerStandIn(tiny_folder)
     with serving(stand_in) as server:
@@ -94,6 +96,7 @@ def test_the_8b_recipe_keeps_a_server_up_to_date_with_a_tiny_model(tmp_path, tin
     assert len(stand_in.loaded) == 3
 
 
+@pytest.mark.slow
 def test_sampling_runs_ahead_within_its_bound_and_resume_skips_no_task(tmp_path, tiny_folder):
     fault = tmp_path / "fault"
 

@@ -31,6 +31,7 @@ def test_commands_survive_kills_full_disks_cut_files_and_each_other():
 
 
 @pytest.mark.parametrize("poison", [lambda loss: loss * float("nan"), lambda loss: loss + 1e39])
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(
     tmp_path, tiny_folder, monkeypatch, poison
 ):

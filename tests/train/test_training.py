@@ -179,6 +179,7 @@ def test_a_warm_start_can_go_on_from_the_packaged_starter(tmp_path):
     assert metrics(tmp_path)[0]["loss"] < 0.1
 
 
+@pytest.mark.slow
 def test_a_new_starter_learns_and_resumes(tmp_path):
     warm_start(plan(tmp_path / "whole", *TINY_STARTER, command="warm-start"))
     broken = plan(tmp_path / "broken", *TINY_STARTER, command="warm-start", resume=True)
