@@ -20,9 +20,10 @@ settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share a process and its fixtures, and one process has all the clusters."""
+    """A file's tests share a process and its fixtures, as do those of a cluster or the demo."""
     for item in items:
-        group = "ray" if "xparl" in item.fixturenames else item.path.stem
+        shared = (name for name in ("xparl", "demo_run") if name in item.fixturenames)
+        group = next(shared, item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
 
 
