@@ -16,6 +16,7 @@ from report import gigabytes, show
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from parl.models.cpu import can_pack, times_float32, times_frozen
+from parl.train.algorithm import local_policy
 
 _PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "matmul", "linear", "_linear_pointwise")
 _PRODUCTS += ("linear_dynamic_fp16",)
@@ -68,7 +69,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     agent = parl_side.load_agent(1, arguments.device, arguments.dtype, arguments.model)
-    model = agent.alg.model
+    model = local_policy(agent.algorithm.setup)
     device = model.network.device
     dtype = torch.bfloat16 if model.fused and model.fused.rounds else model.compute_dtype
 

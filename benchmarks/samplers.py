@@ -17,6 +17,7 @@ from report import show
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
 from parl.inference.architecture import without_wrapper
+from parl.train.algorithm import local_policy
 
 
 def main() -> None:
@@ -29,7 +30,8 @@ def main() -> None:
     arguments = parser.parse_args()
     dtype = "float32" if arguments.device == "cpu" else "auto"
     agent = parl_side.load_agent(1, arguments.device, dtype, arguments.model)
-    network, tokenizer = without_wrapper(agent.alg.model.network), agent.alg.model.tokenizer
+    model = local_policy(agent.algorithm.setup)
+    network, tokenizer = without_wrapper(model.network), model.tokenizer
     network.generation_config.eos_token_id = None
     config = {"max_new_tokens": work.TURN_TOKENS, "do_sample": True, "top_k": 0}
 

@@ -121,3 +121,9 @@ def test_an_export_keeps_no_setting_that_names_code_a_file_or_an_address():
     exported = [traits for traits in every if Trait.EXPORTED in traits]
     assert exported
     assert not any(traits & names_something for traits in exported)
+
+
+def test_the_starter_keeps_the_tools_that_it_has_learned_on_a_family_of_the_users():
+    own = {"task_family": "mine:family"}
+    assert load_settings("geo", own).delegation.tools == ["create_subagent", "assign_task"]
+    assert "assign_each" in load_settings("geo", own | {"model.name": "org/m"}).delegation_tools

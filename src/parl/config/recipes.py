@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from parl.config.builtin import DEFAULT_RECIPE, built_in_recipes
+from parl.config.builtin import DEFAULT_RECIPE, STARTER, built_in_recipes, task_family_of
 from parl.config.moved import followed
 from parl.config.paths import locate, with_checkpoints
 from parl.config.settings import Settings
@@ -16,6 +16,7 @@ from parl.runs.settings import build_settings, nearest, read_overrides, read_set
 # `key=value` texts, or values by their dotted keys.
 Overrides = Sequence[str] | Mapping[str, Any]
 
+_STARTER_TOOLS = ["create_subagent", "assign_task"]  # all that it has learned
 # For an endpoint with no recipe, which is not trained to fit a small budget.
 _OPEN_BUDGET = {"budget.subagents": 100, "budget.tokens": 409_600, "budget.turn_tokens": 4096}
 
@@ -30,7 +31,12 @@ def load_settings(source: str | None, overrides: Overrides = ()) -> Settings:
 
 def settings_from(values: dict[str, Any]) -> Settings:
     defaults = {"task_family": ""} if _has_own_work(values) else {}
-    return build_settings(Settings, with_checkpoints(defaults | migrations.migrated(values)))
+    values = defaults | migrations.migrated(values)
+    is_own_family = values.get("task_family") not in (None, "", task_family_of(DEFAULT_RECIPE))
+    if is_own_family and values.get("model.name", STARTER) == STARTER:
+        # Named here, so that a run keeps them once its checkpoints take the starter's place.
+        values["delegation.tools"] = values.get("delegation.tools") or _STARTER_TOOLS
+    return build_settings(Settings, with_checkpoints(values))
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:

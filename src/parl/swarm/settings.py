@@ -22,7 +22,8 @@ class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
         description="Any of `create_subagent`, `assign_task`, `assign_each`, `start_task` with "
         "`wait_for`, and `fill_table` with or without `decline`. If empty, the first three. A "
         "model at an endpoint then also gets `fill_table` if there is a corpus, and a local "
-        "model on the default task family only the first two, which the starter has learned.",
+        "model on the default task family only the first two, which the starter has learned. So "
+        "does the starter on a task family of your own.",
     )
     subagent_prompt: str = Field(
         default="",
