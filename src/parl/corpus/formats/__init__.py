@@ -1,9 +1,9 @@
 """PDF, HTML and office files as Markdown, with their titles, headings, tables and pages."""
 
-import hashlib
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
+
+from parl.corpus.cache import code_version
 
 MAX_MEMORY_MIB, MAX_SECONDS = 2048, 1200
 TOO_DEMANDING = f"takes over {MAX_MEMORY_MIB} MiB of memory or {MAX_SECONDS} seconds to read"
@@ -22,9 +22,4 @@ READERS = {
 @cache
 def version() -> str:
     """Changes whenever a file might be converted differently."""
-    root = Path(__file__).parents[2]
-    code = sorted(
-        file for part in ("corpus/formats", "files") for file in (root / part).rglob("*.py")
-    )
-    has_ocr = bytes([find_spec("rapidocr") is not None])
-    return hashlib.sha256(b"".join([has_ocr, *map(Path.read_bytes, code)])).hexdigest()[:12]
+    return code_version("corpus/formats", "files") + "-ocr" * (find_spec("rapidocr") is not None)

@@ -24,6 +24,10 @@ class Style(Enum):
     APART = auto()  # such as a field or a picture's words, which stand in a box of their own
 
 
+# As Word and Excel name them.
+POSITIONS = {"superscript": Style.RAISED, "subscript": Style.LOWERED}
+
+
 class Run(NamedTuple):
     text: str
     style: Style = Style.PLAIN

@@ -40,7 +40,7 @@ class Writer:
                 case Heading(level, name):
                     self.heading(level, name)
                 case Paragraph(text, depth, marker) if text.strip():
-                    text = as_plain_text(_NEXT_FIELD.sub("\\1\n", text.strip()))
+                    text = _as_plain_text(_NEXT_FIELD.sub("\\1\n", text.strip()))
                     self.markdown(_indented(text, depth, marker))
                 case Code(text) if text.strip():
                     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -65,7 +65,7 @@ class Writer:
             self.pages[-1].append(Heading(level, name))
 
     def paragraph(self, text: str) -> None:
-        self.markdown(as_plain_text(text.strip()))
+        self.markdown(_as_plain_text(text.strip()))
 
     def table(self, grid: Grid, may_continue: bool = False) -> None:
         """With `may_continue`, it takes the last table's header unless it has another."""
@@ -110,8 +110,8 @@ class Writer:
         return Converted("".join(texts).rstrip(), list(starts) if is_paged else (), left_out)
 
 
-def as_plain_text(text: str, guard: str = "\xa0") -> str:
-    return _MARKUP.sub(guard, text)
+def _as_plain_text(text: str) -> str:
+    return _MARKUP.sub("\xa0", text)
 
 
 def one_line(text: str) -> str:
@@ -126,7 +126,7 @@ def check_pages(count: int) -> None:
 def _indented(text: str, depth: int, marker: str) -> str:
     """Markdown has markers only such as "-" and "2.", so any other is a part of the text."""
     if marker and not re.fullmatch(r"-|\d{1,9}[.)]", marker):
-        marker = f"- {as_plain_text(marker)}"
+        marker = f"- {_as_plain_text(marker)}"
     indent = "    " * min(depth, _DEEPEST_LIST)
     return (f"{indent[4:]}{marker} " if marker else indent) + text.replace("\n", f"\n{indent}")
 
@@ -156,4 +156,4 @@ def _pairs(rows: list[list[str]]) -> str:
                 line, mark = f"{line}{mark}{cell}", "; "
         lines.append(line)
     # With its colon, a label that has no value would take the next line for one.
-    return as_plain_text("\n\n".join(line.rstrip(":") for line in lines))
+    return _as_plain_text("\n\n".join(line.rstrip(":") for line in lines))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise, zip_longest
 
 from parl.corpus.formats.blocks import Block, Heading
-from parl.corpus.formats.tables import Grid, Merge, heads_amounts, is_wording, over_amounts
+from parl.corpus.formats.tables import Grid, Merge, is_wording, over_amounts
 
 _SAMPLE_ROWS = 8
 
@@ -25,7 +25,7 @@ def tables_in(sheet: Grid, notes: list[str]) -> Iterator[Block]:
         # Labels and values above a table, such as an order's customer and date, have no header.
         is_above_wider = tables[at + 1 :] and max(map(_count, tables[at + 1].rows)) > 2
         top, *body = [row for row in table.rows[:_SAMPLE_ROWS] if _count(row) > 1] or [[]]
-        table.is_sheet = not is_above_wider or (len(body) > 1 and heads_amounts(top, body))
+        table.is_sheet = not is_above_wider or bool(len(body) > 1 and over_amounts(top, body))
         if is_titled:
             yield Heading(2, table.rows[0][0])
             table.rows[0] = []
@@ -76,7 +76,7 @@ class _Sheet:
         cells, marked = self._grid.rows, self._grid.marked
         header, (top, *body) = cells[before[0]], [cells[row] for row in after]
         above = [cells[row] for row in before[max(len(before) - _SAMPLE_ROWS, 1) :]]
-        is_worded = all(map(is_wording, filter(None, top)))
+        is_worded = all(map(is_wording, top))
         if not columns.issuperset(self._columns(after[:1])):
             return not above or is_worded
         if any(text.endswith(":") for row in (header, top) for text in row[:1]):  # a form

@@ -8,7 +8,7 @@ from openpyxl.utils.cell import get_column_letter
 
 from parl.corpus.formats.blocks import Block, Heading
 from parl.corpus.formats.drawings import chart, is_large, paragraphs
-from parl.corpus.formats.inline import Run, Style, text_of
+from parl.corpus.formats.inline import POSITIONS, Run, Style, text_of
 from parl.corpus.formats.markdown import Converted, Writer
 from parl.corpus.formats.regions import tables_in
 from parl.corpus.formats.symbols import in_font
@@ -19,7 +19,6 @@ from parl.files.sheet_layout import Layout, Letters, Place, layouts
 from parl.files.text import read_text
 from parl.files.workbook import UNCALCULATED, shown_text, visible_sheets
 
-_POSITIONS = {"superscript": Style.RAISED, "subscript": Style.LOWERED}
 _NAMED_CELLS = 3
 
 
@@ -90,7 +89,7 @@ def _text(cell: Any, letters: list[Letters | str] | None) -> str:
         Letters(run, "", font.strike) if isinstance(run, str) else run for run in letters or [text]
     )
     return text_of(
-        Run(run.text, Style.STRUCK if run.is_struck else _POSITIONS.get(run.position, Style.PLAIN))
+        Run(run.text, Style.STRUCK if run.is_struck else POSITIONS.get(run.position, Style.PLAIN))
         for run in runs
     )
 

@@ -131,15 +131,10 @@ def is_wording(text: str) -> bool:
     return not _AMOUNT.fullmatch(text) or bool(_YEAR.fullmatch(text))
 
 
-def heads_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
-    """Whether these read as headings over the rows: words, of which one stands over numbers."""
-    return bool(over_amounts(names, rows))
-
-
 def over_amounts(names: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Those that stand over numbers, unless any of them is no heading."""
+    """The names that stand over numbers in the rows, unless any of them is no heading."""
     below, found = list(rows), []
-    for at, name in enumerate(names if all(map(is_wording, filter(None, names))) else ()):
+    for at, name in enumerate(names if all(map(is_wording, names)) else ()):
         values = [row[at] for row in below if at < len(row) and row[at]]
         if name and values:
             has_digits = all(re.search(r"\d", value) for value in values)

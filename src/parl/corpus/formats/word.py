@@ -6,19 +6,28 @@ from pathlib import Path
 
 from parl.corpus.formats.blocks import Block, Heading, PageBreak, Paragraph, flattened, table_of
 from parl.corpus.formats.drawings import graphic, is_large
-from parl.corpus.formats.inline import Run, Style, text_of
+from parl.corpus.formats.inline import POSITIONS, Run, Style, text_of
 from parl.corpus.formats.markdown import Converted, Writer
 from parl.corpus.formats.numbering import numeral
 from parl.corpus.formats.symbols import equation, in_font
 from parl.corpus.formats.tables import Grid, Merge
 from parl.corpus.formats.word_styles import Properties, Styles
-from parl.files.office import Element, Part, attribute, child, children, is_set, main_part, tag_of
+from parl.files.office import (
+    Element,
+    Part,
+    attribute,
+    child,
+    children,
+    is_on,
+    is_set,
+    main_part,
+    tag_of,
+)
 
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt", "sdtPr", "pPr", "rPr"}
 _SPACING = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _MARKS = (*_SPACING, "t", "sym", "fldChar", "lastRenderedPageBreak", "drawing", "pict", "object")
 _MARKS += ("footnoteReference", "endnoteReference")
-_POSITIONS = {"superscript": Style.RAISED, "subscript": Style.LOWERED}
 _WIDEST_SPAN = 100
 _ICON_CHARS = 30
 
@@ -168,7 +177,7 @@ class _Reader:
                 yield Run(_SPACING[kind])
 
     def _cite(self, kind: str, reference: Element) -> str:
-        is_numbered = attribute(reference, "customMarkFollows") not in ("1", "true")
+        is_numbered = not is_on(attribute(reference, "customMarkFollows"))
         self._cited[kind] += is_numbered
         mark = numeral(self._cited[kind], "1" if kind == "footnote" else "i") * is_numbered
         if found := self._notes.get((kind, attribute(reference, "id"))):
@@ -178,7 +187,7 @@ class _Reader:
 
     def _drawing(self, drawing: Element) -> Iterator[Run | Block]:
         about = child(drawing, "*/docPr")
-        if attribute(about, "hidden") in ("1", "true"):
+        if is_on(attribute(about, "hidden")):
             return
         for box in _seen(drawing, "txbxContent"):
             yield from (block for block in self._blocks(box) if not isinstance(block, PageBreak))
@@ -237,9 +246,8 @@ def _style_of(font: Properties) -> Style:
     # Converters from PDF shift whole lines by a point or so.
     half_points = attribute(font.get("position"))
     is_lifted = half_points.isdigit() and int(half_points) >= 6
-    return _POSITIONS.get(
-        attribute(font.get("vertAlign")), Style.RAISED if is_lifted else Style.PLAIN
-    )
+    style = Style.RAISED if is_lifted else Style.PLAIN
+    return POSITIONS.get(attribute(font.get("vertAlign")), style)
 
 
 def _choice(field: Element) -> str:

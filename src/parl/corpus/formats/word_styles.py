@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import cache
 
 from parl.corpus.formats.numbering import numeral
-from parl.files.office import Element, Part, attribute, child, children, tag_of
+from parl.files.office import Element, Part, attribute, child, children, is_on, tag_of
 
 Properties = dict[str, Element]
 _NUMERALS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
@@ -41,9 +41,7 @@ class Styles:
     def shows_header(self, table: Element) -> bool:
         """Whether the table's style sets its first row apart."""
         look = child(table, "tblPr/tblLook")
-        is_asked = (
-            attribute(look, "firstRow") in ("1", "true") or int(attribute(look) or "0", 16) & 0x20
-        )
+        is_asked = is_on(attribute(look, "firstRow")) or int(attribute(look) or "0", 16) & 0x20
         styles = self._chain(attribute(child(table, "tblPr/tblStyle")))
         parts = (attribute(part, "type") for own in styles for part in children(own, "tblStylePr"))
         return bool(is_asked) and "firstRow" in parts
@@ -52,10 +50,8 @@ class Styles:
         """The depth and the bullet or number of a list's item, which this counts."""
         style = self._inherited(attribute(paragraph.get("pStyle")), "pPr").get("numPr")
         listed = _properties(style) | _properties(paragraph.get("numPr"))
-        name, depth = (
-            attribute(listed.get("numId")),
-            int(attribute(listed.get("ilvl"), default="0")),
-        )
+        name = attribute(listed.get("numId"))
+        depth = int(attribute(listed.get("ilvl"), default="0"))
         if name in ("", "0"):
             return 0, ""
         scheme = attribute(child(self._lists.get(name), "abstractNumId"))
@@ -80,7 +76,7 @@ class Styles:
         def number(found: re.Match[str]) -> str:
             level = int(found[1]) - 1
             kind = _NUMERALS.get(setting(level, "numFmt", ""), "1")
-            return numeral(counts.get(level, int(setting(level, "start", "1"))), kind)
+            return numeral(counts.get(level, int(setting(level, "start", "1"))), kind, repeats=True)
 
         is_numbered = setting(depth, "numFmt", "bullet") not in ("bullet", "none")
         marker = re.sub(r"%(\d)", number, setting(depth, "lvlText", "")) if is_numbered else ""

@@ -5,7 +5,7 @@ import re
 from parl.corpus.formats.layout.aligned import are_alike
 from parl.corpus.formats.layout.shapes import Block, Cells, Edge, Text
 from parl.corpus.formats.markdown import one_line
-from parl.corpus.formats.tables import Grid, Merge, Table, heads_amounts, is_wording
+from parl.corpus.formats.tables import Grid, Merge, Table, is_wording, over_amounts
 
 _GOES_ON = re.compile(r"(?i)\bcont(?:inued|'d|d\b|\.)|\bfortsetzung\b|\bsuite\b|continuaci")
 
@@ -58,15 +58,15 @@ def _continues(table: Cells, last: Cells, whole: Table) -> bool:
     if _is_bare_header(last.grid):
         return is_in_line and last.ends_low
     first, body = grid.rows[0], [row.cells for row in whole.rows]
-    is_unlike = heads_amounts(first, body) or (own.header and not is_in_line)
-    if is_unlike and heads_amounts(first, grid.rows[1:]):
+    is_unlike = over_amounts(first, body) or (own.header and not is_in_line)
+    if is_unlike and over_amounts(first, grid.rows[1:]):
         return False
-    has_amounts = not all(map(is_wording, filter(None, first)))
+    has_amounts = not all(map(is_wording, first))
     return has_amounts or (is_in_line and (last.ends_low or bool(last.grid.marked)))
 
 
 def _is_bare_header(grid: Grid) -> bool:
-    is_worded = all(is_wording(text) for row in grid.rows for text in row if text)
+    is_worded = all(is_wording(text) for row in grid.rows for text in row)
     return is_worded and (len(grid.rows) == 1 or len(grid.marked) == len(grid.rows) <= 3)
 
 
@@ -89,9 +89,9 @@ def _mend_break(upper: Grid, lower: Grid, whole: Table) -> None:
     last, row = len(upper.rows) - 1, lower.rows[first]
     tall = _merged_down(upper, heads)
     starting = {at: m for m in lower.merges if m.rows[0] == first for at in m.columns}
-    has_amounts = any(not is_wording(text) for text in upper.rows[last] if text)
+    has_amounts = not all(map(is_wording, upper.rows[last]))
     goes_on = [text[0].islower() for text in row if text]
-    is_tail = all(map(is_wording, filter(None, row))) and not all(row) and not starting
+    is_tail = all(map(is_wording, row)) and not all(row) and not starting
     is_unnamed = not row[0] and (has_amounts or len(goes_on) == 1)
     if is_tail and (all(goes_on) or is_unnamed) and 0 not in tall:
         for at, text in enumerate(row):

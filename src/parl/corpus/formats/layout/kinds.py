@@ -6,7 +6,7 @@ from statistics import median
 from parl.corpus.formats.layout.phrases import Line, Phrase, level_lines
 from parl.corpus.formats.layout.rows import are_bound
 from parl.corpus.formats.layout.shapes import Cells
-from parl.corpus.formats.tables import heads_amounts
+from parl.corpus.formats.tables import over_amounts
 
 _PROSE_WORDS = 4
 _LIST_MARK = re.compile(
@@ -63,7 +63,7 @@ def is_table(cells: Cells, lines: list[Line], stacks: list[list[Phrase]], is_rul
     if any(labels):
         labels = labels[::-1] if phrases[0].is_page_leftwards else labels
         return all(labels[::2]) and not any(labels[1::2]) and len(labels) % 2 == 0
-    is_headed = heads_amounts(rows[0], rows[1:])
+    is_headed = bool(over_amounts(rows[0], rows[1:]))
     is_marked = 0 in cells.grid.marked and len(cells.grid.marked) < len(rows)
     if is_ruled or sum(phrase.field is not None for phrase in phrases) > len(stacks):
         return True

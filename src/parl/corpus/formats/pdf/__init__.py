@@ -9,6 +9,7 @@ import pypdfium2
 from pdfminer.pdfdocument import PDFDocument
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdfparser import PDFParser
+from pdfminer.pdftypes import dict_value
 from pdfminer.psexceptions import PSException
 
 from parl.corpus.formats import ocr
@@ -20,7 +21,7 @@ from parl.corpus.formats.pdf import annotations, pictures
 from parl.corpus.formats.pdf.content import Painter
 from parl.corpus.formats.pdf.fonts import readable
 from parl.corpus.formats.pdf.hidden import without_camouflaged
-from parl.corpus.formats.pdf.objects import Layers, entries, text
+from parl.corpus.formats.pdf.objects import Layers, text
 from parl.errors import ParlError
 
 
@@ -102,8 +103,8 @@ def _pages(numbers: list[int]) -> str:
 
 
 def _unread_parts(document: PDFDocument) -> Iterator[str]:
-    form = entries(document.catalog.get("AcroForm"))
+    form = dict_value(document.catalog.get("AcroForm"))
     if "XFA" in form and not form.get("Fields"):
         yield "a form that only Adobe's programs show (XFA); print it to a PDF there"
-    if "EmbeddedFiles" in entries(document.catalog.get("Names")):
+    if "EmbeddedFiles" in dict_value(document.catalog.get("Names")):
         yield "attached files"

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from pdfminer.pdfpage import PDFPage
+from pdfminer.pdftypes import dict_value
 from pdfminer.utils import Matrix
 
 from parl.corpus.formats.layout.forms import NO, YES
 from parl.corpus.formats.layout.shapes import Box, Field, Kind, Sheet
 from parl.corpus.formats.pdf.fonts import readable
-from parl.corpus.formats.pdf.objects import Layers, box_of, entries, items, numbers, text
+from parl.corpus.formats.pdf.objects import Layers, box_of, items, numbers, text
 
 _HIDDEN, _NOT_VIEWED = 1 << 1, 1 << 5
 _PASSWORD, _RADIO, _PUSH_BUTTON = 1 << 13, 1 << 15, 1 << 16
@@ -20,7 +21,7 @@ _UNREAD = {"Text": "comments", "FileAttachment": "attached files", "Stamp": "a s
 def add_to(sheet: Sheet, page: PDFPage, matrix: Matrix, layers: Layers) -> set[str]:
     """Gives the names of those that are not read."""
     unread = set()
-    for own in map(entries, items(page.annots)):
+    for own in map(dict_value, items(page.annots)):
         kind, corners = text(own.get("Subtype")), numbers(own.get("Rect"))
         if len(corners) != 4 or _flags(own, "F") & (_HIDDEN | _NOT_VIEWED):
             continue
@@ -42,14 +43,14 @@ def add_to(sheet: Sheet, page: PDFPage, matrix: Matrix, layers: Layers) -> set[s
 
 def _field(widget: dict[str, Any], box: Box) -> Iterator[Field]:
     lineage = [widget]
-    while len(lineage) < _DEEPEST_FIELD and (parent := entries(lineage[-1].get("Parent"))):
+    while len(lineage) < _DEEPEST_FIELD and (parent := dict_value(lineage[-1].get("Parent"))):
         lineage.append(parent)
     own = {key: value for level in reversed(lineage) for key, value in level.items()}
     kind, flags = text(own.get("FT")), _flags(own, "Ff")
     name, values = readable(text(own.get("T"))), [text(item) for item in items(own.get("V"))]
     tip = readable(text(own.get("TU")))
     if kind == "Btn" and not flags & _PUSH_BUTTON:
-        states = [key for key in entries(entries(widget.get("AP")).get("N")) if key != "Off"]
+        states = [key for key in dict_value(dict_value(widget.get("AP")).get("N")) if key != "Off"]
         state = text(widget.get("AS")) or "".join(values)
         is_on = state in states if states else state not in ("", "Off")
         if flags & _RADIO:

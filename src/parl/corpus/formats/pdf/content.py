@@ -11,13 +11,13 @@ from pdfminer.pdfcolor import PDFColorSpace
 from pdfminer.pdfdevice import PDFDevice, PDFTextSeq
 from pdfminer.pdfinterp import PDFGraphicState, PDFPageInterpreter, PDFResourceManager, PDFTextState
 from pdfminer.pdfpage import PDFPage
-from pdfminer.pdftypes import PDFStream, resolve1
+from pdfminer.pdftypes import PDFStream, dict_value, resolve1
 from pdfminer.psparser import PSLiteral
 from pdfminer.utils import Matrix, PathSegment, Rect, apply_matrix_pt, mult_matrix
 
 from parl.corpus.formats.layout.shapes import Box, Glyph, Sheet
 from parl.corpus.formats.pdf.fonts import Font, readable
-from parl.corpus.formats.pdf.objects import Layers, box_of, entries, numbers, text
+from parl.corpus.formats.pdf.objects import Layers, box_of, numbers, text
 
 WHITE = 0.97
 _THICKEST_RULE, _SMALLEST_TYPE, _SKEW = 3.5, 1.0, 4
@@ -228,7 +228,7 @@ class _Interpreter(PDFPageInterpreter):
         super().do__w(aw, ac, s)
 
     def do_gs(self, name: Any) -> None:
-        own, state = entries(self._resource("ExtGState", name)), self.device.state
+        own, state = dict_value(self._resource("ExtGState", name)), self.device.state
         alpha = [*numbers(own.get("ca")), state.alpha][0]
         stroke_alpha = [*numbers(own.get("CA")), state.stroke_alpha][0]
         self.device.state = _State(state.clip, alpha, stroke_alpha)
@@ -241,7 +241,7 @@ class _Interpreter(PDFPageInterpreter):
 
     def do_BDC(self, tag: Any, props: Any) -> None:
         own = self._resource("Properties", props) if isinstance(props, PSLiteral) else props
-        meaning = readable(text(entries(own).get("ActualText")))
+        meaning = readable(text(dict_value(own).get("ActualText")))
         self.device.open_mark(own if text(tag) == "OC" else None, meaning)
 
     def do_EI(self, obj: Any) -> None:
@@ -255,7 +255,7 @@ class _Interpreter(PDFPageInterpreter):
             self.do_Q()
 
     def _resource(self, kind: str, name: object) -> object:
-        return entries(entries(self.resources).get(kind)).get(text(name))
+        return dict_value(dict_value(self.resources).get(kind)).get(text(name))
 
 
 def _advances(

@@ -3,16 +3,11 @@
 import codecs
 from typing import Any
 
-from pdfminer.pdftypes import PDFStream, resolve1
+from pdfminer.pdftypes import PDFStream, dict_value, resolve1
 from pdfminer.psparser import PSLiteral
-from pdfminer.utils import Matrix, apply_matrix_pt, decode_text
+from pdfminer.utils import Matrix, apply_matrix_rect, decode_text
 
 from parl.corpus.formats.layout.shapes import Box
-
-
-def entries(value: object) -> dict[str, Any]:
-    found = resolve1(value)
-    return found if isinstance(found, dict) else {}
 
 
 def items(value: object) -> list[Any]:
@@ -39,22 +34,21 @@ def text(value: object) -> str:
 def box_of(points: list[float], matrix: Matrix) -> Box:
     """Around a rectangle's two corners, or more points."""
     xs, ys = points[::2], points[1::2]
-    corners = ((x, y) for x in (min(xs), max(xs)) for y in (min(ys), max(ys)))
-    return Box.around(apply_matrix_pt(matrix, corner) for corner in corners)
+    return Box(*apply_matrix_rect(matrix, (min(xs), min(ys), max(xs), max(ys))))
 
 
 class Layers:
     """Optional content, as it is set when the file opens."""
 
     def __init__(self, catalog: dict[str, Any]) -> None:
-        properties = entries(catalog.get("OCProperties"))
-        default = entries(properties.get("D"))
+        properties = dict_value(catalog.get("OCProperties"))
+        default = dict_value(properties.get("D"))
         self._off = _ids(default.get("OFF"))
         if text(default.get("BaseState")) == "OFF":
             self._off |= _ids(properties.get("OCGs")) - _ids(default.get("ON"))
 
     def hides(self, layer: object) -> bool:
-        membership = entries(layer)
+        membership = dict_value(layer)
         if "OCGs" not in membership:
             return getattr(layer, "objid", None) in self._off
         are_off = [number in self._off for number in _ids(membership["OCGs"])]
