@@ -10,7 +10,7 @@ from parl.corpus.formats.layout.continued import continuations
 from parl.corpus.formats.layout.hyphens import Hyphens
 from parl.corpus.formats.layout.running import without_running
 from parl.corpus.formats.layout.scripts import without_unspaced_breaks
-from parl.corpus.formats.layout.shapes import Block, Cells, Edge, Text
+from parl.corpus.formats.layout.shapes import Block, Cells, Edge, Text, runs_of
 from parl.corpus.formats.markdown import Converted, Writer, one_line
 
 _HEADING_SCALE, _HEADING_CHARS, _HEADING_LINES = 1.12, 200, 3
@@ -69,18 +69,14 @@ def _is_heading(block: Text, body: float) -> bool:
 
 
 def _paragraphs(page: list[Block]) -> Iterator[Block]:
-    lines: list[Text] = []
-    for block in [*page, None]:
-        if lines and not (isinstance(block, Text) and _follows(block, lines[-1])):
-            yield replace(lines[0], text="\n".join(line.text for line in lines))
-            lines = []
-        if isinstance(block, Text):
-            lines.append(block)
-        elif block:
-            yield block
+    for run in runs_of(page, lambda run, block: _follows(block, run[-1])):
+        lines = [block for block in run if isinstance(block, Text)]
+        yield replace(lines[0], text="\n".join(line.text for line in lines)) if lines else run[0]
 
 
-def _follows(line: Text, last: Text) -> bool:
+def _follows(line: Block, last: Block) -> bool:
+    if not (isinstance(line, Text) and isinstance(last, Text)):
+        return False
     is_alike = max(line.size, last.size) < _HEADING_SCALE * min(line.size, last.size)
     is_near = abs(line.box.top - last.box.bottom) < _PARAGRAPH_GAP * line.size
     return is_alike and is_near and not (line.is_alone or last.is_alone)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from parl.corpus.formats.inline import Run, Style, text_of
 from parl.corpus.formats.layout import scripts
-from parl.corpus.formats.layout.shapes import Box, Field, Glyph, Span
+from parl.corpus.formats.layout.shapes import Box, Field, Glyph, Span, runs_of
 from parl.corpus.formats.tables import is_wording
 
 # Gaps, in letter sizes. Where spaces are written out, even a small gap without one means something.
@@ -117,22 +117,21 @@ def _is_level(item: Glyph | Word | Phrase, base: float, size: float) -> bool:
 
 def _without_tracking(words: list[Word]) -> Iterator[Word]:
     """A word may be spaced out, as headings are."""
-    runs: list[list[Word]] = []
-    for last, word in zip([None, *words], words, strict=False):
-        if not (
-            last
-            and len(word.glyphs) == len(last.glyphs) == 1
-            and (last.letters + word.letters).isalpha()
-            and (last.base, last.size, last.space) == (word.base, word.size, 0)
-            and 0 < word.x0 - last.x1 < 0.4 * word.size
-        ):
-            runs.append([])
-        runs[-1].append(word)
-    for first, *rest in runs:
+    for first, *rest in runs_of(words, _is_next_letter):
         if len(rest) >= _SPACED_OUT_LETTERS:
             first.glyphs += (word.glyphs[0] for word in rest)
             first.x1, first.space, rest = rest[-1].x1, rest[-1].space, []
         yield from (first, *rest)
+
+
+def _is_next_letter(run: list[Word], word: Word) -> bool:
+    last = run[-1]
+    return (
+        len(word.glyphs) == len(last.glyphs) == 1
+        and (last.letters + word.letters).isalpha()
+        and (last.base, last.size, last.space) == (word.base, word.size, 0)
+        and 0 < word.x0 - last.x1 < 0.4 * word.size
+    )
 
 
 def _without_overprints(glyphs: Iterable[Glyph]) -> Iterator[Glyph]:
@@ -192,9 +191,8 @@ class Phraser:
         phrases = []
         for line in written_lines(words):
             line.sort(key=lambda word: word.x0)
-            starts = [at for at in range(1, len(line)) if self._parts(line[at - 1], line[at])]
-            for start, end in pairwise([0, *starts, len(line)]):
-                phrases.append(Phrase.of(line[start:end], self.is_leftwards))
+            runs = runs_of(line, lambda run, word: not self._parts(run[-1], word))
+            phrases += [Phrase.of(run, self.is_leftwards) for run in runs]
         return sorted(phrases, key=lambda phrase: phrase.order)
 
     def _parts(self, left: Word, right: Word) -> bool:
@@ -226,13 +224,10 @@ def written_lines(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 def level_lines(phrases: Iterable[Phrase]) -> list[Line]:
     """Those that stand side by side, whenever they were written."""
-    lines: list[Line] = []
-    for phrase in sorted(phrases, key=lambda phrase: phrase.base):
-        first = lines[-1][0] if lines else None
-        if first and phrase.base - first.base < 0.4 * min(phrase.size, first.size):
-            lines[-1].append(phrase)
-        else:
-            lines.append([phrase])
+    lines = runs_of(
+        sorted(phrases, key=lambda phrase: phrase.base),
+        lambda line, own: own.base - line[0].base < 0.4 * min(own.size, line[0].size),
+    )
     return [sorted(line, key=lambda phrase: phrase.x0) for line in lines]
 
 

@@ -9,7 +9,7 @@ from parl.corpus.formats.layout import aligned
 from parl.corpus.formats.layout.phrases import Phrase, Phraser, Word, cell_text, level_lines
 from parl.corpus.formats.layout.rows import Backdrop, header_rows
 from parl.corpus.formats.layout.rules import NEAR, Rule, between
-from parl.corpus.formats.layout.shapes import Box, Cells, Span
+from parl.corpus.formats.layout.shapes import Box, Cells, Span, runs_of
 from parl.corpus.formats.tables import Grid, Merge
 
 _NARROWEST = 5.0
@@ -140,10 +140,8 @@ def table(
 
 def _places(rules: list[Rule], across: list[Rule]) -> list[float]:
     """A table may lack its outer rules."""
-    places: list[float] = []
-    for place in sorted({rule.at for rule in rules}):
-        if not places or place - places[-1] >= _NARROWEST:
-            places.append(place)
+    close = runs_of(sorted(rule.at for rule in rules), lambda run, at: at - run[0] < _NARROWEST)
+    places = [run[0] for run in close]
     start, end = min(rule.start for rule in across), max(rule.end for rule in across)
     before, after = start < places[0] - _NARROWEST, end > places[-1] + _NARROWEST
     return [start] * before + places + [end] * after

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from parl.corpus.formats.layout.shapes import Box, Span
+from parl.corpus.formats.layout.shapes import Box, Span, runs_of
 
 NEAR = 3.0  # lines that are closer than this are one, such as a double border
 
@@ -32,7 +32,7 @@ def upright(strokes: Iterable[Box]) -> list[Rule]:
 def joined(pieces: Iterable[Rule]) -> list[Rule]:
     """In order. Those in line with each other get exactly the same place."""
     rules: list[Rule] = []
-    for group in _in_line(pieces):
+    for group in runs_of(sorted(pieces), lambda run, piece: piece.at - run[0].at <= NEAR):
         at = max(group, key=lambda piece: piece.end - piece.start).at
         for _, start, end in sorted(group, key=lambda piece: piece.start):
             if rules and rules[-1].at == at and start <= rules[-1].end + NEAR:
@@ -44,12 +44,3 @@ def joined(pieces: Iterable[Rule]) -> list[Rule]:
 
 def between(rules: list[Rule], low: float, high: float) -> list[Rule]:
     return rules[bisect_left(rules, (low,)) : bisect_left(rules, (high,))]
-
-
-def _in_line(pieces: Iterable[Rule]) -> list[list[Rule]]:
-    groups: list[list[Rule]] = []
-    for piece in sorted(pieces):
-        if not groups or piece.at - groups[-1][0].at > NEAR:
-            groups.append([])
-        groups[-1].append(piece)
-    return groups

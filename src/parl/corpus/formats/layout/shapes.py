@@ -1,15 +1,16 @@
 """What is placed on a page, and what is made of it. Lengths are in points, and y points down."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from parl.corpus.formats.inline import Style
 from parl.corpus.formats.tables import Grid
 
 Span = tuple[float, float]
+_Item = TypeVar("_Item")
 
 
 class Box(NamedTuple):
@@ -133,6 +134,19 @@ class Cells:
 
 
 Block = Text | Cells
+
+
+def runs_of(
+    items: Iterable[_Item], goes_on: Callable[[list[_Item], _Item], object]
+) -> list[list[_Item]]:
+    """Each item joins the run before it if it `goes_on` with that, and otherwise starts one."""
+    runs: list[list[_Item]] = []
+    for item in items:
+        if runs and goes_on(runs[-1], item):
+            runs[-1].append(item)
+        else:
+            runs.append([item])
+    return runs
 
 
 def overlap(one: Span, other: Span) -> float:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 import pypdfium2
@@ -15,7 +14,7 @@ from pdfminer.psexceptions import PSException
 from parl.corpus.formats import ocr
 from parl.corpus.formats.layout.document import document_of
 from parl.corpus.formats.layout.page import blocks_of
-from parl.corpus.formats.layout.shapes import Block, Box, Sheet, Text
+from parl.corpus.formats.layout.shapes import Block, Box, Sheet, Text, runs_of
 from parl.corpus.formats.markdown import Converted, check_pages
 from parl.corpus.formats.pdf import annotations, pictures
 from parl.corpus.formats.pdf.content import Painter
@@ -96,8 +95,7 @@ class _Reader:
 
 
 def _pages(numbers: list[int]) -> str:
-    groups = groupby(enumerate(numbers), lambda entry: entry[1] - entry[0])
-    runs = [[number for _, number in run] for _, run in groups]
+    runs = runs_of(numbers, lambda run, number: number == run[-1] + 1)
     named = ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
     return f"page{'s' * (len(numbers) > 1)} {named}"
 
