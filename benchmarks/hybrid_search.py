@@ -42,7 +42,6 @@ def similarities(query: str, texts: list[str]) -> torch.Tensor:
 def main(folder: Path, tasks: Path) -> None:
     passage_search._LEAST_SHARE = 0  # so that both sides show three
     index = Corpus(folder, CANDIDATES, 300, 2000).state
-    search = passage_search.PassageSearch(index, CANDIDATES)
     kinds: dict[str, list[tuple[str, str]]] = {}
     for task in (task for task in read_tasks(tasks) if task.kind in ("narrow", "story")):
         plan = lookups_of(task)
@@ -52,7 +51,7 @@ def main(folder: Path, tasks: Path) -> None:
     for kind, lookups in kinds.items():
         found: dict[str, list[bool]] = {"BM25": [], "hybrid": []}
         for query, answer in Random(0).sample(lookups, min(LOOKUPS, len(lookups))):
-            hits = map(index.entry, search._ranked(query))
+            hits = map(index.entry, passage_search._ranked(index, query, CANDIDATES))
             texts = [
                 " > ".join([own.heading, *passage.headings[1:], passage.text])
                 for own, passage in hits

@@ -4,9 +4,8 @@ import shutil
 import pytest
 from office_files import write_html
 
-from parl.corpus import conversion
+from parl.corpus import conversion, passage_search
 from parl.corpus.documents import read_documents
-from parl.corpus.passage_search import PassageSearch
 from parl.corpus.tools import Corpus
 
 
@@ -25,13 +24,13 @@ def opened(folder, unit="passages"):
 
 
 def test_only_changed_files_are_read_again_and_an_open_index_goes_on(folder, monkeypatch):
-    first, cut, were_cut = opened(folder), PassageSearch.cut, []
+    first, cut, were_cut = opened(folder), passage_search.cut, []
 
     def counted(document, *more, **named):
         were_cut.append(document.id)
         return cut(document, *more, **named)
 
-    monkeypatch.setattr(PassageSearch, "cut", staticmethod(counted))
+    monkeypatch.setattr(passage_search, "cut", counted)
     monkeypatch.setattr(conversion._Worker, "convert", None)
     assert opened(folder).hits("Corvo shipping") == "[Corvo.md]\nIt ships valves."
     assert were_cut == []

@@ -17,9 +17,8 @@ import pytest
 from doubles import results, says, swarm
 
 from parl.config.recipes import load_settings
-from parl.corpus import conversion, documents, formats, postings
+from parl.corpus import conversion, documents, formats, passage_search, postings
 from parl.corpus.documents import Document, read_documents
-from parl.corpus.passage_search import PassageSearch
 from parl.corpus.tools import Corpus
 from parl.episode import StopReason
 from parl.errors import ParlError
@@ -118,10 +117,10 @@ def test_only_what_changed_is_read_and_of_records_only_that_is_cut(folder, monke
     write(records, '{"id": "a", "text": "pump"}\n{"id": "b", "text": "pump"}')
     opened(folder)
     opened(records)
-    read_bytes, cutter = documents.read_bytes, PassageSearch.cut
+    read_bytes, cutter = documents.read_bytes, passage_search.cut
     monkeypatch.setattr(documents, "read_bytes", lambda path: read.append(path) or read_bytes(path))
     monkeypatch.setattr(
-        PassageSearch, "cut", lambda *a, **k: cut.append(a[0].id) or cutter(*a, **k)
+        passage_search, "cut", lambda *a, **k: cut.append(a[0].id) or cutter(*a, **k)
     )
     write(folder / "Corvo.md", "City: Faro")
     write(records, "".join(f'{{"id": "{id}", "text": "pump"}}\n' for id in "bca"))

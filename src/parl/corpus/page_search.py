@@ -24,32 +24,27 @@ def source_of(document: Indexed, page: int, passage: str, headings: Sequence[str
     return Source(document.id, page if document.is_printed else None, heading, passage)
 
 
-class PageSearch:
-    def __init__(self, index: Index, results: int, snippet_chars: int) -> None:
-        self._index = index
-        self._results = results
-        self._snippet_chars = snippet_chars
+def cut(document: Document, pages: list[str], chars: int) -> Cut:
+    entries = (Entry(text, number) for number, text in enumerate(pages, start=1))
+    return document.title, ((own, words_of(f"{document.title} {own.text}")) for own in entries)
 
-    @staticmethod
-    def cut(document: Document, pages: list[str], chars: int) -> Cut:
-        entries = (Entry(text, number) for number, text in enumerate(pages, start=1))
-        return document.title, ((own, words_of(f"{document.title} {own.text}")) for own in entries)
 
-    def hits(self, query: str) -> str:
-        words = set(words_of(query))
-        lines, sources = [], []
-        for document, entry in map(self._index.entry, self._index.best(words, self._results)):
-            snippet = self._snippet(entry.text, words)
-            lines.append(f"{page_heading(document, entry.page)}: {snippet}")
-            sources.append(source_of(document, entry.page, snippet))
-        return Sourced("\n".join(lines), sources) if lines else Sourced(NO_MATCH)
+def hits(index: Index, query: str, results: int, snippet_chars: int) -> str:
+    words = set(words_of(query))
+    lines, sources = [], []
+    for document, entry in map(index.entry, index.best(words, results)):
+        snippet = _snippet(entry.text, words, snippet_chars)
+        lines.append(f"{page_heading(document, entry.page)}: {snippet}")
+        sources.append(source_of(document, entry.page, snippet))
+    return Sourced("\n".join(lines), sources) if lines else Sourced(NO_MATCH)
 
-    def _snippet(self, text: str, words: set[str]) -> str:
-        """From the first sentence at which the most of the query's words are in view."""
-        text, size = " ".join(text.split()), self._snippet_chars
-        starts = (found.start() for found in _SENTENCE_START.finditer(text))
-        start = max(starts, key=lambda at: len(words.intersection(words_of(text[at : at + size]))))
-        shown = text[start : start + size]
-        if start + size < len(text):
-            shown = (shown.rpartition(" ")[0] or shown) + "…"
-        return "…" + shown if start else shown
+
+def _snippet(text: str, words: set[str], size: int) -> str:
+    """From the first sentence at which the most of the query's words are in view."""
+    text = " ".join(text.split())
+    starts = (found.start() for found in _SENTENCE_START.finditer(text))
+    start = max(starts, key=lambda at: len(words.intersection(words_of(text[at : at + size]))))
+    shown = text[start : start + size]
+    if start + size < len(text):
+        shown = (shown.rpartition(" ")[0] or shown) + "…"
+    return "…" + shown if start else shown

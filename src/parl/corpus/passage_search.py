@@ -25,68 +25,62 @@ _BEFORE_A_NUMBER = re.compile(r"(?<=[^\W\d_]{2})(?=\d)")  # as in the file name 
 _FUSION_OFFSET = 60  # reciprocal rank fusion's usual constant
 
 
-class PassageSearch:
-    def __init__(self, index: Index, results: int) -> None:
-        self._index, self._results = index, results
+def cut(document: Document, pages: list[str], chars: int) -> Cut:
+    passages = list(passages_of(document.text, chars)) or [Passage("")]
+    return heading_of(document, passages), _entries(document, passages, pages)
 
-    @staticmethod
-    def cut(document: Document, pages: list[str], chars: int) -> Cut:
-        passages = list(passages_of(document.text, chars)) or [Passage("")]
-        return heading_of(document, passages), _entries(document, passages, pages)
 
-    def hits(self, query: str | Sequence[str]) -> str:
-        """Each query's best passages, fused by rank and grouped by document."""
-        queries = [query] if isinstance(query, str) else query
-        fused: dict[int, float] = defaultdict(float)
-        for own in queries:
-            for rank, number in enumerate(self._ranked(own)):
-                fused[number] += 1 / (_FUSION_OFFSET + rank)
-        if not fused:
-            return Sourced(NO_MATCH)
-        by_document: dict[Indexed, list[Entry]] = defaultdict(list)
-        for number in sorted(fused, key=lambda number: -fused[number]):
-            document, entry = self._index.entry(number)
-            by_document[document].append(entry)
-        words = dict.fromkeys(word for own in queries for word in words_of(_keywords(own)))
-        unknown = [word for word in words if not all(map(self._index.has, terms_of(word)))]
-        unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
-        unknown = [word for word in unknown if word != "s"]  # of a possessive
-        notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
-        shown = list(by_document)
-        elsewhere = dict.fromkeys(
-            name for own in queries for name in self._names_lacking(own, shown)
-        )
-        notice += [f"No document here has: {', '.join(elsewhere)}"] if elsewhere else []
-        texts = (_shown(document, own, set(words)) for document, own in by_document.items())
-        sources = [
-            source_of(document, entry.page, entry.text, entry.headings)
-            for document, own in by_document.items()
-            for entry in own
-        ]
-        return Sourced("\n".join([*notice, *texts]), sources)
+def hits(index: Index, query: str | Sequence[str], results: int) -> str:
+    """Each query's best passages, fused by rank and grouped by document."""
+    queries = [query] if isinstance(query, str) else query
+    fused: dict[int, float] = defaultdict(float)
+    for own in queries:
+        for rank, number in enumerate(_ranked(index, own, results)):
+            fused[number] += 1 / (_FUSION_OFFSET + rank)
+    if not fused:
+        return Sourced(NO_MATCH)
+    by_document: dict[Indexed, list[Entry]] = defaultdict(list)
+    for number in sorted(fused, key=lambda number: -fused[number]):
+        document, entry = index.entry(number)
+        by_document[document].append(entry)
+    words = dict.fromkeys(word for own in queries for word in words_of(_keywords(own)))
+    unknown = [word for word in words if not all(map(index.has, terms_of(word)))]
+    unknown = [word for word in unknown if not SYLLABLE_PAIR.fullmatch(word)]  # may be no word
+    unknown = [word for word in unknown if word != "s"]  # of a possessive
+    notice = [f"No document has: {', '.join(unknown)}"] if unknown else []
+    shown = list(by_document)
+    elsewhere = dict.fromkeys(name for own in queries for name in _names_lacking(index, own, shown))
+    notice += [f"No document here has: {', '.join(elsewhere)}"] if elsewhere else []
+    texts = (_shown(document, own, set(words)) for document, own in by_document.items())
+    sources = [
+        source_of(document, entry.page, entry.text, entry.headings)
+        for document, own in by_document.items()
+        for entry in own
+    ]
+    return Sourced("\n".join([*notice, *texts]), sources)
 
-    def _names_lacking(self, query: str, shown: list[Indexed]) -> Iterator[str]:
-        """The query's capitalised words that only other documents have. Its hits are then likely
-        to give the right fact of the wrong subject."""
-        asked = set(terms_of(query))
-        titles = (
-            set(terms_of(name)) for hit in shown for name in _spellings(hit.title, hit.heading)
-        )
-        if any(title and title <= asked for title in titles):  # the subject has been found
-            return
-        names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
-        for name, stem in zip(words_of(names), terms_of(names), strict=False):
-            having = self._index.having([stem])
-            is_shown = (((own.first <= having) & (having < own.end)).any() for own in shown)
-            if len(having) and not any(is_shown):
-                yield name
 
-    def _ranked(self, query: str) -> list[int]:
-        asked = set(terms_of(_keywords(query)))
-        scores = self._index.best(asked, max(_CANDIDATES, self._results))
-        ranked = {n: score * _boost(*self._index.entry(n), asked) for n, score in scores.items()}
-        best = sorted(ranked, key=lambda number: -ranked[number])[: self._results]
-        return [number for number in best if ranked[number] >= _LEAST_SHARE * ranked[best[0]]]
+def _names_lacking(index: Index, query: str, shown: list[Indexed]) -> Iterator[str]:
+    """The query's capitalised words that only other documents have. Its hits are then likely
+    to give the right fact of the wrong subject."""
+    asked = set(terms_of(query))
+    titles = (set(terms_of(name)) for hit in shown for name in _spellings(hit.title, hit.heading))
+    if any(title and title <= asked for title in titles):  # the subject has been found
+        return
+    names = " ".join(word for word in _ASKING.sub("", query).split() if word[0].isupper())
+    for name, stem in zip(words_of(names), terms_of(names), strict=False):
+        having = index.having([stem])
+        is_shown = (((own.first <= having) & (having < own.end)).any() for own in shown)
+        if len(having) and not any(is_shown):
+            yield name
+
+
+def _ranked(index: Index, query: str, results: int) -> list[int]:
+    asked = set(terms_of(_keywords(query)))
+    scores = index.best(asked, max(_CANDIDATES, results))
+    ranked = {n: score * _boost(*index.entry(n), asked) for n, score in scores.items()}
+    best = sorted(ranked, key=lambda number: -ranked[number])[:results]
+    return [number for number in best if ranked[number] >= _LEAST_SHARE * ranked[best[0]]]
 
 
 def _entries(

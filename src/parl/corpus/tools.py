@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from parl.corpus import page_search, passage_search
 from parl.corpus.documents import Document
 from parl.corpus.index import Index, Indexer
-from parl.corpus.page_search import PageSearch, page_heading, source_of
-from parl.corpus.passage_search import PassageSearch
+from parl.corpus.page_search import page_heading, source_of
 from parl.swarm.changing import Changing
 from parl.swarm.tools import Sourced, Tool, ToolError
 
@@ -27,10 +27,9 @@ class Corpus(Changing[Index]):
     ) -> None:
         """The index of a file or a folder is kept on disk."""
         super().__init__()
-        self._unit, self._sizes = unit, (results, snippet_chars)
-        cut = partial(
-            (PassageSearch if unit == "passages" else PageSearch).cut, chars=snippet_chars
-        )
+        self._unit, self._results, self._snippet_chars = unit, results, snippet_chars
+        search = passage_search if unit == "passages" else page_search
+        cut = partial(search.cut, chars=snippet_chars)
         self._indexer = Indexer(documents, f"{unit}-{snippet_chars}", cut, page_chars, follow_links)
         self.open()
 
@@ -44,9 +43,9 @@ class Corpus(Changing[Index]):
 
     def hits(self, query: str | Sequence[str]) -> str:
         if self._unit == "passages":
-            return PassageSearch(self.state, self._sizes[0]).hits(query)
+            return passage_search.hits(self.state, query, self._results)
         assert isinstance(query, str)
-        return PageSearch(self.state, *self._sizes).hits(query)
+        return page_search.hits(self.state, query, self._results, self._snippet_chars)
 
     # Async, so that they run without a thread and the order of results never depends on timing.
     async def search(self, query: str | list[str]) -> str:
