@@ -78,6 +78,7 @@ from parl.corpus.passages import passages_of
             "<ol start=4><li>Pay<li>Ship</ol><ol type=a><li>Sign</ol>",
             ["4. Pay", "5. Ship", "a. Sign"],
         ),
+        ("<ol type=a start=28><li>Pay</ol><ol type=I start=14><li>Go</ol>", ["ab. Pay", "XIV. Go"]),
         ("<ul><li>Ports<ul><li>Graz<li>Linz</ul></ul>", ["Ports: Graz; Linz"]),
         (
             "<table><tr><th>Plan<th hidden>Cost<th>SSO<th>Seats<tfoot><tr><td>All<td>-<td>3<tbody>"
