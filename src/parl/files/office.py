@@ -44,19 +44,25 @@ class Part:
         keys = (key for key in element.attrib if key.endswith(f"relationships}}{name}"))
         return self._relations.get(element.get(next(keys, name)), (None, None))[1]
 
+    @property
+    def listing(self) -> str:
+        """The name of the part that lists its relations."""
+        folder, name = posixpath.split(self.name)
+        return posixpath.join(folder, "_rels", f"{name}.rels")
+
     @cached_property
     def _relations(self) -> dict[str, tuple[str, "Part"]]:
-        folder, name = posixpath.split(self.name)
-        listing, found = posixpath.join(folder, "_rels", f"{name}.rels"), {}
-        for relation in Part(self.archive, listing).xml if self._has(listing) else ():
+        folder, listing, found = posixpath.dirname(self.name), self._named(self.listing), {}
+        for relation in listing.xml if listing else ():
             path = posixpath.join("/", folder, unquote(relation.get("Target", "")))
-            if self._has(path := posixpath.normpath(path).lstrip("/")):
-                kind = relation.get("Type", "").rpartition("/")[2]
-                found[relation.get("Id")] = kind, Part(self.archive, path)
+            if part := self._named(posixpath.normpath(path).lstrip("/")):
+                found[relation.get("Id")] = relation.get("Type", "").rpartition("/")[2], part
         return found
 
-    def _has(self, name: str) -> bool:
-        return name in self.archive.NameToInfo
+    def _named(self, name: str) -> "Part | None":
+        """Letter case does not count in a part's name."""
+        names = [name] if name in self.archive.NameToInfo else self.archive.NameToInfo
+        return next((Part(self.archive, own) for own in names if own.lower() == name.lower()), None)
 
 
 @contextmanager
@@ -66,11 +72,15 @@ def main_part(file: Path | BinaryIO, path: Path) -> Iterator[Part]:
     if not zipfile.is_zipfile(file):
         raise advice
     with zipfile.ZipFile(file) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MIB << 20:
-            raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
+        check_size(archive, path)
         if not (parts := Part(archive, "").related("officeDocument")):
             raise advice
         yield parts[0]
+
+
+def check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MIB << 20:
+        raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
 
 
 def tag_of(element: Element) -> str:

@@ -15,8 +15,9 @@ from typing import Any, BinaryIO
 
 from parl.errors import ParlError
 from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under
+from parl.files.office import check_size, main_part
 from parl.files.record import Needed, Record
-from parl.files.text import MAX_FILE_MIB, Spelled, as_text
+from parl.files.text import Spelled, as_text
 
 UNCALCULATED = "no saved result; open the file in a spreadsheet program and save it"
 # The formats that openpyxl reports for Excel's short date, which each locale shows its own way.
@@ -93,17 +94,21 @@ def shown_number(digits: str, form: str) -> str:
 def visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
     from openpyxl import load_workbook
 
-    try:
+    with reading_workbook(path), warnings.catch_warnings(action="ignore"):  # about extensions
         with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MIB << 20:
-                raise ParlError(f"{path} unpacks to over {MAX_FILE_MIB} MiB, the most that is read")
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book: Any = load_workbook(file, read_only=True, data_only=True)
-            styles = enumerate(book._cell_styles)
-            book._date_formats.update(at for at, own in styles if own.numFmtId in _LOCAL_DATES)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some writers state too small a size
-            yield {s.title: s for s in book.worksheets if s.sheet_state == "visible"}
+            check_size(archive, path)
+        book: Any = load_workbook(file, read_only=True, data_only=True)
+        styles = enumerate(book._cell_styles)
+        book._date_formats.update(at for at, own in styles if own.numFmtId in _LOCAL_DATES)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some writers state too small a size
+        yield {s.title: s for s in book.worksheets if s.sheet_state == "visible"}
+
+
+@contextmanager
+def reading_workbook(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ParlError:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
@@ -111,7 +116,6 @@ def visible_sheets(file: BinaryIO, path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _uncalculated(file: BinaryIO, path: Path, title: str) -> set[tuple[int, int]]:
-    from parl.files.office import main_part
     from parl.files.sheet_layout import layouts
 
     with main_part(file, path) as book:

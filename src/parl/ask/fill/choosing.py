@@ -7,10 +7,11 @@ from typing import NamedTuple
 from parl.ask.results import SOURCE_COLUMNS
 from parl.cells import NOT_FOUND
 from parl.errors import ParlError
+from parl.files.sheet_layout import address
 from parl.files.sheets.delimited import Delimited
 from parl.files.sheets.layout import Hints
 from parl.files.sheets.opening import Book
-from parl.files.sheets.page import Page, address
+from parl.files.sheets.page import Page
 from parl.files.sheets.table import Table, check_names, tables_of
 
 NOTE_START = "parl: "

@@ -11,8 +11,9 @@ from parl.ask.fill.evidence import Basis, Evidence
 from parl.ask.fill.records import Mark, Written
 from parl.ask.results import citation_of
 from parl.cells import Cell, WhyEmpty
+from parl.files.sheet_layout import Place
 from parl.files.sheets.opening import Book
-from parl.files.sheets.page import Edit, Page, Place
+from parl.files.sheets.page import Edit, Page
 from parl.files.sheets.table import Slot, Table
 from parl.tables.values import dates_in, read_value
 

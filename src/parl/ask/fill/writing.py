@@ -11,9 +11,10 @@ from parl.ask.fill.records import Answers, Mark, Written
 from parl.ask.results import SOURCE_COLUMNS, source_row
 from parl.cells import Cell
 from parl.errors import ParlError
+from parl.files.sheet_layout import Place, address
 from parl.files.sheets.delimited import Delimited
 from parl.files.sheets.opening import Book
-from parl.files.sheets.page import Edit, Page, Place, Stored, address
+from parl.files.sheets.page import Edit, Page, Stored
 from parl.files.sheets.table import Table
 from parl.files.sheets.workbook import SUFFIXES as WORKBOOKS
 from parl.files.sheets.workbook import Workbook

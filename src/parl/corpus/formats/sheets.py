@@ -15,7 +15,7 @@ from parl.corpus.formats.symbols import in_font
 from parl.corpus.formats.tables import Grid, Merge
 from parl.files.delimited import read_rows
 from parl.files.office import Part, attribute, child, children, is_on, main_part
-from parl.files.sheet_layout import Layout, Letters, Place, layouts
+from parl.files.sheet_layout import Layout, Letters, Place, address, layouts, sheet_parts
 from parl.files.text import read_text
 from parl.files.workbook import UNCALCULATED, shown_text, visible_sheets
 
@@ -30,12 +30,12 @@ def read_xlsx(path: Path) -> Converted:
         path.open("rb") as file,
         visible_sheets(file, path) as sheets,
     ):
-        shown = dict(layouts(book))
+        shown, parts = dict(layouts(book)), sheet_parts(book)
         for name in (sheet.get("name") for sheet in children(book.xml, "sheets/sheet")):
             notes = [] if name in shown else ["it is hidden"]
             grid = _grid(sheets[name], shown[name], notes) if name in sheets else Grid([])
             blocks = list(tables_in(grid, notes))
-            blocks += _drawn(shown[name].part, set(sheets), notes) if name in shown else ()
+            blocks += _drawn(parts[name], set(sheets), notes) if name in shown else ()
             writer.left_out += (f"sheet {name!r}: {note}" for note in notes)
             found |= {name: blocks} if blocks else {}
     for name, blocks in found.items():
@@ -50,7 +50,8 @@ def read_delimited(path: Path) -> Converted:
 
 
 def _grid(sheet: Any, layout: Layout, notes: list[str]) -> Grid:
-    grid = Grid([], [Merge(*merge) for merge in layout.merges], set(layout.header_rows))
+    headers = {area.rows.start for area, _ in layout.declared}
+    grid = Grid([], [Merge(*merge) for merge in layout.merges], headers)
     errors, missing, used = list[Place](), list[Place](), set[int]()
     for number, cells in enumerate(sheet.iter_rows()):
         texts, bold = [""] * len(cells), []
@@ -109,6 +110,6 @@ def _drawn(sheet: Part, visible: set[str], notes: list[str]) -> Iterator[Block]:
 
 
 def _cells(places: list[Place]) -> str:
-    names = [f"{get_column_letter(at + 1)}{row + 1}" for row, at in places[:_NAMED_CELLS]]
+    names = list(map(address, places[:_NAMED_CELLS]))
     more = len(places) - len(names)
     return ", ".join(names) + f" and {more} more cells" * bool(more)

@@ -12,7 +12,8 @@ from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 from parl.files.record import column_key
-from parl.files.sheets.page import Area, Page
+from parl.files.sheet_layout import Area
+from parl.files.sheets.page import Page
 
 _VALUE = re.compile(  # 12 days, 4.5%, a dash
     r"(?i)[\W_]*(?:\d[\d\s.,:/+-]*(?:[^\W\d]{1,7}\W*)?\W*)?|n/a|tb[cd]|unknown|not found"

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 from lxml import etree
 
-from parl.files.office import Element
+from parl.files.office import Element, Part
+from parl.files.sheet_layout import Place, address, place_of
 from parl.files.sheets.package import MAIN, RELATION_ID, Package, child, insert, new_root
-from parl.files.sheets.page import Place, address
-from parl.files.sheets.reading import place_of
 from parl.files.spreadsheets import MOST_CHARS
 
 _AUTHOR = "parl"
@@ -33,9 +32,9 @@ style="position:absolute;width:240pt;height:105pt;z-index:1;visibility:hidden">\
 <x:Row/><x:Column/></x:ClientData></v:shape></xml>"""
 
 
-def write_notes(package: Package, sheet: str, notes: Mapping[Place, str]) -> None:
+def write_notes(package: Package, sheet: Part, notes: Mapping[Place, str]) -> None:
     """An empty one removes the note that is there."""
-    if not (any(notes.values()) or (notes and package.related(sheet, "comments"))):
+    if not (any(notes.values()) or (notes and sheet.related("comments"))):
         return
     comments = _comments_of(package, sheet)
     authors, listing = comments.find(f"{MAIN}authors"), comments.find(f"{MAIN}commentList")
@@ -64,9 +63,9 @@ def _place_of(comment: Element) -> Place:
     return place_of(comment.get("ref"))
 
 
-def _comments_of(package: Package, sheet: str) -> Element:
-    for part in package.related(sheet, "comments").values():
-        return package.edit(part)
+def _comments_of(package: Package, sheet: Part) -> Element:
+    for part in sheet.related("comments"):
+        return package.edit(part.name)
     root = new_root(f"{MAIN}comments")
     child(root, "authors")
     child(root, "commentList")
@@ -74,7 +73,7 @@ def _comments_of(package: Package, sheet: str) -> Element:
     return root
 
 
-def _draw_boxes(package: Package, sheet: str, notes: Mapping[Place, str]) -> None:
+def _draw_boxes(package: Package, sheet: Part, notes: Mapping[Place, str]) -> None:
     template = etree.fromstring(_DRAWING)
     layout, kind, box = template
     drawing = _drawing_of(package, sheet, etree.Element("xml", nsmap=template.nsmap))
@@ -105,12 +104,12 @@ def _moved(box: Element, id: int, place: Place) -> Element:
     return box
 
 
-def _drawing_of(package: Package, sheet: str, empty: Element) -> Element:
-    root = package.edit(sheet)
+def _drawing_of(package: Package, sheet: Part, empty: Element) -> Element:
+    root = package.edit(sheet.name)
     if (link := root.find(f"{MAIN}legacyDrawing")) is None:
         link = insert(root, "legacyDrawing", _AFTER_THE_BOXES)
-    elif part := package.related(sheet, "vmlDrawing").get(link.get(RELATION_ID)):
-        return package.edit(part)
+    elif part := sheet.target(link):
+        return package.edit(part.name)
     id, _ = package.add(sheet, "vmlDrawing", "xl/drawings/vmlDrawing{}.vml", "vmlDrawing", empty)
     link.set(RELATION_ID, id)
     return empty

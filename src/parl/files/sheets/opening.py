@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from parl.files.records import is_json, read_records
+from parl.files.sheet_layout import Area
 from parl.files.sheets.delimited import Delimited
-from parl.files.sheets.page import Area, Page
+from parl.files.sheets.page import Page
 from parl.files.sheets.workbook import Workbook
 from parl.files.signatures import kind_of
 from parl.files.text import as_text, decode, read_bytes

@@ -12,11 +12,10 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from urllib.parse import unquote
 
 from lxml import etree
 
-from parl.files.office import Element, main_part
+from parl.files.office import Element, Part, main_part
 
 MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _KINDS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -29,8 +28,8 @@ OFFICE_TYPE = "application/vnd.openxmlformats-officedocument."
 class Package:
     def __init__(self, data: bytes, path: Path) -> None:
         with main_part(io.BytesIO(data), path) as part:
-            self.main = part.name
-        self._archive = zipfile.ZipFile(io.BytesIO(data))
+            self._archive = zipfile.ZipFile(io.BytesIO(data))  # which stays open
+            self.main = Part(self._archive, part.name)
         self._names = {name.lower(): name for name in self._archive.namelist()}
         self._edited: dict[str, Element] = {}
         self._streams: dict[bytes, Iterable[Element]] = {}
@@ -51,30 +50,21 @@ class Package:
         parent.append(mark := etree.Comment(f"parl {uuid.uuid4().hex}"))
         self._streams[etree.tostring(mark)] = children
 
-    def related(self, owner: str, kind: str) -> dict[str, str]:
-        """The parts of that kind, by the id that `owner` knows them by."""
-        name = self._names.get(_relations_of(owner).lower())
-        found: dict[str, str] = {}
-        for relation in self.read(name).iter(f"{_RELATIONS}Relationship") if name else ():
-            if relation.get("Type").endswith(f"/{kind}"):
-                target = posixpath.join("/", posixpath.dirname(owner), relation.get("Target"))
-                part = self._names.get(posixpath.normpath(unquote(target))[1:].lower())
-                found |= {relation.get("Id"): part} if part else {}
-        return found
-
-    def add(self, owner: str, kind: str, pattern: str, type: str, root: Element) -> tuple[str, str]:
-        """Returns the new part's id and its name, which is `pattern` with a free number."""
-        name = next(own for own in map(pattern.format, count(1)) if own.lower() not in self._names)
+    def add(
+        self, owner: Part, kind: str, path: str, type: str, root: Element
+    ) -> tuple[str, str]:
+        """Returns the new part's id and its name, which is `path` with a free number."""
+        name = next(own for own in map(path.format, count(1)) if own.lower() not in self._names)
         self._names[name.lower()], self._edited[name] = name, root
         self.set_type(name, OFFICE_TYPE + type)
-        listing = self._names.get(_relations_of(owner).lower())
+        listing = self._names.get(owner.listing.lower())
         if not listing:
-            listing = self._names[_relations_of(owner).lower()] = _relations_of(owner)
+            listing = self._names[owner.listing.lower()] = owner.listing
             self._edited[listing] = new_root(f"{_RELATIONS}Relationships")
         relations = self.edit(listing)
         taken = {relation.get("Id") for relation in relations}
         id = next(own for own in map("rId{}".format, count(1)) if own not in taken)
-        target = posixpath.relpath(f"/{name}", f"/{posixpath.dirname(owner)}")
+        target = posixpath.relpath(f"/{name}", f"/{posixpath.dirname(owner.name)}")
         attributes = {"Id": id, "Type": f"{_KINDS}/{kind}", "Target": target}
         etree.SubElement(relations, f"{_RELATIONS}Relationship", attributes)
         return id, name
@@ -125,8 +115,3 @@ def insert(parent: Element, name: str, before: str) -> Element:
 
 def _xml(element: Element) -> bytes:
     return bytes(etree.tostring(element, encoding="UTF-8"))
-
-
-def _relations_of(owner: str) -> str:
-    folder, name = posixpath.split(owner)
-    return posixpath.join(folder, "_rels", f"{name}.rels")

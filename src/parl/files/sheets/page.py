@@ -1,41 +1,17 @@
 """One sheet of any format as cells in their places, and a change to one of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple, Self
 
-Place = tuple[int, int]  # a row and a column, counted from 0
-
-
-class Area(NamedTuple):
-    rows: range
-    columns: range
-
-    @property
-    def first(self) -> Place:
-        return self.rows.start, self.columns.start
-
-    def places(self, height: int, width: int) -> Iterator[Place]:
-        """Those within a sheet of that size, since an area may take whole rows or columns."""
-        return product(
-            range(self.rows.start, min(self.rows.stop, height)),
-            range(self.columns.start, min(self.columns.stop, width)),
-        )
+from parl.files.sheet_layout import Area, Layout, Place
 
 
 @dataclass(eq=False)
-class Page:
+class Page(Layout):
     title: str = ""
     rows: dict[int, dict[int, str]] = field(default_factory=dict)  # without the empty cells
-    formulas: dict[Place, str] = field(default_factory=dict)
-    uncalculated: set[Place] = field(default_factory=set)  # formulas without a saved result
-    merges: list[Area] = field(default_factory=list)
-    hidden_rows: set[int] = field(default_factory=set)
-    hidden_columns: set[int] = field(default_factory=set)
-    # Excel's own tables, each with the number of its rows of totals.
-    declared: list[tuple[Area, int]] = field(default_factory=list)
     bold_rows: set[int] = field(default_factory=set)
     notes: dict[Place, str] = field(default_factory=dict)
     # A number or a date as its format shows it.
@@ -98,11 +74,3 @@ class Stored(NamedTuple):
 
 
 Edits = Mapping[Place, Edit]
-
-
-def letters(column: int) -> str:
-    return (letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
-
-
-def address(place: Place) -> str:
-    return f"{letters(place[1])}{place[0] + 1}"

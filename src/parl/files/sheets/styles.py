@@ -15,11 +15,12 @@ _LEAST = f"""<styleSheet xmlns="{MAIN[1:-1]}"><fonts><font/></fonts><fills>\
 
 
 class Styles:
-    def __init__(self, package: Package, workbook: str) -> None:
-        if not package.related(workbook, "styles"):
-            type = "spreadsheetml.styles+xml"
-            package.add(workbook, "styles", "xl/styles{}.xml", type, etree.fromstring(_LEAST))
-        (self._part,) = package.related(workbook, "styles").values()
+    def __init__(self, package: Package) -> None:
+        if parts := package.main.related("styles"):
+            self._part = parts[0].name
+        else:
+            kind = "styles", "xl/styles{}.xml", "spreadsheetml.styles+xml"
+            _, self._part = package.add(package.main, *kind, etree.fromstring(_LEAST))
         self._package, root = package, package.read(self._part)
         own = root.iterfind(f"{MAIN}numFmts/{MAIN}numFmt")
         self._formats = BUILTIN_FORMATS | {int(f.get("numFmtId")): f.get("formatCode") for f in own}

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from xlsxwriter.utility import xl_col_to_name as letters
+
 from parl.cells import WhyEmpty
 from parl.errors import ParlError
 from parl.files.record import column_key
+from parl.files.sheet_layout import Place, address
 from parl.files.sheets.layout import Block, Heading, Hints, blocks_of, headings_of
-from parl.files.sheets.page import Page, Place, address, letters
+from parl.files.sheets.page import Page
 
 _SAMPLE = 50  # names of a column that are looked up
 _TOTALS = (

@@ -1,6 +1,7 @@
 """An xlsx or xlsm workbook, of which only the edited cells and one sheet of our own change."""
 
 import datetime
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -11,7 +12,8 @@ from openpyxl.styles.numbers import is_date_format
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 
 from parl.errors import ParlError
-from parl.files.office import Element
+from parl.files.office import Element, is_on
+from parl.files.sheet_layout import Place, address, cells_of, layouts, number_of, sheet_parts
 from parl.files.sheets.notes import write_notes, write_text
 from parl.files.sheets.package import (
     MAIN,
@@ -22,10 +24,11 @@ from parl.files.sheets.package import (
     insert,
     new_root,
 )
-from parl.files.sheets.page import Edit, Edits, Place, Stored, address
-from parl.files.sheets.reading import as_read, cells_of, number_of, read_pages
+from parl.files.sheets.page import Edit, Edits, Stored
+from parl.files.sheets.reading import as_read, page_of
 from parl.files.sheets.styles import Styles
 from parl.files.spreadsheets import NUMBER, Rows, inert
+from parl.files.workbook import reading_workbook, visible_sheets
 
 _TYPES = {
     ".xlsx": f"{OFFICE_TYPE}spreadsheetml.sheet.main+xml",
@@ -50,29 +53,27 @@ _AMOUNT = re.compile(
 
 class Workbook:
     def __init__(self, data: bytes, path: Path) -> None:
-        try:
-            package = self._package = Package(data, path)
-            self._main = package.main
-            if self._main.endswith(".bin") or package.read(self._main).tag != f"{MAIN}workbook":
+        with reading_workbook(path):
+            self._package = Package(data, path)
+            book = self._main = self._package.main
+            if book.name.endswith(".bin") or book.xml.tag != f"{MAIN}workbook":
                 raise ParlError(f"{path} is a binary or strict workbook; save it as plain xlsx")
-            parts = package.related(self._main, "worksheet")
-            sheets = package.read(self._main).iter(f"{MAIN}sheet")
-            self._parts = {own.get("name"): parts.get(own.get(RELATION_ID), "") for own in sheets}
-            self.pages = read_pages(data, path)
-            self._styles = Styles(package, self._main)
-        except ParlError:
-            raise
-        except Exception as error:  # openpyxl has no error type of its own for a damaged file
-            raise ParlError(f"{path} is not a readable xlsx workbook: {error}") from None
-        self.has_macros = bool(package.related(self._main, "vbaProject"))
-        options = package.read(self._main).find(f"{MAIN}workbookPr")
-        is_mac = options is not None and options.get("date1904") in ("1", "true")
+            self._parts, self._styles = sheet_parts(book), Styles(self._package)
+            with visible_sheets(io.BytesIO(data), path) as sheets:
+                self.pages = [
+                    page_of(sheets[title], self._parts[title], layout)
+                    for title, layout in layouts(book)
+                    if title in sheets
+                ]
+        self.has_macros = bool(book.related("vbaProject"))
+        options = book.xml.find(f"{MAIN}workbookPr")
+        is_mac = options is not None and is_on(options.get("date1904"))
         self._epoch = MAC_EPOCH if is_mac else WINDOWS_EPOCH
 
     def edit(self, title: str, edits: Edits) -> dict[Place, Stored]:
         """Returns what became of those that set a text."""
         part, stored = self._parts[title], {}
-        for place, cell in _cells_at(self._package.edit(part), edits):
+        for place, cell in _cells_at(self._package.edit(part.name), edits):
             edit, style, stays_text = edits[place], int(cell.get("s", 0)), False
             own = self._styles.fill(style)
             is_coloured = _AMBER in own.upper()
@@ -92,18 +93,18 @@ class Workbook:
 
     def put_sheet(self, title: str, rows: Rows, replaces: bool) -> None:
         """It goes last, under another name if that one is taken."""
-        root = self._package.edit(self._parts[title]) if replaces else self._new_sheet(title)
+        root = self._package.edit(self._parts[title].name) if replaces else self._new_sheet(title)
         for size in root.findall(f"{MAIN}dimension"):
             root.remove(size)
         (data := root.find(f"{MAIN}sheetData")).clear()
         self._package.stream(data, starmap(_row, enumerate(rows)))
 
     def saved(self, suffix: str) -> bytes:
-        book = self._package.edit(self._main)
+        book = self._package.edit(self._main.name)
         if (calculation := book.find(f"{MAIN}calcPr")) is None:
             calculation = insert(book, "calcPr", _AFTER_CALCULATION)
         calculation.set("fullCalcOnLoad", "1")  # formulas may use the new cells
-        self._package.set_type(self._main, _TYPES[suffix])
+        self._package.set_type(self._main.name, _TYPES[suffix])
         return self._package.saved()
 
     def _number(self, edit: Edit, form: str) -> str:
@@ -127,10 +128,11 @@ class Workbook:
         child(root, "sheetData")
         kind = "worksheet", "xl/worksheets/sheet{}.xml", "spreadsheetml.worksheet+xml"
         id, _ = self._package.add(self._main, *kind, root)
-        book = self._package.edit(self._main)
+        book = self._package.edit(self._main.name)
         if book.find(f"{MAIN}bookViews") is None:  # which the sheet's view refers to
             child(insert(book, "bookViews", "sheets"), "workbookView")
-        sheets, taken = book.find(f"{MAIN}sheets"), {name.casefold() for name in self._parts}
+        sheets = book.find(f"{MAIN}sheets")
+        taken = {sheet.get("name").casefold() for sheet in sheets}
         names = (f"{title} ({number})" if number > 1 else title for number in count(1))
         name = next(name for name in names if name.casefold() not in taken)
         number = 1 + max(int(sheet.get("sheetId")) for sheet in sheets)
@@ -150,7 +152,7 @@ def _cells_at(sheet: Element, places: Mapping[Place, object]) -> Iterator[tuple[
         cells, others = dict(cells_of(row)), row.findall(f"{MAIN}extLst")
         for at in (at for at in wanted[number] if at not in cells):
             own = (col for col in columns if int(col.get("min")) <= at + 1 <= int(col.get("max")))
-            is_styled = row.get("customFormat") in ("1", "true")
+            is_styled = is_on(row.get("customFormat"))
             style = row.get("s") if is_styled else next((col.get("style") for col in own), None)
             cells[at] = child(row, "c", **{"s": style} if style else {})
         for at, cell in cells.items():
