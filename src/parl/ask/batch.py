@@ -33,10 +33,7 @@ class Batch:
     is_interrupted: bool = False
 
     def ask(
-        self,
-        questions: Sequence[Question],
-        keep: Callable[[int, Answer], None] = lambda number, answer: None,
-        stamp: str = "",
+        self, questions: Sequence[Question], keep: Callable[[int, Answer], None], stamp: str = ""
     ) -> None:
         room, swarm, done = asyncio.Semaphore(_AT_ONCE), self.answerer.new_swarm(), 0
 

@@ -40,7 +40,7 @@ class Result:
         rows, cells = [], []
         for number, answer in enumerate(answers):
             question = answer.transcript.prompt
-            text = "\n\n".join(filter(None, [answer.text, answer.notice]))
+            text = answer.text_with_notice
             if not is_whole(answer):
                 text = f"Not finished ({why_unfinished(answer) or 'a reply is missing'}).\n\n{text}"
             rows.append([*ids[number : number + 1], question, text.strip()])

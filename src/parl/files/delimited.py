@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.files.grid import HEADER_WITHIN_ROWS, is_header, no_header, records_under, too_many_cells
+from parl.files import grid
 from parl.files.record import Needed, Record
 from parl.files.separators import SEPARATORS, STATED, cells_up_to, separator_of
 
@@ -21,8 +21,12 @@ def read_delimited(text: str, path: Path, needed: Needed) -> list[Record]:
         rows = parse_rows(io.StringIO(table), separator, table, path, first_line=skipped + 1)
         numbered = list(rows)
     placed = [(f"{path}, line {line}", cells) for line, cells in numbered]
-    records = list(records_under(placed))
-    _refuse_shifted_rows(placed, needed)
+    records = list(grid.records_under(placed))
+    (_, header), *body = [row for row in placed if "".join(row[1]).strip()] or [("", [])]
+    # A needed last cell is never blank, so a shift has shown as a value past the header.
+    if not any(grid.is_header(header[-1:], [names]) for names in needed):
+        widths = [(place, len(cells)) for place, cells in body if cells != header]
+        grid.refuse_shifted_rows(widths, len(header))
     lines = text.split("\n")
     ends = [*(line - 1 for line, _ in numbered[1:]), len(lines) - text.endswith("\n")]
     written = {place: lines[end - 1] for (place, _), end in zip(placed, ends, strict=True)}
@@ -35,20 +39,6 @@ def read_rows(text: str, path: Path) -> list[list[str]]:
     text = text.partition("\n")[2] if STATED.match(text) else text
     with cells_up_to(len(text)):
         return [cells for _, cells in parse_rows(io.StringIO(text), separator, text, path)]
-
-
-def _refuse_shifted_rows(rows: list[tuple[str, list[str]]], needed: Needed) -> None:
-    """A stray separator pushes cells on, and only a blank last one past the header shows it.
-
-    Nothing is shifted if every row ends with a separator, or if the last cell may not be blank.
-    """
-    (_, header), *rest = [row for row in rows if "".join(row[1]).strip()] or [("", [])]
-    if any(is_header(header[-1:], [names]) for names in needed):
-        return
-    usual = max(min((len(cells) for _, cells in rest if cells != header), default=0), len(header))
-    for place, cells in rest:
-        if len(cells) > usual:
-            raise too_many_cells(place, len(cells), len(header))
 
 
 def parse_rows(
@@ -76,12 +66,12 @@ def parse_rows(
 def _find_header(text: str, path: Path, needed: Needed) -> tuple[int, str]:
     likeliest = "\t" if path.suffix.lower() == ".tsv" else ","
     separators = [likeliest, *SEPARATORS] if needed else [separator_of(text, path)]
-    for number, line in enumerate(islice(io.StringIO(text), HEADER_WITHIN_ROWS)):
+    for number, line in enumerate(islice(io.StringIO(text), grid.HEADER_WITHIN_ROWS)):
         for separator in separators:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            if is_header(cells, needed):
+            if grid.is_header(cells, needed):
                 return number, separator
-    raise no_header(path, needed)
+    raise grid.no_header(path, needed)
 
 
 def _is_unquoted(tsv: str) -> bool:

@@ -36,14 +36,23 @@ def records_under(rows: Iterable[tuple[str, list[str]]]) -> Iterator[Record]:
             if name := repeated_name(filter(None, header)):
                 raise ParlError(f"{place}: two columns are named {name!r}")
         elif len(cells) > len(header):
-            raise too_many_cells(place, len(cells), len(header))
+            raise _too_many_cells(place, len(cells), len(header))
         elif cells and cells != header:  # tables joined end to end repeat their header
             padded = cells + [""] * (len(header) - len(cells))
             named = {str(name): cell for name, cell in zip(header, padded, strict=True) if name}
             yield Record(place, named)
 
 
-def too_many_cells(place: str, count: int, columns: int) -> ParlError:
+def refuse_shifted_rows(widths: Sequence[tuple[str, int]], columns: int) -> None:
+    """Given each row's place and its number of cells. A stray separator pushes cells on, which
+    a blank last one past the header shows, unless every row ends with a separator."""
+    usual = max(min((count for _, count in widths), default=0), columns)
+    for place, count in widths:
+        if count > usual:
+            raise _too_many_cells(place, count, columns)
+
+
+def _too_many_cells(place: str, count: int, columns: int) -> ParlError:
     return ParlError(
         f"{place}: {count} cells under a header of {columns}; name every column, and put quotes "
         "around a cell that contains the separator"

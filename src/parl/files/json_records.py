@@ -10,7 +10,7 @@ from parl.errors import ParlError
 from parl.files.grid import is_header
 from parl.files.record import Needed, Record
 
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_json(text: str, path: Path, needed: Needed) -> list[Record]:
@@ -28,9 +28,9 @@ def as_record(place: str, value: Any) -> Record:
 
 def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    line, counted, end = 1, 0, 0
-    while (start := _skip_space(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -41,11 +41,6 @@ def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
         except (ValueError, RecursionError) as error:
             raise ParlError(f"{path}, line {line}: {error}") from None
         yield f"{path}, line {line}", value
-
-
-def _skip_space(text: str, start: int) -> int:
-    space = _SPACE.match(text, start)
-    return space.end() if space else start
 
 
 def _listed(value: Any, needed: Needed) -> list[Any] | None:

@@ -103,8 +103,7 @@ def _filled(splits: dict[str, str]) -> dict[str, str]:
         largest = max(members.values(), key=len)
         if not members[name] and len(largest) > 1:
             members[name].append(largest.pop())
-    moved = {key: name for name, keys in members.items() for key in keys}
-    return {key: moved[key] for key in splits}
+    return {key: name for name, keys in members.items() for key in keys}
 
 
 def _in_the_documents(

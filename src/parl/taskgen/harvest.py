@@ -37,9 +37,8 @@ def harvest(documents: Sequence[Document]) -> dict[str, dict[str, str]]:
             subject, field = (names[canonical(text)] for text in (subject, field))
             found[subject, field].setdefault(canonical(value), value)
     by_field: dict[str, dict[str, str]] = defaultdict(dict)
-    for (subject, field), (value, *others) in (
-        (key, values.values()) for key, values in found.items()
-    ):
+    for (subject, field), spellings in found.items():
+        value, *others = spellings.values()
         if not others and len(value) <= _LONGEST_VALUE and any(map(str.isalnum, value)):
             by_field[field][subject] = value
     values: dict[str, dict[str, str]] = defaultdict(dict)

@@ -41,16 +41,12 @@ class Questions:
             for fields in facts.values.values()
             for field, value in fields.items()
         )
-        links = {
-            (entity, field): rows
-            for entity in self.entities
-            for field, value in facts.values[entity].items()
-            if 2 <= len(rows := self._named_in(value)) <= _MOST_REVEALED
-        }
         # Training sees nothing of the test's. A held-out question may pass through anything.
         self._links = [
             (entity, field, rows)
-            for (entity, field), rows in links.items()
+            for entity in self.entities
+            for field, value in facts.values[entity].items()
+            if 2 <= len(rows := self._named_in(value)) <= _MOST_REVEALED
             if split == "test"
             or "test" not in (facts.field_splits[field], *map(facts.entity_splits.get, rows))
         ]

@@ -40,13 +40,10 @@ class Session:
         self._unread = 0
 
     async def state(self) -> Any:
-        return await self._ask("state")
+        return await self.send("state")
 
-    async def advance(self, kind: str, data: Any) -> None:
-        """`kind` is "reset" or "step"."""
-        await self._ask(kind, data=data)
-
-    async def _ask(self, kind: str, **fields: Any) -> Any:
+    async def send(self, kind: str, **fields: Any) -> Any:
+        """`kind` is "reset", "step" or "state"."""
         async with self._in_turn:
             while self._unread:  # the reply to a call that was cancelled
                 await self._receive()
@@ -57,10 +54,8 @@ class Session:
         data = reply.get("data", {})
         if reply.get("type") != "error":
             return data
-        code, message = (
-            data.get("code"),
-            f"{data.get('message')} {data.get('errors') or ''}".strip(),
-        )
+        code = data.get("code")
+        message = f"{data.get('message')} {data.get('errors') or ''}".strip()
         if code == "CAPACITY_REACHED":
             raise _AtCapacity(f"the OpenEnv server is full: {message}")
         raise ToolError(message) if code in _OF_THE_ACTION else Outage(f"OpenEnv: {message}")
@@ -104,7 +99,7 @@ class OpenEnvServer:
             async with connect(address, max_size=_MOST_BYTES, proxy=None) as socket:
                 session = Session(socket)
                 try:
-                    await session.advance("reset", arguments)
+                    await session.send("reset", data=arguments)
                 except _AtCapacity:
                     if time.monotonic() > end:
                         raise
@@ -123,7 +118,7 @@ async def step(action: dict[str, Any], session: Environment[Session]) -> Any:
     """Act in the environment, and see what follows."""
     if session.done:
         raise ToolError("the environment has ended; give your answer")
-    await session.advance("step", action)
+    await session.send("step", data=action)
     return await observe(session)
 
 

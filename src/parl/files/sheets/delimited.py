@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from parl.errors import ParlError
-from parl.files.grid import too_many_cells
+from parl.files.grid import refuse_shifted_rows
 from parl.files.separators import separator_of
 from parl.files.sheets.page import Edits, Page
 from parl.files.spreadsheets import inert
-from parl.files.text import decode, encoding_of
+from parl.files.text import encoding_of
 
 _LINE_END = re.compile(r"\r*\n|\r|\Z")
 _QUOTED = r' *"(?:[^"]++|"")*+" *'
@@ -25,7 +25,6 @@ class _Row:
 
 class Delimited:
     def __init__(self, data: bytes, path: Path, separator: str = "") -> None:
-        decode(data, path)  # which names the line of a wrong encoding
         self._encoding = encoding_of(data)
         whole = data.decode(self._encoding)
         text, self._path = whole.lstrip("\ufeff"), path
@@ -38,13 +37,9 @@ class Delimited:
         self.pages = [Page.of([*map(_value, row.cells)] for row in self._rows)]
 
     def check_widths(self, header: list[int], body: list[int]) -> None:
-        """A stray separator would put a row's values under the wrong headings."""
-        width = max(len(self._rows[number].cells) for number in header)
-        rows = [self._rows[number] for number in body]
-        usual = max(width, min(len(row.cells) for row in rows))
-        for row in rows:
-            if len(row.cells) > usual:
-                raise too_many_cells(f"{self._path}, line {row.line}", len(row.cells), width)
+        rows = (self._rows[number] for number in body)
+        widths = [(f"{self._path}, line {row.line}", len(row.cells)) for row in rows]
+        refuse_shifted_rows(widths, max(len(self._rows[number].cells) for number in header))
 
     def edited(self, edits: Edits) -> bytes:
         rows = [list(row.cells) for row in self._rows]

@@ -50,18 +50,15 @@ class Package:
         parent.append(mark := etree.Comment(f"parl {uuid.uuid4().hex}"))
         self._streams[etree.tostring(mark)] = children
 
-    def add(
-        self, owner: Part, kind: str, path: str, type: str, root: Element
-    ) -> tuple[str, str]:
+    def add(self, owner: Part, kind: str, path: str, type: str, root: Element) -> tuple[str, str]:
         """Returns the new part's id and its name, which is `path` with a free number."""
         name = next(own for own in map(path.format, count(1)) if own.lower() not in self._names)
         self._names[name.lower()], self._edited[name] = name, root
         self.set_type(name, OFFICE_TYPE + type)
-        listing = self._names.get(owner.listing.lower())
-        if not listing:
-            listing = self._names[owner.listing.lower()] = owner.listing
-            self._edited[listing] = new_root(f"{_RELATIONS}Relationships")
-        relations = self.edit(listing)
+        if (key := owner.listing.lower()) not in self._names:
+            self._names[key] = owner.listing
+            self._edited[owner.listing] = new_root(f"{_RELATIONS}Relationships")
+        relations = self.edit(self._names[key])
         taken = {relation.get("Id") for relation in relations}
         id = next(own for own in map("rId{}".format, count(1)) if own not in taken)
         target = posixpath.relpath(f"/{name}", f"/{posixpath.dirname(owner.name)}")
