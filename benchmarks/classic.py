@@ -1,7 +1,6 @@
-"""Train each classic algorithm to its target with several seeds, or measure throughput.
+"""Train each classic algorithm to its target with several seeds.
 
-python benchmarks/classic.py learn [--algorithms PPO SAC] [--seeds 0 1 2]
-python benchmarks/classic.py throughput
+python benchmarks/classic.py [--algorithms PPO SAC] [--seeds 0 1 2]
 """
 
 import argparse
@@ -18,13 +17,6 @@ from parl.remote import client
 TARGETS = {"CartPole-v1": 475, "Pendulum-v1": -200}
 LOGGED_STEPS = 8000
 FRESH_EPISODES = 100
-# The steps that are timed, after as many that warm up.
-THROUGHPUT = [
-    ("PPO", "ALE/Breakout-v5", 4096),
-    ("IMPALA", "ALE/Breakout-v5", 6400),
-    ("PPO", "HalfCheetah-v5", 10_240),
-    ("SAC", "HalfCheetah-v5", 1500),
-]
 
 
 def environment_of(algorithm: str) -> str:
@@ -50,30 +42,13 @@ def logged_data(out: Path) -> dict[str, Any]:
     return {"data": str(out / "memory.npz")}
 
 
-def steps_per_second(algorithm: str, env_id: str, steps: int, envpool: bool, out: Path) -> float:
-    """Of sampling and learning together, with one evaluation of one episode."""
-    changes = {"steps": 2 * steps, "eval_every": steps, "eval_episodes": 1, "envpool": envpool}
-    job = plan_job(algorithm, env_id, changes)
-    if job.settings.envpool != envpool:
-        return float("nan")
-    first, *_, last = train(job, out)
-    return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["learn", "throughput"])
     parser.add_argument("--algorithms", nargs="+", default=ALGORITHMS, choices=ALGORITHMS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, client.connected("", cpu_num=4):
         outs = (Path(folder, str(number)) for number in range(1000))
-        if arguments.what == "throughput":
-            print("Steps a second on Gymnasium, and on EnvPool if it is installed")
-            for work in THROUGHPUT:
-                rates = (steps_per_second(*work, pool, next(outs)) for pool in (False, True))
-                print(*work[:2], *(f"{rate:.0f}" for rate in rates), sep=" | ", flush=True)
-            return
         print("To the target, and the mean return from new starts, for seeds", *arguments.seeds)
         for name in arguments.algorithms:
             changes = {"envpool": False} | (logged_data(next(outs)) if name == "CQL" else {})

@@ -22,7 +22,7 @@ from report import show
 
 from parl.router import Annotator, storage
 from parl.router.columns import Columns
-from parl.router.evaluation import Exam, policies, predict_each
+from parl.router.evaluation import Exam, policies
 from parl.router.network import Prediction
 from parl.router.recall import SHARPNESS
 from parl.router.settings import RouterSettings
@@ -60,21 +60,15 @@ def without_repeats(test: Path, train: list[dict[str, Any]]) -> list[dict[str, A
     return tables
 
 
-def parts_alone(annotator: Annotator, test: Path) -> dict[str, dict[str, float]]:
-    """The votes of all specialists' memories without any network, and each with no table pass."""
+def recall_alone(annotator: Annotator, test: Path) -> dict[str, float]:
+    """The votes of all specialists' memories and the table pass, without any network."""
     network, tables = annotator._network, read_tables(test, _CELLS)
     exam = Exam(tables, annotator._columns(tables), network.labels)
     tokens, numbers = exam.columns.tokens(), range(len(network.layout.families))
     votes = torch.stack([network.specialist(number).recall(tokens) for number in numbers], dim=1)
     awake = torch.ones(votes.shape[:2])
     recall = Prediction(votes.sum(dim=1) * SHARPNESS * network.temperature, awake)
-    primary = policies(network, 0)["primary"]
-    return {
-        "recall alone": exam.marks(recall),
-        "recall, table pass": exam.marks(network.in_tables(recall, exam.columns.places)),
-        "routed, no table pass": exam.marks(predict_each(network, exam.columns)),
-        "primary, no table pass": exam.marks(predict_each(network, exam.columns, primary)),
-    }
+    return exam.marks(network.in_tables(recall, exam.columns.places))
 
 
 def one_seed(
@@ -86,21 +80,8 @@ def one_seed(
     summary = annotator.evaluate(files["test"])
     new = annotator.evaluate(without_repeats(files["test"], train))
     summary["policies"]["routed, new columns"] = new["policies"]["routed"]
-    summary["policies"]["primary, new columns"] = new["policies"]["primary"]
-    summary["policies"] |= parts_alone(annotator, files["test"])
+    summary["policies"]["recall, table pass"] = recall_alone(annotator, files["test"])
     return summary | {"minutes": minutes}
-
-
-def primary_as_long(
-    files: dict[str, Path], train: list[dict[str, Any]], out: Path, settings: dict[str, Any]
-) -> dict[str, float]:
-    """A control: the primary alone, trained for as many seconds as all three stages took."""
-    lines = records(out / f"routed-{settings['seed']}" / "metrics.jsonl")
-    epoch = fmean(line["seconds"] for line in lines if line["stage"] == "primary")
-    epochs = round(sum(line["seconds"] for line in lines) / epoch)
-    changes = settings | {"specialists.count": 0, "train.epochs": epochs}
-    control = Annotator.train(train, files["val"], out / f"alone-{settings['seed']}", changes)
-    return {"macro_f1": control.evaluate(files["test"])["macro_f1"], "epochs": epochs}
 
 
 @torch.no_grad()
@@ -137,7 +118,6 @@ def main() -> None:
     parser.add_argument("task", choices=["cta", "cpa"])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--control", type=int, nargs="*", default=[0], help="seeds")
     parser.add_argument("--defaults", action="store_true")
     parser.add_argument("--picture", type=Path)
     parser.add_argument("--json", action="store_true")
@@ -153,10 +133,6 @@ def main() -> None:
     uncached = storage.Encoder
     storage.Encoder = cache(uncached)  # so only the first run's minutes include the encoding
     runs = [one_seed(files, train, out, settings | {"seed": seed}) for seed in arguments.seeds]
-    controls = {
-        f"primary as long, seed {n}": primary_as_long(files, train, out, settings | {"seed": n})
-        for n in arguments.control
-    }
     storage.Encoder = uncached
 
     first = runs[0]
@@ -169,8 +145,7 @@ def main() -> None:
     figures["calibration"] = {
         name: fmean(run["calibration"][name] for run in runs) for name in first["calibration"]
     }
-    figures["least_usage"] = min(min(run["usage"]) for run in runs)
-    figures |= controls | {"minutes": [run["minutes"] for run in runs]}
+    figures["minutes"] = [run["minutes"] for run in runs]
     timed = out / f"routed-{arguments.seeds[0]}"
     figures["ms_per_table"] = milliseconds_per_table(timed, files["test"], rate)
     if arguments.picture:

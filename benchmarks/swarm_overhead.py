@@ -1,6 +1,6 @@
 """What the episode loop adds when engines and tools do nothing but wait 100 ms.
 
-python benchmarks/swarm_overhead.py [--blocking | --tree] [--json]
+python benchmarks/swarm_overhead.py [--blocking] [--json]
 """
 
 import argparse
@@ -16,7 +16,6 @@ from report import gigabytes, show
 from parl.episode import Transcript, Turn
 from parl.swarm.budget import Budget
 from parl.swarm.call_format import read_calls, write_call
-from parl.swarm.delegation import START_TASK, WAIT_FOR
 from parl.swarm.engine import Sampling
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
@@ -25,7 +24,6 @@ from parl.swarm.tools import Tool
 
 WAIT = 0.1
 SUBAGENTS, CALLS, ROUNDS = 300, 4000, 3
-FAN_OUTS = 10, 9, 10
 
 
 async def fetch(page: int) -> str:
@@ -76,44 +74,11 @@ def measure(scale: int, blocking: bool) -> dict[str, float]:
     }
 
 
-class TreeEngine:
-    """Ten sub-agents each have nine, and those ten: 1,000 in all. The last make three calls."""
-
-    async def next_turn(
-        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
-    ) -> Turn:
-        await asyncio.sleep(WAIT)
-        level, turn, text = transcript.prompt.count("."), len(transcript.turns), "done"
-        if level == len(FAN_OUTS) and turn < 3:
-            text = write_call("fetch", page=turn)
-        elif level < len(FAN_OUTS) and not turn:
-            prompts = (f"{transcript.prompt}.{number}" for number in range(FAN_OUTS[level]))
-            text = "".join(write_call("start_task", agent="w", prompt=part) for part in prompts)
-        elif level < len(FAN_OUTS) and turn == 1:
-            text = write_call("wait_for")
-        return Turn(text, read_calls(text))
-
-
-def measure_tree() -> dict[str, float]:
-    role, shape = Role(TreeEngine(), [Tool(fetch)]), {"delegation": [START_TASK, WAIT_FOR]}
-    swarm = AgentLoop(role, role, Budget().lifted(), depth=len(FAN_OUTS), **shape)
-    started = time.perf_counter()
-    top = run_to_end(swarm.run("top"))
-    seconds = time.perf_counter() - started
-    assert [agent.answer for agent in top.descendants] == ["done"] * 1000
-    return {"seconds": seconds, "over_critical_path": seconds / ((top.critical_steps + 3) * WAIT)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocking", action="store_true", help="a plain function as the tool")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--tree", action="store_true", help="1,000 sub-agents over three levels")
     arguments = parser.parse_args()
-    if arguments.tree:
-        trees = [measure_tree() for _ in range(ROUNDS)]
-        show({name: median(tree[name] for tree in trees) for name in trees[0]}, arguments.json)
-        return
     runs: dict[int, list[dict[str, float]]] = {1: [], 10: []}
     for _ in range(ROUNDS):
         for scale, results in runs.items():
