@@ -35,6 +35,12 @@ class Classic(Algorithm):
             raise UsageError("the model has no parameters to learn")
         self._first_parameter = first
 
+    @torch.no_grad()
+    def predict(self, obs: Tensor) -> Tensor:
+        """Give the output of the model's `forward`."""
+        output: Tensor = self.model(self._tensor(obs))
+        return output
+
     def _tensor(self, value: Any) -> Tensor:
         return torch.as_tensor(value, device=self._first_parameter.device)
 

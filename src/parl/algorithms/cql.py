@@ -85,17 +85,18 @@ class CQL(SAC):
         self._multiplier_optimizer = adam([self._log_multiplier], critic_lr)
         self._updates = 0
 
-    def _critic_loss(self, batch: Transitions) -> Tensor:
-        with torch.no_grad():  # the backup has no entropy term
-            next_values = self._soft_values(self.target_model, batch.next_obs, alpha=0)
-        values = critics(self.model, batch.obs, batch.action)
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        """The backup has no entropy term."""
+        return self._soft_values(self.target_model, next_obs, alpha=0)
+
+    def _critic_loss(self, batch: Transitions, values: Tensor, targets: Tensor) -> Tensor:
         penalties = self.min_q_weight * (self._soft_maximum(batch, values) - values).mean(dim=1)
         if self.with_lagrange:
             excess = penalties - self.lagrange_thresh
             multiplier = self._log_multiplier.exp().clamp(max=_MAX_MULTIPLIER)
             penalties = multiplier.item() * excess
             descend(self._multiplier_optimizer, -multiplier * excess.mean().item())
-        return self._critic_error(values, batch, next_values) + penalties.sum()
+        return super()._critic_loss(batch, values, targets) + penalties.sum()
 
     def _soft_maximum(self, batch: Transitions, logged_values: Tensor) -> Tensor:
         """Over uniform actions, and the policy's at this state and the next. (critics, B)."""

@@ -1,43 +1,15 @@
 """DDPG (Lillicrap et al., 2016) and TD3 (Fujimoto et al., 2018)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from parl.algorithms.base import Transitions
-from parl.algorithms.descent import descend
 from parl.algorithms.off_policy import OffPolicy, critics
 from parl.core import Model
 from parl.errors import UsageError
 
 
-class _Deterministic(OffPolicy):
-    target_model: Any
-
-    @torch.no_grad()
-    def predict(self, obs: Tensor) -> Tensor:
-        """Give the policy's actions, without noise for exploration."""
-        actions: Tensor = self.model.policy(self._tensor(obs))
-        return actions
-
-    def _learn_critics(self, batch: Transitions) -> Tensor:
-        with torch.no_grad():
-            next_actions = self._smoothed(self.target_model.policy(batch.next_obs))
-            next_values = critics(self.target_model, batch.next_obs, next_actions).amin(dim=0)
-        values = critics(self.model, batch.obs, batch.action)
-        return descend(self.critic_optimizer, self._critic_error(values, batch, next_values))
-
-    def _learn_actor(self, obs: Tensor, value: Any) -> Tensor:
-        loss = descend(self.actor_optimizer, -value(obs, self.model.policy(obs)).mean())
-        self.sync_target()
-        return loss
-
-    def _smoothed(self, actions: Tensor) -> Tensor:
-        return actions
-
-
-class DDPG(_Deterministic):
+class DDPG(OffPolicy):
     """Deep deterministic policy gradient, for continuous actions in [−1, 1].
 
     Args:
@@ -67,18 +39,21 @@ class DDPG(_Deterministic):
         >>> losses = alg.learn(obs, action, torch.ones(8), next_obs, terminal=torch.zeros(8))
     """
 
-    def learn(
-        self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Update the model and its target, and return the critic's loss and the actor's.
+    @torch.no_grad()
+    def predict(self, obs: Tensor) -> Tensor:
+        """Give the policy's actions, without noise for exploration."""
+        actions: Tensor = self.model.policy(self._tensor(obs))
+        return actions
 
-        `terminal` is 1 where nothing follows. A time limit is not terminal.
-        """
-        batch = self._transitions(obs, action, reward, next_obs, terminal)
-        return self._learn_critics(batch), self._learn_actor(batch.obs, self.model.value)
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        return critics(self.target_model, next_obs, self.target_model.policy(next_obs)).amin(dim=0)
+
+    def _actor_loss(self, batch: Transitions) -> Tensor | None:
+        values: Tensor = self.model.value(batch.obs, self.model.policy(batch.obs))
+        return -values.mean()
 
 
-class TD3(_Deterministic):
+class TD3(DDPG):
     """Twin delayed DDPG: two critics, noise on the target's actions, and fewer actor updates.
 
     Args:
@@ -131,22 +106,15 @@ class TD3(_Deterministic):
         self.policy_noise, self.noise_clip, self.policy_freq = policy_noise, noise_clip, policy_freq
         self._updates = 0
 
-    def learn(
-        self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
-    ) -> tuple[Tensor, Tensor | None]:
-        """Update the critics, and in every `policy_freq`-th call the actor and the target model.
-
-        `terminal` is 1 where nothing follows. A time limit is not terminal.
-
-        Returns:
-            The critics' loss, and the actor's or None.
-        """
-        batch = self._transitions(obs, action, reward, next_obs, terminal)
-        critic_loss = self._learn_critics(batch)
-        self._updates += 1
-        is_due = self._updates % self.policy_freq == 0
-        return critic_loss, self._learn_actor(batch.obs, self.model.Q1) if is_due else None
-
-    def _smoothed(self, actions: Tensor) -> Tensor:
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        actions = self.target_model.policy(next_obs)
         noise = self.policy_noise * torch.randn_like(actions)
-        return (actions + noise.clamp(-self.noise_clip, self.noise_clip)).clamp(-1, 1)
+        actions = (actions + noise.clamp(-self.noise_clip, self.noise_clip)).clamp(-1, 1)
+        return critics(self.target_model, next_obs, actions).amin(dim=0)
+
+    def _actor_loss(self, batch: Transitions) -> Tensor | None:
+        self._updates += 1
+        if self._updates % self.policy_freq:
+            return None
+        values: Tensor = self.model.Q1(batch.obs, self.model.policy(batch.obs))
+        return -values.mean()

@@ -50,12 +50,6 @@ class ES(Classic):
         self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimizer = adam(self._parameters, lr)
 
-    @torch.no_grad()
-    def predict(self, obs: Tensor) -> Tensor:
-        """Give the model's output."""
-        output: Tensor = self.model(self._tensor(obs))
-        return output
-
     @contextmanager
     def perturbed(self, seed: int, sign: int) -> Iterator[None]:
         """Within a `with` block, set the weights to θ + sign·sigma·noise, the noise of `seed`."""

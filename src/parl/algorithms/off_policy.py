@@ -1,11 +1,13 @@
 """The base of DDPG, TD3, SAC and CQL: an actor, critics, and a target model that trails them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from parl.algorithms.base import Classic, Transitions, fraction, per_row, target_copy
-from parl.algorithms.descent import adam
+from parl.algorithms.descent import adam, descend
 from parl.core import Model
 
 
@@ -17,7 +19,7 @@ class OffPolicy(Classic):
     ) -> None:
         super().__init__(model, "policy", "value", "get_actor_params", "get_critic_params")
         self.gamma, self.tau = fraction("gamma", gamma), fraction("tau", tau)
-        self.target_model = target_copy(model)
+        self.target_model: Any = target_copy(model)
         self.actor_optimizer = adam(self.model.get_actor_params(), actor_lr)
         self.critic_optimizer = adam(self.model.get_critic_params(), critic_lr)
         # The target follows after every update, too often to look up and check the weights.
@@ -25,6 +27,26 @@ class OffPolicy(Classic):
         self._paired_models = (self.target_model, model) if is_plain else None
         self._weights: list[Tensor] = list(model.parameters())
         self._target_weights: list[Tensor] = list(self.target_model.parameters())
+
+    def learn(
+        self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """Update the critics, and then the actor and the target model.
+
+        `terminal` is 1 where nothing follows. A time limit is not terminal.
+
+        Returns:
+            The critics' loss, and the actor's. That is None where `TD3` leaves the actor out.
+        """
+        batch = self._transitions(obs, action, reward, next_obs, terminal)
+        with torch.no_grad():
+            targets = batch.targets(self._next_values(batch.next_obs), self.gamma)
+        values = critics(self.model, batch.obs, batch.action)
+        critic_loss = descend(self.critic_optimizer, self._critic_loss(batch, values, targets))
+        if (actor_loss := self._actor_loss(batch)) is not None:
+            actor_loss = descend(self.actor_optimizer, actor_loss)
+            self.sync_target()
+        return critic_loss, actor_loss
 
     def sync_target(self, decay: float | None = None) -> None:
         """Blend the model into the target, which keeps `decay` of itself: by default 1 − tau."""
@@ -35,9 +57,14 @@ class OffPolicy(Classic):
         else:
             self.model.sync_weights_to(self.target_model, 1 - self.tau if decay is None else decay)
 
-    def _critic_error(self, values: Tensor, batch: Transitions, next_values: Tensor) -> Tensor:
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _actor_loss(self, batch: Transitions) -> Tensor | None:
+        raise NotImplementedError
+
+    def _critic_loss(self, batch: Transitions, values: Tensor, targets: Tensor) -> Tensor:
         """The sum of the critics' mean squared errors."""
-        targets = batch.targets(next_values, self.gamma)
         return mse_loss(values, targets.expand_as(values)) * len(values)
 
 

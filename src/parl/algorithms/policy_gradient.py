@@ -33,12 +33,6 @@ class PolicyGradient(Classic):
         super().__init__(model, "forward")
         self.optimizer = adam(model.parameters(), lr)
 
-    @torch.no_grad()
-    def predict(self, obs: Tensor) -> Tensor:
-        """Give the actions' probabilities."""
-        probabilities: Tensor = self.model(self._tensor(obs))
-        return probabilities
-
     def learn(self, obs: Tensor, action: Tensor, reward: Tensor) -> Tensor:
         """Take one gradient step, and return the loss.
 

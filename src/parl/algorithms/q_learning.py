@@ -9,24 +9,7 @@ from parl.algorithms.descent import adam, descend
 from parl.core import Model
 
 
-class _QLearning(Classic):
-    """The model's `forward` gives each action's value."""
-
-    def __init__(self, model: Model, lr: float) -> None:
-        super().__init__(model, "forward")
-        self.optimizer = adam(model.parameters(), lr)
-
-    @torch.no_grad()
-    def predict(self, obs: Tensor) -> Tensor:
-        """Give each action's value, for each row."""
-        values: Tensor = self.model(self._tensor(obs))
-        return values
-
-    def _error(self, obs: Tensor, action: Tensor, targets: Tensor) -> Tensor:
-        return mse_loss(chosen(self.model(obs), action), targets)
-
-
-class DQN(_QLearning):
+class DQN(Classic):
     """Deep Q-learning with a target model, for discrete actions.
 
     Args:
@@ -50,7 +33,8 @@ class DQN(_QLearning):
     """
 
     def __init__(self, model: Model, gamma: float, lr: float) -> None:
-        super().__init__(model, lr)
+        super().__init__(model, "forward")
+        self.optimizer = adam(model.parameters(), lr)
         self.gamma = fraction("gamma", gamma)
         self.target_model = target_copy(model)
 
@@ -64,7 +48,8 @@ class DQN(_QLearning):
         batch = self._transitions(obs, action, reward, next_obs, terminal)
         with torch.no_grad():
             targets = batch.targets(self._next_values(batch.next_obs), self.gamma)
-        return descend(self.optimizer, self._error(batch.obs, batch.action, targets)).item()
+        loss = mse_loss(chosen(self.model(batch.obs), batch.action), targets)
+        return descend(self.optimizer, loss).item()
 
     def sync_target(self) -> None:
         """Copy the model's weights to the target model, which `learn` never does."""
@@ -102,7 +87,7 @@ class DDQN(DQN):
         return chosen(self.target_model(next_obs), self.model(next_obs).argmax(dim=1))
 
 
-class PQN(_QLearning):
+class PQN(Classic):
     """Parallelised Q-learning on λ-returns, with no target model and no replay.
 
     Args:
@@ -125,7 +110,8 @@ class PQN(_QLearning):
     """
 
     def __init__(self, model: Model, lr: float, max_grad_norm: float = 10.0) -> None:
-        super().__init__(model, lr)
+        super().__init__(model, "forward")
+        self.optimizer = adam(model.parameters(), lr)
         self.max_grad_norm = max_grad_norm
 
     def learn(self, obs: Tensor, action: Tensor, target: Tensor, lr: float | None = None) -> float:
@@ -134,5 +120,5 @@ class PQN(_QLearning):
         Returns the loss. A given `lr` holds from this step on.
         """
         targets = self._numbers(target, len(obs), "target")
-        loss = self._error(self._tensor(obs), self._tensor(action), targets)
+        loss = mse_loss(chosen(self.model(self._tensor(obs)), self._tensor(action)), targets)
         return descend(self.optimizer, loss, self.max_grad_norm, lr).item()

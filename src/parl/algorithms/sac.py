@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from parl.algorithms.base import Transitions
-from parl.algorithms.descent import descend
 from parl.algorithms.distributions import Gaussian
 from parl.algorithms.off_policy import OffPolicy, critics
 from parl.core import Model
@@ -63,26 +62,11 @@ class SAC(OffPolicy):
         actions, logprobs = self._policy(obs).squashed_sample()
         return actions, logprobs[..., None]
 
-    def learn(
-        self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Update the model and its target, and return the critics' loss and the actor's.
-
-        `terminal` is 1 where nothing follows. A time limit is not terminal.
-        """
-        batch = self._transitions(obs, action, reward, next_obs, terminal)
-        critic_loss = descend(self.critic_optimizer, self._critic_loss(batch))
-        actor_loss = descend(self.actor_optimizer, self._actor_loss(batch))
-        self.sync_target()
-        return critic_loss, actor_loss
-
     def _policy(self, obs: Tensor) -> Gaussian:
         return Gaussian(*self.model.policy(self._tensor(obs)))
 
-    def _critic_loss(self, batch: Transitions) -> Tensor:
-        with torch.no_grad():
-            next_values = self._soft_values(self.target_model, batch.next_obs, self.alpha)
-        return self._critic_error(critics(self.model, batch.obs, batch.action), batch, next_values)
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        return self._soft_values(self.target_model, next_obs, self.alpha)
 
     def _actor_loss(self, batch: Transitions) -> Tensor:
         return -self._soft_values(self.model, batch.obs, self.alpha).mean()
