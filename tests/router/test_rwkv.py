@@ -2,8 +2,18 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from parl.router.recurrence import Signals, in_chunks, step_by_step
-from parl.router.rwkv import Flow, Layer
+from parl.router.recurrence import Signals, in_chunks
+from parl.router.rwkv import Layer
+
+
+def step_by_step(signals, state):
+    """The recurrence as the paper writes it."""
+    outputs = []
+    for token in zip(*(signal.split(1, dim=2) for signal in signals), strict=True):
+        receptance, log_decay, key, value, removed, rate = token
+        state = state * log_decay.exp() - state @ removed.mT @ (removed * rate) + value.mT @ key
+        outputs.append(receptance @ state.mT)
+    return torch.cat(outputs, dim=2), state
 
 
 def random_signals(length, dtype=torch.float64):
@@ -15,9 +25,9 @@ def random_signals(length, dtype=torch.float64):
     return Signals(*(signal.clone().requires_grad_() for signal in signals)), state
 
 
-def random_layer(is_first):
+def random_layer():
     torch.manual_seed(0)
-    layer = Layer(heads=2, head_size=4, is_first=is_first).double()
+    layer = Layer(heads=2, head_size=4, is_first=False).double()
     for weight in layer.parameters():
         torch.nn.init.normal_(weight, std=0.5)
     return layer
@@ -62,7 +72,7 @@ def test_chunks_keep_their_precision_at_the_fastest_decay():
 
 
 def test_the_time_mix_follows_the_papers_formulas():
-    mix = random_layer(is_first=False).time_mix
+    mix = random_layer().time_mix
     x, first_value = torch.randn(2, 1, 3, 8, dtype=torch.float64)
     states, expected = torch.zeros(2, 4, 4, dtype=torch.float64), []
     for t in range(3):
@@ -81,18 +91,6 @@ def test_the_time_mix_follows_the_papers_formulas():
             own.append((r[h] * k[h] * mix.bonus[head, 0]).sum() * v[h])
         both = mix.norm(torch.cat(read)[None])[0] + torch.cat(own)
         expected.append(mix.output(mix.gate(xg) * both))
-    output, _, state = mix(x, torch.ones(1, 3).bool(), first_value, None)
+    output, _, state = mix(x, first_value, None)
     torch.testing.assert_close(output[0], torch.stack(expected))
     torch.testing.assert_close(state[0], states)
-
-
-@pytest.mark.parametrize(("before", "after"), [(3, 0), (0, 3), (2, 20)])
-def test_padding_changes_neither_outputs_nor_the_state(before, after):
-    layer = random_layer(is_first=True)
-    hidden = torch.randn(1, before + 5 + after, 8, dtype=torch.float64)
-    start = torch.randn(1, 2, 4, 4, dtype=torch.float64)
-    mask = torch.tensor([[False] * before + [True] * 5 + [False] * after])
-    padded = layer(Flow(hidden, mask), start)
-    bare = layer(Flow(hidden[mask][None], mask[mask][None]), start)
-    torch.testing.assert_close(padded.hidden[mask], bare.hidden[0])
-    torch.testing.assert_close(padded.state, bare.state)

@@ -22,6 +22,8 @@ _GATE_STEPS = 4  # on each batch of decisions, which is what the clipping bounds
 # Shares of the learning rate. These parts start out good, and soon learn the tables by heart.
 _SPECIALIZING, _FINE_TUNING, _FUSING = 0.1, 0.02, 0.01
 _USEFUL_VOTE = 0.15
+# Weights, their highest learning rate, and the decay of the matrices among them.
+_Group = tuple[Iterable[nn.Parameter], float, float]
 
 
 class Batch(NamedTuple):
@@ -34,12 +36,9 @@ class RouterLearner(Algorithm):
 
     model: Network
 
-    def __init__(self, model: Network, settings: RouterSettings) -> None:
+    def __init__(self, model: Network, settings: RouterSettings, *groups: _Group) -> None:
         super().__init__(model)
         self.settings = settings
-
-    def _optimize(self, *groups: tuple[Iterable[nn.Parameter], float, float]) -> None:
-        """Each group has its weights, their highest learning rate, and the matrices' decay."""
         parts = []
         for weights, rate, decay in groups:
             listed = list(weights)
@@ -66,16 +65,15 @@ class RouterLearner(Algorithm):
             return rows.lerp(rows.roll(1, dims=0), shares.view(-1, *[1] * (rows.ndim - 1)))
 
         tokens = blended(batch.columns.varied().tokens())
-        logits = self.model.primary.train()(tokens, None, None if state is None else blended(state))
+        logits = self.model.primary.train()(tokens, None if state is None else blended(state))
         targets = labels.smoothed(blended(batch.targets), _SMOOTHING)
         return -(labels.log_softmax(logits) * targets).sum(dim=1).mean()
 
 
 class Pretraining(RouterLearner):
     def __init__(self, model: Network, settings: RouterSettings) -> None:
-        super().__init__(model, settings)
-        train = settings.train
-        self._optimize((model.primary.parameters(), train.learning_rate, train.weight_decay))
+        rate, decay = settings.train.learning_rate, settings.train.weight_decay
+        super().__init__(model, settings, (model.primary.parameters(), rate, decay))
 
     def learn(self, batch: Batch, progress: float) -> dict[str, float]:
         return {"loss": self._descend(self._label_loss(batch), progress)}
@@ -85,11 +83,9 @@ class Specializing(RouterLearner):
     """The only time that a specialist's weights change."""
 
     def __init__(self, model: Network, settings: RouterSettings, number: int) -> None:
-        super().__init__(model, settings)
         self.specialist, self.is_own = model.specialist(number), model.is_own(number)
-        train = settings.train
-        rate = train.learning_rate * _SPECIALIZING
-        self._optimize((self.specialist.parameters(), rate, train.weight_decay))
+        rate, decay = settings.train.learning_rate * _SPECIALIZING, settings.train.weight_decay
+        super().__init__(model, settings, (self.specialist.parameters(), rate, decay))
 
     def learn(self, batch: Batch, progress: float) -> dict[str, float]:
         device = self.model.device
@@ -114,10 +110,11 @@ class Routing(RouterLearner):
     """PARL. The gates learn from rewards, and the primary from labels, under the gates' choices."""
 
     def __init__(self, model: Network, settings: RouterSettings) -> None:
-        super().__init__(model, settings)
         train, swarm = settings.train, model.swarm
         fusing = [*swarm.specialists.parameters(), *swarm.fusion.parameters()]
-        self._optimize(
+        super().__init__(
+            model,
+            settings,
             (model.primary.parameters(), train.learning_rate * _FINE_TUNING, train.weight_decay),
             ([w for w in fusing if w.requires_grad], train.learning_rate * _FUSING, 0.0),
             (swarm.router.parameters(), settings.gates.learning_rate, 0.0),

@@ -42,14 +42,12 @@ class Primary(nn.Module):
             nn.LayerNorm(width), nn.Dropout(model.dropout), nn.Linear(width, labels)
         )
 
-    def forward(
-        self, tokens: Tensor, mask: Tensor | None = None, initial_state: Tensor | None = None
-    ) -> Tensor:
+    def forward(self, tokens: Tensor, initial_state: Tensor | None = None) -> Tensor:
         """Logits."""
-        return self.finish(self.begin(tokens, mask), initial_state)
+        return self.finish(self.begin(tokens), initial_state)
 
-    def begin(self, tokens: Tensor, mask: Tensor | None = None) -> Flow:
-        flow: Flow = self.layers[0](self.embedding(tokens, mask))
+    def begin(self, tokens: Tensor) -> Flow:
+        flow: Flow = self.layers[0](Flow(self.embedding(tokens)))
         return flow
 
     def finish(self, flow: Flow, initial_state: Tensor | None = None) -> Tensor:
@@ -75,18 +73,14 @@ class Specialist(nn.Module):
         self.time_mix = TimeMix(model.heads, model.head_size, is_first=True)
         nn.init.zeros_(self.time_mix.value.weight)  # at first it adds nothing
 
-    def forward(
-        self, tokens: Tensor, mask: Tensor | None = None, leave_out: bool = False
-    ) -> Reading:
+    def forward(self, tokens: Tensor, leave_out: bool = False) -> Reading:
         """Its scores are near 1 for a sure label of its family, and near 0 for any other."""
         votes = self.recall(tokens, leave_out)
         entries = pad(
             votes * self._recall_weight / _GAIN, (0, math.prod(self._shape) - votes.shape[1])
         )
         recalled = entries.unflatten(1, self._shape).movedim(1, -1)
-        flow = self.embedding(tokens, mask)
-        hidden = self.norm(flow.hidden) * flow.mask[..., None]
-        state = self.time_mix(hidden, flow.mask, None, recalled)[2]
+        state = self.time_mix(self.norm(self.embedding(tokens)), None, recalled)[2]
         return Reading(_evidence(state, votes.shape[1]) / self._recall_weight, state)
 
 
@@ -105,13 +99,12 @@ class _Embedding(nn.Module):
         self.cell = nn.Linear(size, width)
         self.end = nn.Parameter(torch.zeros(width))
 
-    def forward(self, tokens: Tensor, mask: Tensor | None) -> Flow:
+    def forward(self, tokens: Tensor) -> Tensor:
         # A feature goes from all tokens at once, or the others would make up for it.
         tokens = self.dropout(tokens.mT).mT
         context = [layer(tokens[:, n, None]) for n, layer in enumerate(self.context)]
         cells = self.cell(tokens[:, CONTEXT_TOKENS:])
-        hidden = torch.cat([*context, cells[:, :END_TOKEN], cells[:, END_TOKEN:] + self.end], dim=1)
-        return Flow(hidden, hidden.new_ones(hidden.shape[:2]).bool() if mask is None else mask)
+        return torch.cat([*context, cells[:, :END_TOKEN], cells[:, END_TOKEN:] + self.end], dim=1)
 
 
 def _evidence(state: Tensor | None, labels: int) -> Tensor:

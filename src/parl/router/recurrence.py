@@ -1,4 +1,4 @@
-"""The recurrence of RWKV-7 (Peng et al., 2025), a step at a time and a chunk at a time.
+"""The recurrence of RWKV-7 (Peng et al., 2025), computed a chunk of tokens at a time.
 
 For each head, with the state S indexed [value, key]:
 
@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 # A decay is at least 0.54, so the inverse of a chunk's product stays under 20,000.
-CHUNK = 16
+_CHUNK = 16
 
 
 class Signals(NamedTuple):
-    """Each is (B, H, T, K). A token with zeros in all of them leaves the state as it was."""
+    """Each is (B, H, T, K)."""
 
     receptance: Tensor
     log_decay: Tensor
@@ -25,20 +25,10 @@ class Signals(NamedTuple):
     rate: Tensor
 
 
-def step_by_step(signals: Signals, state: Tensor) -> tuple[Tensor, Tensor]:
+def in_chunks(signals: Signals, state: Tensor) -> tuple[Tensor, Tensor]:
     """The outputs (B, H, T, K) and the last state (B, H, K, K)."""
     outputs = []
-    for token in zip(*(signal.split(1, dim=2) for signal in signals), strict=True):
-        receptance, log_decay, key, value, removed, rate = token
-        state = state * log_decay.exp() - state @ removed.mT @ (removed * rate) + value.mT @ key
-        outputs.append(receptance @ state.mT)
-    return torch.cat(outputs, dim=2), state
-
-
-def in_chunks(signals: Signals, state: Tensor, chunk: int = CHUNK) -> tuple[Tensor, Tensor]:
-    """The same as `step_by_step`, from a few matrix products for each chunk of tokens."""
-    outputs = []
-    for part in zip(*(signal.split(chunk, dim=2) for signal in signals), strict=True):
+    for part in zip(*(signal.split(_CHUNK, dim=2) for signal in signals), strict=True):
         output, state = _one_chunk(Signals(*part), state)
         outputs.append(output)
     return torch.cat(outputs, dim=2), state

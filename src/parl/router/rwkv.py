@@ -16,7 +16,6 @@ class Flow(NamedTuple):
     """What passes from one layer to the next."""
 
     hidden: Tensor  # (B, T, D)
-    mask: Tensor  # (B, T). Padding may stand before the tokens or after them.
     first_value: Tensor | None = None
     state: Tensor | None = None  # (B, H, K, K), as the last layer left it
 
@@ -33,13 +32,11 @@ class Layer(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, flow: Flow, initial_state: Tensor | None = None) -> Flow:
-        hidden, is_token = flow.hidden, flow.mask[..., None]
-        mixed, first_value, state = self.time_mix(
-            self.time_norm(hidden) * is_token, flow.mask, flow.first_value, initial_state
-        )
-        hidden = hidden + self.dropout(mixed)
-        hidden = hidden + self.dropout(self.channel_mix(self.channel_norm(hidden) * is_token))
-        return Flow(hidden, flow.mask, first_value, state)
+        normed = self.time_norm(flow.hidden)
+        mixed, first_value, state = self.time_mix(normed, flow.first_value, initial_state)
+        hidden = flow.hidden + self.dropout(mixed)
+        hidden = hidden + self.dropout(self.channel_mix(self.channel_norm(hidden)))
+        return Flow(hidden, first_value, state)
 
 
 class TimeMix(nn.Module):
@@ -62,22 +59,22 @@ class TimeMix(nn.Module):
         nn.init.zeros_(self.output.weight)
 
     def forward(
-        self, x: Tensor, mask: Tensor, first_value: Tensor | None, state: Tensor | None
+        self, x: Tensor, first_value: Tensor | None, state: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The output, the first layer's values and the last state. `x` is zero at padding."""
+        """The output, the first layer's values and the last state."""
         change = _previous(x) - x
         for_r, for_decay, for_key, for_value, for_rate, for_gate = (
             torch.addcmul(x, change, shift) for shift in self.shifts
         )
-        is_token, value = mask[..., None], self.value(for_value)
+        value = self.value(for_value)
         if self.blend is None or first_value is None:
             first_value = value
         else:
             value = value.lerp(first_value, self.blend(for_value).sigmoid())
-        key, rate = self.key(for_key) * is_token, self.rate(for_rate).sigmoid()
+        key, rate = self.key(for_key), self.rate(for_rate).sigmoid()
         signals = Signals(
             receptance=self._split(self.receptance(for_r)),
-            log_decay=self._split(-_MOST_LOG_DECAY * is_token * self.decay(for_decay).sigmoid()),
+            log_decay=self._split(-_MOST_LOG_DECAY * self.decay(for_decay).sigmoid()),
             key=self._split(key * (1 + (rate - 1) * self.rate_in_key)),
             value=self._split(value),
             removed=normalize(self._split(key * self.removed_scale), dim=-1),
