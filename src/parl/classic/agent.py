@@ -47,7 +47,14 @@ class RlAgent(Agent):
     def _annealed_lr(self, steps: int) -> float:
         return self.settings.lr * max(1 - steps / self.settings.steps, 0)
 
-    def _epsilon_greedy(self, obs: Array, steps: int) -> tuple[Array, Array]:
+
+class Greedy(RlAgent):
+    """Its model scores each action. It explores ε-greedily."""
+
+    def predict(self, obs: Array) -> Array:
+        return to_array(self.alg.predict(obs).argmax(dim=1))
+
+    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
         settings = self.settings
         left = max(1 - steps / (settings.explore * settings.steps), 0)
         epsilon = settings.epsilon + (1 - settings.epsilon) * left

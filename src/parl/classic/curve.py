@@ -1,12 +1,12 @@
 """The learning curve."""
 
 from collections.abc import Mapping, Sequence
-from io import BytesIO
+from typing import BinaryIO
 
 _CURVES = {"train_return": ("exploring", "#999999"), "eval_return": ("evaluation", "#0072B2")}
 
 
-def learning_curve(title: str, lines: Sequence[Mapping[str, float]]) -> bytes:
+def draw_curve(file: BinaryIO, title: str, lines: Sequence[Mapping[str, float]]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((6, 3.5), layout="constrained")
@@ -17,6 +17,4 @@ def learning_curve(title: str, lines: Sequence[Mapping[str, float]]) -> bytes:
         if points := [(line["step"], line[name]) for line in lines if name in line]:
             axes.plot(*zip(*points, strict=True), color=colour, label=label, marker=".")
     axes.legend(frameon=False)
-    image = BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    figure.savefig(file, format="png", dpi=110)

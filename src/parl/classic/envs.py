@@ -94,7 +94,8 @@ class Envs:
 
     def _as_input(self, obs: Array) -> Array:
         if self.shape.images:
-            return np.ascontiguousarray(obs if obs.shape[1:] == self.shape.obs else _first(obs))
+            has_channels_first = obs.shape[1:] == self.shape.obs
+            return np.ascontiguousarray(obs if has_channels_first else np.moveaxis(obs, -1, 1))
         return obs.reshape(len(obs), -1).astype(np.float32)
 
     def _as_action(self, actions: Array) -> Any:
@@ -204,7 +205,3 @@ def _shape(env_id: str, observations: Any, actions: spaces.Space[Any]) -> Shape:
     if isinstance(actions, spaces.Box) and actions.is_bounded():
         return Shape(obs, images, int(np.prod(actions.shape)), True, atari)
     raise ParlError(f"{env_id} has the actions {actions}; they must be Discrete or a bounded Box")
-
-
-def _first(images: Array) -> Array:
-    return np.moveaxis(images, -1, 1)

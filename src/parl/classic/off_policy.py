@@ -10,7 +10,7 @@ from torch import Tensor
 
 from parl import algorithms
 from parl.algorithms.distributions import Gaussian
-from parl.classic.agent import RlAgent, no_logprobs, to_array
+from parl.classic.agent import Greedy, RlAgent, no_logprobs, to_array
 from parl.classic.envs import Array, Shape
 from parl.classic.networks import ActorAndCritics, Scores
 from parl.classic.segments import Segment
@@ -29,16 +29,12 @@ class Memory(ReplayMemory):
         columns = segment.obs[:-1], segment.action, segment.reward, segment.next_obs()
         self._extend(*(c.reshape(-1, *c.shape[2:]) for c in (*columns, segment.terminated)))
 
-    @property
-    def added(self) -> int:
-        return self._added
-
     def turn_to(self, added: int) -> None:
         """Put loaded rows back in the places that they had, so that the same ones are drawn."""
         if len(self) == self.max_size:
             for name in FIELDS:
                 setattr(self, name, np.roll(getattr(self, name), added, axis=0))
-            self._added = added
+            self.added = added
 
     @classmethod
     def logged(cls, path: str, shape: Shape) -> "Memory":
@@ -92,16 +88,10 @@ class FromMemory(RlAgent):
         return float(losses[0] if isinstance(losses, tuple) else losses)
 
 
-class DqnAgent(FromMemory):
+class DqnAgent(Greedy, FromMemory):
     def _new_algorithm(self) -> Any:
         model = Scores(self.shape, self.settings).to(self.device)
         return getattr(algorithms, self.name)(model, self.settings.gamma, self.settings.lr)
-
-    def predict(self, obs: Array) -> Array:
-        return to_array(self.alg.predict(obs).argmax(dim=1))
-
-    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
-        return self._epsilon_greedy(obs, steps)
 
     def update(self) -> float:
         if self._updates % self.settings.sync_every == 0:

@@ -10,7 +10,7 @@ from torch import Tensor
 from parl import algorithms
 from parl.algorithms.distributions import distribution
 from parl.algorithms.returns import Trajectories, advantages
-from parl.classic.agent import RlAgent, to_array
+from parl.classic.agent import Greedy, RlAgent, to_array
 from parl.classic.envs import Array
 from parl.classic.networks import Moments, PolicyAndValue, Scores
 from parl.classic.segments import Segment
@@ -118,16 +118,10 @@ class PpoAgent(_OnPolicy):
         return float((self._return_moments.variance + 1e-8).sqrt())
 
 
-class PqnAgent(_OnPolicy):
+class PqnAgent(Greedy, _OnPolicy):
     def _new_algorithm(self) -> Any:
         model = Scores(self.shape, self.settings, layer_norm=True).to(self.device)
         return algorithms.PQN(model, self.settings.lr)
-
-    def predict(self, obs: Array) -> Array:
-        return to_array(self.alg.predict(obs).argmax(dim=1))
-
-    def sample(self, obs: Array, steps: int) -> tuple[Array, Array]:
-        return self._epsilon_greedy(obs, steps)
 
     def learn(self, segment: Segment, steps: int) -> float:
         run = self._trajectories(segment, lambda obs: self.alg.predict(obs).amax(dim=1))

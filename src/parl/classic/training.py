@@ -16,7 +16,7 @@ from parl.classic import checkpoints
 from parl.classic import settings as rl_settings
 from parl.classic.actor import Actor, Job
 from parl.classic.checkpoints import Line
-from parl.classic.curve import learning_curve
+from parl.classic.curve import draw_curve
 from parl.classic.envs import Envs
 from parl.classic.off_policy import FromMemory, Memory
 from parl.classic.playing import evaluate, load_weights
@@ -199,6 +199,6 @@ def _leave_results(learner: Actor, lines: list[Line], out: Path) -> None:
     job, agent = learner.job, learner.agent
     if lines:
         with atomic.writing(out / "curve.png"), atomic.new_file(out / "curve.png") as file:
-            file.write(learning_curve(f"{job.algorithm} on {job.env_id}", lines))
+            draw_curve(file, f"{job.algorithm} on {job.env_id}", lines)
     if agent.settings.save_memory and isinstance(agent, FromMemory):
         agent.memory.save(out / "memory.npz")

@@ -45,16 +45,15 @@ class Host:
         return reply
 
     def call(self, name: str, packed: wire.Packed) -> Reply:
-        return self._answer(name, lambda args, kwargs: self._get(name)(*args, **kwargs), packed)
+        return self._answer(
+            name, lambda args, kwargs: getattr(self._object, name)(*args, **kwargs), packed
+        )
 
     def read(self, name: str) -> Reply:
-        return self._answer(name, lambda: self._get(name))
+        return self._answer(name, lambda: getattr(self._object, name))
 
     def write(self, name: str, packed: wire.Packed) -> Reply:
         return self._answer(name, lambda value: setattr(self._object, name, value), packed)
-
-    def _get(self, name: str) -> Any:
-        return getattr(self._object, name)
 
     def _answer(
         self, name: str, action: Callable[..., Any], packed: wire.Packed | None = None

@@ -33,10 +33,6 @@ class Slot:
                 "objects, or add slots with cpu_num"
             )
 
-    @property
-    def is_held(self) -> bool:
-        return self._group is not None and self._connection.is_open
-
     def start(self, cls: type, *args: Any, **options: Any) -> Any:
         """A Ray actor in this slot."""
         from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
@@ -50,6 +46,6 @@ class Slot:
 
     def release(self) -> None:
         """This ends the actor too."""
-        if self.is_held:
+        if self._group is not None and self._connection.is_open:
             group, self._group = self._group, None
             self._ray.util.remove_placement_group(group)

@@ -44,7 +44,7 @@ class ReplayMemory:
         )
         self.reward: Array = np.zeros(size, np.float32)
         self.terminal: Array = np.zeros(size, bool)
-        self._added = 0
+        self.added = 0
 
     def append(
         self,
@@ -59,35 +59,35 @@ class ReplayMemory:
 
     def sample_batch(self, batch_size: int) -> tuple[Array, ...]:
         """Draw transitions with replacement, as arrays in the order of `append`'s arguments."""
-        if not self._added:
+        if not self.added:
             raise UsageError("the memory is empty")
         rows = np.random.randint(self.size(), size=batch_size)
         return tuple(getattr(self, name)[rows] for name in FIELDS)
 
     def size(self) -> int:
         """Count the transitions that it holds."""
-        return min(self._added, self.max_size)
+        return min(self.added, self.max_size)
 
     __len__ = size
 
     def save(self, pathname: str | os.PathLike[str]) -> None:
         """Write an `.npz` file, oldest first. An interrupted save leaves the earlier one whole."""
-        rows = np.arange(self._added - self.size(), self._added) % self.max_size
+        rows = np.arange(self.added - self.size(), self.added) % self.max_size
         with atomic.new_file(_with_suffix(pathname), shared=False) as file:
             np.savez(file, **{name: getattr(self, name)[rows] for name in FIELDS})
 
     def load(self, pathname: str | os.PathLike[str]) -> None:
         """Replace the transitions with a saved file's. Of more than fit, the latest are kept."""
         columns = self._shaped(*read_transitions(pathname))
-        self._added = 0
+        self.added = 0
         self._extend(*columns)
 
     def _extend(self, *columns: Array) -> None:
         shaped = [column[-self.max_size :] for column in self._shaped(*columns)]
-        rows = np.arange(self._added, self._added + len(shaped[0])) % self.max_size
+        rows = np.arange(self.added, self.added + len(shaped[0])) % self.max_size
         for name, column in zip(FIELDS, shaped, strict=True):
             getattr(self, name)[rows] = column
-        self._added += len(rows)
+        self.added += len(rows)
 
     def _shaped(self, *columns: Array) -> list[Array]:
         """Checked before anything is stored, since NumPy would broadcast a wrong shape."""
