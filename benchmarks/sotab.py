@@ -1,7 +1,7 @@
 """The router on SOTAB V2, against the primary alone, all specialists and random ones.
 
-python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--control 0] [--defaults]
-    [--picture FILE] [--json]
+python benchmarks/sotab.py DATA cta|cpa --out DIR [--seeds 0 1 2] [--defaults] [--picture FILE]
+    [--json]
 
 DATA holds cta_train.jsonl, cta_val.jsonl, cta_test.jsonl and the same for cpa. Every run is
 trained anew, so DIR may hold none of the same task. Without --defaults, the encoder is a larger
