@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -235,6 +236,8 @@ def test_the_example_of_ppo_trains_every_weight(tmp_path, monkeypatch, env_id):
         return torch.load("models/player.pt")
 
     monkeypatch.chdir(tmp_path)
+    # Short episodes, since most of the time would go to evaluating.
+    monkeypatch.setattr(gymnasium, "make", partial(gymnasium.make, max_episode_steps=60))
     start, trained = weights_after(0), weights_after(256)  # from the same seed
     assert start.keys() == trained.keys() != set()
     for name, weight in trained.items():
@@ -268,7 +271,8 @@ SMALL_MEMORY = {"warm_up": 50, "batch_size": 8, "memory": 70, "horizon": 5, "upd
         ("CQL", "Pendulum-v1", {"batch_size": 4, "steps": 15, "eval_every": 5, "imitate": 7}),
     ],
 )
-def test_a_resumed_run_is_the_same_run(rl, algorithm, env_id, settings):
+def test_a_resumed_run_is_the_same_run(rl, monkeypatch, algorithm, env_id, settings):
+    monkeypatch.setattr("parl.classic.training.draw_curve", lambda *_: None)  # slower than the run
     if algorithm == "CQL":
         logged = rl("SAC", env_id, steps=50, save_memory="true", eval_episodes=1)
         settings = settings | {"data": Path(logged["out"], "memory.npz")}

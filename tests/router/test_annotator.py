@@ -111,7 +111,13 @@ def test_a_specialists_state_raises_its_own_labels(run):
     assert helped[0, label] > alone[0, label] + 0.05
 
 
-def test_a_resumed_run_is_the_same_run(run, tables, tmp_path):
+def test_a_resumed_run_is_the_same_run(tables, tmp_path, monkeypatch):
+    monkeypatch.setattr("parl.router.training._LEAST_UPDATES", 2)  # it need not learn well
+    for name in ("train.jsonl", "val.jsonl"):
+        lines = (tables / name).read_text().splitlines()
+        (tmp_path / name).write_text("\n".join(lines[:12]))
+    few, whole, broken = tmp_path, tmp_path / "whole", tmp_path / "broken"
+    train(few, whole)
     for stop in [("primary", 3), ("specialists", 2), ("gates", 2)]:
 
         def observe(stage, done, total, metrics, stop=stop):
@@ -119,14 +125,14 @@ def test_a_resumed_run_is_the_same_run(run, tables, tmp_path):
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            train(tables, tmp_path, resume=True, observe=observe)
+            train(few, broken, resume=True, observe=observe)
     with pytest.raises(ParlError, match="other training or validation tables"):
-        Annotator.train(tables / "val.jsonl", tables / "val.jsonl", tmp_path, resume=True)
+        Annotator.train(few / "val.jsonl", few / "val.jsonl", broken, resume=True)
     with pytest.raises(ParlError, match="started with seed = 0"):
-        train(tables, tmp_path, {"seed": 1}, resume=True)
-    train(tables, tmp_path, {}, resume=True)
-    torch.testing.assert_close(weights_of(tmp_path), weights_of(run), atol=0, rtol=0)
-    assert [line["step"] for line in metrics_of(tmp_path)] == list(range(1, 12))
+        train(few, broken, {"seed": 1}, resume=True)
+    train(few, broken, {}, resume=True)
+    torch.testing.assert_close(weights_of(broken), weights_of(whole), atol=0, rtol=0)
+    assert [line["step"] for line in metrics_of(broken)] == list(range(1, 12))
 
 
 def test_the_commands(parl, run, tables):
