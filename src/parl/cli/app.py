@@ -36,6 +36,9 @@ Source = Annotated[
         "--from", metavar="DIR|FILE.toml", help="A run, an export, builtin:reader, or settings."
     ),
 ]
+Context = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Checkpoint = Annotated[
     str | None, typer.Option(metavar="NAME", help="best (the default), last or step-N.")
@@ -54,6 +57,12 @@ def run_command(command: typer.Typer, name: str) -> None:
     except (ParlError, OSError) as error:
         typer.echo(printable_lines(f"error: {error}"), err=True)
         sys.exit(1)
+
+
+def read_context(pairs: Context) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs or ()):
+        raise ParlError("--context needs name=value")
+    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def echo_json(value: Any) -> None:

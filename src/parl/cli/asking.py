@@ -11,6 +11,7 @@ from parl.cells import WhyEmpty
 from parl.cli.app import (
     AsJson,
     Checkpoint,
+    Context,
     Corpus,
     Endpoint,
     Overrides,
@@ -18,6 +19,7 @@ from parl.cli.app import (
     Source,
     app,
     echo_json,
+    read_context,
 )
 from parl.display.progress import interruptible, quietly
 from parl.display.text import printable_lines
@@ -58,10 +60,7 @@ def run(
         Literal["trained", "plain"] | None,
         typer.Option(help="Whether --fill asks the orchestrator how to read each column."),
     ] = None,
-    context: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
-    ] = None,
+    context: Context = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the trace.")
     ] = None,
@@ -100,9 +99,7 @@ def run(
             raise ParlError(f"{path} already exists; choose another --{flag}")
     if out and question is not None:
         check_destination(out)
-    if not all("=" in pair for pair in context or ()):
-        raise ParlError("--context needs name=value")
-    hidden = dict(pair.split("=", 1) for pair in context or ())
+    hidden = read_context(context)
     flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
     changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
     if source:

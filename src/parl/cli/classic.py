@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from parl.cli.app import AsJson, Overrides, Resume, app, echo_json
+from parl.display.progress import interruptible, quietly, watching
 from parl.errors import ParlError, require
 
 
@@ -29,7 +30,6 @@ def rl(
 ) -> None:
     """Train a classic algorithm on a Gymnasium environment."""
     from parl.classic.settings import RlSettings, choose_settings, find_algorithm
-    from parl.display.progress import interruptible, watching
     from parl.runs.settings import read_overrides
 
     algorithm = find_algorithm(algorithm)
@@ -70,7 +70,6 @@ def play(
     as_json: AsJson = False,
 ) -> None:
     """Evaluate the best model of a classic run, from starts that did not choose it."""
-    from parl.display.progress import interruptible, quietly
     from parl.runs.folder import RunFolder
 
     if record and (record.suffix.lower() != ".gif" or record.is_dir()):

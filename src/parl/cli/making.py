@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from parl.cli.app import AsJson, Corpus, Endpoint, Overrides, ServedModel, app, echo_json
+from parl.display.progress import interruptible, watching
 from parl.display.text import printable
 from parl.errors import ParlError
 
@@ -39,7 +40,6 @@ def make_tasks(
 ) -> None:
     """Write questions about your documents, and the settings that train on them."""
     from parl.config.recipes import load_settings, typed_overrides
-    from parl.display.progress import interruptible, watching
     from parl.taskgen import task_making
 
     if not corpus:

@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from parl.cli.app import (
-    AsJson,
-    Overrides,
-    Source,
-    app,
-    echo_json,
-)
+from parl.cli.app import AsJson, Overrides, Source, app, echo_json
 from parl.display.progress import quietly
 from parl.display.text import printable
 from parl.errors import ParlError

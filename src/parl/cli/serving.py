@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from parl.cli.app import Checkpoint, Corpus, Overrides, app
+from parl.cli.app import Checkpoint, Context, Corpus, Overrides, app, read_context
+from parl.display.progress import interruptible, quietly
 from parl.errors import ParlError, require
 
 Address = Annotated[str | None, typer.Option(metavar="URL", help="A server with those weights.")]
@@ -22,7 +23,6 @@ def export(
 ) -> None:
     """Write merged weights, with the prompts, tools' schemas and budgets that they expect."""
     from parl.config.context import find_run
-    from parl.display.progress import interruptible
 
     run_context = find_run(str(run), checkpoint, overrides or ())
     with interruptible():
@@ -50,10 +50,7 @@ def serve(
         Path | None,
         typer.Option(metavar="FILE.toml", help="Several keys, each with a context of its own."),
     ] = None,
-    context: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="For tools.context; may be repeated."),
-    ] = None,
+    context: Context = None,
     caller_context: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Let callers set this context; may be repeated."),
@@ -78,7 +75,6 @@ def serve(
     for module in ("starlette", "uvicorn", "prometheus_client"):
         require(module, extra="serve")
     from parl.config.recipes import typed_overrides
-    from parl.display.progress import quietly
     from parl.rollout.traces import make_trace_folder
     from parl.serving.callers import KEY_VARIABLE, Callers
     from parl.serving.guards import is_loopback
@@ -105,11 +101,9 @@ def serve(
         log_to_standard_error()
         return swarm
 
-    if not all("=" in pair for pair in context or ()):
-        raise ParlError("--context needs name=value")
     if stdio and keys:
         raise ParlError("--stdio takes no keys; give its one caller's context with --context")
-    fixed = dict(pair.split("=", 1) for pair in context or ())
+    fixed = read_context(context)
     name, callers = folder.resolve().name, Callers.read(keys, fixed, caller_context or ())
     if stdio:
         require("mcp", extra="mcp")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from parl.cli.app import Overrides, app
+from parl.display.progress import interruptible, watching
 
 
 @app.command()
@@ -25,7 +26,6 @@ def ablate(
     """Train each arm of a study with several seeds, and compare them in a table."""
     from parl.ablation.running import run_all
     from parl.ablation.study import load_study
-    from parl.display.progress import interruptible, watching
 
     study = load_study(source, overrides or ())
     with interruptible(resumable=out), watching() as observe:

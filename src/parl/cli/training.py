@@ -20,6 +20,7 @@ from parl.cli.app import (
     echo_json,
 )
 from parl.config.builtin import DEFAULT_RECIPE
+from parl.display.progress import interruptible, watching
 from parl.errors import ParlError
 
 if TYPE_CHECKING:
@@ -50,7 +51,6 @@ def train(
 ) -> None:
     """Train an orchestrator with PARL."""
     from parl.config.context import find_run, plan_run
-    from parl.display.progress import interruptible, watching
     from parl.report.page import write_report
     from parl.spending.accounts import Accounts
 
@@ -76,7 +76,6 @@ def warm_start(
 ) -> None:
     """Teach a model a task family's demonstrations, without RL."""
     from parl.config.context import plan_run
-    from parl.display.progress import interruptible, watching
 
     run_context = plan_run("warm-start", recipe, overrides or (), out, resume)
     with interruptible(resumable=out), watching() as observe:
@@ -166,7 +165,6 @@ def _try_out(
     seed: int,
     as_json: bool,
 ) -> None:
-    from parl.display.progress import interruptible, watching
     from parl.display.trial import show_trial
     from parl.evaluation.trial import try_out, with_served_model
 
@@ -179,8 +177,6 @@ def _try_out(
 def _evaluate(
     run_context: "RunContext", seed: int, as_json: bool
 ) -> tuple["Evaluation", dict[str, Any]]:
-    from parl.display.progress import interruptible, watching
-
     with interruptible(), watching() as observe:
         from parl.display.results import show_evaluation
         from parl.evaluation.held_out import evaluate

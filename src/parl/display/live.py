@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, Group
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from parl.display.tables import plain_console
 from parl.display.text import printable
 from parl.episode import Transcript, Turn
 from parl.swarm.settings import FILL_TABLE
@@ -24,7 +25,7 @@ _MAX_LINE = 160
 @contextmanager
 def following() -> Iterator[Callable[[Transcript], None]]:
     """Yields the function that is to be given the orchestrator's transcript."""
-    console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+    console = plain_console(stderr=True)
     followed: list[Transcript] = []
     said: set[int] = set()
     finished = threading.Event()

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from rich.console import Console
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
@@ -16,6 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from parl.display.tables import plain_console
 from parl.rollout.observer import Observer
 
 _RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
@@ -60,7 +60,7 @@ def interruptible(resumable: Path | None = None) -> Iterator[None]:
 
 class _Display:
     def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._console = plain_console(stderr=True)
         self.bars = Progress(
             TextColumn("{task.description}"),
             BarColumn(bar_width=16),

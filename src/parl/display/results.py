@@ -11,7 +11,7 @@ from parl.display.tables import plain_console
 from parl.display.text import printable
 from parl.display.timeline import timeline
 from parl.evaluation.held_out import Evaluation
-from parl.evaluation.policies import MULTI_CALL, SINGLE_SEARCH
+from parl.evaluation.verdict import MULTI_CALL, SINGLE_SEARCH
 
 _NAMES = {MULTI_CALL: "multi-call", SINGLE_SEARCH: "one search"}
 _LEGEND = {

@@ -18,5 +18,5 @@ def plain_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table
     return table
 
 
-def plain_console() -> Console:
-    return Console(highlight=False, markup=False, emoji=False)
+def plain_console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)

@@ -13,7 +13,7 @@ from typing import Any
 from parl.config.context import RunContext
 from parl.episode import Episode
 from parl.evaluation import intervals, verdict
-from parl.evaluation.policies import SINGLE_SEARCH, Policies, chosen, policies_of, scripted
+from parl.evaluation.policies import Policies, chosen, policies_of, scripted
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.metrics import (
@@ -124,7 +124,7 @@ def run_policies(
     """Each policy's episode for each task. `report` hears how many of how many have ended."""
     total, finished, episodes = len(policies) * len(tasks), count(1), {}
     for policy, new_swarm in policies.items():
-        searched = runner.family.after_one_search if policy == SINGLE_SEARCH else None
+        searched = runner.family.after_one_search if policy == verdict.SINGLE_SEARCH else None
         own = list(map(searched, tasks)) if searched else tasks
         episodes[policy] = run_episodes(
             runner, new_swarm, own, seed, lambda episode: report(next(finished), total, {})

@@ -8,6 +8,7 @@ from functools import cache
 from parl.chat.token_chat import EncodedChat
 from parl.config.context import RunContext
 from parl.errors import ParlError
+from parl.evaluation.verdict import MULTI_CALL, NAMES, SINGLE_SEARCH
 from parl.files.cells import as_list
 from parl.files.text import as_text
 from parl.rollout.assembly import serial_of, single_of
@@ -21,10 +22,6 @@ from parl.tables.plain import job_of
 from parl.tables.plan import ITEM, MOST_COLUMNS, Plan
 from parl.tasks.family import Task
 from parl.tasks.scoring import Table
-
-MULTI_CALL = "scripted_multi_call"
-SINGLE_SEARCH = "single_search"
-NAMES = ("trained", "start", "single", "serial", MULTI_CALL, SINGLE_SEARCH, "plain")
 
 # Each makes a swarm with empty caches. A model loads only once a policy needs it.
 Policies = Mapping[str, Callable[[], AgentLoop]]

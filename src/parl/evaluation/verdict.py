@@ -6,7 +6,9 @@ from typing import Any
 Policies = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by policy, kind and measure
 
 SWARMS = ("trained", "start")
-BASELINES = ("single", "serial", "scripted_multi_call", "single_search", "plain")
+MULTI_CALL, SINGLE_SEARCH = "scripted_multi_call", "single_search"
+BASELINES = ("single", "serial", MULTI_CALL, SINGLE_SEARCH, "plain")
+NAMES = (*SWARMS, *BASELINES)
 AS_GOOD = 0.02  # of the score
 SOONER = 1.2
 
@@ -28,7 +30,7 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
         speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
         is_sooner = own["score"] >= best - AS_GOOD and (speed_up or 0) >= SOONER
         is_better = own["ci95"]["score"][0] > best + AS_GOOD
-        is_timed = baseline != "scripted_multi_call"  # a script takes no time to write
+        is_timed = baseline != MULTI_CALL  # a script takes no time to write
         kinds[kind] = {
             "swarm": swarm,
             "rival": baseline,

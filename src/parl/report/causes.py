@@ -39,22 +39,16 @@ class Workings:
 
     def __init__(self, top: Transcript) -> None:
         self.top = top
-        parts = [part for agent in top.walk() for part in agent.parts if part.subagent]
-        self._assigned = [
-            (normalise(part.subagent.prompt), part.subagent) for part in parts if part.subagent
-        ]
+        started = [(p, p.subagent) for agent in top.walk() for p in agent.parts if p.subagent]
+        self._assigned = [(normalise(agent.prompt), agent) for _, agent in started]
         self._by_item: dict[str, list[Transcript]] = {}
-        for part in parts:
-            if part.item and part.subagent:
-                self._by_item.setdefault(normalise(part.item.split(" | ")[0]), []).append(
-                    part.subagent
-                )
+        self._workers: dict[tuple[str, str], Transcript] = {}
+        for part, agent in started:
+            if part.item:
+                self._by_item.setdefault(normalise(part.item.split(" | ")[0]), []).append(agent)
+            if part.item and part.name == FILL_TABLE:
+                self._workers[_place(part.item, part.arguments["column"])] = agent
         self._reads: dict[int, list[tuple[str, Read]]] = {}
-        self._workers = {
-            _place(part.item, part.arguments["column"]): part.subagent
-            for part in parts
-            if part.item and part.name == FILL_TABLE
-        }
 
     def worker_of(self, row: str, column: str) -> Transcript | None:
         """The one that read this cell of a planned table."""
@@ -81,11 +75,10 @@ class Workings:
     def reader_of(self, row: str, source: Source | None) -> Transcript:
         """The agent that a written value comes from."""
         agents = self.agents_of(row)
-        for agent in (*agents, self.top) if source else ():
-            if source and any(
-                source.passage in read.source.passage for _, read in self.reads_of(agent)
-            ):
-                return agent
+        if source:
+            for agent in (*agents, self.top):
+                if any(source.passage in read.source.passage for _, read in self.reads_of(agent)):
+                    return agent
         return agents[-1] if row and agents else self.top
 
 

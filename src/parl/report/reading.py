@@ -56,15 +56,15 @@ def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, A
 def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     command, lines = folder.manifest().get("command"), _metrics(folder.metrics)
     done = int(lines[-1]["step"]) if lines else 0
-    if command == "rl":
-        return _read_classic(folder, lines)
-    if command != "train":
+    if command not in ("train", "rl"):
         return {
             "status": f"parl {command}, step {done:,}",
             "charts": plain_charts(lines),
             "unit": "step",
         }
     settings = read_settings(folder.config) if folder.config.exists() else {}
+    if command == "rl":
+        return _read_classic(settings, lines)
     total = settings.get("train.updates", done)
     status = f"{done:,} update{'s' * (done != 1)}"
     best = folder.checkpoints.progress().best_step
@@ -89,8 +89,7 @@ def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     }
 
 
-def _read_classic(folder: RunFolder, lines: Sequence[dict[str, float]]) -> dict[str, Any]:
-    settings = read_settings(folder.config) if folder.config.exists() else {}
+def _read_classic(settings: dict[str, Any], lines: Sequence[dict[str, float]]) -> dict[str, Any]:
     status = f"{settings.get('algorithm', 'parl rl')} on {settings.get('env_id', 'an environment')}"
     if not (evaluated := [line for line in lines if "eval_return" in line]):
         return {"status": f"{status}, not yet evaluated"}

@@ -6,18 +6,16 @@ from statistics import fmean
 from typing import Any
 
 from parl.evaluation import intervals
-from parl.evaluation.verdict import AS_GOOD, SOONER, named
+from parl.evaluation.verdict import AS_GOOD, MULTI_CALL, NAMES, SINGLE_SEARCH, SOONER, named
 from parl.report.listing import EpisodeSet
 from parl.rollout.metrics import MEASURES, scored_by_kind
 
 TRAINED, START, SINGLE = "after training", "before training", "single"
-POLICIES = {
+POLICIES = {name: name for name in NAMES} | {
     "trained": TRAINED,
     "start": START,
-    "single": SINGLE,
-    "serial": "serial",
-    "scripted_multi_call": "script, many calls a turn",
-    "single_search": "one search",
+    MULTI_CALL: "script, many calls a turn",
+    SINGLE_SEARCH: "one search",
 }
 
 
