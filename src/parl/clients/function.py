@@ -1,7 +1,6 @@
 """A user's function in place of a chat server: `endpoint = "python:file.py:function"`."""
 
 import asyncio
-import inspect
 import time
 from collections.abc import Callable
 from copy import deepcopy
@@ -13,7 +12,7 @@ from parl.clients.client import Hooks, Refused
 from parl.clients.room import Room
 from parl.errors import Halt, Outage
 from parl.swarm.causes import Cause
-from parl.swarm.threads import in_thread
+from parl.swarm.threads import called
 
 _MAX_QUOTED = 300
 
@@ -46,7 +45,8 @@ class FunctionClient:
             deadline, sent = asyncio.timeout(self._seconds), time.monotonic()
             try:
                 async with deadline:
-                    answer = to_jsonable_python(await self._call(deepcopy(body)), fallback=str)
+                    reply = await called(self._function, deepcopy(body))
+                answer = to_jsonable_python(reply, fallback=str)
             except (Outage, Halt):
                 raise
             except Exception as error:
@@ -64,9 +64,3 @@ class FunctionClient:
 
     def quote(self, reply: Any) -> str:
         return " ".join(str(reply).split())[:_MAX_QUOTED]
-
-    async def _call(self, request: dict[str, Any]) -> Any:
-        if inspect.iscoroutinefunction(self._function):
-            return await self._function(**request)
-        reply = await in_thread(lambda: self._function(**request))
-        return await reply if inspect.isawaitable(reply) else reply

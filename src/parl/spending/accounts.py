@@ -42,7 +42,8 @@ class TokenMeter:
         await self.ledger.check()
 
     async def charge(self, input_tokens: int, output_tokens: int) -> float:
-        cost = _cost(input_tokens, self.input_price) + _cost(output_tokens, self.output_price)
+        cost = input_tokens * self.input_price / _MILLION
+        cost += output_tokens * self.output_price / _MILLION
         await self.ledger.charge(self.name, cost)
         return cost
 
@@ -63,23 +64,8 @@ class MeteredChat:
         return turn
 
 
-@dataclass(frozen=True)
-class PricedChat:
-    """A local model's turns have a cost for the reward, but nobody is paid."""
+class PricedChat(MeteredChat):
+    """A local model's turns have a cost for the reward, but they count towards no cap."""
 
-    engine: ChatEngine
-    input_price: float
-    output_price: float
-
-    async def next_turn(
-        self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
-    ) -> Turn:
-        turn = await self.engine.next_turn(transcript, tools, sampling)
-        turn.cost = _cost(turn.input_tokens, self.input_price) + _cost(
-            turn.tokens, self.output_price
-        )
-        return turn
-
-
-def _cost(tokens: int, price: float) -> float:
-    return tokens * price / _MILLION
+    def __init__(self, engine: ChatEngine, input_price: float, output_price: float) -> None:
+        super().__init__(engine, TokenMeter(Ledger(), "", input_price, output_price))

@@ -4,8 +4,9 @@ Each blocking call has a thread of its own. With thousands of calls, a pool was 
 """
 
 import asyncio
+import inspect
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
@@ -18,6 +19,14 @@ within_a_tool = ContextVar("within_a_tool", default=False)
 async def in_thread(work: Callable[[], Any]) -> Any:
     """Unlike `asyncio.to_thread`, work that never returns blocks neither a pool nor the exit."""
     return await asyncio.wrap_future(start_thread(work))
+
+
+async def called(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
+    """What a user's function gives, whether it is async or blocks."""
+    if inspect.iscoroutinefunction(function):
+        return await function(**keywords)
+    value = await in_thread(lambda: function(**keywords))
+    return await value if inspect.isawaitable(value) else value
 
 
 def new_loop() -> asyncio.AbstractEventLoop:

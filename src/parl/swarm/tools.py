@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 from parl.episode import Call, Source, Transcript
 from parl.errors import Halt, Outage, ParlError
 from parl.swarm.secrets import without_secrets
-from parl.swarm.threads import in_thread, within_a_tool
+from parl.swarm.threads import called, within_a_tool
 from parl.swarm.tool_values import as_result
 
 NAME = r"[\w.-]{1,64}"
@@ -203,13 +203,7 @@ class Tool:
 
     async def run(self, arguments: dict[str, Any]) -> str:
         """Check the arguments and call the function. A result that is not text becomes JSON."""
-        checked = self.check(arguments)
-        if inspect.iscoroutinefunction(self._function):
-            value = await self._function(**checked)
-        else:
-            value = await in_thread(lambda: self._function(**checked))
-            value = await value if inspect.isawaitable(value) else value
-        return as_result(value)
+        return as_result(await called(self._function, self.check(arguments)))
 
     def _given(self, environment: object) -> Self:
         if not self.of_environment:
