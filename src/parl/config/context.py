@@ -45,6 +45,8 @@ class RunContext:
     given: Given = field(default_factory=dict)
     # Those of the run that pays. Without them, spending counts towards the cap from nothing.
     run_accounts: Accounts | None = None
+    # An export's, which gives a family the prompt and the tools that it was trained with.
+    as_trained: Callable[[TaskFamily], TaskFamily] | None = None
 
     @cached_property
     def accounts(self) -> Accounts:
@@ -74,27 +76,10 @@ class RunContext:
 
     @property
     def subagent(self) -> AgentSettings:
-        """The sub-agents that the checkpoint was trained with."""
-        settings = self.settings
-        return settings.subagent_of(self.checkpoint) if self.checkpoint else settings.subagent
-
-    def as_trained(self, family: TaskFamily) -> TaskFamily:
-        """With the prompt and the tools that the checkpoint was trained with."""
-        return family
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExportedRun(RunContext):
-    """An export, whose settings name its own sub-agents."""
-
-    restore: Callable[[TaskFamily], TaskFamily]
-
-    @property
-    def subagent(self) -> AgentSettings:
+        """The sub-agents that the checkpoint was trained with. An export's settings name them."""
+        if self.folder and self.checkpoint:
+            return self.settings.subagent_of(self.checkpoint)
         return self.settings.subagent
-
-    def as_trained(self, family: TaskFamily) -> TaskFamily:
-        return self.restore(family)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from parl.config.agents import (
     AgentSettings,
     EndpointSettings,
     JudgeSettings,
+    ModelRef,
     ModelSettings,
     SubagentSettings,
     TeacherSettings,
@@ -177,8 +178,11 @@ class Settings(Section, frozen=True):
 
     @property
     def has_prices(self) -> bool:
-        agents: tuple[ModelSettings | AgentSettings, ...]
-        agents = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
+        roles = self.model, self.subagent, self.late_subagent, self.teacher, self.judge
+        return self.pays_for(*roles)
+
+    def pays_for(self, *agents: ModelRef) -> bool:
+        """Whether any of these, a worker or a tool has a price that is paid."""
         agents = (*agents, *filter(self.is_paid, self.chat_workers.values()))
         is_metered = any(agent.input_price or agent.output_price for agent in agents)
         return is_metered or any(paid.price for paid in self.tool.values())

@@ -26,7 +26,7 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     family = load_family(settings.task_family, tasks, settings.tools, run.given, *options)
     if family.collection and FILL_TABLE in settings.delegation_tools:
         family.collection.open()
-    family = run.as_trained(family)
+    family = run.as_trained(family) if run.as_trained else family
     tools, delegated = with_paid_tools(
         [family.tools, family.subagent_tools], settings.tool, run.accounts
     )

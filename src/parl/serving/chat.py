@@ -16,7 +16,6 @@ from parl.serving.protocol import (
     NoDemand,
     QuestionRequest,
     content_of,
-    error_body,
     figures_of,
     question_in,
     tokens_of,
@@ -42,7 +41,7 @@ class ChatRequest(QuestionRequest):
 
     def reply(self, model: str) -> "ChatReply":
         form, options = self.response_format, self.stream_options
-        is_json = bool(form and form.is_json)
+        is_json = bool(form and form.type == "json_object")
         return ChatReply(model, is_json, bool(options and options.include_usage))
 
 
@@ -74,7 +73,7 @@ class ChatReply:
         yield _DONE
 
     def error_events(self, refusal: Refusal) -> Iterator[str]:
-        yield event(error_body(refusal.status, str(refusal), refusal.code))
+        yield event(refusal.body)
         yield _DONE
 
     def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:

@@ -56,9 +56,7 @@ def _write(name: str, folder: Path, dtype: torch.dtype | str, start: str = "") -
     network, tokenizer = merged(name, dtype, start)
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    if is_adapter(
-        name
-    ):  # for a server that computes in bfloat16, and so must not be given it merged
+    if is_adapter(name):  # for a server that computes in bfloat16, which must not get it merged
         (folder / ADAPTER_FOLDER).mkdir()
         for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
             shutil.copyfile(Path(name, file), folder / ADAPTER_FOLDER / file)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from parl.config.builtin import built_in_families
-from parl.config.context import ExportedRun, RunContext, find_run
+from parl.config.context import RunContext, find_run
 from parl.config.recipes import load_settings
 from parl.errors import ParlError
 from parl.serving.manifest import FILE, SUBAGENT_FOLDER, WORKERS, Manifest
@@ -51,7 +51,7 @@ def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -
         raise ParlError(f"the sub-agents had a key of their own; name its variable in {_KEY}")
     for role in (role for role in manifest.with_extra_body if f"{role}.extra_body" not in values):
         raise ParlError(f"an export holds no {role}.extra_body; set it again, or to nothing")
-    return ExportedRun(settings, checkpoint=folder, restore=partial(as_trained, manifest))
+    return RunContext(settings, checkpoint=folder, as_trained=partial(as_trained, manifest))
 
 
 def _worker_models(manifest: Manifest, values: Mapping[str, Any], folder: Path) -> dict[str, str]:

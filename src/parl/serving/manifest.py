@@ -82,7 +82,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         kept["delegation.tools"] = settings.delegation_tools  # wherever it comes to be served
         # The checkpoint's sub-agents may be the late ones.
         kept |= {k: v for k, v in flatten(subagent.model_dump(), "subagent.").items() if k in kept}
-        if not _pays_to_answer(settings, subagent):  # the cap was for a judge or a teacher
+        if not settings.pays_for(subagent):  # the cap was for a judge or a teacher
             del kept["spending.cap"]
         for name, worker in settings.table_workers.items():
             if worker.kind == "span" and worker.model:
@@ -117,9 +117,3 @@ def kept_settings(settings: Settings) -> dict[str, Any]:
 
 def _is_kept(key: str) -> bool:
     return Trait.EXPORTED in traits_of(Settings, key)
-
-
-def _pays_to_answer(settings: Settings, subagent: AgentSettings) -> bool:
-    agents = subagent, *filter(settings.is_paid, settings.chat_workers.values())
-    is_metered = any(agent.input_price or agent.output_price for agent in agents)
-    return is_metered or any(tool.price for tool in settings.tool.values())

@@ -15,6 +15,7 @@ from starlette.applications import Starlette
 from parl.serving.guards import MAX_REQUEST_BYTES, Refusal
 from parl.serving.protocol import as_json
 from parl.serving.service import Service
+from parl.serving.streaming import news_of
 
 ROUTE = "/mcp"
 _PROGRESS_SECONDS = 1
@@ -39,8 +40,8 @@ def new_mcp_server(service: Service, name: str) -> MCPServer[Any]:
             asking = await service.start(name, question, caller.context(context))
             try:
                 reported = 0
-                while (await asyncio.wait([asking.task], timeout=_PROGRESS_SECONDS))[1]:
-                    if (steps := asking.progress["steps"]) > reported:  # progress must rise
+                async for progress in news_of(asking, _PROGRESS_SECONDS):
+                    if (steps := progress["steps"]) > reported:  # progress must rise
                         await request.report_progress(reported := steps)
                 return as_json(await asking.result())
             finally:

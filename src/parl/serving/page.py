@@ -20,7 +20,6 @@ from parl.report.answers import written_answer
 from parl.report.document import document
 from parl.report.timelines import cut, timeline
 from parl.serving.guards import Refusal, parsed, read_body
-from parl.serving.protocol import error_body
 from parl.serving.service import Asking, Service
 from parl.serving.streaming import WhileConnected, event, news_of
 from parl.swarm.unfinished import finished_rows
@@ -66,7 +65,7 @@ async def _events(asking: Asking) -> AsyncIterator[str]:
     try:
         answer = await asking.result()
     except Refusal as refusal:
-        yield event(error_body(refusal.status, str(refusal), refusal.code))
+        yield event(refusal.body)
     else:
         yield event(_so_far(answer.transcript, asking) | await asyncio.to_thread(_final, answer))
 

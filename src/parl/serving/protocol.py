@@ -43,10 +43,6 @@ class Message(BaseModel):
 class Format(BaseModel):
     type: Literal["text", "json_object"]
 
-    @property
-    def is_json(self) -> bool:
-        return self.type == "json_object"
-
 
 class QuestionRequest(BaseModel, allow_inf_nan=False):
     """Fields that would change the kind of reply are refused. Any others are ignored."""
@@ -72,11 +68,6 @@ def question_in(messages: Sequence[Message]) -> str:
     if not (lines and last.text.strip()):
         return last.text
     return "\n".join(["Earlier in this conversation:", *lines, "", last.text])
-
-
-def error_body(status: int, message: str, code: str) -> dict[str, Any]:
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
 def content_of(answer: Answer, is_json: bool) -> str:

@@ -17,7 +17,6 @@ from parl.serving.protocol import (
     Message,
     QuestionRequest,
     content_of,
-    error_body,
     figures_of,
     question_in,
     tokens_of,
@@ -64,7 +63,7 @@ class ResponseRequest(QuestionRequest):
 
     def reply(self, model: str) -> "ResponseReply":
         form = self.text.format if self.text else None
-        return ResponseReply(model, bool(form and form.is_json))
+        return ResponseReply(model, bool(form and form.type == "json_object"))
 
 
 @dataclass(frozen=True)
@@ -114,8 +113,8 @@ class ResponseReply:
 
     def error_events(self, refusal: Refusal) -> Iterator[str]:
         """OpenAI's client raises only for the nested `error`."""
-        message, nested = str(refusal), error_body(refusal.status, str(refusal), refusal.code)
-        yield self._event("error", code=refusal.code, message=message, param=None, **nested)
+        message = str(refusal)
+        yield self._event("error", code=refusal.code, message=message, param=None, **refusal.body)
         code = "invalid_prompt" if refusal.status < 500 else "server_error"
         failed = self._response("failed") | {"error": {"code": code, "message": message}}
         yield self._event("response.failed", response=failed)

@@ -24,7 +24,6 @@ from parl.serving.callers import Callers
 from parl.serving.chat import ChatReply, ChatRequest
 from parl.serving.guards import Refusal, parsed, read_body
 from parl.serving.page import Page
-from parl.serving.protocol import error_body
 from parl.serving.responses import ResponseReply, ResponseRequest
 from parl.serving.service import DRAIN_SECONDS, Asking, Service
 from parl.serving.streaming import WhileConnected, news_of
@@ -148,10 +147,7 @@ class _Api:
 
 
 async def _whole(asking: Asking, reply: ChatReply | ResponseReply) -> Response:
-    try:
-        return JSONResponse(reply.whole(await asking.result()))
-    except Refusal as refusal:
-        return await _refused(None, refusal)
+    return JSONResponse(reply.whole(await asking.result()))
 
 
 async def _events(asking: Asking, reply: ChatReply | ResponseReply) -> AsyncIterator[str]:
@@ -170,13 +166,11 @@ async def _events(asking: Asking, reply: ChatReply | ResponseReply) -> AsyncIter
 async def _no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     message = "this server takes POST /v1/chat/completions, POST /v1/responses and GET /v1/models"
-    body = error_body(error.status_code, message, "unknown_url")
+    body = Refusal(error.status_code, message, "unknown_url").body
     return JSONResponse(body, error.status_code, error.headers)
 
 
-async def _refused(request: Request | None, refusal: Exception) -> Response:
+async def _refused(request: Request, refusal: Exception) -> Response:
     assert isinstance(refusal, Refusal)
     headers = {"retry-after": "1"} if refusal.status == 429 else None
-    return JSONResponse(
-        error_body(refusal.status, str(refusal), refusal.code), refusal.status, headers
-    )
+    return JSONResponse(refusal.body, refusal.status, headers)
