@@ -80,11 +80,17 @@ def test_a_defined_agent_has_its_own_prompt_and_any_other_the_default():
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [(each(), "give from 1"), (each("a", prompt="same"), "write {item}")],
+    [(each(), "give from 1"), (each("a", "b", prompt="same"), "write {item}")],
 )
 def test_a_fan_out_that_makes_no_sense_is_refused(call, message):
     top = run(call, "done")
     assert (message in results(top)[0], top.subagents) == (True, [])
+
+
+def test_a_single_item_may_have_a_whole_prompt():
+    top = run(each("a", prompt="all about a"), "{{1}}")
+    assert [agent.prompt for agent in top.subagents] == ["all about a"]
+    assert top.answer == "a | did all about a"
 
 
 def test_a_users_own_tool_keeps_its_name():
@@ -104,7 +110,7 @@ def test_items_past_the_budget_are_marked_and_named():
 
 def test_what_the_orchestrator_made_up_for_is_not_missing():
     assert Answer.of(run(each("a", "c"), "{{1 except c}}\nc | mine", subagents=1)).missing == ()
-    assert Answer.of(run(each("a", prompt="no place"), "did it myself")).missing == ()
+    assert Answer.of(run(each("a", "b", prompt="no place"), "did it myself")).missing == ()
     again = run(CREATE + assign("a b c"), assign("a"), "Paris", subagent_steps=2)
     assert (again.calls[1].failed, Answer.of(again).missing) == (True, ())
 
