@@ -5,7 +5,9 @@ import pytest
 from doubles import CREATE, assign, run, says
 from rich.console import Console
 
+from parl.display.live import following
 from parl.display.timeline import timeline
+from parl.episode import Call, Transcript, Turn
 from parl.evaluation.intervals import bootstrap, wilson
 
 SHORT = [f"--set={s}" for s in ("train.updates=1", "train.validation_tasks=1", "eval.tasks=2")]
@@ -67,6 +69,21 @@ def test_the_timeline_marks_the_critical_path_and_keeps_text_as_text():
         ["w", "[red]a", "[2J", "echo", "reply"],
         ["w", "b", "c", "echo*", "echo*", "reply*"],
     ]
+
+
+@pytest.mark.parametrize("is_terminal", ["0", "1"])
+def test_the_console_shows_why_a_call_failed(capsys, monkeypatch, is_terminal):
+    monkeypatch.setenv("TTY_COMPATIBLE", is_terminal)
+    lone, parts = Call("stock", {"part": "A1"}), [Call("stock", item=item) for item in "abc"]
+    for call in (lone, *parts[1:]):
+        call.fail("no such\x07part")
+    turns = [Turn("", [lone, Call("call_each", each=parts)]), Turn("Sorry.")]
+    with following() as watch:
+        watch(Transcript("orchestrator", "", "How many?", turns))
+    shown = capsys.readouterr().err
+    assert "orchestrator: stock: error: no such part" in shown
+    assert "orchestrator: call_each b: error: no such part" in shown
+    assert shown.count("error:") == 2
 
 
 def test_intervals_against_known_values():

@@ -43,15 +43,28 @@ def following() -> Iterator[Callable[[Transcript], None]]:
             bar = Table.grid(padding=(0, 1))
             bar.add_row("reading", ProgressBar(len(cells), done, 32), f"{done}/{len(cells)} cells")
             live.update(Group(_table(agents), *([bar] if cells else [])), refresh=True)
+            show_errors(agents)
             return
         turns = [(turn, agent) for agent in agents for turn in agent.turns if id(turn) not in said]
         for turn, agent in sorted(turns, key=lambda pair: pair[0].ended):
             said.add(id(turn))
             line = f"{turn.ended:6.1f}s {printable(agent.name)}: {_doing(turn)}"
             console.print(line[:_MAX_LINE], soft_wrap=True)
+        show_errors(agents)
         if done < len(cells) and time.monotonic() > told + _PROGRESS_SECONDS:
             told = time.monotonic()
             console.print(f"reading {done}/{len(cells)} cells")
+
+    def show_errors(agents: list[Transcript]) -> None:
+        """A line for each call, however wide. Whoever asked is told of one that is the answer."""
+        calls = [(agent.name[:16], call) for agent in agents for call in agent.calls]
+        for name, call in calls:
+            failed = next((own for own in (call, *call.each) if own.failed), None)
+            if failed and call.answer is None and id(call) not in said:
+                said.add(id(call))
+                about = " ".join(filter(None, [call.name, failed.item]))[:_MAX_LINE]
+                line = f"{name}: {about or 'call'}: {failed.result}"
+                console.print(printable(line[: 2 * _MAX_LINE]), soft_wrap=True)
 
     def keep_showing() -> None:
         while not finished.wait(_REFRESH_SECONDS):
