@@ -116,6 +116,19 @@ def test_the_verdict_is_against_the_strongest_rival(own, opening):
     assert verdict.sentence(kinds).startswith(opening)
 
 
+@pytest.mark.parametrize(
+    ("own", "reason"),
+    [
+        (figures(0.52, 9, 9), "it never delegated, so any lead is not a swarm's. On wide tasks"),
+        (figures(0.35, 9, 9, 2), "its lead is too uncertain to count. On wide tasks"),
+        (figures(0.2, 9, 9, 2), "even on wide tasks it scores 0.20 against 0.29"),
+    ],
+)
+def test_a_verdict_against_the_swarm_gives_its_reason(own, reason):
+    kinds = verdict.compare({"start": own, "single": figures(0.29, 9, 9)})
+    assert verdict.sentence(kinds).startswith(f"The swarm is not worth it: {reason}")
+
+
 def test_fewer_steps_do_not_make_a_slower_swarm_quicker():
     kinds = verdict.compare({"trained": figures(1, 19, 19, 9), "single": figures(1, 12, 12)})
     assert "1.6× slower in modelled seconds and 1.6× slower by the clock" in verdict.sentence(kinds)

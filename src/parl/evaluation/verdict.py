@@ -38,6 +38,7 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
             "rival_score": other["score"],
             "modelled_speed_up": speed_up,
             "measured_speed_up": _ratio(other["seconds"], own["seconds"]) if is_timed else None,
+            "delegated": bool(own["subagents"]),
             "worth_it": bool(own["score"] and own["subagents"] and (is_sooner or is_better)),
         }
     return kinds
@@ -48,10 +49,7 @@ def sentence(kinds: Mapping[str, Mapping[str, Any]]) -> str:
         return "Whether the swarm is worth it takes both a swarm and a single agent to tell."
     won = [kind for kind, row in kinds.items() if row["worth_it"]]
     if not won:
-        kind = max(
-            kinds, key=lambda kind: (kinds[kind]["score"], kinds[kind]["modelled_speed_up"] or 0)
-        )
-        return f"The swarm is not worth it: even on {named([kind])} {_figures(kinds[kind])}."
+        return f"The swarm is not worth it: {_why_not(kinds)}."
     best = max(won, key=lambda kind: kinds[kind]["modelled_speed_up"] or 0)
     rest = [kind for kind in kinds if kind not in won]
     is_slow_here = (
@@ -64,6 +62,19 @@ def sentence(kinds: Mapping[str, Mapping[str, Any]]) -> str:
         + (f": on {named([best])} " if len(kinds) > 1 else ": ")
         + f"{_figures(kinds[best])}."
     )
+
+
+def _why_not(kinds: Mapping[str, Mapping[str, Any]]) -> str:
+    """With the figures of its best kind of task, among those on which it delegated."""
+    rows = {kind: row for kind, row in kinds.items() if row["delegated"]} or kinds
+    kind = max(rows, key=lambda kind: (rows[kind]["score"], rows[kind]["modelled_speed_up"] or 0))
+    row = rows[kind]
+    figures = f"{named([kind])} {_figures(row)}"
+    if not row["delegated"]:
+        return f"it never delegated, so any lead is not a swarm's. On {figures}"
+    if row["score"] > row["rival_score"] + AS_GOOD:
+        return f"its lead is too uncertain to count. On {figures}"
+    return f"even on {figures}"
 
 
 def _figures(row: Mapping[str, Any]) -> str:
