@@ -8,7 +8,7 @@ from rich.console import Console
 from parl.display.live import following
 from parl.display.timeline import timeline
 from parl.episode import Call, Transcript, Turn
-from parl.evaluation.intervals import bootstrap, wilson
+from parl.evaluation.intervals import bootstrap, of_scores, wilson
 
 SHORT = [f"--set={s}" for s in ("train.updates=1", "train.validation_tasks=1", "eval.tasks=2")]
 
@@ -91,3 +91,9 @@ def test_intervals_against_known_values():
     assert wilson([1] * 10) == pytest.approx((0.7225, 1), abs=1e-4)
     # A mean of 0.5 with a standard error of 0.5 / √400.
     assert bootstrap([0, 1] * 200) == pytest.approx((0.451, 0.549), abs=0.006)
+
+
+def test_scores_beyond_0_and_1_get_the_bootstrap():
+    assert of_scores([0, 0.5, 1]) == wilson([0, 0.5, 1])
+    assert of_scores([-9, -7] * 200) == pytest.approx((-8.098, -7.902), abs=0.012)
+    assert of_scores([-1, 2]) == (-1, 2)  # though their mean is a share

@@ -94,6 +94,12 @@ def test_a_swarm_that_alone_succeeds_gets_a_budget_in_which_it_can():
     assert (advice["swarm_can_gain"], advice["suggested_critical_steps"]) == (True, 4 + 1)
 
 
+def test_zero_is_the_best_of_scores_below_it():
+    won = scored(delegating_to(finished_agent("a", "x")), 0.0)
+    lost = scored(finished_agent("a"), -9.0)
+    assert advise([[won]] * 3, [[lost]] * 3, Latency())["swarm_can_gain"] is True
+
+
 def test_the_longest_chain_worked_by_hand():
     steps = [("country of Lyon", "France"), ("country of Graz", "the country is Austria")]
     steps += [("capital of France", "Paris"), ("size of Paris", "big"), ("size of Graz", "small")]

@@ -252,6 +252,20 @@ def test_a_run_that_is_writing_has_a_report_and_other_files_are_safe(parl):
     assert parl("report", "nowhere")[2] == "error: there is no run folder or trace at nowhere\n"
 
 
+def test_scores_beyond_0_and_1_stay_in_their_chart(opened, tmp_path):
+    scores = {"trained": (-9.0, -3.0), "start": (-20.0, 14.0)}
+    (tmp_path / "traces").mkdir()
+    for policy, own in scores.items():
+        episodes = (scored(finished_agent(str(score)), score) for score in own)
+        traced(tmp_path / "traces" / f"{policy}.jsonl", *episodes)
+    page = opened(tmp_path / "traces")
+    assert "-6.00 -9.00 to -3.00" in page.text_content("#results").replace("−", "-")
+    bars = page.locator("#results .plot line:not(.rule)").all()
+    ends = [float(bar.get_attribute(end)) for bar in bars for end in ("y1", "y2")]
+    assert len(set(ends)) == 4
+    assert all(8 <= end <= 130 for end in ends)
+
+
 def test_the_headline_worked_by_hand():
     figures = {
         TRAINED: {"wide": (0.9, 5.0), "short": (0.9, 2.0), "deep": (0.5, 1.0), "lone": (1.0, 2.0)},

@@ -129,6 +129,15 @@ def test_a_verdict_against_the_swarm_gives_its_reason(own, reason):
     assert verdict.sentence(kinds).startswith(f"The swarm is not worth it: {reason}")
 
 
+@pytest.mark.parametrize(
+    ("own", "rival", "is_worth_it"), [(-3, -9, True), (0, -9, True), (-9, -3, False), (0, 0, False)]
+)
+def test_the_verdict_takes_scores_below_zero(own, rival, is_worth_it):
+    kinds = verdict.compare({"trained": figures(own, 4, 4, 9), "single": figures(rival, 9, 9)})
+    assert kinds["wide"]["worth_it"] is is_worth_it
+    assert f"it scores {own:.2f} against {rival:.2f}" in verdict.sentence(kinds)
+
+
 def test_fewer_steps_do_not_make_a_slower_swarm_quicker():
     kinds = verdict.compare({"trained": figures(1, 19, 19, 9), "single": figures(1, 12, 12)})
     assert "1.6× slower in modelled seconds and 1.6× slower by the clock" in verdict.sentence(kinds)

@@ -95,7 +95,8 @@ def _with_interval(row: dict[str, Any], name: str, digits: int) -> str:
     if row[name] is None:
         return "–"
     low, high = row["ci95"][name]
-    return f"{row[name]:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
+    to = " to " if low < 0 else "–"
+    return f"{row[name]:.{digits}f} ({low:.{digits}f}{to}{high:.{digits}f})"
 
 
 def _number(row: dict[str, Any], name: str, digits: int) -> str:

@@ -160,8 +160,9 @@ def _steps_alone_and_at_best(
 
 
 def _best(episodes: list[Episode]) -> list[Episode]:
-    top = max(episode.score or 0.0 for episode in episodes)
-    return [episode for episode in episodes if top and episode.score == top]
+    """None are, if all score 0."""
+    scores = [episode.score or 0.0 for episode in episodes]
+    return [episode for episode in episodes if any(scores) and episode.score == max(scores)]
 
 
 def _mean_score(episodes: list[Episode]) -> float:

@@ -167,7 +167,7 @@ def _summarise(episodes: Sequence[Episode], costs_of_solved: bool) -> dict[str, 
     summary: dict[str, Any] = {"tasks": len(episodes), "solved": len(solved), "ci95": {}}
     for name, measure in _EVALUATED.items():
         values = list(map(measure, solved if costs_of_solved and name in _COSTS else episodes))
-        interval = intervals.wilson if name in _SHARES else intervals.bootstrap
+        interval = intervals.of_scores if name in _SHARES else intervals.bootstrap
         summary[name] = fmean(values) if values else None
         summary["ci95"][name] = interval(values) if values else None
     best = [episode.best_critical_steps for episode in episodes if episode.best_critical_steps]

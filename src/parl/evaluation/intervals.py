@@ -9,6 +9,11 @@ _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 
 
+def of_scores(values: Sequence[float]) -> tuple[float, float]:
+    """Wilson's interval where it holds, and else the bootstrap's."""
+    return wilson(values) if all(0 <= value <= 1 for value in values) else bootstrap(values)
+
+
 def wilson(values: Sequence[float]) -> tuple[float, float]:
     """For values from 0 to 1. It errs wide, and has a width even when every task is solved."""
     n, mean = len(values), fmean(values)

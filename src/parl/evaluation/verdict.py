@@ -30,6 +30,7 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
         speed_up = _ratio(other["modelled_seconds"], own["modelled_seconds"])
         is_sooner = own["score"] >= best - AS_GOOD and (speed_up or 0) >= SOONER
         is_better = own["ci95"]["score"][0] > best + AS_GOOD
+        has_scored = own["score"] or best < 0  # 0 is a failure, unless scores go lower
         is_timed = baseline != MULTI_CALL  # a script takes no time to write
         kinds[kind] = {
             "swarm": swarm,
@@ -39,7 +40,7 @@ def compare(policies: Policies) -> dict[str, dict[str, Any]]:
             "modelled_speed_up": speed_up,
             "measured_speed_up": _ratio(other["seconds"], own["seconds"]) if is_timed else None,
             "delegated": bool(own["subagents"]),
-            "worth_it": bool(own["score"] and own["subagents"] and (is_sooner or is_better)),
+            "worth_it": bool(has_scored and own["subagents"] and (is_sooner or is_better)),
         }
     return kinds
 

@@ -110,7 +110,7 @@ class Diagnosis:
     def cause(self) -> Cause | None:
         """The commonest among its wrong values. None unless it fell short."""
         episode, stopped = self._episode, _of_stop(self._top)
-        if episode.score == 1:
+        if (episode.score or 0) >= 1:
             return None
         if episode.score is None and not stopped:  # a user's question, or one that was not judged
             return None if episode.unscored_because in (None, LEFT_OUT) else Cause.OUTAGE

@@ -1,6 +1,7 @@
 """The report's list of episodes. All are counted by cause, and the worst are shown first."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class _Entry:
     @property
     def rank(self) -> tuple[bool, float]:
         """The worst first."""
-        return self.cause is None, -1.0 if self.episode.score is None else self.episode.score
+        return self.cause is None, -math.inf if self.episode.score is None else self.episode.score
 
 
 def listing(sets: Sequence[EpisodeSet], share: float = 1.0) -> dict[str, Any]:

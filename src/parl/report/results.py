@@ -56,7 +56,7 @@ def measured(sets: Sequence[EpisodeSet]) -> list[Row]:
         for kind, own in scored_by_kind(each.episodes).items():
             names = "score", "critical_steps", "modelled_seconds", "subagents"
             score, steps, seconds, subagents = (fmean(map(MEASURES[name], own)) for name in names)
-            interval = intervals.wilson(list(map(MEASURES["score"], own)))
+            interval = intervals.of_scores(list(map(MEASURES["score"], own)))
             tasks = len({(episode.task_id, episode.orchestrator.prompt) for episode in own})
             figures = score, interval, steps, seconds or None, subagents
             rows.append(Row(each.split, each.policy, kind, tasks, *figures))

@@ -1,7 +1,7 @@
 // The report's failures by cause, and its list of episodes. The address holds what is chosen.
 
 const COLUMNS = {
-  score: { value: (it) => it.score ?? (it.cause ? -1 : 2), shown: (it) => fixed(it.score, 2) },
+  score: { value: (it) => it.score ?? (it.cause ? -1 : 1) * Number.MAX_VALUE, shown: (it) => fixed(it.score, 2) },
   question: { value: (it) => it.lanes[0].prompt, wide: true },
   cause: { value: (it) => it.cause ?? "" },
   policy: { value: (it) => it.setName },

@@ -1,5 +1,5 @@
 const TERMS = {
-  score: "From 0 to 1, by the run's score function. Its 95% interval is Wilson's, which errs wide.",
+  score: "By the run's score function. Its 95% interval is Wilson's, which errs wide, or the bootstrap's if any score is not from 0 to 1.",
   "better, worse": "The mean score differs by more than 0.02, or else the time by a fifth. This is no test of significance: see the intervals.",
   reward: "The score and the other terms, weighted. On validation and test tasks, only the terms that are never annealed.",
   "modelled seconds": "The time of the longest path, on a server with room for every agent, under the latency settings.",

@@ -20,7 +20,9 @@ function scatter(kind, rows) {
   const name = unit === "seconds" ? "modelled seconds" : "critical steps";
   const placed = rows.filter((row) => row[unit] !== null);
   const xTicks = ticks(0, Math.max(1, ...placed.map((row) => row[unit])), unit === "steps" ? 1 : 0);
-  const { node, x, y } = plot(`Score against ${name}, ${kind}`, xTicks, [0, 0.5, 1]);
+  const ends = placed.flatMap((row) => row.interval);
+  const yTicks = ends.every((end) => end >= 0 && end <= 1) ? [0, 0.5, 1] : ticks(Math.min(0, ...ends), Math.max(0, ...ends));
+  const { node, x, y } = plot(`Score against ${name}, ${kind}`, xTicks, yTicks);
   for (const row of placed) {
     const [at, [low, high]] = [x(row[unit]), row.interval];
     fill(node, {}, [
@@ -35,7 +37,7 @@ function scatter(kind, rows) {
 function kindPanel(kind, rows) {
   const line = (row) => {
     const key = svg("svg", { class: "key", viewBox: "-11 -7 22 14" }, mark(row, 0, 0));
-    const interval = html("span", { class: "faint" }, ` ${row.interval.map((it) => fixed(it, 2)).join("–")}`);
+    const interval = html("span", { class: "faint" }, ` ${row.interval.map((it) => fixed(it, 2)).join(row.interval[0] < 0 ? " to " : "–")}`);
     const tasks = [row.tasks.toLocaleString("en"), row.split && html("span", { class: "faint" }, ` ${row.split}`)];
     const cells = [tasks, [fixed(row.score, 2), interval], fixed(row.seconds, 1), fixed(row.steps, 1), fixed(row.subagents, 1)];
     const label = [row.letter, row.policy].filter(Boolean).join(", ");
