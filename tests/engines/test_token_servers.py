@@ -11,6 +11,7 @@ from parl import ParlError
 
 def train(folder, model, kind, url, rank=4, temperature=0.7):
     settings = {"sampler.server": kind, "sampler.endpoint": url, "model.lora_rank": rank}
+    settings["budget.subagents"] = 0  # the tools for delegating would be most of each prompt
     tiny_experiment(folder, model, settings | {"train.temperature": temperature}).train()
 
 

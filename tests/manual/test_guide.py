@@ -1,11 +1,12 @@
 """docs/start/guide.md, as it is written, with a tiny model in the reader's place."""
 
+import asyncio
 import json
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
+from threading import Thread
+from unittest.mock import patch
 
 import openpyxl
 from office_files import SUPPLIERS, write_suppliers
@@ -18,6 +19,18 @@ GUIDE = (Path(__file__).parents[2] / "docs/start/guide.md").read_text(encoding="
 
 def block(kind):
     return re.findall(rf"```{kind}\n(.*?)```", GUIDE, re.DOTALL)[0]
+
+
+def ask_as_the_guide_does(server, sockets):
+    """In place of serving for ever. A process of its own would spend seconds on imports."""
+    url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}/v1"
+    thread = Thread(target=asyncio.run, args=(server.serve(sockets),))
+    thread.start()
+    try:
+        exec(block("py").replace("http://127.0.0.1:8000/v1", url) + "print(reply.swarm)", {})
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 def test_three_commands_lead_from_documents_to_a_served_swarm(parl, tiny_folder):
@@ -37,15 +50,12 @@ def test_three_commands_lead_from_documents_to_a_served_swarm(parl, tiny_folder)
     code, out, err = parl(*train, *(f"--set={key}={value}" for key, value in quick.items()))
     assert code == 0, err
     assert "plain" in out
-    command = [sys.executable, "-m", "parl", *serve[:-1], "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[-1]
-            program = block("py").replace("http://127.0.0.1:8000/v1", url) + "print(reply.swarm)"
-            asked = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-        finally:
-            server.terminate()
-    assert "'critical_steps': 1" in asked.stdout, asked.stderr
+    with (
+        patch("parl.serving.server._Server.run", ask_as_the_guide_does),
+        patch("parl.serving.monitoring.log_to_standard_error"),  # which would outlast the test
+    ):
+        code, out, err = parl(*serve[:-1], "0")
+    assert (code, "'critical_steps': 1" in out) == (0, True), err
     assert parl(*fill)[0] == 0
     rows = list(openpyxl.load_workbook("filled.xlsx")["Answer"].values)
     assert (rows[0][:3], rows[2][:2]) == (("supplier", "city", "lead time"), ("Corvo", "Porto"))
