@@ -309,7 +309,7 @@ def wrong_tool(task, rng):
         ({"tools": ["nowhere:f"]}, "tools.shared: cannot load 'nowhere:f'"),
         ({"score": lambda response: 1}, r"must take \(task, response\)"),
         ({"score": lambda task, response: 1 / 0}, "failed on task .*ZeroDivisionError"),
-        ({"score": lambda task, response: "1"}, "must be from 0 to 1"),
+        ({"score": lambda task, response: "1"}, "must be a finite number"),
         ({"tasks": TASKS[:2]}, "at least three"),
         ({"tasks": None}, r"tasks\.train=FILE"),
         ({"settings": {"warm_start.before_rl": True}}, r"needs tasks\.demonstration"),

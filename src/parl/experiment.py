@@ -37,7 +37,7 @@ class Experiment:
         orchestrator_tools: Functions for the orchestrator alone.
         subagent_tools: Functions for the sub-agents alone.
         environment: `(task)` gives a context manager that is open for one episode and its score.
-        score: `(task, response)` gives a number from 0 to 1, or a dict of named parts.
+        score: `(task, response)` gives a number, usually from 0 to 1, or a dict of named parts.
         reward_terms: Functions of an `Episode`, or of `(group, update, state)`, whose values are
             added to the reward.
         algorithms: Subclasses of `SwarmAlgorithm`, which change how it samples or learns.

@@ -147,7 +147,7 @@ def test_per_term_advantages_apply_the_weights_after_the_z_scores():
 
 
 @pytest.mark.parametrize(
-    ("method", "expected"), [("centred", 5e-8), ("dler", 4.9975e-4), ("per-term", 4.9975e-4)]
+    ("method", "expected"), [("centred", 5e-8), ("dler", 1e-6), ("per-term", 1e-6)]
 )
 def test_ties_give_zero_and_rounding_errors_next_to_nothing(method, expected):
     assert advantages([plain_rewards(0.1, 0.1, 0.1), plain_rewards(1)], method) == [[0, 0, 0], [0]]
@@ -155,10 +155,7 @@ def test_ties_give_zero_and_rounding_errors_next_to_nothing(method, expected):
     assert near == pytest.approx([-expected, expected], rel=1e-4)
 
 
-NO_FLOOR = pytest.mark.xfail(strict=True, reason="a term's deviation has no floor: it gives 0.87")
-
-
-@pytest.mark.parametrize("method", ["centred", "dler", pytest.param("per-term", marks=NO_FLOOR)])
+@pytest.mark.parametrize("method", ["centred", "dler", "per-term"])
 def test_a_fiftieth_of_a_second_teaches_far_less_than_a_right_answer(method):
     def timed(seconds, score=1):
         top = delegating_to()
@@ -169,3 +166,5 @@ def test_a_fiftieth_of_a_second_teaches_far_less_than_a_right_answer(method):
     groups = [[timed(2.2), timed(2.22)], [timed(2.2), timed(2.2, score=0)]]
     (quicker, _), (right, _) = advantages(groups, method)
     assert 0 < quicker < right / 20
+    ((alone, _),) = advantages(groups[:1], method)
+    assert 0 < alone < 0.02  # half of log(3.22 / 3.2) / log(121), over 0.05, is 0.013

@@ -1,5 +1,6 @@
 """From episodes to gradients."""
 
+import asyncio
 import math
 from dataclasses import replace
 from random import Random
@@ -315,3 +316,57 @@ def test_bonuses_and_weights_give_the_plain_weighted_gradient():
         (-own @ torch.tensor(factors) / 1.3).backward()
     expected = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
     torch.testing.assert_close(spy.gradient, expected, atol=1e-6, rtol=1e-4)
+
+
+def plain_gradient(model, sequences, factors):
+    """Of minus the sum of each target's log-prob times its sequence's factor."""
+    for sequence, factor in zip(sequences, factors, strict=True):
+        logprobs = model.network(torch.tensor([sequence.ids])).logits[0].log_softmax(-1)
+        (-factor * sum(logprobs[at - 1, sequence.ids[at]] for at in sequence.targets)).backward()
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+
+def test_tied_groups_stay_in_the_denominator(family, starter):
+    def norm(*tied):
+        agent = orchestrator(family, starter, "reward.steps_weight=0")
+        groups = [[episode(1, turns=1), episode(0, turns=2)], *tied]
+        return agent.learn([Group(None, group) for group in groups], progress=0)["gradient_norm"]
+
+    # 6 tokens alone, and 6 of 18 beside a tied group of 12.
+    assert norm([episode(1, turns=3), episode(1, turns=3)]) == pytest.approx(norm() / 3, rel=1e-5)
+
+
+@pytest.mark.parametrize(("gap", "weight"), [(0.5, math.exp(0.5)), (-1, math.exp(-1)), (3, 2)])
+def test_the_samplers_gap_is_a_bounded_weight_and_clips_nothing(gap, weight):
+    model = tiny_model()
+    exact = sampled(model, [9] * 3, 0.01)
+    rounded = replace(exact, sampler_logprobs=[own - gap for own in exact.sampler_logprobs])
+    metrics = learner(model, [spy := Spy(model)]).learn([rounded])
+    assert metrics["clipped_share"] == 0
+    assert metrics["logprob_gap"] == pytest.approx(abs(gap), abs=1e-4)
+    expected = plain_gradient(model, [exact], [0.01 * weight / 3])
+    torch.testing.assert_close(spy.gradient, expected, atol=1e-6, rtol=1e-3)
+
+
+def test_a_later_step_is_clipped_against_the_learner_before_the_first():
+    def clipped_share(learning_rate):
+        model = tiny_model()
+        exact = sampled(model, [9] * 4, 1.0)
+        rounded = replace(exact, sampler_logprobs=[own - 1 for own in exact.sampler_logprobs])
+        steps = learner(model, adamw(model, learning_rate)).learn_in_steps([[rounded]] * 2)
+        return steps["clipped_share"]
+
+    # The mean of two steps. The first never clips, and after a large one the second always does.
+    assert (clipped_share(1e-7), clipped_share(0.05)) == (0, 0.5)
+
+
+def test_an_episode_that_the_clock_stopped_is_left_out(family, starter):
+    tasks = [t for t in family.held_out_tasks("validation", Random(0), 2) if t.kind == "narrow"]
+
+    async def lookup(name: str, field: str) -> str:
+        await asyncio.sleep(3600)
+
+    lookup.__doc__ = family.tools[0].description
+    stuck = replace(family, tools=[Tool(lookup)], subagent_tools=[Tool(lookup)])
+    with pytest.raises(ParlError, match=r"no episode could be scored: .*budget\.seconds"):
+        orchestrator(stuck, starter, "budget.seconds=0.05").sample(tasks[:1], seed=0)

@@ -10,13 +10,13 @@ import torch
 from own_work import QUICK, TASKS, metrics_of, tiny_experiment
 from servers import completion, serving
 
-from parl import ParlError
+from parl import ParlError, Task
 from parl.config.context import RunContext
 from parl.config.recipes import load_settings
 from parl.inference.continuous import ContinuousDecoder
 from parl.rollout.family import family_of
 from parl.runs.checkpoints import Progress
-from parl.tasks.splits import of_kinds
+from parl.tasks.splits import complete_splits, of_kinds
 from parl.train.loop import _draw_tasks
 
 FUNCTIONS = """
@@ -113,6 +113,31 @@ def test_the_start_stays_best_if_rl_makes_validation_worse(tmp_path, tiny_folder
     assert best.name == "step-000000"
     assert "RL made validation worse" in caplog.text
     assert (tmp_path / "checkpoints/last").readlink().name == "step-000002"
+
+
+def test_a_run_whose_groups_all_tie_says_so_at_once_and_keeps_its_start(
+    tmp_path, tiny_folder, caplog
+):
+    said = []
+    experiment = tiny_experiment(
+        tmp_path,
+        tiny_folder,
+        score=lambda task, response: 0,
+        callbacks=[lambda step, metrics: said.append(caplog.text)],
+    )
+    assert experiment.train().name == "step-000000"
+    assert "update 1 taught nothing" in said[0]
+    assert "RL learned nothing" in caplog.text
+
+
+def test_each_kind_is_held_out_even_of_few_tasks():
+    for seed in range(20):
+        tasks = [Task(str(n), f"Question {seed}-{n}?", "", "ab"[n < 6]) for n in range(20)]
+        splits = complete_splits({"train": tasks})
+        assert [{task.kind for task in own} for own in splits.values()] == [{"a", "b"}] * 3
+        assert sorted(task.id for own in splits.values() for task in own) == sorted(
+            map(str, range(20))
+        )
 
 
 def test_the_start_is_not_the_best_before_anything_has_lost_to_it():

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # Far outside any clip range, and small enough that its exponential stays finite.
 _MAX_LOG_RATIO = 20.0
+_MAX_SAMPLER_WEIGHT = 2.0
 
 
 class LossSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -31,14 +32,14 @@ class LossSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 def token_losses(
-    logprobs: Tensor, sampler_logprobs: Tensor, advantages: Tensor, settings: LossSettings
+    logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor, settings: LossSettings
 ) -> tuple[Tensor, Tensor]:
     """Each sampled token's loss, and whether clipping took away its policy gradient.
 
-    With q = π/π_sampler the loss is τ·(log q)² − clip(q, α, β)·A. PPO's clipping differs in that
+    With q = π/π_old the loss is τ·(log q)² − clip(q, α, β)·A. PPO's clipping differs in that
     it keeps the gradient which leads q back into range.
     """
-    log_ratio = logprobs - sampler_logprobs
+    log_ratio = logprobs - old_logprobs
     ratio = log_ratio.clamp(max=_MAX_LOG_RATIO).exp()
     bounded = ratio.clamp(settings.ratio_min, settings.ratio_max)
     clipped = bounded != ratio
@@ -46,3 +47,8 @@ def token_losses(
         clipped &= bounded * advantages < ratio * advantages
     objective = bounded.where(clipped, ratio) * advantages
     return settings.drift_penalty * log_ratio.square() - objective, clipped
+
+
+def sampler_weights(old_logprobs: Tensor, sampler_logprobs: Tensor) -> Tensor:
+    """Truncated importance weights, for a sampler with other rounding or with older weights."""
+    return (old_logprobs - sampler_logprobs).exp().clamp(max=_MAX_SAMPLER_WEIGHT)

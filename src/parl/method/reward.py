@@ -42,6 +42,11 @@ def _listed(names: object) -> object:
     return [names] if isinstance(names, str) else names
 
 
+def _merit(episode: Episode) -> float:
+    """What a bonus is scaled by. A negative score would make it pay for being slow."""
+    return max(episode.score or 0.0, 0.0)
+
+
 class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A subclass adds a term with a field `NAME_weight`, and `NAME` in `terms`."""
 
@@ -116,12 +121,12 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
             "finish": lambda e: terms.r_finish(e.orchestrator),
             "score": lambda e: e.score * self.is_correct(e) if is_staged else e.score,
             "steps": lambda e: terms.r_steps(
-                e.orchestrator, e.score, e.step_budget or e.orchestrator.critical_steps
+                e.orchestrator, _merit(e), e.step_budget or e.orchestrator.critical_steps
             ),
-            "seconds": lambda e: terms.r_seconds(e.orchestrator, e.score, self.seconds_scale),
-            "cost": lambda e: terms.r_cost(e.cost, e.score, self.cost_scale),
-            "needless": lambda e: terms.r_needless(e.orchestrator, e.score, out_of_reach),
-            "supported": lambda e: terms.r_supported(e.supported, e.score),
+            "seconds": lambda e: terms.r_seconds(e.orchestrator, _merit(e), self.seconds_scale),
+            "cost": lambda e: terms.r_cost(e.cost, _merit(e), self.cost_scale),
+            "needless": lambda e: terms.r_needless(e.orchestrator, _merit(e), out_of_reach),
+            "supported": lambda e: terms.r_supported(e.supported, _merit(e)),
         }
 
     def weights(self, progress: float) -> dict[str, float]:

@@ -17,6 +17,7 @@ class TokenSequence:
     bonuses: Sequence[float] = ()  # none, or one for each target
     weight: float = 1.0  # of each target in the mean loss
     masks: Sequence[bytes] = ()  # none, or one for each target, which is empty without a grammar
+    is_skipped: bool = False  # it has no gradient to give, and still counts in the mean
 
 
 def to_sequences(

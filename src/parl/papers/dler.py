@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from statistics import pstdev
 from typing import TYPE_CHECKING
 
-from parl.method.advantages import EPSILON
+from parl.method.advantages import deviation
 from parl.train.algorithm import SwarmAlgorithm
 
 if TYPE_CHECKING:
@@ -20,5 +19,5 @@ class Whitening(SwarmAlgorithm):
     def across_groups(self, advantages: list[list[float]]) -> list[list[float]]:
         """Over the untied groups together, whose mean is 0 already."""
         groups = super().across_groups(advantages)
-        deviation = pstdev([value for group in groups if any(group) for value in group] or [0.0])
-        return [[value / (deviation + EPSILON) for value in group] for group in groups]
+        scale = deviation([value for group in groups if any(group) for value in group])
+        return [[value / scale for value in group] for group in groups]

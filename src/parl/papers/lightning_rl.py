@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import TYPE_CHECKING
 
-from parl.method.advantages import EPSILON, centred
+from parl.method.advantages import centred, deviation
 from parl.method.reward import Reward
 from parl.train.algorithm import SwarmAlgorithm
 
@@ -24,7 +23,6 @@ class PerTermAdvantages(SwarmAlgorithm):
         sums = [0.0] * len(rewards)
         for name in rewards[0].terms:
             values = centred([reward.counts * reward.terms[name] for reward in rewards])
-            deviation = fmean(value * value for value in values) ** 0.5
-            scale = rewards[0].weights[name] / (deviation + EPSILON)
+            scale = rewards[0].weights[name] / deviation(values)
             sums = [total + scale * value for total, value in zip(sums, values, strict=True)]
         return sums

@@ -21,7 +21,7 @@ from parl.swarm.loop import AgentLoop
 from parl.swarm.memory import MemoryGate
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task, TaskFamily
-from parl.tasks.grading import grade_episode
+from parl.tasks.grading import grade_episode, with_unanswered_last
 from parl.tasks.support import cells_of, supported_share
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class RolloutRunner:
         release_freed_memory()
         episodes = run_to_end(gather(run_one(*pair) for pair in enumerate(tasks)))
         check_not_down(episodes)
-        return episodes
+        return with_unanswered_last(episodes)
 
     async def run_episode(
         self, swarm: AgentLoop, task: Task, seed: int, room: asyncio.Semaphore

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from parl.config.agents import AgentSettings
 from parl.config.settings import Settings
-from parl.episode import Episode
+from parl.episode import Episode, StopReason
 from parl.models.heap import release_freed_memory
 from parl.rollout.engine_pool import EngineFactory
 from parl.rollout.groups import Group, RolloutRequest, with_budget
@@ -14,6 +14,7 @@ from parl.rollout.runner import RolloutRunner, check_not_down
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.tasks.family import TaskFamily
+from parl.tasks.grading import with_unanswered_last
 
 # The episodes of finished groups, by the numbers of their requests.
 Completed = dict[int, list[Episode]]
@@ -30,11 +31,15 @@ async def sample_group(
     request: RolloutRequest, runner: RolloutRunner, swarm: AgentLoop, room: asyncio.Semaphore
 ) -> list[Episode]:
     async def run(swarm: AgentLoop, seed: int) -> Episode:
-        return await runner.run_episode(swarm, request.task, seed, room)
+        episode = await runner.run_episode(swarm, request.task, seed, room)
+        if episode.orchestrator.stop_reason is StopReason.TIME_BUDGET:
+            # Or the machine's load would be a part of the reward.
+            episode.score, episode.unscored_because = None, "it took longer than budget.seconds"
+        return episode
 
     for change in request.changes:
         swarm = change(swarm)
-    return await request.sample(swarm, request.seeds, run)
+    return with_unanswered_last(await request.sample(swarm, request.seeds, run))
 
 
 class Sampler(Protocol):

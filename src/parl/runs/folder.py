@@ -144,6 +144,11 @@ class RunFolder:
             file.flush()
             os.fsync(file.fileno())
 
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Of a run that is being written, after `rewind`."""
+        lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
+        return list(map(json.loads, lines))
+
     def write_trace(self, step: int, name: str, lines: Iterable[str]) -> None:
         write_trace(self.path / "traces" / f"{step_name(step)}-{name}.jsonl", lines)
 

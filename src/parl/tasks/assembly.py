@@ -92,7 +92,8 @@ def _with_tasks(
             name: load_tasks(f"tasks.{name}", source, name in with_gold, given)
             for name, source in sources.items()
             if source
-        }
+        },
+        by_kind=settings.split == "kind",
     )
     for task in chain(*splits.values()) if family.context else ():
         family.context_of(task)  # so that a missing column shows before anything is paid for

@@ -84,7 +84,7 @@ class TaskFamily:
             is done, for a curriculum.
         held_out_tasks: `(split, rng, count)` gives up to `count` tasks of each kind, none of
             which training can draw. `split` is "validation" or "test".
-        score: `(task, response)` gives a number from 0 to 1, a dict of named parts, or None to
+        score: `(task, response)` gives any finite number, a dict of named parts, or None to
             leave the episode out. It also gets `episode` and `environment`, if it has such
             parameters.
         calls_per_turn: The most tool calls in one turn, not counting delegation.

@@ -22,7 +22,7 @@ LEFT_OUT = "the score function gave None"
 async def grade_episode(
     score: Score, task: Task, episode: Episode, environment: object = None
 ) -> None:
-    """Give the episode its score from 0 to 1, or the reason why it has none. No answer earns 0.
+    """Give the episode its score, or the reason why it has none. No answer earns 0.
 
     The function takes the task and the answer, and `episode` or `environment` if it has such a
     parameter. With the latter it is asked also without an answer, since the state may be right.
@@ -51,10 +51,19 @@ async def grade_episode(
         value, episode.parts = _from_parts(value, task)
     if value is None:
         episode.unscored_because = LEFT_OUT
-    elif isinstance(value, SupportsFloat) and 0 <= float(value) <= 1:
+    elif isinstance(value, SupportsFloat) and math.isfinite(value):
         episode.score = float(value)
     else:
-        raise ParlError(f"the score of task {task.id} is {value!r}; it must be from 0 to 1")
+        raise ParlError(f"the score of task {task.id} is {value!r}; it must be a finite number")
+
+
+def with_unanswered_last(episodes: list[Episode]) -> list[Episode]:
+    """Where scores fall below 0, giving no answer must not beat trying: it earns the lowest."""
+    lowest = min((episode.score or 0.0 for episode in episodes), default=0.0)
+    for episode in episodes:
+        if episode.orchestrator.answer is None and episode.score == 0:
+            episode.score = lowest
+    return episodes
 
 
 def _from_parts(given: Mapping[Any, Any], task: Task) -> tuple[object, dict[str, float]]:

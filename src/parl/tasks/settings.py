@@ -25,6 +25,11 @@ class TaskSettings(BaseModel, frozen=True, extra="forbid"):
         default="",
         description="The tasks of `parl eval`. If empty, another tenth of the training questions.",
     )
+    split: Literal["kind", "all"] = Field(
+        default="kind",
+        description="With `kind`, the questions that are held out of `train` include each kind. "
+        "With `all`, they are drawn without regard to kind.",
+    )
     system_prompt: str = Field(
         default="",
         description="The orchestrator's system prompt. The default asks for the answer alone, "

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from random import Random
 
 from parl.errors import ParlError
@@ -12,10 +13,13 @@ from parl.tasks.family import HeldOutSplit, Task, TaskFamily
 from parl.tasks.scoring.cells import normalise
 
 _HELD_OUT = ("validation", "test")
+_LEAST_TO_TRAIN = 2  # questions of a kind
 _DRAWS_TO_SEE_KINDS, _DRAWS_FOR_A_KIND = 2000, 10_000
 
 
-def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
+def complete_splits(
+    splits: Mapping[str, list[Task]], by_kind: bool = True
+) -> dict[str, list[Task]]:
     """A missing held-out set is taken out of the training set, by the questions' hashes."""
     if "train" not in splits:
         return dict(splits)
@@ -26,6 +30,8 @@ def complete_splits(splits: Mapping[str, list[Task]]) -> dict[str, list[Task]]:
         logging.getLogger("parl").warning(message, overlap)
     keys = sorted(set(map(_key, train)))
     carved = {name: chosen for name, chosen in _held_out(keys).items() if name not in splits}
+    if by_kind:
+        _add_each_kind(carved, train)
     complete = {name: [t for t in train if _key(t) in chosen] for name, chosen in carved.items()}
     train = [task for task in train if not any(_key(task) in chosen for chosen in carved.values())]
     if not train:
@@ -43,6 +49,17 @@ def _held_out(keys: list[int]) -> dict[str, set[int]]:
     if len(spare) <= sum(not own for own in chosen.values()):
         return {"validation": set(keys[:1]), "test": set(keys[1:2])}
     return {name: own or {spare.pop()} for name, own in chosen.items()}
+
+
+def _add_each_kind(carved: dict[str, set[int]], tasks: Sequence[Task]) -> None:
+    """A set that lacks a kind gets one question of it, if enough are left to train on."""
+    kinds: dict[str, set[int]] = {}
+    for task in tasks:
+        kinds.setdefault(task.kind, set()).add(_key(task))
+    for keys, chosen in product(kinds.values(), carved.values()):
+        spare = keys.difference(*carved.values())
+        if not keys & chosen and len(spare) > _LEAST_TO_TRAIN:
+            chosen.add(max(spare))
 
 
 def draw_by_kind(tasks: Sequence[Task], rng: Random, per_kind: int) -> list[Task]:

@@ -1,8 +1,10 @@
 """The two ways a language model learns here: from demonstrations, and from advantages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Self
 
 import torch
@@ -14,7 +16,7 @@ from parl.config.settings import Settings
 from parl.core import Algorithm
 from parl.core.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.errors import ParlError
-from parl.method.loss import LossSettings, token_losses
+from parl.method.loss import LossSettings, sampler_weights, token_losses
 from parl.models.language_model import LanguageModel
 from parl.models.sequences import TokenSequence
 from parl.rollout.engine_pool import EnginePool
@@ -113,6 +115,10 @@ class PolicyLearner(Algorithm, ABC):
         """Add the gradient of the loss, summed over these sequences' targets."""
 
     @abstractmethod
+    def remember(self, sequences: Sequence[TokenSequence]) -> None:
+        """Keep today's log-probs as π_old, for when these are accumulated, in the same order."""
+
+    @abstractmethod
     def step(self, tokens: float) -> float:
         """Apply the mean gradient over targets of this total weight, and return its norm."""
 
@@ -132,20 +138,34 @@ class PolicyLearner(Algorithm, ABC):
     def learn(self, sequences: Sequence[TokenSequence]) -> dict[str, float]:
         return self.learn_streaming([sequences])
 
+    def learn_in_steps(self, batches: Sequence[Sequence[TokenSequence]]) -> dict[str, float]:
+        """A step for each batch, with every ratio taken against the weights before the first."""
+        for sequences in batches if len(batches) > 1 else ():
+            if trained := _trained(sequences):
+                self.remember(trained)
+        steps = list(map(self.learn, batches))
+        steps = [step for step in steps if step["trained_tokens"]] or steps
+        metrics = {name: fmean(step[name] for step in steps) for name in steps[0]}
+        return metrics | {"trained_tokens": sum(step["trained_tokens"] for step in steps)}
+
     def learn_streaming(self, batches: Iterable[Sequence[TokenSequence]]) -> dict[str, float]:
         """One optimiser step, or none if no token is a target."""
         tokens, weight, parts = 0, 0.0, []
         for sequences in batches:
-            if count := sum(len(sequence.targets) for sequence in sequences):
-                tokens += count
-                weight += sum(len(sequence.targets) * sequence.weight for sequence in sequences)
-                parts += self.accumulate(sequences)
+            weight += sum(len(sequence.targets) * sequence.weight for sequence in sequences)
+            if trained := _trained(sequences):
+                tokens += sum(len(sequence.targets) for sequence in trained)
+                parts += self.accumulate(trained)
         if not tokens:
             return {"trained_tokens": 0}
         metrics = {name: sum(part[name] for part in parts) / tokens for name in parts[0]}
         metrics["logprob_gap"] = max(part["logprob_gap"] for part in parts)
         metrics["loss"] *= tokens / weight
         return metrics | {"gradient_norm": self.step(weight), "trained_tokens": tokens}
+
+
+def _trained(sequences: Sequence[TokenSequence]) -> list[TokenSequence]:
+    return [sequence for sequence in sequences if sequence.targets and not sequence.is_skipped]
 
 
 class ClippedPolicyGradient(Learner, PolicyLearner):
@@ -165,6 +185,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
         self._loss = loss
         self._temperature = temperature
         self._start = start
+        self._remembered: deque[Tensor] = deque()
 
     @classmethod
     def of_run(cls, settings: Settings, engines: EnginePool) -> Self:
@@ -182,26 +203,43 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
     def version(self) -> int:
         return self.model.version
 
+    @torch.no_grad()
+    def remember(self, sequences: Sequence[TokenSequence]) -> None:
+        def keep(scored: ScoredTokens) -> Tensor:
+            self._remembered.append(scored.logprobs)
+            return scored.logprobs
+
+        self._backpropagate(sequences, keep)
+
     def accumulate(self, sequences: Sequence[TokenSequence]) -> list[Sums]:
         parts: list[Sums] = []
 
         def loss_of(scored: ScoredTokens) -> Tensor:
-            losses, clipped = token_losses(
-                scored.logprobs, scored.sampler_logprobs, scored.advantages, self._loss
-            )
+            # The learner's own, or clipping would act on the sampler's rounding.
+            old = self._remembered.popleft() if self._remembered else scored.logprobs.detach()
+            advantages = scored.advantages * sampler_weights(old, scored.sampler_logprobs)
+            losses, clipped = token_losses(scored.logprobs, old, advantages, self._loss)
             sums = {"clipped_share": clipped.sum(), "entropy": scored.entropies.sum()}
             if scored.kl is not None:
                 losses = losses + self._loss.anchor * scored.kl
                 sums["divergence"] = scored.kl.sum()
             sums["loss"] = (losses * scored.weights).sum()
-            sums["logprob_gap"] = (scored.logprobs - scored.sampler_logprobs).abs().max()
+            sums["logprob_gap"] = (old - scored.sampler_logprobs).abs().max()
             parts.append({name: value.item() for name, value in sums.items()})
             return sums["loss"]
 
-        backpropagate(
-            self.model, sequences, loss_of, self._microbatch_tokens, self._temperature, self._start
-        )
+        self._backpropagate(sequences, loss_of, self._start)
         return parts
+
+    def _backpropagate(
+        self,
+        sequences: Sequence[TokenSequence],
+        loss_of: Callable[[ScoredTokens], Tensor],
+        reference: LanguageModel | None = None,
+    ) -> None:
+        backpropagate(
+            self.model, sequences, loss_of, self._microbatch_tokens, self._temperature, reference
+        )
 
     def step(self, tokens: float) -> float:
         for parameter in self.model.parameters():

@@ -34,6 +34,16 @@ from parl.train.tracking import Trackers
 from parl.train.trainer import Trainer, algorithm_of
 
 _WARM_UP_UPDATES = 3
+_log = logging.getLogger("parl")
+_ALL_TIED = (
+    "update 1 taught nothing, because the episodes of each task had equal rewards (%.2f on "
+    "average); if the model never gets a task right, begin with a warm start or easier tasks"
+)
+_NOTHING_LEARNED = "every group was tied, so RL learned nothing, and `best` in %s is the start"
+_WORSE = (
+    "RL made validation worse, so `best` in %s is the model from before it, step-000000; "
+    "`last` has the trained one"
+)
 
 
 def reinforce(run: TrainingRun, family: TaskFamily, observe: Observer) -> None:
@@ -61,6 +71,7 @@ def _run_updates(
         folder.checkpoints.save(progress, trainer.save_checkpoint, schedule.keep_checkpoints)
         observe("training", 0, schedule.updates, metrics)
 
+    has_learned = any(line.get("groups_with_signal") for line in folder.read_metrics())
     under_way: deque[RolloutBatch] = deque()
     for step in range(progress.step + 1, schedule.updates + 1):
         started = time.monotonic()
@@ -81,15 +92,22 @@ def _run_updates(
         groups = batch.groups()
         episodes = [episode for group in groups for episode in group]
         metrics |= episode_metrics(episodes) | algorithm.after_update(groups)
+        metrics["learning_rate"] = rate * schedule.learning_rate
         metrics["seconds"] = time.monotonic() - started
         warn_of_unscored(episodes, f"update {step}")
+        has_learned = has_learned or bool(metrics["groups_with_signal"])
+        if step == 1 and not has_learned:
+            _log.warning(_ALL_TIED, metrics["reward"])
 
         is_last = step == schedule.updates
         if step % schedule.validate_every == 0 or is_last:
             folder.write_trace(step, "train", trace_lines(groups[0], repeat(groups[0].task)))
             metrics |= _validate(trainer, settings, family, folder, step)
         score = metrics.get("validation/score", 0.0)
-        progress = progress.after(step, metrics.get("validation/reward"), score)
+        if has_learned or "validation/reward" not in metrics:
+            progress = progress.after(step, metrics.get("validation/reward"), score)
+        else:
+            progress = replace(progress, step=step, best_step=0)
         if settings.has_prices:
             metrics["spent"] = Ledger(path=run.spending).spent
         folder.append_metrics({"step": step} | metrics)
@@ -100,11 +118,7 @@ def _run_updates(
         observe("training", step, schedule.updates, metrics)
         trackers.record(step, metrics)
     if progress.best_step == 0 and schedule.updates:
-        logging.getLogger("parl").warning(
-            "RL made validation worse, so `best` in %s is the model from before it, step-000000; "
-            "`last` has the trained one",
-            folder.path,
-        )
+        _log.warning(_WORSE if has_learned else _NOTHING_LEARNED, folder.path)
 
 
 def _draw_tasks(settings: Settings, family: TaskFamily, step: int) -> list[Task]:

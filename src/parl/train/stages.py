@@ -51,7 +51,9 @@ def stages_of(settings: Settings) -> list[Stage]:
 
 def _check_before_any_model_loads(run: TrainingRun, family: TaskFamily) -> None:
     settings = run.settings
-    of_kinds(family, settings.train.kinds, "train.kinds").training_task(Random(0), 0.0)
+    trained = of_kinds(family, settings.train.kinds, "train.kinds")
+    trained.training_task(Random(0), 0.0)
+    trained.held_out_tasks("validation", Random(0), 1)
     load_reward_terms(settings.reward, run.given)
     algorithm_of(settings, run.given)
     Trackers(run).close()

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, pstdev
 
 from parl.config.settings import Settings
 from parl.episode import Episode
@@ -16,14 +17,13 @@ from parl.rollout.sampling import RolloutBatch, Sampler
 from parl.runs.checkpoints import damaged
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import Task
+from parl.tasks.grading import with_unanswered_last
 from parl.tasks.naming import Given, resolve
 from parl.train.algorithm import SwarmAlgorithm
 from parl.train.forking import ForkAtTheDecision
-from parl.train.learners import PolicyLearner
 
 _KEY = "train.algorithms"
 _STATE_FILE = "references.json"
-# The sequences of each group that has a gradient to give.
 GroupSequences = list[list[TokenSequence]]
 
 
@@ -68,7 +68,8 @@ class Trainer:
             self.algorithm.validation_request(task, derive_seed(seed, number), update)
             for number, task in enumerate(tasks)
         ]
-        return [episode for (episode,) in RolloutBatch(self._sampler, requests).groups()]
+        groups = RolloutBatch(self._sampler, requests).groups()
+        return with_unanswered_last([episode for (episode,) in groups])
 
     def learn(self, groups: list[Group], progress: float, update: int = 1) -> dict[str, float]:
         """Reward the episodes, with `progress` of training done, and move towards the better."""
@@ -99,13 +100,16 @@ class Trainer:
                 agents = [agent for credit in credits for agent in credit.learning()]
                 has_bonus = any(any(turn) for agent in agents for turn in agent.bonuses)
                 has_signal.append(any(values) or has_bonus)
-                if has_signal[-1] or self.settings.loss.anchor:
-                    kept.append([sequence for agent in agents for sequence in agent.sequences()])
+                is_skipped = not (has_signal[-1] or self.settings.loss.anchor)
+                sequences = (sequence for agent in agents for sequence in agent.sequences())
+                kept.append([replace(sequence, is_skipped=is_skipped) for sequence in sequences])
             return kept
 
         compares_groups = type(algorithm).across_groups is not SwarmAlgorithm.across_groups
         if compares_groups or self.settings.train.minibatches > 1:
-            metrics = self._in_minibatches(learner, sequences_of(chain.from_iterable(completed)))
+            groups = sequences_of(chain.from_iterable(completed))
+            count = max(min(self.settings.train.minibatches, len(groups)), 1)
+            metrics = learner.learn_in_steps([_joined(groups[at::count]) for at in range(count)])
         else:
             metrics = learner.learn_streaming(_joined(sequences_of(done)) for done in completed)
         tops = [reward.episode.orchestrator for reward in rewards]
@@ -136,15 +140,6 @@ class Trainer:
             except (TypeError, ValueError):
                 raise damaged(directory, ValueError(f"{_STATE_FILE} cannot be read")) from None
 
-    def _in_minibatches(self, learner: PolicyLearner, groups: GroupSequences) -> dict[str, float]:
-        count = max(min(self.settings.train.minibatches, len(groups)), 1)
-        steps = [learner.learn(_joined(groups[start::count])) for start in range(count)]
-        steps = [step for step in steps if step["trained_tokens"]] or steps
-        metrics = {name: fmean(step[name] for step in steps) for name in steps[0]}
-        metrics["trained_tokens"] = sum(step["trained_tokens"] for step in steps)
-        # Only the first step has the sampler's weights.
-        return metrics | {"logprob_gap": steps[0].get("logprob_gap", 0.0)}
-
 
 def _joined(groups: GroupSequences) -> list[TokenSequence]:
     return list(chain.from_iterable(groups))
@@ -152,8 +147,12 @@ def _joined(groups: GroupSequences) -> list[TokenSequence]:
 
 def _reward_metrics(rewards: Sequence[Reward]) -> dict[str, float]:
     first = rewards[0]
+    lengths = [sum(turn.tokens for turn in one.episode.orchestrator.turns) for one in rewards]
     return {
         "reward": fmean(reward.total for reward in rewards),
+        "reward_std": pstdev(reward.total for reward in rewards),
+        "min_tokens": min(lengths),
+        "max_tokens": max(lengths),
         **{f"r_{name}": fmean(reward.terms[name] for reward in rewards) for name in first.terms},
         "lambda_parallel": first.weights["parallel"],
         "lambda_finish": first.weights["finish"],

@@ -21,7 +21,7 @@ from parl.core.optimizer_state import optimizer_tensors
 from parl.models.sequences import TokenSequence
 from parl.train.cluster.ddp import DDPLearner
 from parl.train.gradients import backpropagate, passes
-from parl.train.learners import MAX_GRADIENT_NORM, OPTIMIZER_FILE, Sums
+from parl.train.learners import MAX_GRADIENT_NORM, OPTIMIZER_FILE
 
 _IDLE = [TokenSequence(ids=[0, 0], targets=[1], sampler_logprobs=[0.0])]
 
@@ -47,15 +47,14 @@ class FSDPLearner(DDPLearner):
         network.register_load_state_dict_pre_hook(_shard_weights)
         optimizer.register_load_state_dict_pre_hook(_shard_moments)
 
-    def accumulate(self, sequences: Sequence[TokenSequence]) -> list[Sums]:
+    def _backpropagate(self, sequences: Sequence[TokenSequence], *args: Any, **kwargs: Any) -> None:
         """A pass needs every learner's part of the layers, so all make the same number."""
         own = len(passes(self.model, sequences, self._microbatch_tokens))
         most = torch.tensor(own, device=self.model.network.device)
         dist.all_reduce(most, dist.ReduceOp.MAX)
-        sums = super().accumulate(sequences)
+        super()._backpropagate(sequences, *args, **kwargs)
         for _ in range(int(most) - own):
             backpropagate(self.model, _IDLE, lambda scored: 0 * scored.logprobs.sum(), 2)
-        return sums
 
     def step(self, tokens: float) -> float:
         for weight in self.model.parameters():

@@ -31,6 +31,9 @@ class LearnerGroup(PolicyLearner):
         shares = even_shares(sequences, len(self._learners))
         return [sums for own in self._each("accumulate", [(s,) for s in shares]) for sums in own]
 
+    def remember(self, sequences: Sequence[TokenSequence]) -> None:
+        self._each("remember", [(share,) for share in even_shares(sequences, len(self._learners))])
+
     def step(self, tokens: float) -> float:
         self._version += 1
         return float(self.ask("step", tokens))
