@@ -137,6 +137,11 @@ def dates_in(text: str) -> Iterator[re.Match[str]]:
     return (taken[start] for start in sorted(taken))
 
 
+def days_of(words: str) -> set[str]:
+    """Every reading of the first date, in ISO 8601."""
+    return next(map(_readings, dates_in(words)), set())
+
+
 def items_of(words: str) -> list[str]:
     mark = ";" if re.search(f";{_SEPARATOR}", words) else r",(?!\d{3})"
     *items, last = re.split(mark + _SEPARATOR, words.rstrip("."))
