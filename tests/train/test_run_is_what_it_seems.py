@@ -111,7 +111,7 @@ def test_the_start_stays_best_if_rl_makes_validation_worse(tmp_path, tiny_folder
 
     best = tiny_experiment(tmp_path, tiny_folder, score=ever_worse).train()
     assert best.name == "step-000000"
-    assert "RL made validation worse" in caplog.text
+    assert "RL did not improve validation" in caplog.text
     assert (tmp_path / "checkpoints/last").readlink().name == "step-000002"
 
 

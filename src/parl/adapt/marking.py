@@ -10,7 +10,7 @@ from parl.tables.values import days_of, in_unit, read_value, typed_spans
 
 Span = tuple[int, int]
 _SPARE_WORDS = 6  # as in "the State of New York", for "New York"
-_NO_DEARER_THAN_EMPTY = 0.25  # what a wrong value costs, beyond an empty cell
+_COST_OF_A_WRONG_VALUE = 0.5
 _WORD = re.compile(r"\w+")
 
 
@@ -63,15 +63,14 @@ class Wanted:
             return self.text.casefold() in ("", "no", "false")
         return self.share_in(cell.value) == 1 if self.text else cell.normalised is False
 
-    def reward(self, cell: Cell) -> float:
-        """Half for being right, and half for how near it came, which tells tied jobs apart."""
-        confidence, is_right = cell.confidence or 0.0, self.is_met_by(cell)
-        value = cell.words if cell.why_empty else cell.value
-        if is_right and cell.why_empty:
-            nearness = 1 - confidence
-        else:
-            nearness = confidence * max(is_right, self.share_in(value) if self.text else 0.0)
-        return (is_right + nearness) / 2 - _NO_DEARER_THAN_EMPTY * (not (is_right or cell.why_empty))
+    def nearness(self, cell: Cell) -> float:
+        """The worker's confidence in the right value, whether that was shown or held back.
+        A wrong value that is shown costs, since it is worse than an empty cell."""
+        confidence = cell.confidence or 0.0
+        if self.is_met_by(cell):
+            return 1 - confidence if cell.why_empty else confidence
+        share = self.share_in(cell.words if cell.why_empty else cell.value) if self.text else 0.0
+        return confidence * share - _COST_OF_A_WRONG_VALUE * (not cell.why_empty)
 
     def _equals(self, words: str) -> bool:
         if self.type == "date":
@@ -80,7 +79,9 @@ class Wanted:
         if not (own and theirs and isinstance(theirs.normalised, int | float)):
             return words == self.text
         has_unit = theirs.unit or not own.unit
-        return bool(has_unit) and in_unit(theirs.normalised, theirs.unit, own.unit) == own.normalised
+        return (
+            bool(has_unit) and in_unit(theirs.normalised, theirs.unit, own.unit) == own.normalised
+        )
 
 
 def _places_of(wanted: list[str], text: str) -> list[Span]:

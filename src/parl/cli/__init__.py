@@ -10,6 +10,6 @@ from parl.cli.app import main
 __all__ = ["main"]
 
 # Each adds its commands, and `--help` lists them in this order.
-_MODULES = "making training asking reporting serving scoring studying classic routing"
+_MODULES = "making training adapting asking reporting serving scoring studying classic routing"
 for _module in _MODULES.split():
     import_module(f"parl.cli.{_module}")

@@ -145,13 +145,13 @@ def find_run(source: str, checkpoint: str | None = None, overrides: Overrides = 
             raise ParlError(f"--checkpoint needs a run folder, and {source} is not one")
         return RunContext(load_settings(source, changes))
     command = folder.manifest().get("command")
-    if command not in ("train", "warm-start"):
+    if command not in ("train", "adapt", "warm-start"):
         raise ParlError(f"{source} was made by `parl {command}`, and holds no orchestrator")
     if changes.get("model.endpoint"):
         raise ParlError(f"{source} has its own model; use {folder.config} for its other settings")
     path = folder.checkpoints.find(checkpoint or "best")
     if path.name == step_name(0) and not checkpoint and any(folder.checkpoints.steps()):
-        message = "RL made validation worse in %s, so this is the model from before it"
+        message = "RL did not improve validation in %s, so this is the model from before it"
         logging.getLogger("parl").warning(message, source)
     if command == "warm-start":
         return RunContext(load_settings(str(folder.config), changes | {"model.name": str(path)}))

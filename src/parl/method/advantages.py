@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import mean, pstdev
 
-# Rewards that differ by less than this are near-ties, which dividing by the deviation would blow up.
+# Rewards that differ by less than this are near-ties, which dividing would blow up.
 _LEAST_DEVIATION = 0.05
 
 

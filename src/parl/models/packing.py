@@ -1,5 +1,6 @@
 """Sequences packed into prefix trees, so that the tokens they share are computed once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,7 +18,7 @@ class Target(NamedTuple):
 
     node: int
     token: int
-    sampler_logprob: float
+    sampler_logprob: float  # NaN for a token that a script wrote
     advantage: float
     weight: float
     mask: bytes
@@ -61,7 +62,7 @@ def grow_trees(sequences: Sequence[TokenSequence], max_tokens: int, branch: bool
         path[shared:] = range(len(tree.ids), len(tree.ids) + new)
         tree.ids += ids[shared:]
         tree.depths += range(shared, len(ids))
-        logprobs = sequence.sampler_logprobs or [0.0] * len(sequence.targets)
+        logprobs = sequence.sampler_logprobs or [math.nan] * len(sequence.targets)
         bonuses = sequence.bonuses or [0.0] * len(sequence.targets)
         masks = sequence.masks or [b""] * len(sequence.targets)
         advantage, weight = sequence.advantage, sequence.weight

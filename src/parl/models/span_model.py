@@ -1,10 +1,12 @@
 """The span worker's two models: a reader that marks values, and a checker of claims."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +20,9 @@ from parl.runs.shipped import SHIPPED
 from parl.tables.marks import Asked, Calibration, Check, Marks
 
 SETTINGS, ADAPTER = "reader.json", "adapter.safetensors"
+_KEPT = 4096  # of each model's results, at about 5 kB each
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class ReaderSettings(BaseModel, extra="forbid"):
@@ -34,6 +39,8 @@ class SpanReader:
     def __init__(self, settings: ReaderSettings, adapter: Path | None = None, int8: bool = True):
         self.calibration = settings.calibration
         self._settings, self._adapter, self._int8 = settings, adapter, int8
+        self._marks: dict[Asked, Marks] = {}
+        self._checks: dict[tuple[str, str], Check] = {}
 
     @cached_property
     def reader(self) -> Bert:
@@ -54,8 +61,14 @@ class SpanReader:
     def encode(self, asked: Asked) -> Pair:
         return self.reader.encode(asked.question, asked.passage, asked.title and f"{asked.title}.")
 
-    @torch.no_grad()
     def mark(self, asked: Sequence[Asked]) -> list[Marks]:
+        return _reusing(self._marks, self._mark, asked)
+
+    def check(self, claims: Sequence[tuple[str, str]]) -> list[Check]:
+        return _reusing(self._checks, self._check, claims)
+
+    @torch.no_grad()
+    def _mark(self, asked: Sequence[Asked]) -> list[Marks]:
         pairs, marks = [self.encode(each) for each in asked], []
         for pair, states in zip(pairs, self.reader.read(pairs), strict=True):
             logits = self.reader.dense("qa_outputs", states)
@@ -64,7 +77,7 @@ class SpanReader:
         return marks
 
     @torch.no_grad()
-    def check(self, claims: Sequence[tuple[str, str]]) -> list[Check]:
+    def _check(self, claims: Sequence[tuple[str, str]]) -> list[Check]:
         checker, checks = self.checker, []
         labels = {label.lower(): int(index) for index, label in checker.config["id2label"].items()}
         for states in checker.read([checker.encode(*claim) for claim in claims]):
@@ -82,6 +95,18 @@ class SpanReader:
         if self._int8:
             network.to_int8()
         return network
+
+
+def _reusing(
+    kept: dict[_In, _Out], run: Callable[[Sequence[_In]], list[_Out]], inputs: Sequence[_In]
+) -> list[_Out]:
+    """Jobs that differ in a word mostly read the same windows, and check the same claims."""
+    if new := [each for each in dict.fromkeys(inputs) if each not in kept]:
+        kept.update(zip(new, run(new), strict=True))
+    results = [kept[each] for each in inputs]
+    for oldest in list(islice(kept, max(len(kept) - _KEPT, 0))):
+        del kept[oldest]
+    return results
 
 
 def load_span_model(name: str = "") -> SpanReader:

@@ -56,7 +56,7 @@ def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, A
 def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     command, lines = folder.manifest().get("command"), _metrics(folder.metrics)
     done = int(lines[-1]["step"]) if lines else 0
-    if command not in ("train", "rl"):
+    if command not in ("train", "adapt", "rl"):
         return {
             "status": f"parl {command}, step {done:,}",
             "charts": plain_charts(lines),

@@ -37,6 +37,12 @@ class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
         default=False, description="Lets `assign_each` take an earlier result's rows as its items."
     )
 
+    plans_sheets: bool = Field(
+        default=False,
+        description="Makes `--fill` ask an orchestrator that only plans tables how to read each "
+        "column, where it would otherwise use the plain loop. `parl adapt` sets it.",
+    )
+
     @model_validator(mode="after")
     def _tasks_can_be_collected(self) -> Self:
         if ("start_task" in self.tools) != ("wait_for" in self.tools):

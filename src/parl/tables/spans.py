@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from parl.tables.marks import Asked, Calibration, Candidate, Check, Marks, candidates, whole_list
 from parl.tables.plan import Job
 from parl.tables.statements import statements
-from parl.tables.values import typed_spans
+from parl.tables.values import read_value, typed_spans
 from parl.tables.windows import Window, best_windows
 from parl.tables.wording import claim_of, question_of
 from parl.tables.workers import Finding, Row, Worker
@@ -131,11 +131,15 @@ class SpanWorker(Worker):
             for own, weighed in others
             if confidence - own < _TIE and job.type != "list"
         )
-        other = next(
-            (words for words in close if words not in best.words and best.words not in words), ""
-        )
+        other = next((words for words in close if not _are_same(words, best.words, job)), "")
         doubt = other and f"{other!r} is as likely"
         return Finding(source, span, confidence, doubt=doubt, input_tokens=tokens)
+
+
+def _are_same(one: str, other: str, job: Job) -> bool:
+    value = read_value(one, job.type)
+    is_known = value is not None and value.normalised is not None
+    return one in other or other in one or (is_known and value == read_value(other, job.type))
 
 
 def _title(row: Row, window: Window, text: str) -> str:

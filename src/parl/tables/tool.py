@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,6 +23,7 @@ from parl.tables.grounding import row_noun, whole_headings, whole_run, without_r
 from parl.tables.names import singular, spelled_out, without_asides
 from parl.tables.plain import job_of
 from parl.tables.plan import Job, Plan
+from parl.tables.remembering import Findings, Remembering
 from parl.tables.values import is_placeholder, items_of
 
 # In a question's context: a sheet's rows and heading. The plan then only says how to read them.
@@ -168,6 +170,13 @@ class FillTable(Tool):
             item if self.collection.knows(item) else _QUANTITY_AFTER.sub("", without_asides(item))
         )
 
+    def remembering(self, findings: Findings) -> "FillTable":
+        readers = [
+            replace(reader, worker=Remembering(reader.name, reader.worker, findings))
+            for reader in self._readers
+        ]
+        return FillTable(self.collection, readers, self._most_cells)
+
     def readers_of(self, job: Job) -> list[Reader]:
         return [reader for reader in self._readers if job.worker in ("", reader.name)]
 
@@ -246,12 +255,15 @@ class _Work:
 
 
 def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:
-    """What the heading itself says outweighs the plan."""
+    """What the heading itself says outweighs the plan. So does the type that it suggests, unless
+    the plan has a question of its own."""
     own, how = job_of(heading), {"type", "question", "query", "worker"}
     planned = plan.columns[0].model_dump(include=how) if plan.columns else {}
-    stated = own.model_dump(exclude_defaults=True) | (
-        {"type": own.type} if own.name != heading else {}
-    )
+    stated = own.model_dump(exclude_defaults=True)
+    if own.name != heading:
+        stated["type"] = own.type
+    elif planned.get("question") and not own.question:
+        stated.pop("type", None)
     return Plan(key=plan.key, rows=rows, columns=[Job.model_validate(planned | stated)])
 
 

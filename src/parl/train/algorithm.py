@@ -141,6 +141,10 @@ class SwarmAlgorithm:
         """Give the sub-agents' model, if this algorithm trains one."""
         return None
 
+    def improves(self, score: float, start_score: float) -> bool:
+        """Say whether a checkpoint with this validation score may replace the start as the best."""
+        return True
+
     def forgets_best(self, update: int) -> bool:
         """Say whether checkpoints from before this update can no longer be the best."""
         return False

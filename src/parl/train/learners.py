@@ -217,14 +217,15 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
         def loss_of(scored: ScoredTokens) -> Tensor:
             # The learner's own, or clipping would act on the sampler's rounding.
             old = self._remembered.popleft() if self._remembered else scored.logprobs.detach()
-            advantages = scored.advantages * sampler_weights(old, scored.sampler_logprobs)
+            sampled = old.where(scored.sampler_logprobs.isnan(), scored.sampler_logprobs)
+            advantages = scored.advantages * sampler_weights(old, sampled)
             losses, clipped = token_losses(scored.logprobs, old, advantages, self._loss)
             sums = {"clipped_share": clipped.sum(), "entropy": scored.entropies.sum()}
             if scored.kl is not None:
                 losses = losses + self._loss.anchor * scored.kl
                 sums["divergence"] = scored.kl.sum()
             sums["loss"] = (losses * scored.weights).sum()
-            sums["logprob_gap"] = (old - scored.sampler_logprobs).abs().max()
+            sums["logprob_gap"] = (old - sampled).abs().max()
             parts.append({name: value.item() for name, value in sums.items()})
             return sums["loss"]
 

@@ -41,7 +41,7 @@ _ALL_TIED = (
 )
 _NOTHING_LEARNED = "every group was tied, so RL learned nothing, and `best` in %s is the start"
 _WORSE = (
-    "RL made validation worse, so `best` in %s is the model from before it, step-000000; "
+    "RL did not improve validation, so `best` in %s is the model from before it, step-000000; "
     "`last` has the trained one"
 )
 
@@ -104,10 +104,12 @@ def _run_updates(
             folder.write_trace(step, "train", trace_lines(groups[0], repeat(groups[0].task)))
             metrics |= _validate(trainer, settings, family, folder, step)
         score = metrics.get("validation/score", 0.0)
-        if has_learned or "validation/reward" not in metrics:
-            progress = progress.after(step, metrics.get("validation/reward"), score)
+        if "validation/reward" not in metrics:
+            progress = progress.after(step)
+        elif has_learned and algorithm.improves(score, progress.start_score or 0.0):
+            progress = progress.after(step, metrics["validation/reward"], score)
         else:
-            progress = replace(progress, step=step, best_step=0)
+            progress = replace(progress, step=step, best_step=progress.best_step or 0)
         if settings.has_prices:
             metrics["spent"] = Ledger(path=run.spending).spent
         folder.append_metrics({"step": step} | metrics)

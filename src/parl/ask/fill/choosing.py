@@ -29,11 +29,7 @@ def chosen_tables(
 ) -> tuple[list[Table], list[str]]:
     """With a notice for each that has blanks and is left as it is. `marked` has the names and
     headings of the cells that an earlier fill wrote into this file."""
-    is_stated = bool(choice.sheets) and any(page.title for page in book.pages)
-    pages = _stated_pages(book, path, choice.sheets) if is_stated else _pages_of(book)
-    found = [table for page in pages for table in tables_of(page, hints, choice.names)]
-    if not found:
-        raise _no_table(path, pages, choice)
+    is_stated, found = _names_sheets(book, choice), found_tables(book, path, choice, hints)
     earlier = [table for table in found if _has_marks(table, marked)]
     blank = [table for table in found if table in earlier or _blank_columns(table)]
     # Beside a table of names that the documents have, one of other names is for something else.
@@ -60,6 +56,16 @@ def chosen_tables(
     return kept, [_left(path, table) for table in blank if table not in kept]
 
 
+def found_tables(book: Book, path: Path, choice: Choice, hints: Hints) -> list[Table]:
+    """At least one."""
+    is_stated = _names_sheets(book, choice)
+    pages = _stated_pages(book, path, choice.sheets) if is_stated else _pages_of(book)
+    found = [table for page in pages for table in tables_of(page, hints, choice.names)]
+    if not found:
+        raise _no_table(path, pages, choice)
+    return found
+
+
 def where(path: Path, page: Page) -> str:
     return f"{path}, sheet {page.title!r}" if page.title else str(path)
 
@@ -70,6 +76,10 @@ def top_row(page: Page) -> list[str]:
 
 def is_blank(text: str) -> bool:
     return text.strip() in ("", NOT_FOUND)
+
+
+def _names_sheets(book: Book, choice: Choice) -> bool:
+    return bool(choice.sheets) and any(page.title for page in book.pages)
 
 
 def _pages_of(book: Book) -> list[Page]:

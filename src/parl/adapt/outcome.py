@@ -1,0 +1,59 @@
+"""What adapting gained, on the rows that it held out."""
+
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from parl.adapt.family import marks_of
+from parl.adapt.search import Wording
+from parl.config.settings import Settings
+from parl.episode import Episode
+from parl.evaluation.intervals import bootstrap
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.runner import RolloutRunner
+from parl.runs.folder import RunFolder
+from parl.tables.plain import job_of
+from parl.tables.plan import Plan
+from parl.tasks.family import Task, TaskFamily
+
+POLICIES = ("plain", "start", "adapted")
+
+
+def plain_episodes(settings: Settings, family: TaskFamily, engines: EnginePool) -> list[Episode]:
+    tasks = _held_out(family)
+    runner = RolloutRunner.of(settings, family, settings.subagent, engines.frozen)
+    plans = {task.question: Plan(rows="all", columns=[job_of(task.kind)]) for task in tasks}
+    return runner.roll_out(runner.plain(plans), tasks, settings.seed)
+
+
+def outcome_of(folder: RunFolder, family: TaskFamily, plain: Sequence[Episode]) -> dict[str, Any]:
+    """From the validations before and after training."""
+    tasks, traces = _held_out(family), list(folder.traces("validation").values())
+    start, adapted = (
+        list(map(Episode.from_json, path.read_bytes().splitlines()))
+        for path in (traces[0], traces[-1])
+    )
+    marks = {
+        policy: list(map(marks_of, tasks, episodes))
+        for policy, episodes in zip(POLICIES, (plain, start, adapted), strict=True)
+    }
+    by_row = {policy: list(map(fmean, zip(*own, strict=True))) for policy, own in marks.items()}
+    gains = [new - old for new, old in zip(by_row["adapted"], by_row["start"], strict=True)]
+    columns = {
+        task.kind: {policy: fmean(own[at]) for policy, own in marks.items()}
+        | (Wording.of(adapted[at]) or Wording())._asdict()
+        for at, task in enumerate(tasks)
+    }
+    return {
+        "kept": "adapted" if folder.checkpoints.progress().best_step else "start",
+        "held_out_rows": len(gains),
+        **{policy: fmean(own) for policy, own in by_row.items()},
+        "gain": fmean(gains),
+        "gain_interval": bootstrap(gains),
+        "columns": columns,
+    }
+
+
+def _held_out(family: TaskFamily) -> list[Task]:
+    return family.held_out_tasks("validation", Random(0), 1)
