@@ -379,7 +379,7 @@ class Episode:
         task_id: The task's id.
         kind: The group that reports count the task in.
         orchestrator: The top agent's conversation, which holds those of the sub-agents.
-        score: From 0 to 1. Without one, the episode is left out of training and of means.
+        score: Usually from 0 to 1. Without one, the episode is left out of training and of means.
         reward: The score and the other reward terms, weighted, once training has computed it.
         step_budget: The most critical steps that it was allowed.
         best_critical_steps: The fewest critical steps that solve the task.

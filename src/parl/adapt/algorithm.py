@@ -22,7 +22,7 @@ from parl.episode import Episode
 from parl.method.reward import Reward
 from parl.rollout.assembly import orchestrator_tools
 from parl.rollout.forking import with_engine
-from parl.rollout.groups import Group, RolloutRequest, RunEpisode
+from parl.rollout.groups import Group, RolloutRequest, RunEpisode, with_budget
 from parl.swarm.call_format import write_call
 from parl.swarm.event_loop import gather
 from parl.swarm.loop import AgentLoop
@@ -37,8 +37,9 @@ from parl.tasks.family import Task
 from parl.train.algorithm import Credit, Setup, SwarmAlgorithm, check_one_process, local_policy
 
 _NEW_WORDINGS = 4  # for each column, in each update that explores
-_EXPLORING = 0.5  # of the updates; the rest are left for learning what was found
-_REHEARSALS, _REHEARSAL_WEIGHT = 1, 0.1  # for each column, in each update
+_EXPLORING = 0.4  # of the updates; the rest are left for learning what was found
+_TURN_TOKENS = 160  # a longer plan for one column is rambling
+_REHEARSALS, _REHEARSAL_WEIGHT = 1, 0.5  # for each column, in each update
 
 
 class GuidedByExamples(SwarmAlgorithm):
@@ -90,12 +91,13 @@ class GuidedByExamples(SwarmAlgorithm):
         return rewards
 
     def advantages(self, rewards: Sequence[Reward]) -> list[float]:
-        """Against the model's own mean. Of the guides only the best teaches, and never by
-        contrast: the model would not have written the others anyway."""
+        """The model's own samples are compared with each other. The best job gets a fixed
+        advantage, as in MAPO, since its margin is too small to teach a new sentence in time."""
         own = [reward.total for reward in rewards if _is_sampled(reward.episode)]
-        baseline, best = fmean(own or [0.0]), max(rewards, key=lambda reward: reward.total)
+        guides = (reward for reward in rewards if not _is_sampled(reward.episode))
+        best = max(guides, key=lambda reward: reward.total, default=None)
         return [
-            (reward.total - baseline) * (reward is best or _is_sampled(reward.episode))
+            reward.total - fmean(own) if _is_sampled(reward.episode) else float(reward is best)
             for reward in rewards
         ]
 
@@ -145,7 +147,7 @@ class GuidedByExamples(SwarmAlgorithm):
         seeds: Sequence[int],
         run: RunEpisode,
     ) -> list[Episode]:
-        own = await gather(run(swarm, seed) for seed in seeds)
+        own = await gather(run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds)
         codec = local_policy(self.setup).codec
         engines = (
             EncodedChat(ScriptedEngine(partial(_write, task, each)), codec) for each in guides

@@ -36,7 +36,7 @@ def with_examples(family: TaskFamily, examples: Examples) -> TaskFamily:
         task_sets=[trained],
         held_out_tasks=lambda split, rng, count: held_out,
         score=_score,
-        context=[SHEET, LEFT_OUT],
+        context=[SHEET, LEFT_OUT] if examples.left_out else [SHEET],
     )
 
 

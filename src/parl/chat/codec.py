@@ -90,7 +90,7 @@ class ChatCodec:
             return self._after(transcript.turns[-1])
         system = transcript.system_prompt
         system = system if self.style else call_format.with_tools(system, tools)
-        opening, set_aside = self._opening(tuple(tools) if self.style else ())
+        opening, set_aside = self._opening(tuple(tools) if self.style else (), bool(system or tools))
         ids = self._fill(opening, [system, transcript.prompt, *set_aside])
         for turn in transcript.in_context:
             ids += turn.sampled_ids + self._after(turn)
@@ -167,9 +167,9 @@ class ChatCodec:
             return Turn(text, native_format.read_native_calls(text, tools), reasoning=reasoning)
         return Turn(text, call_format.read_calls(text), reasoning=reasoning)
 
-    def _render_opening(self, tools: tuple[Tool, ...]) -> tuple[str, list[str]]:
+    def _render_opening(self, tools: tuple[Tool, ...], has_system: bool) -> tuple[str, list[str]]:
         texts = ["the system prompt", "the prompt"]
-        return self._template.opening(declare(tools, self._control, texts)), texts[2:]
+        return self._template.opening(declare(tools, self._control, texts), has_system), texts[2:]
 
     def _fill(self, template: str, texts: Sequence[str]) -> list[int]:
         """Encode the template around the texts. Only the template yields control tokens."""

@@ -49,9 +49,10 @@ class ChatTemplate:
             self._first = [_message("user", f"{marker(0)}\n\n{marker(1)}")]
         self.style = self._find_style()
 
-    def opening(self, declarations: Sequence[dict[str, Any]] = ()) -> str:
+    def opening(self, declarations: Sequence[dict[str, Any]] = (), has_system: bool = True) -> str:
         """Up to the first turn. Markers 0 and 1 are the system prompt and the prompt."""
-        return self._render(self._first, declarations)
+        first = self._first if has_system else [_message("user", marker(1))]
+        return self._render(first, declarations)
 
     def after_turn(self) -> str:
         """From the end of a turn's text to the next turn, around a user's message, marker 0."""

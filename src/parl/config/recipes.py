@@ -36,7 +36,11 @@ def settings_from(values: dict[str, Any]) -> Settings:
     if is_own_family and values.get("model.name", STARTER) == STARTER:
         # Named here, so that a run keeps them once its checkpoints take the starter's place.
         values["delegation.tools"] = values.get("delegation.tools") or _STARTER_TOOLS
-    return build_settings(Settings, with_checkpoints(values))
+    values = with_checkpoints(values)
+    settings = build_settings(Settings, values)
+    if settings.is_plain_chat:  # every episode has one step, so a bonus would only scale the score
+        return build_settings(Settings, {"reward.steps_weight": 0.0} | values)
+    return settings
 
 
 def default_recipe(changes: Mapping[str, Any]) -> str | None:
@@ -68,6 +72,6 @@ def read_recipe(source: str) -> dict[str, Any]:
 
 
 def _has_own_work(values: Mapping[str, Any]) -> bool:
-    named = (key for key in values if key != "tools.search")  # which names nothing to search
+    named = (key for key in values if key not in migrations.EARLIER_DEFAULTS)  # which name nothing
     has_own = any(key.startswith(("tasks.", "tools.")) for key in named)
     return has_own or bool(values.get("model.endpoint"))

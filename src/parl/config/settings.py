@@ -152,6 +152,13 @@ class Settings(Section, frozen=True):
         return set(self.delegation_tools) == {FILL_TABLE, DECLINE}
 
     @property
+    def is_plain_chat(self) -> bool:
+        """Whether the model only answers, with no tools and no sub-agents."""
+        tools = self.tools
+        named = tools.shared, tools.orchestrator, tools.subagent, tools.environment, tools.corpus
+        return not (self.task_family or self.budget.subagents or any(named))
+
+    @property
     def has_subagents(self) -> bool:
         """Whether `subagent` is given any work."""
         assigns = set(self.delegation_tools) - {FILL_TABLE, DECLINE}

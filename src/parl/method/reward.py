@@ -78,7 +78,9 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
         default=1.0, description="The weight of the task's score."
     )
     steps_weight: NonNegativeFloat = Field(
-        default=0.3, description="The weight of the bonus for fewer critical steps."
+        default=0.3,
+        description="The weight of the bonus for fewer critical steps. With no tools and "
+        "`budget.subagents=0`, the default is 0.",
     )
     seconds_weight: NonNegativeFloat = Field(
         default=0.0, description="The weight of the bonus for fewer modelled seconds."

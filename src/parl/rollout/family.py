@@ -24,6 +24,8 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
     )
     options = is_judged, settings.single.wave, settings.signal.labels == "gold"
     family = load_family(settings.task_family, tasks, settings.tools, run.given, *options)
+    if settings.is_plain_chat:  # the default prompt speaks of tools
+        family = replace(family, system_prompt=settings.tasks.system_prompt)
     if family.collection and FILL_TABLE in settings.delegation_tools:
         family.collection.open()
     family = run.as_trained(family) if run.as_trained else family

@@ -19,7 +19,17 @@ from parl.runs.settings import read_settings
 from parl.runs.shipped import SHIPPED
 
 # What a run or an export before format 4 was trained with, where it says nothing else.
-EARLIER_DEFAULTS = {"delegation.tools": ["create_subagent", "assign_task"], "tools.search": "pages"}
+EARLIER_DEFAULTS = {
+    "delegation.tools": ["create_subagent", "assign_task"],
+    "tools.search": "pages",
+    "tasks.split": "all",
+}
+# Which an agent without tools or sub-agents was given too: without a judge, and with one.
+_EARLIER_PROMPTS = (
+    "Answer the question, with the help of your tools. Give the answer alone, in as few words as "
+    "it takes. Write a table in Markdown.",
+    "Answer the question, with the help of your tools. Be complete and brief.",
+)
 _EARLIER_ROUTER = {"input.profile": False, "model.table_pass": False}
 _TOYS = re.compile(r"^parl\.tasks\.(?=(?:geo|demo)\b)")
 _STUDIES = re.compile(
@@ -62,9 +72,10 @@ def pinned_settings(folder: RunFolder) -> dict[str, Any]:
     if folder.manifest()["format"] >= 4:
         return {}
     stored = read_settings(folder.config)
-    return {
-        key: value for key, value in EARLIER_DEFAULTS.items() if (stored.get(key) or value) == value
-    }
+    earlier = dict(EARLIER_DEFAULTS)
+    if stored.get("budget.subagents") == 0 and stored.get("task_family") == "":
+        earlier["tasks.system_prompt"] = _EARLIER_PROMPTS[bool(stored.get("judge.endpoint"))]
+    return {key: value for key, value in earlier.items() if (stored.get(key) or value) == value}
 
 
 def run_settings(folder: RunFolder) -> dict[str, Any]:

@@ -33,7 +33,8 @@ class TaskSettings(BaseModel, frozen=True, extra="forbid"):
     system_prompt: str = Field(
         default="",
         description="The orchestrator's system prompt. The default asks for the answer alone, "
-        "with tables in Markdown. With a judge, it asks for a complete answer.",
+        "with tables in Markdown. With a judge, it asks for a complete answer. With no tools and "
+        "`budget.subagents=0`, there is none.",
     )
     score: Annotated[str, Trait.FUNCTION] = Field(
         default="",
