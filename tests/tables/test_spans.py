@@ -149,6 +149,8 @@ def test_two_values_that_are_as_likely_are_a_doubt():
     row = row_of("It is in Graz, and partly in Linz.")
     assert read(Model("Graz", "Linz"), row)[0].doubt == "'Linz' is as likely"
     assert read(Model("Graz", "Linz", true=["Graz"]), row)[0].doubt == ""
+    row = row_of("It was signed on 3 May 1990, and filed on May 3, 1990.")
+    assert read(Model("3 May 1990", "May 3, 1990"), row, "signed", type="date")[0].doubt == ""
 
 
 def test_a_common_word_of_the_heading_is_no_ground_for_a_yes():

@@ -147,7 +147,9 @@ class GuidedByExamples(SwarmAlgorithm):
         seeds: Sequence[int],
         run: RunEpisode,
     ) -> list[Episode]:
-        own = await gather(run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds)
+        own = await gather(
+            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds
+        )
         codec = local_policy(self.setup).codec
         engines = (
             EncodedChat(ScriptedEngine(partial(_write, task, each)), codec) for each in guides

@@ -90,7 +90,9 @@ class ChatCodec:
             return self._after(transcript.turns[-1])
         system = transcript.system_prompt
         system = system if self.style else call_format.with_tools(system, tools)
-        opening, set_aside = self._opening(tuple(tools) if self.style else (), bool(system or tools))
+        opening, set_aside = self._opening(
+            tuple(tools) if self.style else (), bool(system or tools)
+        )
         ids = self._fill(opening, [system, transcript.prompt, *set_aside])
         for turn in transcript.in_context:
             ids += turn.sampled_ids + self._after(turn)
