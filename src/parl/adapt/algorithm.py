@@ -5,6 +5,7 @@ jobs worded in hindsight from the examples, and the best job so far. Those are l
 they beat the model's own.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -37,7 +38,7 @@ from parl.tasks.family import Task
 from parl.train.algorithm import Credit, Setup, SwarmAlgorithm, check_one_process, local_policy
 
 _NEW_WORDINGS = 4  # for each column, in each update that explores
-_EXPLORING = 0.4  # of the updates; the rest are left for learning what was found
+_EXPLORING = 0.2  # of the updates; the rest are left for learning what was found
 _TURN_TOKENS = 160  # a longer plan for one column is rambling
 _REHEARSALS, _REHEARSAL_WEIGHT = 1, 0.5  # for each column, in each update
 
@@ -66,7 +67,7 @@ class GuidedByExamples(SwarmAlgorithm):
 
     def requests(self, tasks: Sequence[Task], seed: int, update: int) -> list[RolloutRequest]:
         self._rng.seed(derive_seed(seed, "rehearsal"))
-        count = _NEW_WORDINGS * (update <= _EXPLORING * self.settings.train.updates + 0.5)
+        count = _NEW_WORDINGS * self._explores(update)
         requests = []
         for request in super().requests(tasks, seed, update):
             search = self._search(request.task.kind)
@@ -86,20 +87,15 @@ class GuidedByExamples(SwarmAlgorithm):
             for reward in super().rewards(group, progress, update)
         ]
         for reward in rewards:
-            if wording := Wording.of(reward.episode):
+            if self._explores(update) and (wording := Wording.of(reward.episode)):
                 self._search(group.task.kind).note(wording, reward.total)
         return rewards
 
     def advantages(self, rewards: Sequence[Reward]) -> list[float]:
-        """The model's own samples are compared with each other. The best job gets a fixed
-        advantage, as in MAPO, since its margin is too small to teach a new sentence in time."""
-        own = [reward.total for reward in rewards if _is_sampled(reward.episode)]
+        """Only the best job is taught. A sample that beats it takes its place in the next update."""
         guides = (reward for reward in rewards if not _is_sampled(reward.episode))
         best = max(guides, key=lambda reward: reward.total, default=None)
-        return [
-            reward.total - fmean(own) if _is_sampled(reward.episode) else float(reward is best)
-            for reward in rewards
-        ]
+        return [float(reward is best) for reward in rewards]
 
     def credit(
         self, task: Task, rewards: Sequence[Reward], advantages: Sequence[float]
@@ -129,6 +125,9 @@ class GuidedByExamples(SwarmAlgorithm):
         episodes = plain_episodes(self.settings, self.setup.family, self.setup.engines)
         return score > start_score and score >= fmean(e.score or 0 for e in episodes)
 
+    def _explores(self, update: int) -> bool:
+        return update <= math.ceil(_EXPLORING * self.settings.train.updates)
+
     def _search(self, heading: str) -> Search:
         return Search(self._options[heading], self.state.setdefault(f"wordings of {heading}", {}))
 
@@ -148,7 +147,7 @@ class GuidedByExamples(SwarmAlgorithm):
         run: RunEpisode,
     ) -> list[Episode]:
         own = await gather(
-            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds
+            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds[:1]
         )
         codec = local_policy(self.setup).codec
         engines = (

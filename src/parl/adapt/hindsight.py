@@ -90,13 +90,13 @@ def _likeliest(
         total: Counter[str] = Counter(dict.fromkeys(heading, len(found) // 2))
         for own in shares:
             total.update(own)
-        for row, own in enumerate(stems):
+        for row, mentions in enumerate(stems):
             scores = [
                 sum(
                     (total[stem] - shares[row].get(stem, 0)) * rarity.get(stem, 0)
                     for stem in sorted(each)
                 )
-                for each in own
+                for each in mentions
             ]
             chosen[row] = scores.index(max(scores))
         shares = [dict.fromkeys(own[at], 1.0) for own, at in zip(stems, chosen, strict=True)]

@@ -54,7 +54,7 @@ class Search:
         base = self.best or Wording(*(own[0] for own in self.options))
         uses = Counter(pair for wording in tried for pair in enumerate(wording))
         changes = [
-            (uses[part, option], rank / len(own), Wording(*base[:part], option, *base[part + 1 :]))
+            (uses[part, option], rank / len(own), base._replace(**{Wording._fields[part]: option}))
             for part, own in enumerate(self.options)
             for rank, option in enumerate(own)
         ]
