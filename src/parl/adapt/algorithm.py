@@ -1,8 +1,7 @@
-"""GRPO with guided exploration, after MAPO (Liang et al., 2018).
+"""Expert iteration (Anthony et al., 2017): search for each column's job, and learn the best.
 
-A small model seldom samples a good question by chance. So beside its own samples, a group has
-jobs worded in hindsight from the examples, and the best job so far. Those are learned from where
-they beat the model's own.
+A small model seldom samples a good question by chance. So beside its own sample, a group has the
+best job so far, and jobs worded in hindsight from the examples.
 """
 
 import math
@@ -92,7 +91,7 @@ class GuidedByExamples(SwarmAlgorithm):
         return rewards
 
     def advantages(self, rewards: Sequence[Reward]) -> list[float]:
-        """Only the best job is taught. A sample that beats it takes its place in the next update."""
+        """Only the best job is taught. A sample that beats it takes its place next time."""
         guides = (reward for reward in rewards if not _is_sampled(reward.episode))
         best = max(guides, key=lambda reward: reward.total, default=None)
         return [float(reward is best) for reward in rewards]

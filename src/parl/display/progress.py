@@ -18,7 +18,7 @@ from rich.progress import (
 from parl.display.tables import plain_console
 from parl.rollout.observer import Observer
 
-_RL_FIGURES = "score {score:.2f}  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
+_SWARM_FIGURES = "  steps {critical_steps:.1f}  sub-agents {subagents:.1f}"
 _PLAIN_LINES = 50
 _BARE_LINES = 8  # for a phase without figures
 
@@ -97,7 +97,9 @@ class _Display:
 def _figures(metrics: Mapping[str, float]) -> str:
     if "score" in metrics:
         spent = f"  spent {metrics['spent']:,.2f}" if "spent" in metrics else ""
-        return _RL_FIGURES.format_map(metrics) + spent
+        has_steps = metrics["critical_steps"] > 1 or metrics["subagents"]
+        swarm = _SWARM_FIGURES.format_map(metrics) if has_steps else ""
+        return f"score {metrics['score']:.2f}{swarm}{spent}"
     if "validation/macro_f1" in metrics:
         return (
             f"loss {metrics['loss']:.3f}  validation macro-F1 {metrics['validation/macro_f1']:.3f}"

@@ -58,7 +58,7 @@ def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:
 
 def _show_episode(console: Console, evaluation: Evaluation, kind: str) -> None:
     episode = next(episode for episode in evaluation.episodes["trained"] if episode.kind == kind)
-    console.print(f"\nThe first {printable(kind)} task, by the trained orchestrator", style="bold")
+    console.print(f"\nA task of the kind {printable(kind)}, after training", style="bold")
     console.print(printable(episode.orchestrator.prompt) + "\n")
     console.print(timeline(episode.orchestrator))
     console.print("* on the critical path\n", style="dim")
