@@ -438,7 +438,7 @@ class Episode:
         return _adapter().dump_json(self).decode()
 
     @staticmethod
-    def from_json(text: str) -> Episode:
+    def from_json(text: str | bytes) -> Episode:
         """Read an episode from one line of a trace."""
         return _adapter().validate_json(text)
 
