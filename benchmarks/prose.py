@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 def fill(
-    folder: Path, names: list[str], columns: list[str], options: argparse.Namespace
+    folder: Path, names: list[str], columns: list[str], options: list[str]
 ) -> dict[tuple[str, str], Shown]:
     """The cells, by row and column."""
     headings = {name + " (yes/no)" * (TYPES[name] == "yes/no"): name for name in columns}
@@ -47,9 +47,8 @@ def fill(
         with wanted.open("w", encoding="utf-8", newline="") as file:
             rows = ([name] + [""] * len(columns) for name in names)
             csv.writer(file).writerows([["name", *headings], *rows])
-        command = [sys.executable, "-m", "parl", "run", "--from=builtin:reader"]
+        command = [sys.executable, "-m", "parl", "run", *options]
         command += [f"--corpus={folder}", f"--fill={wanted}", f"--out={filled}"]
-        command += [f"--policy={options.policy}", f"--set=worker.span.model={options.reader}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         cells = json.loads(filled.read_text(encoding="utf-8"))["cells"]
     return {
@@ -102,12 +101,14 @@ def main() -> None:
     for row in rows:
         tables["" if options.set == "cuad" else next(iter(row.labels))].append(row)
     outcomes, filled = [], 0
+    given = ["--from=builtin:reader", f"--policy={options.policy}"]
+    given += [f"--set=worker.span.model={options.reader}"]
     with tempfile.TemporaryDirectory() as folder:
         write(rows, Path(folder), has_titles=options.set == "redocred")
         began = time.perf_counter()
         for table in tables.values():
             columns = [column for column in TYPES if any(column in row.labels for row in table)]
-            cells = fill(Path(folder), [row.name for row in table], columns, options)
+            cells = fill(Path(folder), [row.name for row in table], columns, given)
             outcomes += [
                 judged(row, c, cells[row.name.strip(), c]) for row in table for c in row.labels
             ]

@@ -36,13 +36,14 @@ from parl.tables.tool import LEFT_OUT, FillTable
 from parl.tasks.family import Task
 from parl.train.algorithm import Credit, Setup, SwarmAlgorithm, check_one_process, local_policy
 
-_NEW_WORDINGS = 4  # for each column, in each update that explores
 _EXPLORING = 0.2  # of the updates; the rest are left for learning what was found
 _TURN_TOKENS = 160  # a longer plan for one column is rambling
 _REHEARSALS, _REHEARSAL_WEIGHT = 1, 0.5  # for each column, in each update
 
 
 class GuidedByExamples(SwarmAlgorithm):
+    samples, new_wordings = 1, 4  # for each column, in each update that explores
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         collection, [tasks] = setup.family.collection, setup.family.task_sets
@@ -66,13 +67,14 @@ class GuidedByExamples(SwarmAlgorithm):
 
     def requests(self, tasks: Sequence[Task], seed: int, update: int) -> list[RolloutRequest]:
         self._rng.seed(derive_seed(seed, "rehearsal"))
-        count = _NEW_WORDINGS * self._explores(update)
+        samples, count = (self.samples, self.new_wordings) if self._explores(update) else (1, 0)
         requests = []
         for request in super().requests(tasks, seed, update):
             search = self._search(request.task.kind)
             guides = [*filter(None, [search.best]), *search.untried(count)]
             sample = partial(self._sample, request.task, guides)
-            requests.append(replace(request, sample=sample).changing(self._remembering))
+            own = replace(request, seeds=request.seeds[:samples], sample=sample)
+            requests.append(own.changing(self._remembering))
         return requests
 
     def rewards(self, group: Group, progress: float, update: int) -> list[Reward]:
@@ -146,7 +148,7 @@ class GuidedByExamples(SwarmAlgorithm):
         run: RunEpisode,
     ) -> list[Episode]:
         own = await gather(
-            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds[:1]
+            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds
         )
         codec = local_policy(self.setup).codec
         engines = (

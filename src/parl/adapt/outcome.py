@@ -1,6 +1,6 @@
 """What adapting gained, on the rows that it held out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -14,16 +14,21 @@ from parl.rollout.engine_pool import EnginePool
 from parl.rollout.runner import RolloutRunner
 from parl.runs.folder import RunFolder
 from parl.tables.plain import job_of
-from parl.tables.plan import Plan
+from parl.tables.plan import Job, Plan
 from parl.tasks.family import Task, TaskFamily
 
 POLICIES = ("plain", "start", "adapted")
 
 
-def plain_episodes(settings: Settings, family: TaskFamily, engines: EnginePool) -> list[Episode]:
+def plain_episodes(
+    settings: Settings,
+    family: TaskFamily,
+    engines: EnginePool,
+    job_for: Callable[[str], Job] = job_of,
+) -> list[Episode]:
     tasks = _held_out(family)
     runner = RolloutRunner.of(settings, family, settings.subagent, engines.frozen)
-    plans = {task.question: Plan(rows="all", columns=[job_of(task.kind)]) for task in tasks}
+    plans = {task.question: Plan(rows="all", columns=[job_for(task.kind)]) for task in tasks}
     return runner.roll_out(runner.plain(plans), tasks, settings.seed)
 
 
