@@ -22,6 +22,7 @@ ELSEWHERE = {
     "pip install": ".ci/run",
     "make ": ".ci/run and benchmarks/demo.py",
     "builtin:reader": "test_shipped.py, on a stand-in for its base model",
+    "runs/contracts": "test_adapt.py, with a tiny model",
     "data/reader": "test_shipped.py and test_make_tasks.py",
     "train reader ": "test_asking.py",
     "train_span_reader.py": "it needs the data sets",
@@ -54,7 +55,9 @@ def commands_in(text):
 def shrunk(words, tiny_folder):
     settings, more = [], []
     if words[0] in ("train", "warm-start", "ablate"):
-        needs_a_download = words[1].endswith(("smollm2.toml", "multihop", "qwen3-4b", "train.toml"))
+        needs_a_download = words[1].endswith(
+            ("smollm2.toml", "grpo", "multihop", "qwen3-4b", "train.toml")
+        )
         settings = _SWARM + [f"model.name={tiny_folder}"] * needs_a_download
     if words[0] == "ablate" and "--arm" not in words:
         more = ["--arm", load_study(words[1]).runs[0].arm]

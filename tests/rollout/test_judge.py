@@ -51,7 +51,9 @@ def test_an_outage_in_the_score_leaves_the_episode_out():
     assert (graded(score).score, graded(score).unscored_because) == (None, "down")
 
 
-@pytest.mark.parametrize("value", [{"words": 40}, {"a": "1"}, {"a": float("nan")}, {"score": 2}])
+@pytest.mark.parametrize(
+    "value", [{"words": 40}, {"a": "1"}, {"a": float("nan")}, {"score": float("inf")}]
+)
 def test_wrong_parts_are_an_error(value):
     with pytest.raises(ParlError, match="task t"):
         graded(lambda task, response: value)
