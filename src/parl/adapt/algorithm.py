@@ -67,14 +67,13 @@ class GuidedByExamples(SwarmAlgorithm):
 
     def requests(self, tasks: Sequence[Task], seed: int, update: int) -> list[RolloutRequest]:
         self._rng.seed(derive_seed(seed, "rehearsal"))
-        samples, count = (self.samples, self.new_wordings) if self._explores(update) else (1, 0)
+        samples, count = (self.samples, self.new_wordings) if self._explores(update) else (0, 0)
         requests = []
         for request in super().requests(tasks, seed, update):
             search = self._search(request.task.kind)
             guides = [*filter(None, [search.best]), *search.untried(count)]
-            sample = partial(self._sample, request.task, guides)
-            own = replace(request, seeds=request.seeds[:samples], sample=sample)
-            requests.append(own.changing(self._remembering))
+            sample = partial(self._sample, request.task, samples, guides)
+            requests.append(replace(request, sample=sample).changing(self._remembering))
         return requests
 
     def rewards(self, group: Group, progress: float, update: int) -> list[Reward]:
@@ -88,7 +87,7 @@ class GuidedByExamples(SwarmAlgorithm):
             for reward in super().rewards(group, progress, update)
         ]
         for reward in rewards:
-            if self._explores(update) and (wording := Wording.of(reward.episode)):
+            if wording := Wording.of(reward.episode):
                 self._search(group.task.kind).note(wording, reward.total)
         return rewards
 
@@ -117,9 +116,9 @@ class GuidedByExamples(SwarmAlgorithm):
         ]
 
     def after_update(self, groups: Sequence[Group]) -> dict[str, float]:
-        own = [episode for group in groups for episode in group if _is_sampled(episode)]
+        scores = (max(episode.score or 0 for episode in group) for group in groups)
         best = (max(self._search(heading).rewards.values(), default=0) for heading in self._options)
-        return {"score": fmean(episode.score or 0 for episode in own), "best_reward": fmean(best)}
+        return {"score": fmean(scores), "best_reward": fmean(best)}
 
     def improves(self, score: float, start_score: float) -> bool:
         """On the start, and not behind the plain loop, which a fill would otherwise use."""
@@ -142,13 +141,14 @@ class GuidedByExamples(SwarmAlgorithm):
     async def _sample(
         self,
         task: Task,
+        samples: int,
         guides: list[Wording],
         swarm: AgentLoop,
         seeds: Sequence[int],
         run: RunEpisode,
     ) -> list[Episode]:
         own = await gather(
-            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds
+            run(with_budget(swarm, turn_tokens=_TURN_TOKENS), seed) for seed in seeds[:samples]
         )
         codec = local_policy(self.setup).codec
         engines = (

@@ -97,7 +97,7 @@ class _Display:
 def _figures(metrics: Mapping[str, float]) -> str:
     if "score" in metrics:
         spent = f"  spent {metrics['spent']:,.2f}" if "spent" in metrics else ""
-        has_steps = metrics["critical_steps"] > 1 or metrics["subagents"]
+        has_steps = metrics["critical_steps"] > 1
         swarm = _SWARM_FIGURES.format_map(metrics) if has_steps else ""
         return f"score {metrics['score']:.2f}{swarm}{spent}"
     if "validation/macro_f1" in metrics:
