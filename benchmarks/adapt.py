@@ -13,10 +13,10 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from typing import Any
 
 import prose
 import prose_data
@@ -32,7 +32,9 @@ from parl.evaluation.intervals import bootstrap
 from parl.method.reward import Reward
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
+from parl.rollout.groups import Group
 from parl.serving.finding import find_swarm
+from parl.train.algorithm import Credit
 
 COLUMNS = ["governing law", "agreement date", "parties", "renewal term"]
 ROWS = 24
@@ -44,15 +46,12 @@ class OnItsOwnSamples(GuidedByExamples):
 
     samples, new_wordings = GuidedByExamples.samples + GuidedByExamples.new_wordings, 0
 
-    def rewards(self, group, progress, update) -> list[Reward]:
+    def rewards(self, group: Group, progress: float, update: int) -> list[Reward]:
         self._learns = not self._explores(update)
         return super().rewards(group, progress, update)
 
-    def advantages(self, rewards: Sequence[Reward]) -> list[float]:
-        return [value * self._learns for value in super().advantages(rewards)]
-
-    def improves(self, score: float, start_score: float) -> bool:
-        return True
+    def credit(self, *group: Any) -> list[Credit]:
+        return super().credit(*group) if self._learns else []
 
 
 def write_examples(rows: list[Labelled], path: Path) -> None:
@@ -119,10 +118,13 @@ def main() -> None:
     tested, corpus = parts[options.part], out / options.part
     names = [row.name.strip() for row in tested]
 
-    def filled(run: object, policy: str = "trained") -> Cells:
-        return prose.fill(corpus, names, COLUMNS, [f"--from={run}", f"--policy={policy}"])
+    def filled(run: object, *more: str) -> Cells:
+        return prose.fill(corpus, names, COLUMNS, [f"--from={run}", *more])
 
-    shared = {"plain": filled("builtin:reader", "plain"), "start": filled("builtin:reader")}
+    shared = {
+        "plain": filled("builtin:reader"),
+        "start": filled("builtin:reader", "--policy=trained"),
+    }
     by_seed, seconds = [], []
     for seed in options.seeds:
         known = [row for row in parts["validation"] if set(COLUMNS) <= set(row.labels)]
@@ -136,7 +138,7 @@ def main() -> None:
             settings += [f"train.group_size={OnItsOwnSamples.samples}"]
             adapt(*given, rival := out / f"rival-{seed}", settings)
             cells["best samples"] = best_jobs_cells(rival, corpus, names)
-            cells["trained on them"] = filled(rival / "checkpoints/last")
+            cells["trained on them"] = filled(rival, "--checkpoint=last")
         others = [row for row in tested if row not in known[:ROWS]]
         by_seed.append({policy: marks(others, own) for policy, own in cells.items()})
 

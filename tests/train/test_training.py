@@ -77,7 +77,7 @@ def unbroken(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_it_learns_to_work_in_parallel(tmp_path):
+def test_it_learns_to_work_in_parallel_and_keeps_its_other_skills(tmp_path):
     overrides = ["train.updates=16", "train.validation_tasks=3", "eval.tasks=14"]
     train(plan_run("train", "geo", overrides, tmp_path, resume=False))
     policies = evaluate(find_run(str(tmp_path))).summary()["policies"]
@@ -86,7 +86,10 @@ def test_it_learns_to_work_in_parallel(tmp_path):
     assert start["score"] <= trained["score"] - 0.1
     assert serial["critical_steps"] >= 3 * trained["critical_steps"]
     assert serial["subagents"] == 0
-    assert min(policies["trained"][kind]["score"] for kind in ("deep", "narrow")) >= 0.9
+    for kind in ("deep", "narrow"):
+        before, after = (policies[name][kind]["score"] for name in ("start", "trained"))
+        assert before >= 0.9
+        assert after >= max(before - 0.08, 0.9)  # one of the 14 tasks
 
 
 @pytest.mark.slow
