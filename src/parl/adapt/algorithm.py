@@ -36,9 +36,11 @@ from parl.tables.tool import LEFT_OUT, FillTable
 from parl.tasks.family import Task
 from parl.train.algorithm import Credit, Setup, SwarmAlgorithm, check_one_process, local_policy
 
-_EXPLORING = 0.2  # of the updates; the rest are left for learning what was found
+_EXPLORING = 1 / 6  # of the updates; the rest are left for learning what was found
 _TURN_TOKENS = 160  # a longer plan for one column is rambling
-_REHEARSALS, _REHEARSAL_WEIGHT = 1, 0.5  # for each column, in each update
+# Enough to hold a few sentences. Training the layers below wears the planning of other requests.
+_TRAINED_LAYERS = 0.2
+_REHEARSALS = 2  # for each column, in each update
 
 
 class GuidedByExamples(SwarmAlgorithm):
@@ -57,6 +59,7 @@ class GuidedByExamples(SwarmAlgorithm):
                 if (row := collection.match(name, left_out=left_out).row)
             ]
             self._options[task.kind] = options_for(job_of(task.kind).name, examples)
+        local_policy(setup).train_only_top(_TRAINED_LAYERS)
         self._findings = Findings()
         self._tools = orchestrator_tools(self.settings, setup.family)
         self._rng = Random()
@@ -111,9 +114,7 @@ class GuidedByExamples(SwarmAlgorithm):
         }
         codec, prompt = local_policy(self.setup).codec, self.setup.family.system_prompt
         shown = (rehearsed(prompt, learned, self._rng) for _ in range(_REHEARSALS))
-        return taught + [
-            Credit(encoded(top, self._tools, codec), _REHEARSAL_WEIGHT) for top in shown
-        ]
+        return taught + [Credit(encoded(top, self._tools, codec), 1.0) for top in shown]
 
     def after_update(self, groups: Sequence[Group]) -> dict[str, float]:
         scores = (max(episode.score or 0 for episode in group) for group in groups)

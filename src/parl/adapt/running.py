@@ -16,6 +16,7 @@ from parl.files import atomic
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
+from parl.tables.plain import job_of
 
 RECIPE = Path(__file__).with_name("recipe.toml")
 
@@ -37,6 +38,11 @@ def adapt(
     from parl.train.loop import reinforce  # torch, once the sheet is known to be good
     from parl.train.resuming import holding
 
+    names = [job_of(heading).name for heading in examples.columns]
+    delegation = settings.delegation.model_copy(update={"adapted_columns": names})
+    settings = settings.model_copy(update={"delegation": delegation})
+    overrides = {**run.overrides, "delegation.adapted_columns": names}
+    run = replace(run, settings=settings, overrides=overrides)
     every_column = settings.train.model_copy(update={"tasks": len(examples.columns)})
     family = with_examples(family, examples)
     with holding(run, "adapt"):

@@ -63,7 +63,7 @@ def fill_sheet(
     check_format(book, sheet, out)
     # On validation, the reader's plans read a sheet's columns no better than its headings do.
     is_start = bool(run.checkpoint and run.checkpoint.name == step_name(0))
-    has_adapted = run.settings.delegation.plans_sheets and not is_start
+    has_adapted = run.settings.delegation.adapted_columns and not is_start
     is_plain = policy == "plain" or (not policy and run.settings.only_plans and not has_adapted)
     plans: dict[str, Plan] = {}
     with _batch(run, out, plans if is_plain else None) as batch:

@@ -1,6 +1,8 @@
 """A Hugging Face causal model as a `parl.Model`."""
 
 import copy
+import math
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -30,6 +32,7 @@ from parl.swarm.thinking import Thinking
 
 # About what a Llama layer keeps for its backward pass, for each token and hidden unit.
 _ACTIVATIONS_PER_UNIT = 20
+_FEED_FORWARD = re.compile(r"\.(\d+)\.mlp\.")
 
 
 class LanguageModel(Model):
@@ -78,6 +81,20 @@ class LanguageModel(Model):
         mask = embedding.new_zeros(len(embedding), 1)
         mask[chosen] = 1
         embedding.requires_grad_(True).register_hook(mask.mul)
+
+    def train_only_top(self, share: float) -> None:
+        """Freeze all but the feed-forward weights of this share of the layers, from the last."""
+        found = (
+            (int(layer[1]), parameter)
+            for name, parameter in self.network.named_parameters()
+            if parameter.requires_grad and (layer := _FEED_FORWARD.search(name))
+        )
+        layers = self.network.config.get_text_config().num_hidden_layers
+        # An architecture with other names for them is trained whole.
+        if top := [own for layer, own in found if layer >= layers - math.ceil(share * layers)]:
+            self.network.requires_grad_(False)
+            for parameter in top:
+                parameter.requires_grad_(True)
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.compute_dtype != self.network.dtype

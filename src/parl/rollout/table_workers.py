@@ -60,7 +60,9 @@ def _fill_table(
         if not isinstance(worker, Worker):
             raise ParlError(f"worker.{name}.function must return a parl.tables.workers.Worker")
         readers.append(Reader(name, worker, settings.latency.faster(own.speed), own.description))
-    return FillTable(collection, readers, settings.budget.cells)
+    return FillTable(
+        collection, readers, settings.budget.cells, settings.delegation.adapted_columns
+    )
 
 
 def _maker(name: str, own: WorkerSettings) -> Callable[[WorkerSetup], object]:

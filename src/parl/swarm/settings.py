@@ -37,10 +37,11 @@ class DelegationSettings(BaseModel, frozen=True, extra="forbid"):
         default=False, description="Lets `assign_each` take an earlier result's rows as its items."
     )
 
-    plans_sheets: bool = Field(
-        default=False,
-        description="Makes `--fill` ask an orchestrator that only plans tables how to read each "
-        "column, where it would otherwise use the plain loop. `parl adapt` sets it.",
+    adapted_columns: list[str] = Field(
+        default=[],
+        description="The headings whose wording the orchestrator has learned, which `parl adapt` "
+        "sets. If there are any, `--fill` asks the orchestrator, and other columns are worded as "
+        "the plain loop words them.",
     )
 
     @model_validator(mode="after")

@@ -61,7 +61,13 @@ class FillTable(Tool):
 
     delegates = True
 
-    def __init__(self, collection: Collection, readers: Sequence[Reader], most_cells: int) -> None:
+    def __init__(
+        self,
+        collection: Collection,
+        readers: Sequence[Reader],
+        most_cells: int,
+        adapted: Sequence[str] = (),
+    ) -> None:
         self.name, self.schema, self._arguments = FILL_TABLE, _schema(), Plan
         self.description = "Answer with a table that workers read from the documents."
         if about := [
@@ -69,6 +75,7 @@ class FillTable(Tool):
         ]:
             self.description += f" A column may name its worker: {'; '.join(about)}."
         self.collection, self._readers, self._most_cells = collection, readers, most_cells
+        self._adapted = [name.casefold() for name in adapted]
 
     def turn_grammar(self, question: str, offered: Sequence[str]) -> str | None:
         return turn_grammar(question) if set(offered) == {FILL_TABLE, DECLINE} else None
@@ -121,6 +128,7 @@ class FillTable(Tool):
         room = self._most_cells - len(top.descendants)
         if sheet := tool_context.hidden.get(SHEET):  # whose other rows are asked again later
             plan = _for_sheet(plan, sheet["rows"][:room], sheet["heading"])
+        plan = plan.model_copy(update={"columns": list(map(self._as_trusted, plan.columns))})
         left_out = tool_context.hidden.get(LEFT_OUT, ())
         work = _Work(self, plan, call, top, lambda: time.monotonic() + offset, left_out)
         names = self._rows(plan, top)
@@ -147,6 +155,12 @@ class FillTable(Tool):
         text = written(call.table, plan)
         call.answer = None if plan.answer == "later" else text
         return text
+
+    def _as_trusted(self, job: Job) -> Job:
+        """A small model writes the wording that it learned for one date for other dates too."""
+        if not self._adapted or job.name.casefold() in self._adapted or job.type == "yes/no":
+            return job
+        return job.model_copy(update={"question": "", "query": ""})
 
     def _rows(self, plan: Plan, top: Transcript) -> list[str]:
         if isinstance(plan.rows, list):
@@ -175,7 +189,7 @@ class FillTable(Tool):
             replace(reader, worker=Remembering(reader.name, reader.worker, findings))
             for reader in self._readers
         ]
-        return FillTable(self.collection, readers, self._most_cells)
+        return FillTable(self.collection, readers, self._most_cells, self._adapted)
 
     def readers_of(self, job: Job) -> list[Reader]:
         return [reader for reader in self._readers if job.worker in ("", reader.name)]
