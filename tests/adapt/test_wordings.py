@@ -121,3 +121,16 @@ def test_a_rehearsed_plan_copies_its_headings_from_its_request():
                 own += 1
                 assert (job["type"], job["query"], job["question"]) == learned[job["name"]]
     assert 30 < own < 170
+
+
+def test_only_the_top_layers_feed_forward_adapters_learn(tiny_folder):
+    from parl.config.recipes import load_settings
+    from parl.models.loading import Loader
+
+    settings = load_settings(None, {"task_family": "", "model.lora_rank": 2, "model.device": "cpu"})
+    model = Loader(settings.model).policy(str(tiny_folder), 0)
+    model.train_only_top(0.2)
+    last = model.network.config.num_hidden_layers - 1
+    learning = [name for name, own in model.network.named_parameters() if own.requires_grad]
+    assert len(learning) == 6  # two matrices for each of three projections
+    assert all(f"layers.{last}.mlp." in name and "lora_" in name for name in learning)

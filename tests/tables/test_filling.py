@@ -36,13 +36,13 @@ def collection_of(files):
     return Collection([Document(name, Path(name).stem, text) for name, text in files.items()])
 
 
-def planned(files, rows, *columns, workers=(), request="?", **more):
+def planned(files, rows, *columns, workers=(), request="?", adapted=(), **more):
     collection = collection_of(files)
     workers = LookupWorker(collection.has_label), *workers
     readers = [Reader(f"w{at}", worker, SETTINGS.latency) for at, worker in enumerate(workers)]
     jobs = [{"name": column} if isinstance(column, str) else column for column in columns]
     script = plain_script({request: Plan(rows=rows, columns=jobs, **more)})
-    role = Role(ScriptedEngine(script), [FillTable(collection, readers, 1000)])
+    role = Role(ScriptedEngine(script), [FillTable(collection, readers, 1000, adapted)])
     return asyncio.run(AgentLoop(role, None, SETTINGS.budget.lifted()).run(request))
 
 
@@ -454,3 +454,20 @@ def test_the_numbers_of_sections_and_items_are_no_part_of_a_name_or_a_label():
 def test_a_chinese_heading_finds_its_words_in_another_order():
     files = {"a.md": "| 城市 | 人口 2010年 | 人口 2020年 |\n|-|-|-|\n| 北京 | 1961 | 2189 |\n"}
     assert values(files, ["北京"], "2020年人口") == ["2189"]
+
+
+@pytest.mark.parametrize(
+    ("adapted", "asked"),
+    [((), ["Signed when?", "Signed when?"]), (["Start Date"], ["Signed when?", ""])],
+)
+def test_an_adapted_model_is_trusted_to_word_only_the_columns_that_it_learned(adapted, asked):
+    questions = []
+
+    class Listening(Worker):
+        async def read(self, job, rows):
+            questions.append(job.question)
+            return [Finding() for _ in rows]
+
+    jobs = ({"name": name, "question": "Signed when?"} for name in ("start date", "end date"))
+    fill({"a.md": "It was signed."}, "all", *jobs, workers=[Listening()], adapted=adapted)
+    assert questions == asked

@@ -59,7 +59,8 @@ class GuidedByExamples(SwarmAlgorithm):
                 if (row := collection.match(name, left_out=left_out).row)
             ]
             self._options[task.kind] = options_for(job_of(task.kind).name, examples)
-        local_policy(setup).train_only_top(_TRAINED_LAYERS)
+        if self.settings.model.lora_rank:
+            local_policy(setup).train_only_top(_TRAINED_LAYERS)
         self._findings = Findings()
         self._tools = orchestrator_tools(self.settings, setup.family)
         self._rng = Random()

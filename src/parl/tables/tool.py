@@ -127,6 +127,8 @@ class FillTable(Tool):
         plan, offset = self.plan_of(call.arguments, top.prompt), top.turns[-1].ended - begun
         room = self._most_cells - len(top.descendants)
         if sheet := tool_context.hidden.get(SHEET):  # whose other rows are asked again later
+            if not self._is_trusted(job_of(sheet["heading"])):
+                plan = plan.model_copy(update={"columns": []})
             plan = _for_sheet(plan, sheet["rows"][:room], sheet["heading"])
         plan = plan.model_copy(update={"columns": list(map(self._as_trusted, plan.columns))})
         left_out = tool_context.hidden.get(LEFT_OUT, ())
@@ -156,9 +158,12 @@ class FillTable(Tool):
         call.answer = None if plan.answer == "later" else text
         return text
 
+    def _is_trusted(self, job: Job) -> bool:
+        """A small model that has learned to ask for one date asks the same for other dates."""
+        return not self._adapted or job.name.casefold() in self._adapted
+
     def _as_trusted(self, job: Job) -> Job:
-        """A small model writes the wording that it learned for one date for other dates too."""
-        if not self._adapted or job.name.casefold() in self._adapted or job.type == "yes/no":
+        if self._is_trusted(job) or job.type == "yes/no":  # whose question says what is meant
             return job
         return job.model_copy(update={"question": "", "query": ""})
 
