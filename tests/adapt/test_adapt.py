@@ -84,11 +84,35 @@ def test_it_keeps_the_start_without_a_gain_and_reads_no_training_cell_twice(adap
     assert "not those that run began with" in adapt("--resume")[2]
 
 
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(adapt, monkeypatch):
+    from parl.adapt.algorithm import GuidedByExamples
+
+    more = "--set=model.lora_rank=2", "--set=train.updates=4"
+    weights = Path("run/checkpoints/last/adapter_model.safetensors")
+    assert adapt(*more)[0] == 0
+    unbroken = weights.read_bytes()
+    Path("run").rename("unbroken")
+    requests = GuidedByExamples.requests
+
+    def interrupted(self, tasks, seed, update):
+        if update == 4:
+            raise KeyboardInterrupt
+        return requests(self, tasks, seed, update)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(GuidedByExamples, "requests", interrupted)
+        assert adapt(*more)[0] == 130
+    assert weights.read_bytes() != unbroken
+    assert adapt(*more, "--resume")[0] == 0
+    assert weights.read_bytes() == unbroken
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ([*zip(NAMES[:8], CITIES, strict=False), ("Nobody", "Rome")], "has 8 filled rows"),
         ([(name, "not found") for name in NAMES], "has 0 filled rows"),
+        ([(name, "N/A") for name in NAMES], "has 0 filled rows"),
         ([*zip(NAMES, CITIES, strict=True), (NAMES[0], "Rome")], "'Firma' has two rows"),
     ],
 )

@@ -29,6 +29,12 @@ def test_each_symptom_names_a_setting(change, name, setting):
     assert [(s.name, setting in s.remedy) for s in found] == [(name, True)] * bool(name)
 
 
+def test_a_planner_of_tables_is_not_told_to_delegate_less():
+    lines, tools = [HEALTHY | {"r_finish": 0.0}] * 5, ["fill_table", "decline"]
+    assert find_symptoms(lines, {})
+    assert not find_symptoms(lines, {"delegation.tools": tools})
+
+
 def test_trackers_hear_of_each_update_and_cannot_stop_the_run(tmp_path, tiny_folder, caplog):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -12,6 +12,7 @@ from parl.files.sheets.opening import open_book
 from parl.files.sheets.table import Table, check_names
 from parl.tables.collection import Collection
 from parl.tables.plan import MOST_COLUMNS
+from parl.tables.values import is_placeholder
 
 LEAST_ROWS = 9
 # More would take longer, and a wording is seldom chosen better.
@@ -84,7 +85,7 @@ def _filled_rows(table: Table, place: str) -> dict[str, dict[str, str]]:
         if slot.is_open:
             text = table.page.text(slot.place).strip()
             by_line.setdefault(slot.place[0], {})[slot.heading.asked] = (
-                "" if is_blank(text) else text
+                "" if is_blank(text) or is_placeholder(text) else text
             )
     rows: dict[str, dict[str, str]] = {}
     for line, cells in by_line.items():
