@@ -85,7 +85,9 @@ def best_jobs_cells(folder: Path, corpus: Path, names: list[str]) -> Cells:
     with EnginePool.of(run) as engines:
         episodes = plain_episodes(run.settings, family, engines, best.__getitem__)
     return {
-        (cell.row, column): prose.Shown("" if cell.why_empty else cell.value, cell.confidence)
+        (cell.row.strip(), column): prose.Shown(
+            "" if cell.why_empty else cell.value, cell.confidence
+        )
         for column, episode in zip(COLUMNS, episodes, strict=True)
         for cell in episode.orchestrator.calls[0].table.cells
     }
