@@ -85,9 +85,7 @@ def best_jobs_cells(folder: Path, corpus: Path, names: list[str]) -> Cells:
     with EnginePool.of(run) as engines:
         episodes = plain_episodes(run.settings, family, engines, best.__getitem__)
     return {
-        (cell.row.strip(), column): prose.Shown(
-            "" if cell.why_empty else cell.value, cell.confidence
-        )
+        (cell.row, column): prose.Shown("" if cell.why_empty else cell.value, cell.confidence)
         for column, episode in zip(COLUMNS, episodes, strict=True)
         for cell in episode.orchestrator.calls[0].table.cells
     }
@@ -95,7 +93,7 @@ def best_jobs_cells(folder: Path, corpus: Path, names: list[str]) -> Cells:
 
 def marks(rows: list[Labelled], cells: Cells) -> dict[tuple[str, str], bool]:
     return {
-        (row.name, column): prose.judged(row, column, cells[row.name.strip(), column]).is_right
+        (row.name, column): prose.judged(row, column, cells[row.key, column]).is_right
         for row in rows
         for column in COLUMNS
         if column in row.labels
@@ -118,7 +116,7 @@ def main() -> None:
         (out / part).mkdir(parents=True, exist_ok=True)
         prose.write(rows, out / part, has_titles=False)
     tested, corpus = parts[options.part], out / options.part
-    names = [row.name.strip() for row in tested]
+    names = [row.key for row in tested]
 
     def filled(run: object, *more: str) -> Cells:
         return prose.fill(corpus, names, COLUMNS, [f"--from={run}", *more])

@@ -52,7 +52,7 @@ def fill(
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         cells = json.loads(filled.read_text(encoding="utf-8"))["cells"]
     return {
-        (cell["row"].strip(), headings[cell["column"]]): Shown(
+        (cell["row"], headings[cell["column"]]): Shown(
             "" if cell["why_empty"] else cell["value"], cell["confidence"]
         )
         for cell in cells
@@ -108,10 +108,8 @@ def main() -> None:
         began = time.perf_counter()
         for table in tables.values():
             columns = [column for column in TYPES if any(column in row.labels for row in table)]
-            cells = fill(Path(folder), [row.name for row in table], columns, given)
-            outcomes += [
-                judged(row, c, cells[row.name.strip(), c]) for row in table for c in row.labels
-            ]
+            cells = fill(Path(folder), [row.key for row in table], columns, given)
+            outcomes += [judged(row, c, cells[row.key, c]) for row in table for c in row.labels]
             filled += len(cells)
         seconds = time.perf_counter() - began
 

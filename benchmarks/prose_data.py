@@ -59,6 +59,11 @@ class Labelled:
     text: str
     labels: dict[str, list[str]]  # for each column that it is asked; none if the fact is absent
 
+    @property
+    def key(self) -> str:
+        """Its name as a sheet shows it."""
+        return " ".join(self.name.split())
+
 
 def redocred(data: Path, part: str) -> list[Labelled]:
     records = json.loads((data / "Re-DocRED/data/dev_revised.json").read_text(encoding="utf-8"))
