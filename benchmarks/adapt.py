@@ -4,7 +4,7 @@ python benchmarks/adapt.py DATA --out DIR --part validation|test [--seeds 0 1 2]
 
 Each seed draws its own rows. Its rivals try as many jobs on them, all sampled from the start: the
 best job of each column, and supervised training on those. With `--part validation`, the contracts
-that a seed did not draw are the test. Runs that DIR already has are not repeated.
+that a seed did not draw are the test.
 """
 
 import argparse
@@ -65,14 +65,11 @@ def write_examples(rows: list[Labelled], path: Path) -> None:
 
 def adapt(corpus: Path, examples: Path, out: Path, settings: list[str]) -> int:
     """The seconds that the whole command took."""
-    timing = out.with_suffix(".seconds")
-    if not timing.exists():
-        command = [sys.executable, "-m", "parl", "adapt", f"--corpus={corpus}", f"--out={out}"]
-        command += [f"--examples={examples}", *(f"--set={each}" for each in settings)]
-        began = time.perf_counter()
-        subprocess.run(command, check=True, stdout=sys.stderr)
-        timing.write_text(str(round(time.perf_counter() - began)))
-    return int(timing.read_text())
+    command = [sys.executable, "-m", "parl", "adapt", f"--corpus={corpus}", f"--out={out}"]
+    command += [f"--examples={examples}", *(f"--set={each}" for each in settings)]
+    began = time.perf_counter()
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return round(time.perf_counter() - began)
 
 
 def best_jobs_cells(folder: Path, corpus: Path, names: list[str]) -> Cells:
@@ -111,6 +108,8 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     out = options.out
+    if any(out.glob("adapt-*")):
+        parser.error(f"{out} holds earlier runs; name another --out")
     parts = {part: prose_data.cuad(options.data, part) for part in ("validation", options.part)}
     for part, rows in parts.items():
         (out / part).mkdir(parents=True, exist_ok=True)
