@@ -2,7 +2,7 @@
 
 from parl.tasks.family import Task
 
-_CHARACTERS = 20
+_CHARACTERS = 50  # with 20, an empty reply does so well that RL settles on it
 _FRAMES = (
     "What is {}?",
     "Explain {} to a child.",
@@ -22,5 +22,5 @@ def questions() -> list[dict[str, str]]:
 
 
 def score(task: Task | None, response: str) -> float:
-    """0 at 20 characters, and a point less for each one more or fewer."""
+    """0 at 50 characters, and a point less for each one more or fewer."""
     return -abs(len(response.strip()) - _CHARACTERS)
