@@ -22,7 +22,7 @@ from parl.tables.lookup import LookupWorker
 from parl.tables.names import singular, spelled_out
 from parl.tables.plain import plain_script
 from parl.tables.plan import Plan
-from parl.tables.tool import FillTable
+from parl.tables.tool import SHEET, FillTable
 from parl.tables.workers import Finding, Worker
 from parl.tasks.scoring import Table, checks_of
 
@@ -36,14 +36,15 @@ def collection_of(files):
     return Collection([Document(name, Path(name).stem, text) for name, text in files.items()])
 
 
-def planned(files, rows, *columns, workers=(), request="?", adapted=(), **more):
+def planned(files, rows, *columns, workers=(), request="?", adapted=(), sheet=None, **more):
     collection = collection_of(files)
     workers = LookupWorker(collection.has_label), *workers
     readers = [Reader(f"w{at}", worker, SETTINGS.latency) for at, worker in enumerate(workers)]
     jobs = [{"name": column} if isinstance(column, str) else column for column in columns]
     script = plain_script({request: Plan(rows=rows, columns=jobs, **more)})
     role = Role(ScriptedEngine(script), [FillTable(collection, readers, 1000, adapted)])
-    return asyncio.run(AgentLoop(role, None, SETTINGS.budget.lifted()).run(request))
+    swarm = AgentLoop(role, None, SETTINGS.budget.lifted())
+    return asyncio.run(swarm.run(request, context={SHEET: sheet}))
 
 
 def fill(*arguments, **more):
@@ -471,3 +472,10 @@ def test_an_adapted_model_is_trusted_to_word_only_the_columns_that_it_learned(ad
     jobs = ({"name": name, "question": "Signed when?"} for name in ("start date", "end date"))
     fill({"a.md": "It was signed."}, "all", *jobs, workers=[Listening()], adapted=adapted)
     assert questions == asked
+
+
+@pytest.mark.parametrize(("heading", "type"), [("start", "date"), ("place", "text")])
+def test_in_a_sheet_an_adapted_model_types_only_the_columns_that_it_learned(heading, type):
+    job, sheet = {"name": heading, "type": "date"}, {"rows": ["a"], "heading": heading}
+    call = fill({"a.md": "It was signed."}, "all", job, adapted=["start"], sheet=sheet)
+    assert [cell.type for cell in call.table.cells] == [type]

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from parl.runs.migrations import idle_share
-from parl.swarm.settings import DECLINE
+from parl.swarm.settings import DECLINE, FILL_TABLE
 
 UPDATES = 5
 _RARELY, _OFTEN = 0.1, 0.3
@@ -27,7 +27,7 @@ def find_symptoms(lines: Sequence[Mapping[str, Any]], settings: Mapping[str, Any
     means = {name: fmean(line[name] for line in recent if name in line) for name in names}
     found = [_serial_collapse(means), _spurious_parallelism(means, settings)]
     is_alone = not settings.get("budget.subagents", 1) or settings.get("train.policy") == "single"
-    only_plans = DECLINE in (settings.get("delegation.tools") or ())  # and so has no such choice
+    only_plans = set(settings.get("delegation.tools") or ()) == {FILL_TABLE, DECLINE}
     found = [] if is_alone or only_plans else found
     return list(filter(None, [*found, _no_signal(means)]))
 
