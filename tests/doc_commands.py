@@ -26,6 +26,7 @@ ELSEWHERE = {
     "data/reader": "test_shipped.py and test_make_tasks.py",
     "train reader ": "test_asking.py",
     "train_span_reader.py": "it needs the data sets",
+    "train_reader.py": "the same",
     "python benchmarks/": "they are benchmarks",
     "--questions 300": "test_harvest.py",
     "xparl ": "test_cluster.py",

@@ -1,5 +1,6 @@
 """The examples as tasks: one for each column, asked as `parl run --fill` asks it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -18,25 +19,34 @@ _WANTED, _NOUN = "wanted", "noun"
 
 def with_examples(family: TaskFamily, examples: Examples) -> TaskFamily:
     def tasks_of(split: str, names: list[str]) -> list[Task]:
-        tasks = []
-        for heading, cells in examples.columns.items():
-            part = Part(examples.noun, names, [heading], for_workers=True)
-            own = {_NOUN: examples.noun, _WANTED: [cells[name] for name in names]}
-            fields = part.context | {LEFT_OUT: examples.left_out} | own
-            tasks.append(Task(f"{split}: {heading}", part.question, None, heading, fields=fields))
-        return tasks
+        return [
+            column_task(
+                split, examples.noun, heading, {n: own[n] for n in names}, examples.left_out
+            )
+            for heading, own in examples.columns.items()
+        ]
 
-    trained, held_out = (
-        tasks_of("trained", examples.trained),
-        tasks_of("held out", examples.held_out),
-    )
+    splits = tasks_of("trained", examples.trained), tasks_of("held out", examples.held_out)
+    return with_columns(family, *splits)
+
+
+def column_task(
+    split: str, noun: str, heading: str, cells: dict[str, str], left_out: Sequence[str] = ()
+) -> Task:
+    """`cells` has each row's value, by its name."""
+    part = Part(noun, list(cells), [heading], for_workers=True)
+    fields = part.context | {LEFT_OUT: left_out, _NOUN: noun, _WANTED: list(cells.values())}
+    return Task(f"{split}: {heading}", part.question, None, heading, fields=fields)
+
+
+def with_columns(family: TaskFamily, trained: list[Task], held_out: list[Task]) -> TaskFamily:
     return replace(
         family,
         training_task=lambda rng, progress: rng.choice(trained),
         task_sets=[trained],
         held_out_tasks=lambda split, rng, count: held_out,
         score=_score,
-        context=[SHEET, LEFT_OUT] if examples.left_out else [SHEET],
+        context=[SHEET, LEFT_OUT] if trained[0].fields[LEFT_OUT] else [SHEET],
     )
 
 
