@@ -1,77 +1,104 @@
-"""Run the demo for several seeds and print its figures beside their targets.
+"""The demo for several seeds, with its time, and beside what else its samples could have bought.
 
-python benchmarks/demo.py [--seeds 0 1 2] [--out DIR] [--json]
+python benchmarks/demo.py --out DIR [--seeds 0 1 2] [--json]
+
+`demo` is what the command prints. `unfamiliar` is the score on many more tasks of that kind, where
+two baselines join in: supervised training on the best episode of each group, with the demo's other
+settings, and the start's best of as many samples as a group has, chosen by the gold answer.
+A second call goes on where the first stopped, and times only the rest of that run.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from random import Random
+from statistics import fmean
 
-from report import gigabytes
+from report import show
 
-PARL = [sys.executable, "-m", "parl"]
+from parl import SwarmAlgorithm
+from parl.evaluation.intervals import bootstrap
+from parl.method.reward import Reward
+from parl.rollout.engine_pool import EnginePool
+from parl.rollout.family import family_of
+from parl.rollout.runner import RolloutRunner
+from parl.serving.finding import find_swarm
+from parl.tasks.splits import of_kinds
 
-# The lowest and highest value that each figure may take.
-TARGETS: dict[str, tuple[float | None, float | None]] = {
-    "seconds": (None, 240),
-    "peak memory, GB": (None, 3),
-    "lowest score of a kind": (0.95, None),
-    "wide: single's time / trained's": (2, None),
-    "most of a kind: trained's / single's": (None, 1.1),
-    "wide: start's time / trained's": (1.5, None),
-    "largest log-prob gap": (None, 1e-4),
-}
+KIND, TASKS = "unfamiliar", 150
+SHORT = {"budget.turn_tokens": 200}  # twice what any right turn takes
 
 
-def measure(seed: int, out: Path) -> dict[str, float]:
-    started = time.monotonic()
-    command = [*PARL, "train", "demo", "--out", str(out), "--set", f"seed={seed}"]
-    with subprocess.Popen(command, stdout=sys.stderr) as demo:
-        _, status, usage = os.wait4(demo.pid, 0)
-    seconds = time.monotonic() - started
-    if status:
-        sys.exit(f"the demo failed for seed {seed}")
-    policies: dict[str, Any] = json.loads((out / "evaluation.json").read_text())["policies"]
-    kinds = policies["trained"]
+class OnTheBest(SwarmAlgorithm):
+    """Rejection sampling: a group's best episode is a demonstration, if it scored at all."""
 
-    def slower(policy: str, kind: str) -> float:
-        return policies[policy][kind]["modelled_seconds"] / kinds[kind]["modelled_seconds"]
+    def advantages(self, rewards: Sequence[Reward]) -> list[float]:
+        best = max(rewards, key=lambda reward: reward.total)
+        return [float(reward is best and reward.total > 0) for reward in rewards]
 
-    updates = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
-    return {
-        "seconds": seconds,
-        "peak memory, GB": gigabytes(usage),
-        "lowest score of a kind": min(row["score"] for row in kinds.values()),
-        "wide: single's time / trained's": slower("single", "wide"),
-        "most of a kind: trained's / single's": max(1 / slower("single", kind) for kind in kinds),
-        "wide: start's time / trained's": slower("start", "wide"),
-        "largest log-prob gap": max(update["logprob_gap"] for update in updates),
-    }
+
+def train(out: Path, *options: str) -> int:
+    """The seconds that the command took."""
+    if not (timed := out / "seconds").exists():
+        command = [sys.executable, "-m", "parl", "train", "demo", f"--out={out}", "--resume"]
+        command, began = [*command, *options], time.monotonic()
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        timed.write_text(str(round(time.monotonic() - began)))
+    return int(timed.read_text())
+
+
+def scores(folder: Path, is_trained: bool = True, is_sampled: bool = False) -> list[float]:
+    """Of each task: the greedy episode's, or the best of a group's."""
+    run = find_swarm(str(folder), "last", SHORT)
+    family, own = of_kinds(family_of(run), [KIND], "kinds"), run.settings.train
+    size, temperature = (own.group_size, own.temperature) if is_sampled else (1, 0)
+    tasks = [task for task in family.held_out_tasks("test", Random(0), TASKS) for _ in range(size)]
+    with EnginePool.of(run) as engines:
+        runner = RolloutRunner.of(run.settings, family, run.subagent, engines.frozen)
+        model = engines.trained(run.checkpoint) if is_trained else engines.start()
+        swarm = runner.delegating(model, temperature)
+        each = [episode.score for episode in runner.roll_out(swarm, tasks, 0)]
+    return [max(each[at : at + size]) for at in range(0, len(each), size)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--out", type=Path, help="keep the runs here")
     parser.add_argument("--json", action="store_true")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        out = arguments.out or Path(directory)
-        runs = {seed: measure(seed, out / str(seed)) for seed in arguments.seeds}
-    if arguments.json:
-        print(json.dumps(runs, indent=2))
-        return
-    print(f"{'':<36}{'target':>10}" + "".join(f"{f'seed {seed}':>11}" for seed in runs))
-    for name in runs[arguments.seeds[0]]:
-        low, high = TARGETS.get(name, (None, None))
-        target = f"≥ {low}" if low is not None else f"≤ {high}" if high is not None else ""
-        print(f"{name:<36}{target:>10}" + "".join(f"{run[name]:>11.3g}" for run in runs.values()))
+    options = parser.parse_args()
+    runs = {seed: options.out / f"demo-{seed}" for seed in options.seeds}
+    seconds = [train(run, f"--set=seed={seed}") for seed, run in runs.items()]
+    printed = [json.loads((run / "evaluation.json").read_bytes()) for run in runs.values()]
+    demo = {
+        f"{kind}, {policy}": [
+            "{score:.2f} in {modelled_seconds:.1f}".format_map(one["policies"][policy][kind])
+            for one in printed
+        ]
+        for policy, kinds in printed[0]["policies"].items()
+        for kind in kinds
+    }
+    rivals = [options.out / f"on-the-best-{seed}" for seed in runs]
+    for seed, rival in zip(runs, rivals, strict=True):
+        changes = f"seed={seed}", "train.policy=swarm", f"train.algorithms={__file__}:OnTheBest"
+        train(rival, "--no-eval", *(f"--set={change}" for change in changes))
+    first = runs[options.seeds[0]]
+    start = scores(first, is_trained=False)
+    by_policy = {
+        "RL": list(map(scores, runs.values())),
+        "supervised on the best": list(map(scores, rivals)),
+        "best of a group": [scores(first, is_trained=False, is_sampled=True)],
+    }
+    figures: dict[str, object] = {"start": fmean(start)}
+    for policy, seeds in by_policy.items():
+        gains = [fmean(new) - old for old, *new in zip(start, *seeds, strict=True)]
+        gain = "{:+.2f} ({:+.2f} to {:+.2f})".format(fmean(gains), *bootstrap(gains))
+        figures[policy] = {"by seed": [round(fmean(own), 2) for own in seeds], "gain": gain}
+    show({"seconds": seconds, "demo": demo, KIND: figures}, options.json)
 
 
 if __name__ == "__main__":

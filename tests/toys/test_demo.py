@@ -7,7 +7,6 @@ from random import Random
 
 import pytest
 from safetensors.torch import load_file
-from transformers import AutoTokenizer
 
 from parl.config.builtin import STARTERS
 from parl.config.recipes import load_settings
@@ -104,17 +103,25 @@ def test_the_starter_copes_with_everyday_questions(ask, question, answer):
     assert ask(question) == answer
 
 
-def test_rl_changes_the_plan_lines_alone_and_trains_the_rival_too(parl):
-    quick = ["train.updates=1", "train.tasks=4", "train.validation_tasks=1", "train.kinds=narrow"]
-    quick += ["model.device=cpu"]
-    assert not parl("train", "demo", "--out=run", "--no-eval", *(f"--set={it}" for it in quick))[0]
-    assert Path("run/single/checkpoints/step-000001").is_dir()
-    before, after = (
-        load_file(Path(folder, "model.safetensors"))
-        for folder in ("run/demo-starter", "run/checkpoints/step-000001")
-    )
-    (name,) = (name for name in before if not before[name].equal(after[name]))
-    changed = (before[name] != after[name]).any(dim=1).nonzero()
-    texts = AutoTokenizer.from_pretrained("run/demo-starter").batch_decode(changed)
-    assert "One row, in one step: alone\n" in texts
-    assert all(text.endswith((": alone\n", ": delegated\n")) for text in texts)
+def test_no_demonstration_has_an_unfamiliar_request_and_rl_has_them():
+    family, rng = demo(), Random(0)
+    assert "unfamiliar" not in {family.demonstration(rng, 0.1).task.kind for _ in range(500)}
+    assert "unfamiliar" in {family.training_task(rng, 0.0).kind for _ in range(50)}
+
+
+def test_rl_trains_every_weight_of_both_sides_and_prints_one_table(parl):
+    quick = ["train.updates=1", "train.tasks=4", "train.validation_tasks=1", "model.device=cpu"]
+    quick += ["train.kinds=unfamiliar", "train.modelled_seconds=4", "eval.tasks=1"]
+    quick += ['eval.kinds=["narrow", "outside"]']
+    status, printed, _ = parl("train", "demo", "--out=run", *(f"--set={one}" for one in quick))
+    assert not status
+    before = load_file("run/demo-starter/model.safetensors")
+    for side in ("run", "run/single"):
+        after = load_file(Path(side, "checkpoints/step-000001/model.safetensors"))
+        assert not any(before[name].equal(after[name]) for name in before)
+    lines = [line.split() for line in printed.splitlines()]
+    table = lines[lines.index(["tasks", "trained", "start", "single"]) + 2 :][:3]
+    assert [row[0] for row in table] == ["narrow", "outside", "(mean)"]
+    assert table[0][1::2] == ["1.00"] * 3
+    assert len(lines) < 16
+    assert "The report is in" in printed

@@ -60,10 +60,13 @@ def train(
 
         stages.train(run_context, observe)
     if evaluate:
+        from parl.display.results import show_scores
+
         accounts = Accounts.open(run_context.settings.spending, run_context.out, kept=True)
         trained = replace(find_run(str(out)), run_accounts=accounts)
         with run_context.out.claim("train", True, run_context.overrides):
-            evaluation, summary = _evaluate(trained, seed=0, as_json=False)
+            evaluation, summary = _evaluate(trained, seed=0)
+            show_scores(summary)
             run_context.out.write_evaluation(summary, evaluation.traces())
             write_report([out], run_context.out.report)
     typer.echo(f"The report is in {run_context.out.report}")
@@ -144,7 +147,13 @@ def evaluate(
     if traces and (traces.is_file() or any(traces.glob("*"))):
         raise ParlError(f"{traces} is not empty; choose another --traces")
     if not (endpoint or limit):
-        evaluation, _ = _evaluate(run_context, seed, as_json)
+        from parl.display.results import show_evaluation
+
+        evaluation, summary = _evaluate(run_context, seed)
+        if as_json:
+            echo_json(summary)
+        else:
+            show_evaluation(evaluation, summary)
         if traces:
             for policy, lines in evaluation.traces().items():
                 write_trace(traces / f"{policy}.jsonl", lines)
@@ -174,17 +183,9 @@ def _try_out(
     (echo_json if as_json else show_trial)(summary)
 
 
-def _evaluate(
-    run_context: "RunContext", seed: int, as_json: bool
-) -> tuple["Evaluation", dict[str, Any]]:
+def _evaluate(run_context: "RunContext", seed: int) -> tuple["Evaluation", dict[str, Any]]:
     with interruptible(), watching() as observe:
-        from parl.display.results import show_evaluation
         from parl.evaluation.held_out import evaluate
 
         evaluation = evaluate(run_context, seed, observe)
-    summary = evaluation.summary()
-    if as_json:
-        echo_json(summary)
-    else:
-        show_evaluation(evaluation, summary)
-    return evaluation, summary
+    return evaluation, evaluation.summary()

@@ -1,13 +1,14 @@
-"""An evaluation as a table, a verdict and one episode."""
+"""An evaluation in one short table, or in full with an episode."""
 
 from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from parl.display.tables import plain_console
+from parl.display.tables import plain_console, plain_table
 from parl.display.text import printable
 from parl.display.timeline import timeline
 from parl.evaluation.held_out import Evaluation
@@ -34,6 +35,25 @@ _WORK = {
     "cost": ("cost", 4),
     "sup-\nported": ("supported", 2),
 }
+
+
+def show_scores(summary: dict[str, Any]) -> None:
+    console, policies = plain_console(), summary["policies"]
+    kinds = list(dict.fromkeys(kind for own in policies.values() for kind in own))
+    by_kind = {kind: [kind] for kind in kinds} | ({"(mean)": kinds} if kinds[1:] else {})
+
+    def cell(own: dict[str, Any], kinds: list[str]) -> str:
+        if not own.keys() >= set(kinds):
+            return "–"
+        score, seconds = (
+            fmean(own[kind][name] for kind in kinds) for name in ("score", "modelled_seconds")
+        )
+        return f"{score:.2f} {seconds:4.1f}s"
+
+    rows = [[name, *(cell(own, of) for own in policies.values())] for name, of in by_kind.items()]
+    console.print("\nScore and modelled seconds on held-out tasks")
+    console.print(plain_table(["tasks", *(_NAMES.get(name, name) for name in policies)], rows))
+    console.print("\n" + printable(summary["verdict"]), style="bold")
 
 
 def show_evaluation(evaluation: Evaluation, summary: dict[str, Any]) -> None:

@@ -20,7 +20,9 @@ KINDS = {
     "narrow": Kind(0.3),
     "outside": Kind(0.13),
     "reworded": Kind(0, range(1, 7)),
+    "unfamiliar": Kind(0, range(1, scripts.FEW + 1)),
 }
+_WORDINGS = {"reworded": wording.reworded, "unfamiliar": wording.unfamiliar}
 # Wider tables ask for the same choice, and take several times as long to sample.
 _WIDEST_IN_RL = 8
 _SINGLE_SHARE = 0.3
@@ -36,7 +38,7 @@ def demo() -> TaskFamily:
         system_prompt="Answer from looked-up facts.",
         tools=tools,
         subagent_tools=tools,
-        training_task=lambda rng, progress: _training_task(rng, _WIDEST_IN_RL)[0],
+        training_task=_training_task,
         held_out_tasks=_held_out_tasks,
         score=exact_score,
         demonstration=_demonstration,
@@ -57,7 +59,7 @@ def draw_task(rng: Random, split: str, kind: str, width: int) -> tuple[Task, Req
         question = wording.outside_question(rng, split)
         return Task(_id(question), question, DECLINED, kind, 1, splittable=False), None
     request = draw_request(rng, split, kind, width)
-    question = (wording.reworded if kind == "reworded" else wording.question)(request, rng)
+    question = _WORDINGS.get(kind, wording.question)(request, rng)
     rows = list(map(request.row, request.names))
     answer = rows[0][request.fields[0]] if request.is_one_fact else Table([request.noun], rows)
     can_gain = bool(request.of_country) and width > 1
@@ -70,10 +72,9 @@ def _id(question: str) -> str:
     return f"demo-{derive_seed(question):016x}"
 
 
-def _training_task(rng: Random, widest: int | None = None) -> tuple[Task, Request | None]:
-    (kind,) = rng.choices(list(KINDS), [each.share for each in KINDS.values()])
-    width = rng.choice(KINDS[kind].widths)
-    return draw_task(rng, "train", kind, min(width, widest or width))
+def _training_task(rng: Random, progress: float) -> Task:
+    kind = rng.choice([kind for kind in KINDS if kind != "reworded"])
+    return draw_task(rng, "train", kind, min(rng.choice(KINDS[kind].widths), _WIDEST_IN_RL))[0]
 
 
 def _held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Task]:
@@ -86,7 +87,9 @@ def _held_out_tasks(split: HeldOutSplit, rng: Random, per_kind: int) -> list[Tas
 
 def _demonstration(rng: Random, progress: float) -> Demonstration:
     grown = (progress / _CURRICULUM_SHARE) ** 2
-    task, request = _training_task(rng, widest=3 + int(KINDS["wide"].widths[-1] * grown))
+    (kind,) = rng.choices(list(KINDS), [each.share for each in KINDS.values()])
+    width = min(rng.choice(KINDS[kind].widths), 3 + int(KINDS["wide"].widths[-1] * grown))
+    task, request = draw_task(rng, "train", kind, width)
     is_single = rng.random() < _SINGLE_SHARE
     delegates = not is_single and rng.random() < _DELEGATING_SHARE
     way = scripts.delegating if delegates else scripts.alone

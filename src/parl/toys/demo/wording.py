@@ -41,6 +41,17 @@ def question(request: Request, rng: Random) -> str:
     return _surrounded(_begun(text.replace(" \n", "\n").strip(), rng) + end, rng)
 
 
+def unfamiliar(request: Request, rng: Random) -> str:
+    """In a form, or with a kind of list, that no demonstration has."""
+    phrases, fields = _phrases(), _joined(request.fields, rng)
+    if rng.random() < 0.5:
+        form: str = rng.choice(phrases["unfamiliar"]["forms"])
+        return form.format(fields=fields, names=", ".join(request.names))
+    around, between = rng.choice(phrases["unfamiliar"]["lists"])
+    names = between.join(map(around.format, request.names))
+    return _begun(f"{rng.choice(phrases['openers'])} the {fields} of {names}".strip(), rng)
+
+
 def reworded(request: Request, rng: Random) -> str:
     """In a wording that training never draws."""
     form: str = rng.choice(_phrases()["held_out"]["forms"])
