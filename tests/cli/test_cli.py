@@ -17,12 +17,15 @@ def untimed(summary):
     return json.loads(summary, object_hook=lambda row: row | {"seconds": None})["policies"]
 
 
-def test_training_ends_with_the_table_and_a_timeline_and_eval_gives_json(parl):
+def test_training_ends_with_a_table_and_eval_gives_a_timeline_or_json(parl):
     status, out, err = parl("train", "--out", "run", *SHORT)
     assert status == 0
-    assert all(word in out for word in ("trained", "start", "serial", "scripted", "orchestrator "))
+    assert all(word in out for word in ("trained", "start", "serial", "multi-call", "(mean)"))
     assert "training 1/1" in err
     assert "The swarm is not worth it" in out
+    assert "orchestrator " not in out
+    out = parl("eval", "run", "--policy=trained")[1]
+    assert all(words in out for words in ("orchestrator ", "with 95% intervals"))
 
     status, out, _ = parl("eval", "run", "--json", "--checkpoint", "last")
     policies = json.loads(out)["policies"]

@@ -84,15 +84,15 @@ def test_a_real_runs_lowest_episode_is_there_however_few_fit(opened, demo_run, m
     page, everything = opened(demo_run), episodes_in(demo_run, "traces/*")
     tests = episodes_in(demo_run, "traces/*-test-trained.jsonl")
     worst = min(tests, key=lambda episode: episode.score)
-    assert len(tests) == 21
+    assert len(tests) == 15
     assert worst.score < 1
     assert page.text_content("#episode .question") == worst.orchestrator.prompt
     assert f"score {worst.score:.2f} · reward {worst.reward:.2f}" in page.inner_text(".figures")
     assert column(page, 1)[0] == f"{min(episode.score for episode in everything):.2f}"
     assert f"{len(everything) - 9} more are left out" in page.inner_text("#episodes")
     _, count, short, *_ = page.locator("#failures tr").nth(1).inner_text().split("\t")
-    assert (int(count), int(short)) == (21, sum(episode.score < 1 for episode in tests))
-    for part in ("At checkpoint step-00000", "on 21 test tasks", "Against single, it is"):
+    assert (int(count), int(short)) == (15, sum(episode.score < 1 for episode in tests))
+    for part in ("At checkpoint step-00000", "on 15 test tasks", "Against single, it is"):
         assert part in page.inner_text(".headline")
     assert "12 modelled seconds" in page.inner_text("header")
 
