@@ -21,14 +21,13 @@ from typing import Any
 import prose
 import prose_data
 from prose_data import Labelled
-from report import show
+from report import gain, show
 
 from parl.adapt.algorithm import GuidedByExamples
 from parl.adapt.examples import Examples
 from parl.adapt.family import with_examples
 from parl.adapt.outcome import plain_episodes
 from parl.adapt.search import Search
-from parl.evaluation.intervals import bootstrap
 from parl.method.reward import Reward
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
@@ -147,13 +146,11 @@ def main() -> None:
         for own in by_seed:
             for cell, is_right in own[policy].items():
                 gains.setdefault(cell[0], []).append(is_right - own["start"][cell])
-        by_contract = list(map(fmean, gains.values()))
-        low, high = bootstrap(by_contract)
         pooled = [pair for own in by_seed for pair in own[policy].items()]
         figures[policy] = {
             "right": fmean(is_right for _, is_right in pooled),
             "by seed": [round(fmean(own[policy].values()), 3) for own in by_seed],
-            "gain": f"{fmean(by_contract):+.3f} ({low:+.3f} to {high:+.3f})",
+            "gain": gain(list(map(fmean, gains.values()))),
             **{c: fmean(right for cell, right in pooled if cell[1] == c) for c in COLUMNS},
         }
     show(figures, options.json)

@@ -18,10 +18,9 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from report import show
+from report import gain, show
 
 from parl import SwarmAlgorithm
-from parl.evaluation.intervals import bootstrap
 from parl.method.reward import Reward
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
@@ -30,7 +29,7 @@ from parl.serving.finding import find_swarm
 from parl.tasks.splits import of_kinds
 
 KIND, TASKS = "unfamiliar", 150
-SHORT = {"budget.turn_tokens": 200}  # twice what any right turn takes
+SHORT = {"budget.turn_tokens": 200}  # a turn that repeats itself would take most of the time
 
 
 class OnTheBest(SwarmAlgorithm):
@@ -96,8 +95,7 @@ def main() -> None:
     figures: dict[str, object] = {"start": fmean(start)}
     for policy, seeds in by_policy.items():
         gains = [fmean(new) - old for old, *new in zip(start, *seeds, strict=True)]
-        gain = "{:+.2f} ({:+.2f} to {:+.2f})".format(fmean(gains), *bootstrap(gains))
-        figures[policy] = {"by seed": [round(fmean(own), 2) for own in seeds], "gain": gain}
+        figures[policy] = {"by seed": [round(fmean(own), 2) for own in seeds], "gain": gain(gains)}
     show({"seconds": seconds, "demo": demo, KIND: figures}, options.json)
 
 

@@ -21,11 +21,10 @@ import prose
 import prose_data
 from adapt import COLUMNS
 from prose_data import Labelled
-from report import show
+from report import gain, show
 
 import parl
 from parl.ask.answering import Answer
-from parl.evaluation.intervals import bootstrap
 from parl.rollout.table_workers import _span_model
 
 WIDE = "Governing law and agreement date of every contract"
@@ -44,10 +43,9 @@ def marks(rows: list[Labelled], folder: Path, options: list[str]) -> dict[str, l
     return found
 
 
-def gain(new: dict[str, list[bool]], old: dict[str, list[bool]]) -> str:
+def gains(new: dict[str, list[bool]], old: dict[str, list[bool]]) -> list[float]:
     size = fmean(map(len, new.values()))
-    gains = [(sum(new[name]) - sum(old[name])) / size for name in new]
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(fmean(gains), *bootstrap(gains))
+    return [(sum(new[name]) - sum(old[name])) / size for name in new]
 
 
 def wide_table(folder: Path) -> dict[str, float]:
@@ -90,7 +88,7 @@ def main() -> None:
             own = {policy: marks(rows, Path(folder), how) for policy, how in policies.items()}
             figures[name] = {
                 **{policy: fmean(chain(*found.values())) for policy, found in own.items()},
-                **{f"RL over {old}": gain(own["RL"], own[old]) for old in ("start", "plain")},
+                **{f"RL over {p}": gain(gains(own["RL"], own[p])) for p in ("start", "plain")},
             }
             if name == "cuad":
                 figures["wide table"] = wide_table(Path(folder))

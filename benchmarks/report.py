@@ -4,9 +4,10 @@ import json
 import resource
 import sys
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
-from parl.evaluation.intervals import wilson
+from parl.evaluation.intervals import bootstrap, wilson
 from parl.runs.settings import flatten
 
 
@@ -22,6 +23,11 @@ def share(marks: Sequence[bool]) -> str:
         return "none"
     low, high = wilson(marks)
     return f"{sum(marks) / len(marks):.2f} ({low:.2f} to {high:.2f}), {sum(marks)} of {len(marks)}"
+
+
+def gain(differences: Sequence[float]) -> str:
+    """The mean of paired differences, with its 95% bootstrap interval."""
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(fmean(differences), *bootstrap(differences))
 
 
 def show(figures: dict[str, Any], as_json: bool) -> None:

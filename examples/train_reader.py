@@ -69,6 +69,7 @@ class Rehearsing(SwarmAlgorithm):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         local_policy(setup).train_only_top(0.5)
+        self._tools = orchestrator_tools(self.settings, setup.family)
 
     def credit(
         self, task: Task, rewards: Sequence[Reward], advantages: Sequence[float]
@@ -76,8 +77,7 @@ class Rehearsing(SwarmAlgorithm):
         best, family = max(rewards, key=lambda reward: reward.total).episode, self.setup.family
         learned = {task.kind: wording} if (wording := Wording.of(best)) else {}
         shown = rehearsed(family.system_prompt, learned, Random(task.id))
-        tools = orchestrator_tools(self.settings, family)
-        replay = Credit(encoded(shown, tools, local_policy(self.setup).codec), 0.3)
+        replay = Credit(encoded(shown, self._tools, local_policy(self.setup).codec), 0.3)
         return [*super().credit(task, rewards, advantages), replay]
 
 
