@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from parl.errors import Outage, ParlError
     from parl.experiment import Experiment
     from parl.method.modules import CriticalStepsMetric, PARLReward
+    from parl.program.rollout import Rollout
     from parl.remote import connect, remote_class
     from parl.serving.swarm import Swarm
     from parl.swarm.call_format import write_call
@@ -36,6 +37,7 @@ __all__ = [
     "Outage",
     "PARLReward",
     "ParlError",
+    "Rollout",
     "Swarm",
     "SwarmAlgorithm",
     "Task",
@@ -57,6 +59,7 @@ _HOMES = {
     "Experiment": "parl.experiment",
     "Outage": "parl.errors",
     "ParlError": "parl.errors",
+    "Rollout": "parl.program.rollout",
     "Swarm": "parl.serving.swarm",
     "SwarmAlgorithm": "parl.train.algorithm",
     "Task": "parl.tasks.family",

@@ -28,6 +28,7 @@ class StopReason(StrEnum):
     TURN_TOO_LONG = "turn_too_long"
     CONTEXT_FULL = "context_full"
     CANCELLED = "cancelled"  # by the agent that started it
+    PROGRAM_FAILED = "program_failed"  # a user's own raised an error
     ERROR = "error"
     OUTAGE = "outage"
 
@@ -122,11 +123,28 @@ class Call:
 
 
 @dataclass
+class Opening:
+    """What a program sent where it began a new conversation.
+
+    Attributes:
+        system_prompt: Its instructions.
+        prompt: The user's first message.
+        earlier: The turns that it gave as already taken.
+        tools: Each tool's `name`, `description` and `parameters`.
+    """
+
+    system_prompt: str
+    prompt: str
+    earlier: list[Turn] = field(default_factory=list)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
 class Turn:
     """One step of an agent: what the model wrote, and the tool calls in it.
 
     Joining `context_ids` and `sampled_ids` over the turns gives exactly what the model saw. After
-    a turn with `kept_turns` the context was rewritten, and `context_ids` is the whole of it.
+    a turn with `kept_turns`, and at one with an `opening`, `context_ids` is the whole context.
 
     Attributes:
         text: What the model wrote after any thinking.
@@ -147,6 +165,8 @@ class Turn:
         modelled_seconds: Its time under the `latency.*` settings, with its slowest call.
         kept_turns: If set, only so many turns up to this one stayed in the context, and only
             this one's results.
+        opening: In a program's episode, the new conversation that this turn begins.
+        follow_up: What a program said as the user after this turn and its results.
         attached: The fields that a provider added to the message, and then to each call. They go
             back to it with the next request, and are not saved.
         masks: Under a grammar, what was allowed in each sampled token's place, as a bit for each
@@ -176,6 +196,8 @@ class Turn:
     cost: float = 0.0
     modelled_seconds: float = 0.0
     kept_turns: int | None = None
+    opening: Opening | None = None
+    follow_up: str = ""
     attached: Annotated[list[dict[str, Any]], Field(exclude=True)] = field(
         default_factory=list, compare=False, repr=False
     )
@@ -322,7 +344,7 @@ class Transcript:
         """Its turns, split wherever the context was rewritten."""
         segments: list[list[Turn]] = [[]]
         for number, turn in enumerate(self.turns):
-            if number and self.turns[number - 1].kept_turns:
+            if number and (turn.opening or self.turns[number - 1].kept_turns):
                 segments.append([])
             segments[-1].append(turn)
         return segments

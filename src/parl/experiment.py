@@ -1,6 +1,7 @@
 """Training, evaluating and asking a swarm from Python."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,7 +16,7 @@ from parl.evaluation.held_out import evaluate
 from parl.rollout.engine_pool import EnginePool
 from parl.runs.folder import RunFolder
 from parl.runs.settings import flatten
-from parl.tasks.naming import IN_MEMORY, name_for
+from parl.tasks.naming import COMMAND, IN_MEMORY, name_for
 
 Function = Callable[..., Any] | str
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -33,6 +34,7 @@ class Experiment:
         tasks: The training tasks.
         validation_tasks: Those that choose the best checkpoint. By default, held out of `tasks`.
         test_tasks: Those that `evaluate` uses. By default, held out of `tasks`.
+        program: Your own agents: `(task, rollout)` gives the answer. A list of words is a command.
         tools: Functions that every agent may call.
         orchestrator_tools: Functions for the orchestrator alone.
         subagent_tools: Functions for the sub-agents alone.
@@ -70,6 +72,7 @@ class Experiment:
         tasks: Tasks | None = None,
         validation_tasks: Tasks | None = None,
         test_tasks: Tasks | None = None,
+        program: Function | list[str] | None = None,
         tools: Sequence[Function] = (),
         orchestrator_tools: Sequence[Function] = (),
         subagent_tools: Sequence[Function] = (),
@@ -88,6 +91,9 @@ class Experiment:
         self._given: dict[str, Any] = {}
         arguments = {
             "model.name": model,
+            "program": COMMAND + shlex.join(map(str, program))
+            if isinstance(program, list)
+            else program,
             "tasks.train": tasks,
             "tasks.validation": validation_tasks,
             "tasks.test": test_tasks,

@@ -76,7 +76,7 @@ class ChatCodec:
             self.style = None  # a turn with calls ends in some other way
         opened = next(filter(self._template.opening().rstrip().endswith, MARKS), None)
         own = (mark for mark, end in MARKS.items() if end in self._control_ids)
-        self._starts_thinking, self._mark = bool(opened), opened or next(own, THINK)
+        self.starts_thinking, self._mark = bool(opened), opened or next(own, THINK)
         self._opening = lru_cache(maxsize=16)(self._render_opening)
         self._after_calls = lru_cache(maxsize=64)(self._template.after_calls)
 
@@ -85,9 +85,9 @@ class ChatCodec:
 
     def next_context(self, transcript: Transcript, tools: Sequence[Tool]) -> list[int]:
         """The ids to append to the transcript's own before its next turn is sampled, or the whole
-        context if that has just been rewritten."""
-        if transcript.turns and not transcript.turns[-1].kept_turns:
-            return self._after(transcript.turns[-1])
+        context if that has just been rewritten, or a client wrote its turns."""
+        if transcript.turns and (last := transcript.turns[-1]).sampled_ids and not last.kept_turns:
+            return self._after(last, last.sampled_ids)
         system = transcript.system_prompt
         system = system if self.style else call_format.with_tools(system, tools)
         opening, set_aside = self._opening(
@@ -95,7 +95,8 @@ class ChatCodec:
         )
         ids = self._fill(opening, [system, transcript.prompt, *set_aside])
         for turn in transcript.in_context:
-            ids += turn.sampled_ids + self._after(turn)
+            own = turn.sampled_ids or self.encode_turn(call_format.write_turn(turn))
+            ids += own + self._after(turn, own)
         return ids
 
     def count(self, text: str) -> int:
@@ -110,7 +111,7 @@ class ChatCodec:
     @property
     def writes_own_calls(self) -> bool:
         """Whether a turn is in parl's call format from its first token."""
-        return not (self.style or self._starts_thinking)
+        return not (self.style or self.starts_thinking)
 
     def guide(self, grammar: str) -> "Guide":
         from parl.chat.guide import Guide
@@ -125,15 +126,15 @@ class ChatCodec:
         exact = self._backend.to_str().replace('"normalizer":{"type":"NFC"}', '"normalizer":null')
         return LLTokenizer(exact, eos_token=self.end_of_turn)
 
-    def _after(self, last: Turn) -> list[int]:
-        if self.style:
-            after = self._after_calls(len(last.calls))
+    def _after(self, last: Turn, own_ids: Sequence[int]) -> list[int]:
+        if self.style and last.calls:
+            after = self._after_calls(len(last.calls), bool(last.follow_up))
             results = [native_format.as_result(call.result or "") for call in last.calls]
-            ids = self._fill(after[after.index(self._closing) :], results)
+            ids = self._fill(after[after.index(self._closing) :], [*results, last.follow_up])
         else:
-            ids = self._fill(self._after_turn, [call_format.write_results(last.calls)])
+            ids = self._fill(self._after_turn, [call_format.write_reply_to(last)])
         # The ids start by closing the turn, which the model has usually done itself.
-        return ids[1:] if last.sampled_ids[-1:] == [self.end_of_turn] else ids
+        return ids[1:] if self.end_of_turn in own_ids[-1:] else ids
 
     def encode_turn(self, text: str, call_by_call: bool = False, reasoning: str = "") -> list[int]:
         """The ids of a turn that was not sampled. Its calls are given in parl's own format.
@@ -141,9 +142,9 @@ class ChatCodec:
         With `call_by_call`, a call costs the same tokens in company as alone. Otherwise a tokenizer
         that never saw two calls in a row would make a baseline that writes them look wasteful.
         """
-        start = f"\n{MARKS[self._mark]}\n\n" if self._starts_thinking else ""
+        start = f"\n{MARKS[self._mark]}\n\n" if self.starts_thinking else ""
         if reasoning:
-            block = thinking_block(marker(0), self._starts_thinking, self._mark)
+            block = thinking_block(marker(0), self.starts_thinking, self._mark)
             thought = self._fill(block, [reasoning])
             return thought + self._encode_body("", text, call_by_call)
         return self._encode_body(start, text, call_by_call)
@@ -164,7 +165,7 @@ class ChatCodec:
         """Calls are read after the thinking only: a model may think of a call and not make it."""
         written = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
         whole = self._backend.decode(list(written), skip_special_tokens=False)
-        reasoning, text = split_thinking(whole, self._starts_thinking, self._mark)
+        reasoning, text = split_thinking(whole, self.starts_thinking, self._mark)
         if self.style:
             return Turn(text, native_format.read_native_calls(text, tools), reasoning=reasoning)
         return Turn(text, call_format.read_calls(text), reasoning=reasoning)

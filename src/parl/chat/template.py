@@ -59,9 +59,11 @@ class ChatTemplate:
         later = [_message("assistant", _TURN), _message("user", marker(0))]
         return self._render([*self._first, *later]).partition(_TURN)[2].lstrip()
 
-    def after_calls(self, count: int) -> str:
-        """From inside a turn's last call to the next turn, around a marker for each result."""
-        return self._render(self._exchange(count), _PROBE).rpartition(_TURN)[2]
+    def after_calls(self, count: int, has_follow_up: bool = False) -> str:
+        """From inside a turn's last call to the next turn, around a marker for each result, and one
+        more for a user's message after them."""
+        later = [_message("user", marker(count))] * has_follow_up
+        return self._render(self._exchange(count) + later, _PROBE).rpartition(_TURN)[2]
 
     def _find_style(self) -> Style | None:
         """The model's own way to write calls, if it has one that we read."""

@@ -24,7 +24,8 @@ class TokenChat:
         room = self.engine.context_length - len(prompt_ids)
         if room <= 0:
             raise ContextFull
-        grammar = sampling.grammar if self.codec.writes_own_calls else None
+        fits = self.codec.writes_own_calls or (sampling.schema and not self.codec.starts_thinking)
+        grammar = sampling.grammar if fits else None
         completion = await self.engine.complete(
             prompt_ids,
             self.codec.stop_ids,
@@ -63,13 +64,15 @@ def _kept_ids(transcript: Transcript) -> list[int]:
     return [] if transcript.turns and transcript.turns[-1].kept_turns else transcript.token_ids
 
 
-def encoded(transcript: Transcript, tools: Sequence[Tool], codec: ChatCodec) -> Transcript:
+def encoded(
+    transcript: Transcript, tools: Sequence[Tool], codec: ChatCodec, given: int = 0
+) -> Transcript:
     """A script's or a teacher's finished conversation, as this model would have held it.
 
-    A turn with a call that failed is read, but not learned from.
+    A turn with a call that failed is read, but not learned from. So are the `given` first ones.
     """
-    copy = replace(transcript, turns=[])
-    for turn in transcript.turns:
+    copy = replace(transcript, turns=transcript.turns[:given])
+    for turn in transcript.turns[given:]:
         context_ids = codec.next_context(copy, tools)
         ids = codec.encode_turn(turn.text, reasoning=turn.reasoning)
         copy.turns.append(replace(turn, context_ids=context_ids, sampled_ids=ids, masks=[]))

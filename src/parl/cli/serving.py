@@ -77,11 +77,11 @@ def serve(
     from parl.config.recipes import typed_overrides
     from parl.rollout.traces import make_trace_folder
     from parl.serving.callers import KEY_VARIABLE, Callers
-    from parl.serving.guards import is_loopback
     from parl.serving.monitoring import log_to_standard_error
     from parl.serving.server import listen, new_server
     from parl.serving.service import Service
     from parl.serving.swarm import Swarm
+    from parl.wire.guards import is_loopback
 
     def load() -> Swarm:
         if traces:
@@ -119,9 +119,10 @@ def serve(
             f"other machines can reach {host or 'that host'}: set a key in {KEY_VARIABLE}"
         )
     with listen(host, port) as listener:
-        server = new_server(load(), name, callers, max_questions, traces)
+        server = new_server(swarm := load(), name, callers, max_questions, traces)
         shown = f"[{host}]" if ":" in host else host
         address = f"http://{shown}:{listener.getsockname()[1]}"
         typer.echo(f"Serving at {address}/v1")
-        typer.echo(f"To ask in a browser, open {address}")
+        roles = f"That is the lead. Each role is also at {address}/ROLE/v1"
+        typer.echo(roles if swarm.is_a_programs else f"To ask in a browser, open {address}")
         server.run([listener])

@@ -134,10 +134,12 @@ def native_messages(transcript: Transcript, refused: Container[str]) -> list[Mes
             for fields in turn.attached or [{}] * (1 + len(turn.calls))
         )
         calls = [_native(call) | more for call, more in zip(turn.calls, by_call, strict=True)]
-        messages.append({"role": "assistant", "content": turn.text, "tool_calls": calls} | own)
+        own |= {"tool_calls": calls} if calls else {}
+        messages.append({"role": "assistant", "content": turn.text} | own)
         messages += (
             {"role": "tool", "tool_call_id": c.id, "content": c.result} for c in turn.calls
         )
+        messages += [{"role": "user", "content": turn.follow_up}] * bool(turn.follow_up)
     return messages
 
 
@@ -145,8 +147,10 @@ def text_messages(transcript: Transcript, tools: Sequence[Tool]) -> list[Message
     """With tools, calls and results in parl's own format, for a server that has none."""
     messages = _opening(call_format.with_tools(transcript.system_prompt, tools), transcript.prompt)
     for turn in transcript.in_context:
-        messages.append({"role": "assistant", "content": turn.text})
-        messages.append({"role": "user", "content": call_format.write_results(turn.calls)})
+        is_as_written = call_format.before_calls(turn.text) != turn.text
+        text = turn.text if is_as_written else call_format.write_turn(turn)
+        messages.append({"role": "assistant", "content": text})
+        messages.append({"role": "user", "content": call_format.write_reply_to(turn)})
     return messages
 
 

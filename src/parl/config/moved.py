@@ -10,7 +10,7 @@ from parl.config.settings import Settings
 from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import traits_of
-from parl.tasks.naming import MCP, PYTHON
+from parl.tasks.naming import COMMAND, MCP, PYTHON
 from parl.traits import Trait
 
 _ON_DISK = {Trait.FILE, Trait.FOLDER, Trait.FUNCTION, Trait.MODEL, Trait.ENDPOINT}
@@ -62,9 +62,10 @@ def _with_paths(key: str, value: Any, change: Callable[[Path], Path]) -> Any:
         return [_with_paths(key, item, change) for item in value]
     if not (isinstance(value, str) and _ON_DISK & traits_of(Settings, key)):
         return value
-    if value.startswith(MCP):
-        words = [_with_paths(key, word, change) for word in shlex.split(value.removeprefix(MCP))]
-        return value if words == shlex.split(value.removeprefix(MCP)) else MCP + shlex.join(words)
+    if prefix := next(filter(value.startswith, (MCP, COMMAND)), None):
+        words = shlex.split(value.removeprefix(prefix))
+        changed = [_with_paths(key, word, change) for word in words]
+        return value if changed == words else prefix + shlex.join(changed)
     name = value.removeprefix(PYTHON)
     path = Path(name.rpartition(":")[0] if ".py:" in name else name)
     return value.replace(str(path), str(change(path)), 1) if path.is_absolute() else value

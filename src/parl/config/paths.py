@@ -12,7 +12,7 @@ from parl.errors import ParlError
 from parl.runs.folder import RunFolder
 from parl.runs.settings import traits_of
 from parl.runs.shipped import folder_of
-from parl.tasks.naming import IN_MEMORY, MCP, OPENENV, PYTHON
+from parl.tasks.naming import COMMAND, HUB, IN_MEMORY, MCP, OPENENV, PYTHON
 from parl.traits import Trait
 
 
@@ -21,17 +21,19 @@ def locate(values: Mapping[str, Any], folders: Sequence[Path] = ()) -> dict[str,
     folders = [*folders, Path()]
 
     def located(key: str, value: Any) -> Any:
+        if key == "program" and isinstance(value, list):
+            value = COMMAND + shlex.join(map(str, value))
         if isinstance(value, list):
             return [located(key, item) for item in value]
-        if not isinstance(value, str) or not value or value.startswith(IN_MEMORY):
+        if not isinstance(value, str) or not value or value.startswith((IN_MEMORY, HUB)):
             return value
         traits = traits_of(Settings, key)
         if Trait.FOLDER in traits:
             return str((folders[0] / Path(value).expanduser()).absolute())
         if Trait.FILE in traits:
             return str(_find(value, folders) or locate_function(value, folders))
-        if Trait.FUNCTION in traits and value.startswith(MCP):
-            return _mcp(key, value, folders)
+        if Trait.FUNCTION in traits and value.startswith((MCP, COMMAND)):
+            return _command(key, value, folders)
         if Trait.FUNCTION in traits and value.startswith(OPENENV):
             return _openenv(key, value)
         if Trait.FUNCTION in traits:
@@ -94,13 +96,14 @@ def _openenv(key: str, name: str) -> str:
         raise ParlError(f"{key}: {error}") from None
 
 
-def _mcp(key: str, name: str, folders: Sequence[Path]) -> str:
-    target = name.removeprefix(MCP).strip()
+def _command(key: str, name: str, folders: Sequence[Path]) -> str:
+    prefix = MCP if name.startswith(MCP) else COMMAND
+    target = name.removeprefix(prefix).strip()
     try:
         if target.startswith(("http://", "https://")):
-            return MCP + check_url(target)
+            return prefix + check_url(target)
         words = shlex.split(target)
     except ValueError as error:
         raise ParlError(f"{key}: {error}") from None
     files = [_find(word, folders) if "." in word or "/" in word else None for word in words]
-    return MCP + shlex.join(str(file or word) for file, word in zip(files, words, strict=True))
+    return prefix + shlex.join(str(file or word) for file, word in zip(files, words, strict=True))

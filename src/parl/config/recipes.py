@@ -38,6 +38,8 @@ def settings_from(values: dict[str, Any]) -> Settings:
         values["delegation.tools"] = values.get("delegation.tools") or _STARTER_TOOLS
     values = with_checkpoints(values)
     settings = build_settings(Settings, values)
+    if settings.program:  # its lead may have no way to do a worker's job itself
+        return build_settings(Settings, {"reward.needless_weight": 0.0} | values)
     if settings.is_plain_chat:  # every episode has one step, so a bonus would only scale the score
         return build_settings(Settings, {"reward.steps_weight": 0.0} | values)
     return settings
@@ -74,4 +76,4 @@ def read_recipe(source: str) -> dict[str, Any]:
 def _has_own_work(values: Mapping[str, Any]) -> bool:
     named = (key for key in values if key not in migrations.EARLIER_DEFAULTS)  # which name nothing
     has_own = any(key.startswith(("tasks.", "tools.")) for key in named)
-    return has_own or bool(values.get("model.endpoint"))
+    return has_own or bool(values.get("model.endpoint") or values.get("program"))

@@ -27,6 +27,11 @@ class TrainSettings(Section, frozen=True):
         description="`swarm` trains the orchestrator. `single` trains one agent that works alone, "
         "as a baseline. `both` trains each from the same start.",
     )
+    roles: Annotated[Names, Field(min_length=1), Trait.EXPORTED] = Field(
+        default=["lead"],
+        description="The roles of a `program` that `model` plays, and that learn. The first one "
+        "leads. Any other role is the `worker` of its name, or else `subagent`.",
+    )
     kinds: Names = Field(
         default_factory=list,
         description="The kinds of task to train and validate on. Each entry is drawn equally "

@@ -61,8 +61,13 @@ class Settings(Section, frozen=True):
     task_family: Annotated[str, Trait.FUNCTION] = Field(
         default=task_family_of(DEFAULT_RECIPE),
         description="A function that gives generated tasks with their tools and score. The "
-        "default is none if `model.endpoint`, `tasks.*` or `tools.*` is set. If you name a family "
-        "too, your tasks replace its tasks and your tools are added.",
+        "default is none if `program`, `model.endpoint`, `tasks.*` or `tools.*` is set. If you "
+        "name a family too, your tasks replace its tasks and your tools are added.",
+    )
+    program: Annotated[str, Trait.FUNCTION] = Field(
+        default="",
+        description="Your own program, which then drives the agents: a function of `(task, "
+        "rollout)`, or `command:` and a command line.",
     )
     tasks: TaskSettings = TaskSettings()
     tools: ToolSettings = ToolSettings()
@@ -156,7 +161,7 @@ class Settings(Section, frozen=True):
         """Whether the model only answers, with no tools and no sub-agents."""
         tools = self.tools
         named = tools.shared, tools.orchestrator, tools.subagent, tools.environment, tools.corpus
-        return not (self.task_family or self.budget.subagents or any(named))
+        return not (self.task_family or self.program or self.budget.subagents or any(named))
 
     @property
     def has_subagents(self) -> bool:
@@ -228,6 +233,21 @@ class Settings(Section, frozen=True):
             raise ValueError("with model.endpoint, set model.name to the name that it serves")
         if self.agent_workers and self.names_subagents:
             raise ValueError("with [worker.NAME] tables, no other sub-agents may be named")
+        if self.program:
+            self._check_fits_a_program()
         for algorithm in self.variants:
             algorithm.check(self)
         return self
+
+    def _check_fits_a_program(self) -> None:
+        tools = self.tools
+        of_our_loop = {
+            "tools": tools.shared or tools.orchestrator or tools.subagent or tools.corpus,
+            "tasks.system_prompt": self.tasks.system_prompt,
+            "tasks.demonstration": self.tasks.demonstration,
+            "train.policy": self.train.policy != "swarm",
+            "signal.fork": self.signal.fork != "off",
+            "memory.admit": self.memory.admit != "none",
+        }
+        for key in filter(of_our_loop.get, of_our_loop):
+            raise ValueError(f"a program has its own loop, prompts and tools, so it takes no {key}")

@@ -28,7 +28,7 @@ from parl.rollout.metrics import (
 )
 from parl.rollout.observer import Observer, unobserved
 from parl.rollout.reward_terms import rewarder_of
-from parl.rollout.runner import RolloutRunner, check_not_down
+from parl.rollout.runner import RolloutRunner, check_not_down, warn_of_failed_programs
 from parl.rollout.traces import drop_token_ids, set_validation_rewards, trace_lines
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
@@ -155,6 +155,7 @@ def run_episodes(
 
 
 def _warn_of_unscored(policy: str, episodes: Sequence[Episode]) -> None:
+    warn_of_failed_programs(episodes, policy)
     if unscored := [episode for episode in episodes if episode.score is None]:
         cause = unscored[0].unscored_because
         message = "%d of %d episodes of %s have no score and are left out; the first: %r"

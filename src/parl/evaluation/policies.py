@@ -68,6 +68,8 @@ def policies_of(
 
     policies: dict[str, Callable[[], AgentLoop]] = {"trained": trained} if own else {}
     policies |= {} if own and not run.settings.train.updates else {"start": untrained}
+    if run.settings.program:  # the baselines need our own loop
+        return policies
     if not run.settings.only_plans:  # which leaves one agent no tool to work with
         policies |= {"single": single, "serial": lambda: serial_of(untrained())}
     plans = {task.question: plan for task in tasks if (plan := plain_plan(task))}

@@ -95,7 +95,9 @@ class RewardSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
         default=1.0, description="The cost of an episode at which the `cost` bonus is 0."
     )
     needless_weight: NonNegativeFloat = Field(
-        default=0.3, description="The weight of the penalty for delegation that saved no step."
+        default=0.3,
+        description="The weight of the penalty for delegation that saved no step. With a "
+        "`program`, the default is 0.",
     )
     supported_weight: NonNegativeFloat = Field(
         default=0.0,

@@ -63,6 +63,7 @@ class LanguageModel(Model):
             self.token_cache = fused.token_cache() if fused else probe_attention(network)
         self.shares_prefixes = self.token_cache is not None
         self.activation_checkpointing = activation_checkpointing
+        self._logits_divisor = getattr(config, "logits_scaling", 1)  # Granite's
         self._has_plain_head = bool(fused) or self._probe_head()
         self.version = 0
 
@@ -186,8 +187,7 @@ class LanguageModel(Model):
     ) -> Tensor:
         """The log-probs of the whole vocabulary, among what each state's mask allows."""
         with self.autocast():
-            head = self.network.get_output_embeddings()
-            logits: Tensor = (head(states) if self._has_plain_head else states).float()
+            logits = (self._head(states) if self._has_plain_head else states).float()
         logits = masked(logits, masks)
         return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
 
@@ -203,17 +203,21 @@ class LanguageModel(Model):
         )
         return max(layers - max(room // each, 1), 0)
 
+    def _head(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.network.get_output_embeddings()(states)
+        return logits if self._logits_divisor == 1 else logits / self._logits_divisor
+
     def _hidden_states(self, inputs: dict[str, Tensor]) -> Tensor:
         states: Tensor = without_wrapper(self.network).base_model(**inputs, use_cache=False)[0]
         return states
 
     def _probe_head(self) -> bool:
-        """Whether the logits are the head's output as it is. Some models scale or cap it."""
+        """Whether `_head` gives the logits. Some models scale or cap them in other ways."""
         inputs = {"input_ids": torch.arange(8, device=self.network.device)[None]}
         with torch.no_grad(), self.autocast():
             logits = self.network(**inputs, use_cache=False).logits
             try:
-                plain = self.network.get_output_embeddings()(self._hidden_states(inputs))
+                plain = self._head(self._hidden_states(inputs))
             except RuntimeError:  # the states are projected or cast on their way to the head
                 return False
         return torch.equal(plain.float(), logits.float())

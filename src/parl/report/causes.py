@@ -191,4 +191,6 @@ def _of_stop(agent: Transcript) -> Cause | None:
             return None
         case StopReason.OUTAGE | StopReason.ERROR:
             return Cause.OUTAGE
+        case StopReason.PROGRAM_FAILED:
+            return Cause.OTHER
     return Cause.OVER_BUDGET

@@ -7,6 +7,7 @@ from typing import cast
 
 from parl.config.settings import Settings
 from parl.errors import ParlError
+from parl.program.loop import driven_by
 from parl.spending.accounts import PricedChat
 from parl.swarm.delegation import ASSIGN_EACH, DELEGATION_TOOLS, SUBAGENT_PROMPT
 from parl.swarm.engine import ChatEngine
@@ -51,7 +52,7 @@ def assemble(
         top = replace(top, tools=[*top.tools, *table_tools(settings, family, engines)])
     if ASSIGN_EACH in offered:  # it can then do all that the baseline `single` can
         top = replace(top, waves=_waves(settings), drops_results=True)
-    return AgentLoop(
+    team = AgentLoop(
         top,
         subagent,
         settings.budget,
@@ -67,6 +68,8 @@ def assemble(
             for name in settings.agent_workers
         },
     )
+    load = family.load_program
+    return driven_by(load, settings.train.roles, team) if load else team
 
 
 def _worker(name: str, settings: Settings, usual: Role, engine: ChatEngine) -> Role:

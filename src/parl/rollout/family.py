@@ -1,9 +1,13 @@
 """A run's task family, with its paid tools behind the accounts, and its judge."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 from parl.config.context import RunContext
 from parl.errors import ParlError
+from parl.program.command import Command
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.judge import Judge
 from parl.spending.tools import with_paid_tools
@@ -11,6 +15,7 @@ from parl.swarm.settings import FILL_TABLE
 from parl.tasks.assembly import load_family, load_score
 from parl.tasks.family import TaskFamily
 from parl.tasks.grading import Score
+from parl.tasks.naming import COMMAND, resolve_taking
 from parl.tasks.settings import TaskSettings
 
 
@@ -33,8 +38,18 @@ def family_of(run: RunContext, with_tasks: bool = True) -> TaskFamily:
         [family.tools, family.subagent_tools], settings.tool, run.accounts
     )
     family = replace(family, tools=tools, subagent_tools=delegated)
+    if settings.program:
+        family = replace(family, load_program=cache(partial(_program, run)))
+        if with_tasks and family.load_program:
+            family.load_program()  # so that a wrong name shows before any model loads
     judge = own_score(run) if is_judged and with_tasks else None
     return replace(family, score=judge or family.score)
+
+
+def _program(run: RunContext) -> Callable[..., Any]:
+    if (name := run.settings.program).startswith(COMMAND):
+        return Command(name.removeprefix(COMMAND), run.settings.train.roles[0])
+    return resolve_taking("program", name, run.given, "task", "rollout")
 
 
 def outline_of(run: RunContext) -> TaskFamily:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from parl.tables.plan import Plan
 
 _MOST_UNSCORED = 0.1
-_NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
+NOT_THE_POLICYS_FAULT = (StopReason.OUTAGE, StopReason.ERROR)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class RolloutRunner:
                 playing = run_task(swarm, self.family, task, seed)
                 orchestrator, environment = await stack.enter_async_context(playing)
             episode = _episode(task, orchestrator, swarm.budget.critical_steps)
-            if orchestrator.stop_reason not in _NOT_THE_POLICYS_FAULT:
+            if orchestrator.stop_reason not in NOT_THE_POLICYS_FAULT:
                 await grade_episode(self.family.score, task, episode, environment)
             else:
                 episode.unscored_because = orchestrator.error
@@ -162,10 +162,18 @@ def check_not_down(episodes: Sequence[Episode]) -> None:
 
 def warn_of_unscored(episodes: Sequence[Episode], where: str) -> None:
     """Failures seldom strike at random: the long episodes go first, and the rest mislead."""
+    warn_of_failed_programs(episodes, where)
     causes = [episode.unscored_because for episode in episodes if episode.score is None]
     if len(causes) > _MOST_UNSCORED * len(episodes):
         message = "%s: %d of %d episodes were left out without a score, such as for %r"
         logging.getLogger("parl").warning(message, where, len(causes), len(episodes), causes[0])
+
+
+def warn_of_failed_programs(episodes: Sequence[Episode], where: str) -> None:
+    tops = [episode.orchestrator for episode in episodes]
+    if causes := [top.error for top in tops if top.stop_reason is StopReason.PROGRAM_FAILED]:
+        message = "%s: %d of %d episodes count as unanswered, such as for %r"
+        logging.getLogger("parl").warning(message, where, len(causes), len(tops), causes[0])
 
 
 def _tool_calls(agent: Transcript) -> list[Call]:

@@ -34,7 +34,8 @@ async def sample_group(
         episode = await runner.run_episode(swarm, request.task, seed, room)
         if episode.orchestrator.stop_reason is StopReason.TIME_BUDGET:
             # Or the machine's load would be a part of the reward.
-            episode.score, episode.unscored_because = None, "it took longer than budget.seconds"
+            cause = episode.orchestrator.error or "it took longer than budget.seconds"
+            episode.score, episode.unscored_because = None, cause
         return episode
 
     for change in request.changes:

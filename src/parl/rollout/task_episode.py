@@ -7,6 +7,7 @@ from typing import Any
 
 from parl.episode import StopReason, Transcript
 from parl.errors import Outage
+from parl.program.loop import ProgramLoop
 from parl.swarm.causes import Cause
 from parl.swarm.environment import opened
 from parl.swarm.loop import AgentLoop
@@ -35,7 +36,10 @@ async def run_task(
             top.stop_reason, top.error = StopReason.OUTAGE, Cause.of(outage)
         else:
             own = opener if family.subagent_environment == "own" else None
-            top = await swarm.run(task.question, seed, watch, context, environment, own)
+            if isinstance(swarm, ProgramLoop):
+                top = await swarm.run_program(task, seed, watch, environment)
+            else:
+                top = await swarm.run(task.question, seed, watch, context, environment, own)
         yield top, environment
 
 

@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from parl.errors import ParlError
 from parl.runs.settings import read_toml
-from parl.serving.guards import Refusal, is_loopback
+from parl.wire.guards import Refusal, is_loopback
 
 KEY_VARIABLE = "PARL_SERVE_KEY"
 

@@ -13,6 +13,7 @@ from parl.serving.manifest import FILE, SUBAGENT_FOLDER, WORKERS, Manifest
 from parl.serving.models import check_plain
 from parl.serving.toolbox import as_trained
 from parl.swarm.settings import DECLINE
+from parl.tasks.naming import NOT_EXPORTED
 
 _KEY = "subagent.api_key_env"
 
@@ -26,6 +27,7 @@ def find_swarm(source: str, checkpoint: str | None, changes: Mapping[str, Any]) 
     manifest, folder = Manifest.read(folder), folder.resolve()
     only_plans = DECLINE in manifest.settings["delegation.tools"]
     policies = ["trained", "plain" if only_plans else "single"]
+    policies = policies[: 1 if manifest.has_program else None]
     own: dict[str, Any] = {"model.name": str(folder), "eval.policies": policies}
     check_plain(folder)
     if changes.get("subagent.endpoint"):
@@ -39,6 +41,7 @@ def find_swarm(source: str, checkpoint: str | None, changes: Mapping[str, Any]) 
 def exported_run(manifest: Manifest, changes: Mapping[str, Any], folder: Path) -> RunContext:
     """The export's settings and prompts. Only `changes` say where code and servers are."""
     values = manifest.settings | {"task_family": ""} | dict(changes)
+    values = ({"program": NOT_EXPORTED} if manifest.has_program else {}) | values
     values = _worker_models(manifest, values, folder) | values
     values["task_family"] = values["task_family"] or built_in_families().get(manifest.built_in, "")
     settings = load_settings(None, values)

@@ -50,6 +50,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     workers_with_own_key: list[str] = []
     # Roles that had one. It may limit what a provider does, and may name an address too.
     with_extra_body: list[str] = []
+    has_program: bool = False  # whose own code drives the models
     settings: dict[str, Any]
 
     def write(self, folder: Path) -> None:
@@ -107,6 +108,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             with_extra_body=[
                 key for key, role in roles.items() if role.endpoint and role.extra_body
             ],
+            has_program=bool(settings.program),
             settings=kept,
         )
 

@@ -12,10 +12,10 @@ from mcp.server.transport_security import TransportSecuritySettings
 from sse_starlette.sse import AppStatus
 from starlette.applications import Starlette
 
-from parl.serving.guards import MAX_REQUEST_BYTES, Refusal
 from parl.serving.protocol import as_json
 from parl.serving.service import Service
 from parl.serving.streaming import news_of
+from parl.wire.guards import MAX_REQUEST_BYTES, Refusal
 
 ROUTE = "/mcp"
 _PROGRESS_SECONDS = 1

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -16,6 +15,7 @@ from parl.errors import ParlError
 from parl.files.text import read_text
 from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
 from parl.swarm.engine import ChatEngine, Sampling
+from parl.swarm.event_loop import loop_in_a_thread, on_loop
 from parl.swarm.thinking import Thinking
 from parl.swarm.tools import Tool
 from parl.tasks.naming import PYTHON
@@ -97,12 +97,9 @@ class _OffTheLoop:
     async def next_turn(
         self, transcript: Transcript, tools: Sequence[Tool], sampling: Sampling
     ) -> Turn:
-        turn = self._engine.next_turn(transcript, tools, sampling)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(turn, _models_loop()))
+        return await on_loop(_models_loop(), self._engine.next_turn(transcript, tools, sampling))
 
 
 @cache
 def _models_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="parl models", daemon=True).start()
-    return loop
+    return loop_in_a_thread("models")

@@ -19,11 +19,12 @@ from parl.episode import Transcript
 from parl.report.answers import written_answer
 from parl.report.document import document
 from parl.report.timelines import cut, timeline
-from parl.serving.guards import Refusal, parsed, read_body
 from parl.serving.service import Asking, Service
-from parl.serving.streaming import WhileConnected, event, news_of
+from parl.serving.streaming import WhileConnected, news_of
 from parl.swarm.unfinished import finished_rows
 from parl.tasks.scoring.markdown import cells_of
+from parl.wire.guards import Refusal, parsed, read_body
+from parl.wire.replies import event
 
 _REFRESH_SECONDS = 0.2
 # No other site may frame it, and so trick a user into asking.

@@ -1,13 +1,15 @@
-"""What OpenAI's two forms of asking have in common."""
+"""OpenAI's chat completions and Responses, as far as a swarm can honour them."""
 
 import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from parl.ask.answering import Answer
-from parl.serving.guards import Refusal
+from parl.wire.guards import Refusal
+from parl.wire.replies import ChatReply, Output, Reply, ResponseReply
+from parl.wire.requests import Message, StreamOptions
 
 
 def _check_no_demand(choice: Any) -> Any:
@@ -25,21 +27,6 @@ def _check_no_demand(choice: Any) -> Any:
 NoDemand = Annotated[Any, AfterValidator(_check_no_demand)]
 
 
-class _TextPart(BaseModel):
-    type: Literal["text", "input_text", "output_text", "refusal"]
-    text: str = ""
-
-
-class Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_TextPart] | None = None
-
-    @property
-    def text(self) -> str:
-        content = self.content or ""
-        return content if isinstance(content, str) else "\n".join(part.text for part in content)
-
-
 class Format(BaseModel):
     type: Literal["text", "json_object"]
 
@@ -53,6 +40,66 @@ class QuestionRequest(BaseModel, allow_inf_nan=False):
     metadata: dict[str, Any] | None = None
     store: bool | None = None
     tool_choice: NoDemand = None
+
+
+class ChatRequest(QuestionRequest):
+    messages: list[Message] = Field(min_length=1)
+    stream_options: StreamOptions | None = None
+    n: Literal[1] | None = None
+    function_call: NoDemand = None
+    response_format: Format | None = None
+
+    def question(self) -> str:
+        return question_in(self.messages)
+
+    def reply(self, model: str) -> Reply:
+        return ChatReply(model, bool(self.stream_options and self.stream_options.include_usage))
+
+    def output(self, answer: Answer) -> Output:
+        return _output(answer, self.response_format)
+
+
+class _Text(BaseModel):
+    format: Format | None = None
+
+
+class ResponseRequest(QuestionRequest):
+    input: list[Message]
+    text: _Text | None = None
+    previous_response_id: Any = None
+    conversation: Any = None
+    prompt: Any = None
+    background: bool | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _as_messages(cls, items: Any) -> Any:
+        """Another model's calls, their results and its reasoning are none of the swarm's."""
+        if not isinstance(items, list):
+            return [{"role": "user", "content": items}]
+        kinds = [item.get("type") if isinstance(item, dict) else None for item in items]
+        if "item_reference" in kinds:
+            raise ValueError("the server keeps no earlier items; send the messages themselves")
+        return [
+            item if kind in (None, "message") else {"role": "tool"}
+            for item, kind in zip(items, kinds, strict=True)
+        ]
+
+    @field_validator("previous_response_id", "conversation", "prompt", "background")
+    @classmethod
+    def _needs_no_store(cls, value: Any) -> Any:
+        if value:
+            raise ValueError("the server keeps nothing; send the earlier messages in `input`")
+        return value
+
+    def question(self) -> str:
+        return question_in(self.input)
+
+    def reply(self, model: str) -> Reply:
+        return ResponseReply(model)
+
+    def output(self, answer: Answer) -> Output:
+        return _output(answer, self.text.format if self.text else None)
 
 
 def question_in(messages: Sequence[Message]) -> str:
@@ -70,8 +117,10 @@ def question_in(messages: Sequence[Message]) -> str:
     return "\n".join(["Earlier in this conversation:", *lines, "", last.text])
 
 
-def content_of(answer: Answer, is_json: bool) -> str:
-    return json.dumps(as_json(answer), ensure_ascii=False) if is_json else answer.text_with_notice
+def _output(answer: Answer, form: Format | None) -> Output:
+    is_json, is_whole = form and form.type == "json_object", answer.stop_reason == "answered"
+    text = json.dumps(as_json(answer), ensure_ascii=False) if is_json else answer.text_with_notice
+    return Output(text, is_whole, *tokens_of(answer), extra={"swarm": figures_of(answer)})
 
 
 def as_json(answer: Answer) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,16 +19,18 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from parl.ask.answering import Answer
 from parl.errors import ParlError
 from parl.serving.callers import Callers
-from parl.serving.chat import ChatReply, ChatRequest
-from parl.serving.guards import Refusal, parsed, read_body
+from parl.serving.chat_model import ChatModel
 from parl.serving.page import Page
-from parl.serving.responses import ResponseReply, ResponseRequest
+from parl.serving.protocol import ChatRequest, ResponseRequest
 from parl.serving.service import DRAIN_SECONDS, Asking, Service
 from parl.serving.streaming import WhileConnected, news_of
 from parl.serving.swarm import Swarm
 from parl.swarm.threads import new_loop
+from parl.wire.guards import Refusal, parsed, read_body
+from parl.wire.replies import Output, Reply
 
 _PROGRESS_SECONDS = 0.5
 _FAREWELL_SECONDS = 5  # for telling the clients that are left
@@ -41,16 +43,21 @@ def new_server(
     service, tool = Service(swarm, callers, most_questions, traces), None
     api, page = _Api(service, name), Page(service, name)
     routes = [
-        Route("/", page.show),
-        Route("/ask", page.ask, methods=["GET", "POST"]),
-        Route("/v1/chat/completions", partial(api.answer, ChatRequest), methods=["POST"]),
-        Route("/v1/responses", partial(api.answer, ResponseRequest), methods=["POST"]),
         Route("/v1/models", api.list_models),
         Route("/v1/models/{model:path}", api.show_model),
         Route("/metrics", api.metrics),
         Route("/health", api.health),
     ]
-    if find_spec("mcp"):
+    if swarm.is_a_programs:
+        routes += ChatModel(swarm, callers, most_questions).routes
+    else:
+        routes += [
+            Route("/", page.show),
+            Route("/ask", page.ask, methods=["GET", "POST"]),
+            Route("/v1/chat/completions", partial(api.answer, ChatRequest), methods=["POST"]),
+            Route("/v1/responses", partial(api.answer, ResponseRequest), methods=["POST"]),
+        ]
+    if find_spec("mcp") and not swarm.is_a_programs:
         from parl.serving.mcp_server import ROUTE, mcp_app
 
         tool = mcp_app(service, name)
@@ -143,20 +150,23 @@ class _Api:
         asking = await self._service.start(
             reply.id, asked.question(), context, asked.store is not False, **options
         )
-        return WhileConnected(asking, (_events if asked.stream else _whole)(asking, reply))
+        send = _events if asked.stream else _whole
+        return WhileConnected(asking, send(asking, reply, asked.output))
 
 
-async def _whole(asking: Asking, reply: ChatReply | ResponseReply) -> Response:
-    return JSONResponse(reply.whole(await asking.result()))
+async def _whole(asking: Asking, reply: Reply, output: Callable[[Answer], Output]) -> Response:
+    return JSONResponse(reply.whole(output(await asking.result())))
 
 
-async def _events(asking: Asking, reply: ChatReply | ResponseReply) -> AsyncIterator[str]:
+async def _events(
+    asking: Asking, reply: Reply, output: Callable[[Answer], Output]
+) -> AsyncIterator[str]:
     """A turn is known to be the answer only once it has ended without a call."""
     yield reply.first_event()
     async for progress in news_of(asking, _PROGRESS_SECONDS):
         yield reply.progress_event(progress)
     try:
-        events = reply.last_events(await asking.result())
+        events = reply.last_events(output(await asking.result()))
     except Refusal as refusal:
         events = reply.error_events(refusal)
     for event in events:

@@ -13,11 +13,11 @@ from parl.episode import StopReason, Transcript
 from parl.errors import Halt, Outage, OutOfMemory, ParlError
 from parl.rollout.traces import write_private_trace
 from parl.serving.callers import Caller, Callers
-from parl.serving.guards import Refusal
 from parl.serving.health import Health
 from parl.serving.monitoring import Monitor
 from parl.serving.swarm import Swarm
 from parl.swarm.causes import Cause
+from parl.wire.guards import Refusal
 
 DRAIN_SECONDS = 10
 

@@ -1,15 +1,14 @@
 """Replies that last as long as their question: it is cancelled as soon as the client is gone."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Awaitable
-from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from parl.serving.service import Asking
+from parl.wire.guards import disconnect
 
 _KEEP_ALIVE_SECONDS = 5
 
@@ -23,7 +22,7 @@ class WhileConnected(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tasks = [asyncio.create_task(self._answer(scope, receive, send))]
-        tasks.append(asyncio.create_task(_disconnect(receive)))
+        tasks.append(asyncio.create_task(disconnect(receive)))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -49,12 +48,3 @@ async def news_of(asking: Asking, every: float) -> AsyncIterator[dict[str, int]]
         if progress != sent or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
             sent, sent_at = progress, time.monotonic()
             yield progress
-
-
-def event(data: dict[str, Any]) -> str:
-    return f"data: {json.dumps(data)}\n\n"
-
-
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

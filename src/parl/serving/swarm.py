@@ -28,6 +28,7 @@ from parl.serving.finding import exported_run
 from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
 from parl.serving.models import Api, ExportedModel, check_plain
 from parl.swarm.loop import AgentLoop
+from parl.swarm.role import Role
 from parl.swarm.tools import check_context
 from parl.tasks.naming import IN_MEMORY
 
@@ -186,6 +187,16 @@ class Swarm:
         """The hidden parameters that a question's context must fill."""
         tools = *self._family.tools, *self._family.subagent_tools
         return list(dict.fromkeys(name for tool in tools for name in tool.hidden))
+
+    @property
+    def is_a_programs(self) -> bool:
+        """Whether it was trained inside a user's program, and so is served as a chat model."""
+        return bool(self._run.settings.program)
+
+    def role_of(self, name: str | None) -> tuple[Role, int]:
+        """Give a program's role, by default the lead, and the most tokens in one of its turns."""
+        team = self._on_this_loop()
+        return team.role_of(name) if name else team.orchestrator, team.budget.turn_tokens
 
     @property
     def endpoints(self) -> Sequence[HttpClient | FunctionClient]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from parl.episode import Call
+from parl.episode import Call, Turn
 from parl.swarm.tools import NAME, Tool
 
 _SYNTAX = '<call>tool_name {"argument": "value"}</call>'
@@ -53,6 +53,19 @@ def write_call(name: str, /, **arguments: Any) -> str:
 def write_results(calls: Sequence[Call]) -> str:
     """One result per call, in call order. A result cannot close itself or pose as another."""
     return "\n".join(f"<result>{_TAG.sub('&lt;', call.result or '')}</result>" for call in calls)
+
+
+def write_turn(turn: Turn) -> str:
+    """Its words and calls, whatever format the calls were read from."""
+    if not turn.calls:
+        return turn.text
+    words = before_calls(turn.text).partition("<tool_call>")[0].strip()
+    calls = [write_call(call.name, **call.arguments) for call in turn.calls]
+    return "\n".join(filter(None, [words, *calls]))
+
+
+def write_reply_to(turn: Turn) -> str:
+    return "\n\n".join(filter(None, [write_results(turn.calls), turn.follow_up]))
 
 
 def read_calls(text: str) -> list[Call]:

@@ -21,7 +21,7 @@ class Sampling:
     seed: int
     # The JSON schema of the reply, for an endpoint that can keep to one.
     schema: Mapping[str, Any] | None = field(default=None, compare=False)
-    # A Lark grammar of the turn in parl's call format, for an engine that can keep to one.
+    # A Lark grammar of that schema, or else of the turn in parl's call format.
     grammar: str | None = None
 
 

@@ -67,6 +67,18 @@ async def gather(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     return [task.result() for task in running]
 
 
+def loop_in_a_thread(name: str) -> asyncio.AbstractEventLoop:
+    """Another loop, for work that must not wait for this one or hold it up."""
+    loop = new_loop()
+    threading.Thread(target=loop.run_forever, name=f"parl {name}", daemon=True).start()
+    return loop
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Result]) -> Result:
+    """Cancelling this cancels the work."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
 def in_background(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     """For a process that serves others. From now on the loop has a thread, and never stops."""
     return asyncio.run_coroutine_threadsafe(work, _loop_in_thread())

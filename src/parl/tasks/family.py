@@ -103,6 +103,7 @@ class TaskFamily:
         subagent_environment: "shared", or "own" to open another for each of the orchestrator's
             sub-agents.
         collection: The documents that `fill_table` reads. A run replaces it with `tools.corpus`.
+        load_program: Gives the program that drives the agents. A run replaces it with `program`.
 
     Example:
         >>> import parl, random
@@ -140,6 +141,7 @@ class TaskFamily:
     environment: Callable[[Task], Any] | None = None
     subagent_environment: Literal["shared", "own"] = "shared"
     collection: "Collection | None" = None
+    load_program: Callable[[], Callable[..., Any]] | None = None
 
     def context_of(self, task: Task) -> dict[str, Any]:
         """Read the values of the tools' hidden parameters from a task, which must have them all."""

@@ -19,6 +19,9 @@ from parl.swarm.tools import name_of
 # Objects that a Python program handed over, by the names that stand for them in the settings.
 Given = Mapping[str, Any]
 IN_MEMORY = "<python>:"
+NOT_EXPORTED = "<export>"  # in place of the code that an export leaves out
+COMMAND = "command:"  # before a command line that is a program
+HUB = "hf:"  # before the name of a Hugging Face data set
 MCP = "mcp:"
 OPENENV = "openenv:"  # before the address of an OpenEnv server
 PYTHON = "python:"  # before a function that stands for a chat endpoint
@@ -30,6 +33,8 @@ def resolve(key: str, name: str, given: Given) -> Any:
     """What the setting `key` names. This imports the module, and so runs its code."""
     if name in given:
         return given[name]
+    if name == NOT_EXPORTED:
+        raise ParlError(f"an export holds no code; name its {key} with --set {key}=…")
     if name.startswith(IN_MEMORY):
         raise ParlError(
             f"{key} was given in Python and cannot be found from here; name it with --set {key}=…"

@@ -26,6 +26,7 @@ class SFTExample:
     transcript: Transcript
     tools: Sequence[Tool]
     turns_taught: Container[int] | None = None  # None is all
+    given: int = 0  # the first turns, which came with a program's prompt
 
 
 # Draws the examples of so many episodes, given the share of the warm start that is done.

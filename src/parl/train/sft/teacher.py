@@ -1,34 +1,38 @@
 """Demonstrations from a teacher endpoint: those of its episodes that succeeded."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from parl.config.context import TrainingRun
 from parl.config.settings import Settings
-from parl.episode import Episode, StopReason, Transcript
+from parl.episode import Episode, Opening, StopReason, Transcript, Turn
 from parl.errors import ParlError
+from parl.program.loop import ProgramLoop
 from parl.rollout.assembly import outline
 from parl.rollout.engine_pool import EnginePool
-from parl.rollout.runner import RolloutRunner
-from parl.swarm.call_format import before_calls, write_call
+from parl.rollout.runner import NOT_THE_POLICYS_FAULT, RolloutRunner
+from parl.swarm.call_format import write_turn
+from parl.swarm.loop import AgentLoop
 from parl.swarm.seeds import derive_seed
 from parl.tasks.family import TaskFamily
 from parl.tasks.splits import in_epochs
 from parl.train.sft.examples import SFTDataset, SFTExample
+from parl.wire.tools import declared_tools
 
 
 def collect(
     run: TrainingRun, family: TaskFamily, on_progress: Callable[[int], None]
 ) -> list[Episode]:
-    """The teacher plays both roles. Its episodes are kept on disk, so none is paid for twice."""
+    """The teacher plays both roles, but not a program's frozen ones. Its episodes are kept on disk,
+    so none is paid for twice."""
     settings, path = run.settings, run.out.teacher
     teacher, episodes = settings.teacher, _read_kept(path)
 
     def keep(episode: Episode) -> None:
-        if not episode.orchestrator.error:  # after an outage, another is asked for
+        if episode.orchestrator.stop_reason not in NOT_THE_POLICYS_FAULT:  # or another is asked for
             path.touch(0o600)
             with path.open("a", encoding="utf-8") as file:
                 file.write(episode.to_json() + "\n")
@@ -36,7 +40,8 @@ def collect(
             on_progress(len(episodes))
 
     with EnginePool(settings, None, run.accounts) as engines:
-        runner = RolloutRunner.of(settings, family, teacher, engines.frozen)
+        subagent = settings.subagent if settings.program else teacher
+        runner = RolloutRunner.of(settings, family, subagent, engines.frozen)
         on_progress(len(episodes))
         while (done := len(episodes)) < teacher.episodes:
             numbers = range(done, min(done + settings.endpoints.concurrency, teacher.episodes))
@@ -58,11 +63,7 @@ def successful_examples(
     """For each episode that scored enough, the conversations of its agents that finished."""
     min_score, swarm = settings.teacher.min_score, outline(settings, family)
     examples = [
-        [
-            SFTExample(_in_own_format(agent), tools)
-            for agent, tools in swarm.offered(episode.orchestrator)
-            if agent.stop_reason is StopReason.ANSWERED
-        ]
+        list(_examples(swarm, episode.orchestrator))
         for episode in episodes
         if episode.score is not None and episode.score >= min_score
     ]
@@ -83,13 +84,30 @@ def dataset_of(episodes: list[list[SFTExample]]) -> SFTDataset:
     return draw
 
 
-def _in_own_format(agent: Transcript) -> Transcript:
-    turns = []
-    for turn in agent.turns:
-        calls = [write_call(call.name, **call.arguments) for call in turn.calls]
-        text = "\n".join(filter(None, [before_calls(turn.text).strip(), *calls]))
-        turns.append(replace(turn, text=text, reasoning=""))
-    return replace(agent, turns=turns)
+def _examples(swarm: AgentLoop, top: Transcript) -> Iterator[SFTExample]:
+    if not isinstance(swarm, ProgramLoop):
+        for agent, tools in swarm.offered(top):
+            if agent.stop_reason is StopReason.ANSWERED:
+                yield SFTExample(
+                    replace(agent, turns=list(map(_in_own_format, agent.turns))), tools
+                )
+        return
+    for agent in (top, *(own for own in top.descendants if own.name in swarm.learning)):
+        for turns in agent.segments:
+            if opening := turns[0].opening:
+                own = [*opening.earlier, *(_as_written(turn, opening) for turn in turns)]
+                shown = Transcript(agent.name, opening.system_prompt, opening.prompt, own)
+                yield SFTExample(shown, declared_tools(opening.tools), given=len(opening.earlier))
+
+
+def _as_written(turn: Turn, opening: Opening) -> Turn:
+    """Without the calls that stand for workers which the program's code started."""
+    turn = replace(turn, calls=[call for call in turn.calls if call.id or call.failed])
+    return _in_own_format(turn) if opening.tools else replace(turn, reasoning="")
+
+
+def _in_own_format(turn: Turn) -> Turn:
+    return replace(turn, text=write_turn(turn).strip(), reasoning="")
 
 
 def _read_kept(path: Path) -> list[Episode]:

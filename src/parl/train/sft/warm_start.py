@@ -115,7 +115,7 @@ def _sequences(examples: list[SFTExample], model: LanguageModel) -> list[TokenSe
 
 
 def _taught(example: SFTExample, model: LanguageModel) -> list[TokenSequence]:
-    transcript = encoded(example.transcript, example.tools, model.codec)
+    transcript = encoded(example.transcript, example.tools, model.codec, example.given)
     if example.turns_taught is not None:
         for number, turn in enumerate(transcript.turns):
             turn.trainable &= number in example.turns_taught

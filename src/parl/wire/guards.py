@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive
 
 MAX_REQUEST_BYTES = 1 << 20
 _BODY_SECONDS = 30
@@ -20,6 +21,10 @@ class Refusal(Exception):
         self.body = {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
+def too_long() -> Refusal:
+    return Refusal(400, "this is over the maximum context length", "context_length_exceeded")
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -27,20 +32,25 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = Refusal(413, f"a request may have {MAX_REQUEST_BYTES:,} bytes", "request_too_large")
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+async def read_body(request: Request, most: int = MAX_REQUEST_BYTES) -> bytes:
+    too_large = Refusal(413, f"a request may have {most:,} bytes", "request_too_large")
+    if int(request.headers.get("content-length", 0)) > most:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for piece in request.stream():
                 body += piece
-                if len(body) > MAX_REQUEST_BYTES:
+                if len(body) > most:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, "the request did not arrive whole", "request_timeout") from None
     return bytes(body)
+
+
+async def disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 def parsed(form: type[_Form], body: bytes) -> _Form:

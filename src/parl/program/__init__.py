@@ -1,0 +1,1 @@
+"""Training a program that someone else wrote, through the requests that it sends."""

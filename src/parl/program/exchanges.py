@@ -1,0 +1,146 @@
+"""A program's requests, sorted into the conversations that they continue."""
+
+import asyncio
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+
+from parl.episode import Call, StopReason, Transcript, Turn
+from parl.swarm.thinking import split_thinking
+from parl.wire.chats import Chat
+from parl.wire.replies import Output
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One request and its reply. `asked` and `answered` are places in the order of events."""
+
+    role: str
+    chat: Chat
+    key: bytes
+    asked: int
+    before: Transcript  # what the model reads
+    parent: "Exchange | None" = None  # the same agent's previous one
+    appends: bool = False  # whether its tokens go on from the parent's
+    child: "Exchange | None" = None
+    answered: float = math.inf
+    turn: Turn | None = None
+    output: Output | None = None
+    refusal: StopReason | None = None
+    work: "asyncio.Task[Output] | None" = None
+    listeners: int = 0
+    is_delivered: bool = False
+
+    @property
+    def first(self) -> "Exchange":
+        first = self
+        while first.parent:
+            first = first.parent
+        return first
+
+    @property
+    def conversation(self) -> "list[Exchange]":
+        """This one and the agent's later ones."""
+        chain = [self]
+        while chain[-1].child:
+            chain.append(chain[-1].child)
+        return chain
+
+    def completed_by(self, sent_back: Turn | None) -> Turn:
+        """Its turn as it was sampled, with the results and the message that the client added."""
+        assert self.turn
+        assert self.output
+        delivered, calls = self.output.calls, []
+        results = iter([c.result for c in sent_back.calls] if sent_back else ())
+        written = delivered if self.chat.demands_a_call else self.turn.calls if delivered else ()
+        ids = (call.id for call in delivered)
+        for call in written:
+            calls.append(call := replace(call, malformed=call.failed))
+            if call.failed:
+                continue
+            if id := next(ids, None):
+                call.id, call.result = call.id or id, next(results, None)
+            else:
+                call.fail("not run: the limit is 1 per turn")
+        attached, follow_up = (
+            self.turn.attached[: 1 + len(calls)],
+            sent_back and sent_back.follow_up,
+        )
+        return replace(self.turn, calls=calls, attached=attached, follow_up=follow_up or "")
+
+
+@dataclass
+class Exchanges:
+    """Those of one rollout, in the order of their arrival."""
+
+    all: list[Exchange] = field(default_factory=list)
+    _by_request: dict[bytes, list[Exchange]] = field(default_factory=lambda: defaultdict(list))
+    _by_reply: dict[bytes, list[Exchange]] = field(default_factory=lambda: defaultdict(list))
+    _by_call: dict[str | None, Exchange] = field(default_factory=dict)
+
+    def retried(self, role: str, chat: Chat, says_so: bool) -> Exchange | None:
+        """The same request whose client left, or any if the client says that it is trying again.
+        Otherwise an equal request wants another sample."""
+        same = self._by_request[_keys(role, chat)[1]]
+        left = [one for one in same if not (one.listeners or one.is_delivered)]
+        return next(reversed(left or same * says_so), None)
+
+    def add(self, role: str, chat: Chat, moment: int) -> Exchange:
+        (reply_key, key), before = _keys(role, chat), chat.transcript(role)
+        exchange = Exchange(role, chat, key, moment, before)
+        last = before.turns[-1] if before.turns else Turn("")
+        named = self._by_call.get(last.calls[0].id) if last.calls else None
+        same = self._by_reply[reply_key]
+        if parent := min(same, key=lambda one: (one is not named, bool(one.child)), default=None):
+            before.turns = [*parent.before.turns, parent.completed_by(last)]
+        # Its history was cut or its prompt changed, but it is the agent that made that call.
+        elif named and named.role == role:
+            exchange.parent = named
+        exchange.parent, exchange.appends = parent or exchange.parent, bool(parent)
+        if exchange.parent and exchange.parent.child:  # a branch is another agent
+            exchange.parent, exchange.appends = None, False
+        if exchange.parent:
+            exchange.parent.child = exchange
+        self.all.append(exchange)
+        self._by_request[key].append(exchange)
+        return exchange
+
+    def equals_before(self, exchange: Exchange) -> int:
+        return self._by_request[exchange.key].index(exchange)
+
+    def note_reply(self, exchange: Exchange, turn: Turn, output: Output) -> None:
+        exchange.turn, exchange.output = turn, output
+        self._by_call |= {call.id: exchange for call in output.calls}
+        # After a stop sequence, the model has written more than the client will send back.
+        if output.calls or output.text == turn.text:
+            self._by_reply[_with_turn(exchange.key, output.text, output.calls)].append(exchange)
+
+
+def _keys(role: str, chat: Chat) -> tuple[bytes, bytes]:
+    """Digests of the conversation: up to the end of the model's last turn, and whole."""
+    opening = chat.opening
+    reply_key, key = b"", _digest(b"", role, opening.tools, opening.system_prompt, opening.prompt)
+    for turn in opening.earlier:
+        reply_key = _with_turn(key, turn.text, turn.calls)
+        key = _digest(reply_key, [call.result for call in turn.calls], turn.follow_up)
+    return reply_key, key
+
+
+def _with_turn(key: bytes, text: str, calls: Sequence[Call]) -> bytes:
+    """Clients drop thinking and the words before a call, and write its JSON in their own way."""
+    said = [(call.name, call.arguments) for call in calls] or split_thinking(text)[1].strip()
+    return _digest(key, said)
+
+
+def _digest(key: bytes, *values: object) -> bytes:
+    text = json.dumps(values, sort_keys=True)
+    # JavaScript writes 2.0 as 2.
+    plain = json.dumps(json.loads(text, parse_float=_whole_as_int))
+    return blake2b(key + plain.encode(), digest_size=16).digest()
+
+
+def _whole_as_int(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number

@@ -1,0 +1,223 @@
+"""Answering one rollout's requests within its budget. It all runs on the gateway's loop."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from parl.episode import StopReason, Transcript, Turn
+from parl.errors import Halt, Outage
+from parl.program.exchanges import Exchange, Exchanges
+from parl.program.tree import calls_for, lead_turns
+from parl.swarm.allowance import Allowance
+from parl.swarm.budget import Budget
+from parl.swarm.causes import Cause
+from parl.swarm.engine import ContextFull
+from parl.swarm.event_loop import on_loop
+from parl.swarm.latency import Latency
+from parl.swarm.role import Role
+from parl.swarm.seeds import derive_seed
+from parl.swarm.tools import describe
+from parl.wire.chats import Chat
+from parl.wire.guards import Refusal, too_long
+from parl.wire.replies import Output
+
+# A worker's first reply waits until no other worker has begun for so many of the loop's ticks.
+_QUIET_TICKS = 10
+
+
+class Recorder:
+    def __init__(
+        self,
+        top: Transcript,
+        lead: str,
+        role_of: Callable[[str], Role],
+        budget: Budget,
+        latency: Latency,
+        seed: int,
+        tick: Callable[[], Awaitable[bool]],
+    ) -> None:
+        """It is made on the engines' loop. `tick` takes longer when the programs are busy, and is
+        false if their loop is blocked."""
+        self._top, self._lead, self._role_of = top, lead, role_of
+        self._budget, self._latency, self._seed, self._tick = budget, latency, seed, tick
+        self._engines_loop = asyncio.get_running_loop()
+        self._exchanges, self._moments = Exchanges(), count()
+        self._start = self._last_active = time.monotonic()
+        self._left = Allowance.of(budget)  # after the lead's last turn
+        self._last_lead: Exchange | None = None
+        self._on_top: set[Exchange] = set()
+        self._workers = self._tokens = self._quiet_ticks = 0
+        self._begun: list[Exchange] = []  # since the lead's last turn
+        self._holding: asyncio.Task[None] | None = None
+        self._all_begun = asyncio.Event()
+        self.stopped = asyncio.Event()
+        self.halt: Halt | None = None
+
+    @property
+    def idle_seconds(self) -> float:
+        is_busy = any(one.listeners for one in self._exchanges.all)
+        return 0.0 if is_busy else time.monotonic() - self._last_active
+
+    @property
+    def roles_asked(self) -> list[str]:
+        return list(dict.fromkeys(one.role for one in self._exchanges.all))
+
+    async def answer(self, role: str, chat: Chat, is_retry: bool) -> Output:
+        self._check_running()
+        if not (exchange := self._exchanges.retried(role, chat, is_retry)):
+            exchange = self._exchanges.add(role, chat, next(self._moments))
+            exchange.work = asyncio.create_task(self._reply(exchange))
+            exchange.work.add_done_callback(lambda work: work.cancelled() or work.exception())
+        assert exchange.work
+        exchange.listeners += 1
+        try:  # the work goes on if the client leaves, for it may try again
+            output = await asyncio.shield(exchange.work)
+        finally:
+            exchange.listeners -= 1
+            self._last_active = time.monotonic()
+        exchange.is_delivered = True
+        return output
+
+    def stop(self, reason: StopReason, error: str | None = None) -> None:
+        if not self.stopped.is_set():
+            self._top.stop_reason, self._top.error = reason, error
+            self.stopped.set()
+
+    def close(self) -> None:
+        """Write the transcript. Workers that passed a limit together take the answer with them."""
+        self.stop(StopReason.CANCELLED)
+        for work in filter(None, [self._holding, *(one.work for one in self._exchanges.all)]):
+            work.cancel()
+        left, top = self._allowance(), self._top
+        over = left._replace(steps=left.steps + 1, tokens=left.tokens + 1).spent
+        last = self._last_lead and self._last_lead.turn
+        if top.stop_reason is StopReason.ANSWERED:
+            if over and over is not StopReason.LATENCY_BUDGET:
+                top.stop_reason, top.answer = over, None
+            elif last and last.cut_off and not last.calls:
+                top.stop_reason = left._replace(steps=1).spent or last.cut_off
+
+    def _allowance(self) -> Allowance:
+        top, whole = self._top, Allowance.of(self._budget)
+        top.turns = lead_turns(
+            self._exchanges.all, self._lead, self._latency.tool_seconds, self.stopped.is_set()
+        )
+        if top.turns and (opening := top.turns[0].opening):
+            top.system_prompt = opening.system_prompt
+        seconds = whole.modelled_seconds - top.modelled_seconds
+        return Allowance(whole.steps - top.critical_steps, whole.tokens - self._tokens, seconds)
+
+    async def _reply(self, exchange: Exchange) -> Output:
+        role, earlier = self._role_of(exchange.role), exchange.first.conversation[:-1]
+        if is_lead := self._is_on_top(exchange):
+            left = self._allowance()
+            self._begun = []
+        else:
+            left = self._share(exchange, earlier)
+        if left.spent:
+            raise self._refuse(exchange, left.spent, ends_all=is_lead)
+        holding = self._hold(exchange) if not (is_lead or earlier) else None
+        try:
+            turn = await self._take_turn(exchange, role, left)
+        except ContextFull:  # the program may cut its history and ask again
+            raise self._refuse(exchange, StopReason.CONTEXT_FULL, ends_all=False) from None
+        except Exception as error:
+            self.halt = self.halt or (error if isinstance(error, Halt) else None)
+            if isinstance(error, Outage):
+                self.stop(StopReason.OUTAGE, Cause.of(error))
+            self.stop(StopReason.ERROR, Cause(describe(error), Cause.of(error).loggable))
+            raise self._refuse(exchange, StopReason.OUTAGE, ends_all=True) from None
+        self._tokens += turn.tokens
+        self._exchanges.note_reply(exchange, turn, output := exchange.chat.output(turn))
+        if holding:
+            await asyncio.shield(holding)
+        exchange.answered = next(self._moments)
+        if is_lead:
+            self._last_lead, self._left = exchange, left.after(turn)
+        if self._tokens > self._budget.tokens:
+            raise self._refuse(exchange, StopReason.TOKEN_BUDGET, ends_all=True)
+        return output
+
+    def _is_on_top(self, exchange: Exchange) -> bool:
+        """The lead's own role may also be asked on behalf of its calls."""
+        if exchange.role == self._lead and not exchange.parent:
+            last = self._last_lead
+            if not (last and last.output and len(last.output.calls) > 1 and self._serves(exchange)):
+                self._on_top.add(exchange)
+        return exchange.first in self._on_top
+
+    def _serves(self, exchange: Exchange) -> list[int]:
+        last = self._last_lead
+        return calls_for(exchange, last.output.calls if last and last.output else ())
+
+    def _share(self, exchange: Exchange, earlier: list[Exchange]) -> Allowance:
+        """An equal one for each of the lead's calls, as sub-agents get in our own loop."""
+        budget, last = self._budget, self._last_lead
+        self._workers += not earlier
+        if self._workers > budget.subagents:
+            raise self._refuse(exchange, StopReason.SUBAGENT_BUDGET, ends_all=True)
+        tokens = self._left.tokens // max(len(last.output.calls) if last and last.output else 1, 1)
+        left = self._left._replace(
+            steps=min(self._left.steps, budget.subagent_steps),
+            tokens=min(tokens, budget.subagent_tokens or tokens),
+        )
+        for turn in filter(None, (one.turn for one in earlier)):
+            left = left.after(turn)
+        return left
+
+    def _hold(self, exchange: Exchange) -> "asyncio.Task[None]":
+        """Workers that were started together then overlap, however quick the model is."""
+        self._begun.append(exchange)
+        self._quiet_ticks = 0
+        if not self._holding or self._holding.done():
+            self._all_begun.clear()
+            self._holding = asyncio.create_task(self._until_quiet())
+        last = self._last_lead
+        calls = len(last.output.calls) if last and last.output else 0
+        if 1 < calls <= len(self._begun):
+            served = {number for one in self._begun for number in self._serves(one)}
+            if len(served) == calls:
+                self._all_begun.set()
+        return self._holding
+
+    async def _until_quiet(self) -> None:
+        all_begun = asyncio.create_task(self._all_begun.wait())
+        try:
+            while self._quiet_ticks < _QUIET_TICKS and not all_begun.done():
+                self._quiet_ticks += 1
+                tick = asyncio.ensure_future(self._tick())
+                await asyncio.wait([tick, all_begun], return_when=asyncio.FIRST_COMPLETED)
+                if tick.done() and not tick.result():
+                    break
+        finally:
+            all_begun.cancel()
+
+    async def _take_turn(self, exchange: Exchange, role: Role, left: Allowance) -> Turn:
+        latency, first = role.latency or self._latency, exchange.first
+        number = len(first.conversation) - 1
+        seed = derive_seed(self._seed, number)
+        if first is not self._exchanges.all[0] or first.role != self._lead:
+            place = first.key.hex(), self._exchanges.equals_before(first), number
+            seed = derive_seed(self._seed, *place)
+        in_time = left.modelled_seconds * latency.output_rate
+        most = math.ceil(min(left.tokens, self._budget.turn_tokens, in_time))
+        sampling, started = exchange.chat.sampling(most, role.temperature, seed), time.monotonic()
+        asking = role.engine.next_turn(exchange.before, exchange.chat.tools, sampling)
+        turn = await on_loop(self._engines_loop, asking)
+        turn.started, turn.ended = started - self._start, time.monotonic() - self._start
+        turn.modelled_seconds = latency.of_turn(exchange.before, turn)
+        turn.trainable = role.trainable
+        return turn
+
+    def _refuse(self, exchange: Exchange, reason: StopReason, ends_all: bool) -> Refusal:
+        exchange.refusal, exchange.answered = reason, next(self._moments)
+        if ends_all:
+            self.stop(reason)
+        stopped = Refusal(400, f"the agent was stopped ({reason})", reason)
+        return too_long() if reason is StopReason.CONTEXT_FULL else stopped
+
+    def _check_running(self) -> None:
+        if self.stopped.is_set():
+            raise Refusal(410, f"this rollout has ended ({self._top.stop_reason})", "rollout_ended")

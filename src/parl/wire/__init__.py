@@ -1,0 +1,1 @@
+"""OpenAI's chat completions and Responses, as a server reads and writes them."""
