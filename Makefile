@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo test test-slow install openenv
+.PHONY: demo test test-slow install openenv verifiers
 
 # A second run continues an interrupted demo, or shows a finished one again.
 demo: $(INSTALLED)
@@ -26,6 +26,13 @@ install: $(INSTALLED)
 openenv: $(INSTALLED)
 	$(PYTHON) -m venv .venv/openenv
 	.venv/openenv/bin/pip install --quiet --no-compile openenv==0.10.0
+
+# So does verifiers. Its environment also sees the first one's packages, and so parl.
+verifiers: $(INSTALLED)
+	$(PYTHON) -m venv .venv/verifiers
+	.venv/verifiers/bin/pip install --quiet --no-compile verifiers==0.4.0 uv
+	echo "import site; site.addsitedir('$(abspath $(wildcard .venv/lib/python*/site-packages))')" \
+		> $$(echo .venv/verifiers/lib/python*/site-packages)/parl.pth
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -49,15 +49,22 @@ def export(folder):
 @contextmanager
 def served(folder, key="", most_questions=128, api="chat", callers=None, model=model, **options):
     export(folder)
-    with serving(model) as chat, listen("127.0.0.1", 0) as listener:
+    with serving(model) as chat:
         options = {"endpoint": chat.url, "subagent_endpoint": chat.url} | options
         swarm = parl.Swarm.load(folder, tools=[price_of], api=api, **options)
         callers = callers or Callers([Caller(key, may_set=["tenant"])])
-        server = new_server(swarm, "mine", callers, most_questions)
+        with serving_swarm(swarm, callers, most_questions) as address:
+            yield f"{address}/v1"
+
+
+@contextmanager
+def serving_swarm(swarm, callers=None, most_questions=128):
+    with listen("127.0.0.1", 0) as listener:
+        server = new_server(swarm, "mine", callers or Callers(), most_questions)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()

@@ -119,6 +119,11 @@ class EvalSettings(Section, frozen=True):
 
 class TrackSettings(Section, frozen=True):
     tensorboard: bool = Field(default=False, description="Also logs the metrics to TensorBoard.")
+    wandb: str = Field(
+        default="",
+        description="A Weights & Biases project, as `PROJECT` or `ENTITY/PROJECT`. It gets the "
+        "settings and the metrics.",
+    )
     callbacks: Annotated[Names, Trait.FUNCTION] = Field(
         default_factory=list, description="Functions that get each update's `step` and `metrics`."
     )

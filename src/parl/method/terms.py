@@ -67,7 +67,10 @@ def r_needless(orchestrator: Transcript, score: float, out_of_reach: Container[s
 
 
 def _with_real_work(orchestrator: Transcript) -> Iterator[Transcript]:
-    """Real work ends in a reply and has a successful tool call that no earlier sub-agent made."""
+    """Real work ends in a reply and has a successful tool call that no earlier sub-agent made.
+
+    Where a program gave a worker no tools, its reply is all the work that there is.
+    """
     made_before: set[tuple[str, str]] = set()
     for agent in _with_own_assignment(orchestrator):
         if agent.stop_reason is not StopReason.ANSWERED or not (agent.answer or "").strip():
@@ -77,7 +80,8 @@ def _with_real_work(orchestrator: Transcript) -> Iterator[Transcript]:
             for call in agent.calls
             if not call.failed
         }
-        if not made <= made_before:
+        opening = agent.turns[0].opening if agent.turns else None
+        if not made <= made_before or (opening and not opening.tools):
             yield agent
         made_before |= made
 

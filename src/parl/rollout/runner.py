@@ -117,17 +117,17 @@ class RolloutRunner:
         return with_unanswered_last(episodes)
 
     async def run_episode(
-        self, swarm: AgentLoop, task: Task, seed: int, room: asyncio.Semaphore
+        self, swarm: AgentLoop, task: Task, seed: int, room: asyncio.Semaphore, grades: bool = True
     ) -> Episode:
         async with AsyncExitStack() as stack:
             async with room:  # an episode's clock starts only once the sampler has room for it
                 playing = run_task(swarm, self.family, task, seed)
                 orchestrator, environment = await stack.enter_async_context(playing)
             episode = _episode(task, orchestrator, swarm.budget.critical_steps)
-            if orchestrator.stop_reason not in NOT_THE_POLICYS_FAULT:
-                await grade_episode(self.family.score, task, episode, environment)
-            else:
+            if orchestrator.stop_reason in NOT_THE_POLICYS_FAULT:
                 episode.unscored_because = orchestrator.error
+            elif grades:
+                await grade_episode(self.family.score, task, episode, environment)
         return episode
 
 

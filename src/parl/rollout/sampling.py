@@ -9,12 +9,13 @@ from parl.config.settings import Settings
 from parl.episode import Episode, StopReason
 from parl.models.heap import release_freed_memory
 from parl.rollout.engine_pool import EngineFactory
-from parl.rollout.groups import Group, RolloutRequest, with_budget
+from parl.rollout.groups import Group, RolloutRequest, independently, with_budget
 from parl.rollout.runner import RolloutRunner, check_not_down
 from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.loop import AgentLoop
 from parl.tasks.family import TaskFamily
-from parl.tasks.grading import with_unanswered_last
+from parl.tasks.grading import grade_group, with_unanswered_last
+from parl.tasks.trl_rewards import BatchScore
 
 # The episodes of finished groups, by the numbers of their requests.
 Completed = dict[int, list[Episode]]
@@ -30,8 +31,12 @@ def swarm_for(request: RolloutRequest, runner: RolloutRunner, factory: EngineFac
 async def sample_group(
     request: RolloutRequest, runner: RolloutRunner, swarm: AgentLoop, room: asyncio.Semaphore
 ) -> list[Episode]:
+    score = runner.family.score
+    # Other ways to sample a group read an episode's score before they begin the next.
+    batch = score if isinstance(score, BatchScore) and request.sample is independently else None
+
     async def run(swarm: AgentLoop, seed: int) -> Episode:
-        episode = await runner.run_episode(swarm, request.task, seed, room)
+        episode = await runner.run_episode(swarm, request.task, seed, room, grades=not batch)
         if episode.orchestrator.stop_reason is StopReason.TIME_BUDGET:
             # Or the machine's load would be a part of the reward.
             cause = episode.orchestrator.error or "it took longer than budget.seconds"
@@ -40,7 +45,10 @@ async def sample_group(
 
     for change in request.changes:
         swarm = change(swarm)
-    return with_unanswered_last(await request.sample(swarm, request.seeds, run))
+    episodes = await request.sample(swarm, request.seeds, run)
+    if batch:
+        await grade_group(batch, request.task, [e for e in episodes if not e.unscored_because])
+    return with_unanswered_last(episodes)
 
 
 class Sampler(Protocol):

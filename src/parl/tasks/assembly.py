@@ -11,14 +11,16 @@ from typing import Any, NoReturn
 from parl.errors import ParlError, require
 from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.scripted import Turns
+from parl.swarm.secrets import without_secrets
 from parl.swarm.tools import Tool
 from parl.tasks.family import SPLITS, Demonstration, HeldOutSplit, Task, TaskFamily
-from parl.tasks.naming import MCP, OPENENV, Given, resolve, resolve_function, resolve_taking
+from parl.tasks.naming import HUB, MCP, OPENENV, Given, resolve, resolve_function, resolve_taking
 from parl.tasks.reading import reading_demonstration
 from parl.tasks.scoring import default_score
 from parl.tasks.settings import FROM_GOLD, TaskSettings, ToolSettings
 from parl.tasks.splits import complete_splits, draw_by_kind
 from parl.tasks.task_files import read_tasks
+from parl.tasks.trl_rewards import BatchScore
 
 SYSTEM_PROMPT = (
     "Answer the question, with the help of your tools. Give the answer alone, in as few words as "
@@ -57,7 +59,9 @@ def load_family(
 
 
 def load_tasks(key: str, source: str, scored: bool, given: Given) -> list[Task]:
-    """From a file, or from a function that returns rows."""
+    """From a file, a Hugging Face data set, or a function that returns rows."""
+    if source.startswith(HUB):
+        return read_tasks(_from_the_hub(key, source), source, scored)
     if ":" not in source or Path(source).exists():
         return read_tasks(Path(source), scored=scored)
     rows = resolve(key, source, given)
@@ -67,6 +71,16 @@ def load_tasks(key: str, source: str, scored: bool, given: Given) -> list[Task]:
     except Exception as error:
         raise ParlError(f"{key}: {source!r} failed: {type(error).__name__}: {error}") from error
     return read_tasks(rows, key, scored)
+
+
+def _from_the_hub(key: str, source: str) -> Any:
+    """`hf:NAME:CONFIG:SPLIT`, where the split is by default the one that `key` names."""
+    name, config, split = [*source.removeprefix(HUB).split(":", 2), "", ""][:3]
+    datasets = require("datasets", "datasets")
+    try:
+        return datasets.load_dataset(name, config or None, split=split or key.rpartition(".")[2])
+    except Exception as error:
+        raise ParlError(f"{key}: cannot load {source!r}: {without_secrets(str(error))}") from error
 
 
 def _no_tasks(key: str) -> NoReturn:
@@ -121,6 +135,8 @@ def _with_tasks(
 
 
 def load_score(name: str, given: Given) -> Callable[..., Any]:
+    if BatchScore.fits(function := resolve_function("tasks.score", name, given)):
+        return BatchScore(function)
     return resolve_taking(
         "tasks.score", name, given, "task", "response", optional=["episode", "environment"]
     )

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from statistics import fmean
 from typing import Any, SupportsFloat
 
@@ -13,6 +14,7 @@ from parl.swarm.event_loop import gather, run_to_end
 from parl.swarm.secrets import without_secrets
 from parl.tasks.family import Task
 from parl.tasks.scoring import default_score, measures
+from parl.tasks.trl_rewards import BatchScore
 
 Score = Callable[..., object]
 _AT_ONCE = 64
@@ -55,6 +57,19 @@ async def grade_episode(
         episode.score = float(value)
     else:
         raise ParlError(f"the score of task {task.id} is {value!r}; it must be a finite number")
+
+
+async def grade_group(score: BatchScore, task: Task, episodes: Sequence[Episode]) -> None:
+    """One call of the function grades all that have an answer."""
+    answered = [episode for episode in episodes if episode.orchestrator.answer is not None]
+    batch = cache(lambda: asyncio.create_task(score.of_group(task, answered)))
+    places = {id(episode): place for place, episode in enumerate(answered)}
+
+    async def own(task: Task, response: str, episode: Episode) -> object:
+        return (await batch())[places[id(episode)]]
+
+    for episode in episodes:
+        await grade_episode(own, task, episode)
 
 
 def with_unanswered_last(episodes: list[Episode]) -> list[Episode]:

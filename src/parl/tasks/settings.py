@@ -16,7 +16,9 @@ Names = Annotated[
 
 class TaskSettings(BaseModel, frozen=True, extra="forbid"):
     train: Annotated[str, Trait.FILE] = Field(
-        default="", description="The training tasks: a file, or a function that returns rows."
+        default="",
+        description="The training tasks: a file, a function that returns rows, or a Hugging Face "
+        "data set as `hf:NAME:CONFIG:SPLIT`.",
     )
     validation: Annotated[str, Trait.FILE] = Field(
         default="", description="The validation tasks. If empty, a tenth of the training questions."
@@ -38,8 +40,8 @@ class TaskSettings(BaseModel, frozen=True, extra="forbid"):
     )
     score: Annotated[str, Trait.FUNCTION] = Field(
         default="",
-        description="A function that scores an answer. The default is token F1, or the table "
-        "score.",
+        description="A function that scores an answer, or one of TRL's reward functions. The "
+        "default is token F1, or the table score.",
     )
     demonstration: Annotated[str, Trait.FUNCTION] = Field(
         default="",
