@@ -6,6 +6,7 @@ ENV.toml has the table `env` of verifiers' own configs. It was written for verif
 """
 
 import argparse
+import os
 import tomllib
 from contextlib import nullcontext
 from pathlib import Path
@@ -25,11 +26,14 @@ def from_verifiers(env: dict[str, Any], most_tasks: int = 10_000) -> dict[str, A
     tasks = list(load_environment(config).taskset.take(most_tasks))
 
     async def program(task: parl.Task, rollout: parl.Rollout) -> str:
-        headers = {"Authorization": f"Bearer {rollout.key}"}
-        client = EvalClientConfig(base_url=rollout.url("lead"), api_key_var="", headers=headers)
-        own = load_environment(config)
-        async with own.serving():
-            episode = await own.run_episode(tasks[int(task.id)], ModelContext("lead", client))
+        variable = f"PARL_{id(rollout)}_KEY"  # verifiers reads a key only from the environment
+        client = EvalClientConfig(base_url=rollout.url("lead"), api_key_var=variable)
+        os.environ[variable], own = rollout.key, load_environment(config)
+        try:
+            async with own.serving():
+                episode = await own.run_episode(tasks[int(task.id)], ModelContext("lead", client))
+        finally:
+            del os.environ[variable]
         if not episode.ok:
             errors = [*episode.errors, *(error for one in episode.traces for error in one.errors)]
             raise RuntimeError("; ".join(error.message for error in errors))

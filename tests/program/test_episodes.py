@@ -169,6 +169,10 @@ async def is_down(rollout):
     raise parl.Outage("the index is down")
 
 
+async def times_out(rollout):
+    raise openai.APITimeoutError(None)
+
+
 async def hangs(rollout):
     await asyncio.to_thread(threading.Event().wait)
 
@@ -179,6 +183,7 @@ async def hangs(rollout):
         (raises, "program_failed", "the program raised ValueError: no use for ***"),
         (exits, "program_failed", "the program raised SystemExit: 3"),
         (is_down, "outage", "the program raised Outage: the index is down"),
+        (times_out, "outage", "the program raised APITimeoutError: Request timed out."),
         (hangs, "time_budget", "the program hung: no request for 2 seconds"),
     ],
 )

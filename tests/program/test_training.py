@@ -9,7 +9,7 @@ from pathlib import Path
 
 import openai
 import pytest
-from own_work import QUICK, TASKS, assert_same_learning, metrics_of, train_to_the_last, untied
+from own_work import QUICK, TASKS, metrics_of, moments, train_to_the_last, untied
 from programs import Replies, client, delegating, run, say
 from served_shop import serving_swarm
 from servers import completion, serving
@@ -90,7 +90,8 @@ def test_a_swarm_learns_the_same_in_our_loop_and_as_a_program(tmp_path, family):
     (metrics,) = metrics_of(tmp_path / "theirs")
     assert metrics["subagents"] > 1
     assert metrics["gradient_norm"] > 0
-    assert_same_learning(tmp_path / "ours", tmp_path / "theirs", steps=[1])
+    expected = moments(tmp_path / "ours", 1)
+    assert (moments(tmp_path / "theirs", 1) - expected).norm() < 1e-4 * expected.norm()
 
 
 def test_a_run_resumes_evaluates_and_keeps_no_key(tmp_path, tiny_folder):

@@ -12,7 +12,7 @@ import re
 import secrets
 import socket
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any
 from urllib.request import getproxies
 
@@ -25,8 +25,10 @@ from starlette.types import Receive, Scope, Send
 from parl.program.recorder import Recorder
 from parl.program.rollout import ROLE, Rollout
 from parl.swarm.event_loop import loop_in_a_thread, on_loop
+from parl.wire.chats import Chat
 from parl.wire.guards import Refusal
 from parl.wire.model_api import answered
+from parl.wire.replies import Output
 
 _HOST = "127.0.0.1"
 _ROUTE = re.compile(rf"/(\w+)/({ROLE})/v1/(.*)")
@@ -42,7 +44,7 @@ class Gateway:
         default_factory=lambda: loop_in_a_thread("programs")
     )
     _open: dict[str, tuple[str, Recorder]] = field(default_factory=dict)
-    _has_warned: bool = False
+    _fanning_out: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def open(self, recorder: Recorder, environment: Any) -> Rollout:
         name, key = secrets.token_hex(8), f"parl-{secrets.token_hex(24)}"
@@ -52,12 +54,13 @@ class Gateway:
     def close(self, rollout: Rollout) -> None:
         del self._open[rollout.address.rpartition("/")[2]]
 
-    async def tick(self) -> bool:
+    async def tick(self, seconds: float = _TICK_SECONDS) -> bool:
         """A moment in which the programs have had their turn. False if one blocks their loop."""
         try:
             async with asyncio.timeout(_BLOCKED_SECONDS):
-                await on_loop(self.programs, _a_few_iterations())
+                await on_loop(self.programs, _a_few_iterations(seconds))
         except TimeoutError:
+            _warn_once("a program blocks inside `async def`, which holds up every other rollout")
             return False
         return True
 
@@ -72,16 +75,22 @@ class Gateway:
         if not (route := _ROUTE.fullmatch(request.scope["path"])):
             raise Refusal(404, "use the address that rollout.url(role) gives", "unknown_url")
         if route[1] not in self._open:
-            if not self._has_warned:
-                self._has_warned = True
-                logging.getLogger("parl").warning("a program asked for %s after its end", route[2])
+            _warn_once("a program sent a request after its rollout had ended")
             raise Refusal(410, "this rollout has ended", "rollout_ended")
         key, recorder = self._open[route[1]]
         given = request.headers.get("authorization", "").partition(" ")[2]
         if not hmac.compare_digest(given.encode(), key.encode()):
             raise Refusal(401, "the key is not this rollout's; use rollout.key", "invalid_api_key")
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"  # OpenAI's clients
-        answer = partial(recorder.answer, route[2], is_retry=is_retry)
+
+        async def answer(chat: Chat) -> Output:
+            output = await recorder.answer(route[2], chat, is_retry)
+            # Fan-outs that all began at once would stall the programs past their clients' timeouts.
+            if len(output.calls) > 1:
+                async with self._fanning_out:
+                    await self.tick(0)
+            return output
+
         return await answered(request, route[3], answer)
 
 
@@ -103,9 +112,14 @@ def gateway() -> Gateway:
     return made
 
 
-async def _a_few_iterations() -> None:
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("parl").warning(message)
+
+
+async def _a_few_iterations(seconds: float) -> None:
     for _ in range(4):
-        await asyncio.sleep(_TICK_SECONDS / 4)
+        await asyncio.sleep(seconds / 4)
 
 
 def _allow_many_connections() -> None:

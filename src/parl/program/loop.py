@@ -2,13 +2,14 @@
 
 import asyncio
 import inspect
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parl.episode import StopReason, Transcript
-from parl.errors import Halt, Outage, require
+from parl.errors import Halt, require
 from parl.program.rollout import Rollout
 from parl.swarm.causes import Cause
 from parl.swarm.event_loop import loop_in_a_thread, on_loop
@@ -105,7 +106,7 @@ class ProgramLoop(AgentLoop):
         recorder.halt = result if isinstance(result, Halt) else None
         said = f"{type(result).__name__}: {result}".replace(key, "***")
         cause = Cause(fitted(said, _MOST_ERROR_CHARACTERS), Cause.of(result).loggable)
-        reason = StopReason.OUTAGE if isinstance(result, Outage) else StopReason.PROGRAM_FAILED
+        reason = StopReason.OUTAGE if _is_outage(result) else StopReason.PROGRAM_FAILED
         recorder.stop(reason, cause.within("the program raised {}"))
 
     def _check_led(self, recorder: "Recorder", top: Transcript) -> None:
@@ -114,6 +115,13 @@ class ProgramLoop(AgentLoop):
             others = f", only for {', '.join(asked)}" if asked else ""
             never = Cause(f"the program never asked for the role {lead!r}{others}")
             top.stop_reason, top.error, top.answer = StopReason.ERROR, top.error or never, None
+
+
+def _is_outage(error: BaseException) -> bool:
+    """A wait that ran out is the machine's load, and a lost connection is not the model's doing."""
+    causes = [error, error.__cause__, *getattr(error, "exceptions", ())]
+    kinds = (kind.__name__ for cause in causes for kind in type(cause).__mro__)
+    return any(re.search("Outage|Timeout|Connect(ion)?Error", kind) for kind in kinds)
 
 
 def driven_by(load: Callable[[], Any], learning: Sequence[str], team: AgentLoop) -> ProgramLoop:

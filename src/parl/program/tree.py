@@ -74,6 +74,7 @@ def _delegate(turn: Turn, conversations: list[Conversation], tool_seconds: float
     added = [Call(own.name, result=own.answer or "", subagent=own) for own in by_call[-1]]
     turn.calls += added
     for number, call in enumerate(calls):
+        call.seconds *= not by_call[number]  # which count their own time
         if len(own_agents := by_call[number]) == 1:
             call.subagent = own_agents[0]
         else:
@@ -122,6 +123,9 @@ def _turn(exchange: Exchange, tool_seconds: float) -> Turn:
     child, before = exchange.child, exchange.before
     turn = exchange.completed_by(child.chat.opening.earlier[-1] if child else None)
     turn.modelled_seconds += tool_seconds * any(not call.failed for call in turn.calls)
+    if child and child.turn:
+        for call in (call for call in turn.calls if not call.failed):
+            call.seconds = child.turn.started - turn.ended
     if exchange.appends:
         return turn
     whole = before.token_ids + turn.context_ids
