@@ -23,6 +23,7 @@ ELSEWHERE = {
     "make ": ".ci/run and benchmarks/demo.py",
     "builtin:reader": "test_shipped.py, on a stand-in for its base model",
     "runs/contracts": "test_adapt.py, with a tiny model",
+    "runs/suppliers": "tests/program, with scripted models",
     "data/reader": "test_shipped.py and test_make_tasks.py",
     "train reader ": "test_asking.py",
     "train_span_reader.py": "it needs the data sets",

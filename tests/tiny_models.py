@@ -25,6 +25,7 @@ ARCHITECTURES = {
     "gpt2": _COMMON,
     "gpt_neox": _COMMON | {"intermediate_size": 48},
     "granite": _LLAMA_LIKE | {"logits_scaling": 4.0},
+    "cohere": _LLAMA_LIKE,  # which scales its logits in another way
     "deepseek_v3": _COMMON | _LATENT_ATTENTION | {"intermediate_size": 48},
     "diffllama": _LLAMA_LIKE,
     "mistral": _LLAMA_LIKE | {"sliding_window": 8},

@@ -204,7 +204,7 @@ def test_microbatches_keep_to_their_tokens():
 
 def test_only_plain_attention_shares_prefixes_and_the_rest_say_so(tmp_path, caplog):
     sharing = {name for name in ARCHITECTURES if tiny_model(name).shares_prefixes}
-    assert sharing == {"llama", "qwen3", "gpt2", "gpt_neox", "granite", "deepseek_v3"}
+    assert sharing == {"llama", "qwen3", "gpt2", "gpt_neox", "granite", "cohere", "deepseek_v3"}
     for name in ("llama", "lfm2"):
         tiny_model(name).save_pretrained(tmp_path / name)
         Loader(ModelSettings()).policy(str(tmp_path / name), seed=0)
