@@ -37,7 +37,7 @@ FIRST = """
 SECTIONS = {
     "Start here": ("", "These twenty matter first. The sections below have all the others."),
     "Tasks and tools": (
-        "task_family tasks tools",
+        "task_family program tasks tools",
         "See [Your own work](../guides/own-work.md) and [Task files](task-files.md).",
     ),
     "Any model": (

@@ -167,6 +167,7 @@ class Turn:
             this one's results.
         opening: In a program's episode, the new conversation that this turn begins.
         follow_up: What a program said as the user after this turn and its results.
+        critical_path: In a program's episode, the critical steps and tokens up to the next turn.
         attached: The fields that a provider added to the message, and then to each call. They go
             back to it with the next request, and are not saved.
         masks: Under a grammar, what was allowed in each sampled token's place, as a bit for each
@@ -198,6 +199,7 @@ class Turn:
     kept_turns: int | None = None
     opening: Opening | None = None
     follow_up: str = ""
+    critical_path: tuple[int, int] | None = None
     attached: Annotated[list[dict[str, Any]], Field(exclude=True)] = field(
         default_factory=list, compare=False, repr=False
     )
@@ -232,12 +234,16 @@ class Turn:
     @property
     def critical_steps(self) -> int:
         """One, plus the most critical steps that it waited for any sub-agent."""
+        if self.critical_path:
+            return self.critical_path[0]
         waits = [call.waited_steps for call in self.calls]
         return 1 + max([0, *waits, *[agent.critical_steps for agent in self.waited_for]])
 
     @property
     def critical_tokens(self) -> int:
         """Its tokens, plus the most critical tokens that it waited for any sub-agent."""
+        if self.critical_path:
+            return self.critical_path[1]
         waits = [call.waited_tokens for call in self.calls]
         return self.tokens + max([0, *waits, *[agent.critical_tokens for agent in self.waited_for]])
 

@@ -1,6 +1,7 @@
 """What ran together, budgets, and programs that go wrong."""
 
 import asyncio
+import json
 import sys
 import threading
 import time
@@ -9,6 +10,7 @@ from random import Random
 import openai
 import pytest
 from programs import (
+    TOOLS,
     Replies,
     asks_for_each_word,
     client,
@@ -42,6 +44,25 @@ async def summed_up(workers, jobs):
     return [(await say(workers, "sum up")).content] * len(jobs)
 
 
+async def two_at_a_time(workers, jobs):
+    room = asyncio.Semaphore(2)
+
+    async def one(job):
+        async with room:
+            return (await say(workers, job)).content
+
+    return await asyncio.gather(*map(one, jobs))
+
+
+async def debating(workers, jobs):
+    chats, said = [["for"], ["against"]], "begin"
+    for chat in chats * 2:
+        chat += [said]
+        chat += [reply := await say(workers, *chat)]
+        said = reply.content
+    return jobs
+
+
 async def in_threads(workers, jobs):
     api = openai.OpenAI(base_url=workers.base_url, api_key=workers.api_key)
 
@@ -59,6 +80,7 @@ async def in_threads(workers, jobs):
     [
         (together, 3, 3),
         (in_threads, 3, 3),
+        (two_at_a_time, 3, 3),  # modelled time has room for all
         (in_turn, 5, 3),
         (reviewed_each, 4, 6),
         (summed_up, 4, 4),
@@ -71,6 +93,90 @@ def test_the_critical_path_follows_the_program_and_not_the_models_speed(do, step
         assert (top.critical_steps, top.critical_tokens) == (steps, 10 * steps)
         assert (len(top.subagents), top.total_steps) == (subagents, 2 + subagents)
         assert top.modelled_seconds == pytest.approx(steps * TURN)
+
+
+SPEEDS = [
+    lambda prompt: 0,
+    lambda prompt: {"a": 0, "b": 0.4, "c": 0.8}.get(prompt[0], 0),
+    lambda prompt: 0 if prompt[0] in "abc" else 0.4,
+]
+
+
+@pytest.mark.parametrize("wait", SPEEDS)
+def test_equal_replies_do_not_chain_pipelines(wait):
+    assert (
+        run(delegating(reviewed_each), None, Replies(lambda own: "yes", wait)).critical_steps == 4
+    )
+
+
+def test_workers_that_take_turns_add_up():
+    top = run(delegating(debating), question="a1")
+    assert (top.critical_steps, [len(own.turns) for own in top.subagents]) == (6, [2, 2])
+
+
+@pytest.mark.parametrize("wait", SPEEDS)
+def test_a_worker_that_has_workers_waits_for_them(wait):
+    def write(own):
+        if own.prompt.startswith("leaf"):
+            return "found"
+        return "done" if own.turns else f'<call>ask {{"job": "leaf {own.prompt[1]}"}}</call>'
+
+    async def managers(workers, jobs):
+        async def one(job):
+            (call,) = (reply := await say(workers, job, tools=TOOLS)).tool_calls
+            found = await say(workers, json.loads(call.function.arguments)["job"])
+            result = {"role": "tool", "tool_call_id": call.id, "content": found.content}
+            return (await say(workers, job, reply, result, tools=TOOLS)).content
+
+        return await asyncio.gather(*map(one, jobs))
+
+    top = run(delegating(managers), None, Replies(write, wait))
+    assert (top.critical_steps, top.modelled_seconds) == (5, pytest.approx(5 * TURN))
+    assert [[leaf.prompt for leaf in own.subagents] for own in top.subagents] == [
+        [f"leaf {n}"] for n in "123"
+    ]
+
+
+@pytest.mark.parametrize(("do", "steps"), [(together, 3), (in_turn, 5)])
+@pytest.mark.parametrize(("leads", "guards"), [(0.5, 0), (0.1, 0.3)])
+def test_a_guardrail_beside_the_lead_adds_no_step(do, steps, leads, guards):
+    async def guarded(task, rollout):
+        async with client(rollout, "guard") as guard:
+            return (await asyncio.gather(say(guard, "safe?"), delegating(do)(task, rollout)))[1]
+
+    lead = Replies(asks_for_each_word, lambda prompt: leads)
+    top = run(guarded, lead, Replies(lambda own: "ok", lambda prompt: guards * (prompt == "safe?")))
+    assert (top.critical_steps, len(top.subagents)) == (steps, 4)
+
+
+def test_a_worker_that_lasts_across_the_leads_turns_has_the_whole_budget():
+    async def alternating(task, rollout):
+        async with client(rollout) as lead, client(rollout, "worker") as worker:
+            chats = {lead: [], worker: []}
+            for api in [lead, worker] * 5 + [lead]:
+                chats[api] += ["go on"]
+                chats[api] += [await say(api, *chats[api])]
+            return "done"
+
+    top = run(alternating, Replies(lambda own: "fine"), critical_steps=11)
+    assert (top.answer, top.critical_steps, len(top.turns)) == ("done", 11, 6)
+
+
+@pytest.mark.parametrize("wait", [0, 0.4])
+def test_a_fan_out_in_the_leads_own_role_is_one_step_and_is_counted(wait):
+    async def maps(task, rollout):
+        async def part(n):
+            await asyncio.sleep(n * 0.02)
+            return await say(lead, f"part {n}")
+
+        async with client(rollout) as lead:
+            await say(lead, "plan")
+            await asyncio.gather(*map(part, range(6)))
+            return (await say(lead, "reduce")).content
+
+    lead = Replies(lambda own: "fine", lambda prompt: wait)
+    assert run(maps, lead).critical_steps == 3
+    assert run(maps, lead, subagents=4).stop_reason == "subagent_budget"
 
 
 def test_each_worker_hangs_on_the_call_that_asked_for_it_and_only_the_lead_learns():
@@ -170,7 +276,7 @@ async def is_down(rollout):
 
 
 async def times_out(rollout):
-    raise openai.APITimeoutError(None)
+    raise RuntimeError("gave up") from TimeoutError()
 
 
 async def hangs(rollout):
@@ -183,7 +289,7 @@ async def hangs(rollout):
         (raises, "program_failed", "the program raised ValueError: no use for ***"),
         (exits, "program_failed", "the program raised SystemExit: 3"),
         (is_down, "outage", "the program raised Outage: the index is down"),
-        (times_out, "outage", "the program raised APITimeoutError: Request timed out."),
+        (times_out, "outage", "the program raised RuntimeError: gave up"),
         (hangs, "time_budget", "the program hung: no request for 2 seconds"),
     ],
 )
@@ -200,7 +306,7 @@ def test_a_program_that_never_asks_the_lead_is_left_out():
 
     top = run(misnamed)
     assert (top.stop_reason, top.answer) == (StopReason.ERROR, None)
-    assert top.error == "the program never asked for the role 'lead', only for planner"
+    assert top.error == "the role 'lead' took no turn; the program asked for: planner"
 
 
 def test_an_address_needs_its_own_key_and_ends_with_its_rollout():

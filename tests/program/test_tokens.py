@@ -108,10 +108,8 @@ def test_interleaved_and_branching_conversations_each_go_on_from_their_own_ids()
     for later, earlier, text in [(2, 0, "hello"), (3, 1, "there"), (4, 0, "hello")]:
         start = prompts[earlier] + spelled(text)
         assert prompts[later][: len(start)] == start
-    both = [spelled("hello") + spelled("a2"), spelled("there") + spelled("b2"), spelled("a3")]
-    assert sorted(trained(top)) == sorted(both)
-    contexts = [one.ids[: one.targets[0]] for own in top.walk() for one in to_sequences(own)]
-    assert sorted(contexts) == sorted([prompts[0], prompts[1], prompts[4]])
+    assert trained(top) == list(map(spelled, ["hello", "there", "a2", "b2", "a3"]))
+    assert [one.ids[: one.targets[0]] for one in to_sequences(top)] == prompts
 
 
 @pytest.mark.parametrize("own_retries", [False, True])
@@ -191,7 +189,17 @@ def test_a_call_that_cannot_be_read_comes_as_text_and_a_stop_sequence_cuts_the_t
     top, prompts = record(program, "<tool_call>{", "so END made up", "fine")
     assert top.answer == "<tool_call>{ None so "
     assert [len(turns) for turns in top.segments] == [2, 1]
+    assert top.turns[1].sampled_ids == spelled("so END")[:-1]
     assert "made up" not in TOKENIZER.decode(prompts[2])
+
+
+def test_a_turn_that_the_program_itself_cuts_short_is_an_answer():
+    async def program(task, rollout):
+        async with client(rollout) as api:
+            return (await say(api, "hello", max_tokens=3)).content
+
+    top, _ = record(program, "there")
+    assert (top.answer, top.stop_reason) == ("the", "answered")
 
 
 def test_a_clients_text_never_becomes_a_control_token():

@@ -130,6 +130,21 @@ def test_a_program_that_always_fails_at_once_stops_the_run_with_the_cause(tmp_pa
         experiment(tmp_path / "third", tiny_folder, asks_once, tools=[untied])
 
 
+def test_a_file_of_questions_is_answered_by_the_program(tmp_path, tiny_folder, parl):
+    (tmp_path / "own.py").write_text(
+        "from programs import client, say\n"
+        "async def program(task, rollout):\n"
+        "    await say(client(rollout), task.question, max_tokens=2)\n"
+        "    return task.question.upper()\n"
+    )
+    (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, TASKS)))
+    own = ["program=own.py:program", "tasks.train=q.jsonl", f"model.name={tiny_folder}"]
+    own += [f"{key}={value}" for key, value in QUICK.items()]
+    assert parl("train", "--out=run", *(f"--set={setting}" for setting in own))[0] == 0
+    assert parl("run", "--questions=q.jsonl", "--from=run", "--out=answers.csv")[0] == 0
+    assert "DOUBLE A3 PLEASE" in (tmp_path / "answers.csv").read_text()
+
+
 def teacher(route, body):
     results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
     if body["model"] == "frozen":

@@ -20,7 +20,9 @@ def test_a_reward_function_gets_each_group_at_once(tmp_path, tiny_folder, is_cha
 
     prompts = [f"Say {n}" for n in range(12)]
     prompts = [[{"role": "user", "content": text}] for text in prompts] if is_chat else prompts
-    tasks = [{"prompt": prompt, "level": n} for n, prompt in enumerate(prompts)]
+    tasks = [
+        {"prompt": prompt, "level": n, "question": f"raw {n}"} for n, prompt in enumerate(prompts)
+    ]
     tiny_experiment(
         tmp_path, tiny_folder, {"train.updates": 1}, tasks=tasks, score=by_place
     ).train()
@@ -32,6 +34,7 @@ def test_a_reward_function_gets_each_group_at_once(tmp_path, tiny_folder, is_cha
     assert completions == (
         [[{"role": "assistant", "content": s}] for s in said] if is_chat else said
     )
+    assert group[0].orchestrator.prompt == f"Say {n}"
     assert others["prompts"] == [prompts[n]] * 3
     assert others["completion_ids"] == [e.orchestrator.turns[0].sampled_ids for e in group]
 

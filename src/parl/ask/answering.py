@@ -15,7 +15,7 @@ from parl.errors import ParlError
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.runner import RolloutRunner
-from parl.rollout.task_episode import run_question
+from parl.rollout.task_episode import Watch, run_question
 from parl.rollout.traces import make_trace_folder, write_private_trace
 from parl.swarm.event_loop import run_to_end
 from parl.swarm.loop import AgentLoop
@@ -157,6 +157,11 @@ class Answerer:
     def new_swarm(self) -> AgentLoop:
         return replace(self._swarm(), serves_users=True)
 
+    async def run(
+        self, swarm: AgentLoop, question: str, watch: Watch, context: Mapping[str, Any] | None
+    ) -> Transcript:
+        return await run_question(swarm, self._runner.family, question, self.seed, watch, context)
+
     def answer(
         self,
         question: str,
@@ -176,11 +181,7 @@ class Answerer:
             watch(transcript)
 
         try:
-            top = run_to_end(
-                run_question(
-                    self.new_swarm(), self._runner.family, question, self.seed, keep, context
-                )
-            )
+            top = run_to_end(self.run(self.new_swarm(), question, keep, context))
         finally:
             for transcript in started:
                 write_private_trace(trace, name, transcript)

@@ -42,7 +42,7 @@ class Batch:
             started: list[Transcript] = []
             try:
                 async with room:
-                    await swarm.run(question, self.answerer.seed, started.append, context)
+                    await self.answerer.run(swarm, question, started.append, context)
             except (asyncio.CancelledError, Halt):
                 for agent in (agent for top in started for agent in top.walk()):
                     if agent.stop_reason in (None, StopReason.TIME_BUDGET):

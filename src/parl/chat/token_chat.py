@@ -1,7 +1,9 @@
 """The bridges between turns of text and token ids."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from parl.chat.codec import ChatCodec
 from parl.episode import StopReason, Transcript, Turn
@@ -31,15 +33,23 @@ class TokenChat:
             self.codec.stop_ids,
             replace(sampling, max_tokens=min(sampling.max_tokens, room), grammar=grammar),
         )
-        turn = self.codec.decode_turn(completion.token_ids, tools)
-        if completion.token_ids[-1] not in self.codec.stop_ids:
-            filled = len(completion.token_ids) == room
-            turn.cut_off = StopReason.CONTEXT_FULL if filled else StopReason.TURN_TOO_LONG
-        turn.context_ids, turn.sampled_ids = context_ids, completion.token_ids
+        end = self._end_of_stop(completion.token_ids, sampling.stop)
+        ids = completion.token_ids[:end]
+        turn = self.codec.decode_turn(ids, tools)
+        if ids[-1] not in self.codec.stop_ids and not end:
+            turn.cut_off = StopReason.CONTEXT_FULL if len(ids) == room else StopReason.TURN_TOO_LONG
+        turn.context_ids, turn.sampled_ids = context_ids, ids
         turn.input_tokens = len(prompt_ids)
-        turn.logprobs, turn.weights_version = completion.logprobs, completion.weights_version
-        turn.masks = list(completion.masks)
+        turn.logprobs, turn.weights_version = completion.logprobs[:end], completion.weights_version
+        turn.masks = list(completion.masks[:end])
         return turn
+
+    def _end_of_stop(self, ids: Sequence[int], stops: Sequence[str]) -> int | None:
+        """How many of the tokens it takes to write the first of the texts."""
+        pieces = self.codec.token_texts(ids) if stops else []
+        whole = "".join(pieces)
+        ends = [whole.index(stop) + len(stop) for stop in stops if stop in whole]
+        return bisect_left(list(accumulate(map(len, pieces))), min(ends)) + 1 if ends else None
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,30 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import blake2b
+from operator import add
+from typing import Any, NamedTuple
 
 from parl.episode import Call, StopReason, Transcript, Turn
 from parl.swarm.thinking import split_thinking
 from parl.wire.chats import Chat
 from parl.wire.replies import Output
+
+
+class Path(NamedTuple):
+    """The length of the longest chain of turns up to some point, by each measure."""
+
+    steps: int = 0
+    tokens: int = 0
+    seconds: float = 0.0  # modelled
+
+    def plus(self, other: "Path") -> "Path":
+        return Path(*map(add, self, other))
+
+    def joined(self, other: "Path") -> "Path":
+        pairs: Any = zip(self, other, strict=True)
+        return Path(*map(max, pairs))
 
 
 @dataclass(eq=False)
@@ -26,6 +44,11 @@ class Exchange:
     parent: "Exchange | None" = None  # the same agent's previous one
     appends: bool = False  # whether its tokens go on from the parent's
     child: "Exchange | None" = None
+    is_on_top: bool = False  # whether it is one of the orchestrator's turns
+    serves: "tuple[Exchange, int] | None" = None  # the call that started its agent
+    is_first_for_its_call: bool = False
+    served: set[int] = field(default_factory=set)  # its own calls that started an agent
+    begins: Path = field(default_factory=Path)
     answered: float = math.inf
     turn: Turn | None = None
     output: Output | None = None
@@ -34,12 +57,38 @@ class Exchange:
     listeners: int = 0
     is_delivered: bool = False
 
-    @property
+    @cached_property
     def first(self) -> "Exchange":
-        first = self
-        while first.parent:
-            first = first.parent
-        return first
+        return self.parent.first if self.parent else self
+
+    @cached_property
+    def given(self) -> str:
+        """What the client wrote that the agent has not read before."""
+        opening = self.chat.opening
+        texts = [] if self.parent else [opening.system_prompt, opening.prompt]
+        for turn in opening.earlier[-1 if self.parent else 0 :]:
+            texts += [turn.follow_up, *(call.result or "" for call in turn.calls)]
+            texts += [] if self.parent else [turn.text]
+        return "\n".join(texts)
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return self.output.calls if self.output else ()
+
+    @property
+    def reply(self) -> str:
+        return self.output.text.strip() if self.output else ""
+
+    @property
+    def ends(self) -> Path:
+        assert self.turn
+        return self.begins.plus(Path(1, self.turn.tokens, self.turn.modelled_seconds))
+
+    @property
+    def cut_off(self) -> StopReason | None:
+        """Unless the client itself asked for no more."""
+        turn = self.turn
+        return turn.cut_off if turn and turn.tokens != self.chat.request.max_tokens else None
 
     @property
     def conversation(self) -> "list[Exchange]":
@@ -114,7 +163,7 @@ class Exchanges:
     def note_reply(self, exchange: Exchange, turn: Turn, output: Output) -> None:
         exchange.turn, exchange.output = turn, output
         self._by_call |= {call.id: exchange for call in output.calls}
-        # After a stop sequence, the model has written more than the client will send back.
+        # The client does not get a stop sequence, and so cannot send all of the turn back.
         if output.calls or output.text == turn.text:
             self._by_reply[_with_turn(exchange.key, output.text, output.calls)].append(exchange)
 

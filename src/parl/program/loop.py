@@ -111,9 +111,9 @@ class ProgramLoop(AgentLoop):
 
     def _check_led(self, recorder: "Recorder", top: Transcript) -> None:
         """Before the model's first turn, nothing can be its fault or its merit."""
-        if (lead := self.learning[0]) not in (asked := recorder.roles_asked):
-            others = f", only for {', '.join(asked)}" if asked else ""
-            never = Cause(f"the program never asked for the role {lead!r}{others}")
+        if not top.turns:
+            lead, asked = self.learning[0], ", ".join(recorder.roles_asked) or "none"
+            never = Cause(f"the role {lead!r} took no turn; the program asked for: {asked}")
             top.stop_reason, top.error, top.answer = StopReason.ERROR, top.error or never, None
 
 

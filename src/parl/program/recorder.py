@@ -8,8 +8,9 @@ from itertools import count
 
 from parl.episode import StopReason, Transcript, Turn
 from parl.errors import Halt, Outage
-from parl.program.exchanges import Exchange, Exchanges
-from parl.program.tree import calls_for, lead_turns
+from parl.program.exchanges import Exchange, Exchanges, Path
+from parl.program.paths import Paths
+from parl.program.tree import lead_turns
 from parl.swarm.allowance import Allowance
 from parl.swarm.budget import Budget
 from parl.swarm.causes import Cause
@@ -23,7 +24,7 @@ from parl.wire.chats import Chat
 from parl.wire.guards import Refusal, too_long
 from parl.wire.replies import Output
 
-# A worker's first reply waits until no other worker has begun for so many of the loop's ticks.
+# A new conversation's first reply waits until no other has begun for so many of the loop's ticks.
 _QUIET_TICKS = 10
 
 
@@ -45,11 +46,9 @@ class Recorder:
         self._engines_loop = asyncio.get_running_loop()
         self._exchanges, self._moments = Exchanges(), count()
         self._start = self._last_active = time.monotonic()
-        self._left = Allowance.of(budget)  # after the lead's last turn
-        self._last_lead: Exchange | None = None
-        self._on_top: set[Exchange] = set()
+        self._paths = Paths(lead, latency.tool_seconds)
         self._workers = self._tokens = self._quiet_ticks = 0
-        self._begun: list[Exchange] = []  # since the lead's last turn
+        self._tokens_at_lead = 0  # when the lead's last turn ended
         self._holding: asyncio.Task[None] | None = None
         self._all_begun = asyncio.Event()
         self.stopped = asyncio.Event()
@@ -86,41 +85,33 @@ class Recorder:
             self.stopped.set()
 
     def close(self) -> None:
-        """Write the transcript. Workers that passed a limit together take the answer with them."""
+        """Write the transcript."""
         self.stop(StopReason.CANCELLED)
         for work in filter(None, [self._holding, *(one.work for one in self._exchanges.all)]):
             work.cancel()
-        left, top = self._allowance(), self._top
-        over = left._replace(steps=left.steps + 1, tokens=left.tokens + 1).spent
-        last = self._last_lead and self._last_lead.turn
-        if top.stop_reason is StopReason.ANSWERED:
-            if over and over is not StopReason.LATENCY_BUDGET:
-                top.stop_reason, top.answer = over, None
-            elif last and last.cut_off and not last.calls:
-                top.stop_reason = left._replace(steps=1).spent or last.cut_off
-
-    def _allowance(self) -> Allowance:
-        top, whole = self._top, Allowance.of(self._budget)
-        top.turns = lead_turns(
-            self._exchanges.all, self._lead, self._latency.tool_seconds, self.stopped.is_set()
-        )
+        top, budget = self._top, self._budget
+        top.turns = lead_turns(self._exchanges.all, self._latency.tool_seconds)
         if top.turns and (opening := top.turns[0].opening):
             top.system_prompt = opening.system_prompt
-        seconds = whole.modelled_seconds - top.modelled_seconds
-        return Allowance(whole.steps - top.critical_steps, whole.tokens - self._tokens, seconds)
+        last = self._paths.last_on_top
+        if top.stop_reason is StopReason.ANSWERED and last and last.cut_off and not last.calls:
+            left = self._left_at(last.ends, budget.tokens - self._tokens)
+            top.stop_reason = left._replace(steps=1).spent or last.cut_off
+
+    def _left_at(self, place: Path, tokens: int) -> Allowance:
+        whole = Allowance.of(self._budget)
+        return Allowance(whole.steps - place.steps, tokens, whole.modelled_seconds - place.seconds)
 
     async def _reply(self, exchange: Exchange) -> Output:
-        role, earlier = self._role_of(exchange.role), exchange.first.conversation[:-1]
-        if is_lead := self._is_on_top(exchange):
-            left = self._allowance()
-            self._begun = []
-        else:
-            left = self._share(exchange, earlier)
+        self._paths.begin(exchange)
+        left = self._left_at(exchange.begins, self._budget.tokens - self._tokens)
+        left = left if exchange.is_on_top else self._share(exchange, left)
         if left.spent:
-            raise self._refuse(exchange, left.spent, ends_all=is_lead)
-        holding = self._hold(exchange) if not (is_lead or earlier) else None
+            raise self._refuse(exchange, left.spent, ends_all=exchange.is_on_top)
+        is_first_of_all = exchange.is_on_top and not self._paths.last_on_top
+        holding = None if exchange.parent or is_first_of_all else self._hold(exchange)
         try:
-            turn = await self._take_turn(exchange, role, left)
+            turn = await self._take_turn(exchange, self._role_of(exchange.role), left)
         except ContextFull:  # the program may cut its history and ask again
             raise self._refuse(exchange, StopReason.CONTEXT_FULL, ends_all=False) from None
         except Exception as error:
@@ -134,52 +125,37 @@ class Recorder:
         if holding:
             await asyncio.shield(holding)
         exchange.answered = next(self._moments)
-        if is_lead:
-            self._last_lead, self._left = exchange, left.after(turn)
-        if self._tokens > self._budget.tokens:
-            raise self._refuse(exchange, StopReason.TOKEN_BUDGET, ends_all=True)
+        self._paths.end(exchange)
+        if exchange.is_on_top:
+            self._tokens_at_lead = self._tokens
+        if self._tokens > self._budget.tokens:  # by workers that ran together
+            self.stop(StopReason.TOKEN_BUDGET)
         return output
 
-    def _is_on_top(self, exchange: Exchange) -> bool:
-        """The lead's own role may also be asked on behalf of its calls."""
-        if exchange.role == self._lead and not exchange.parent:
-            last = self._last_lead
-            if not (last and last.output and len(last.output.calls) > 1 and self._serves(exchange)):
-                self._on_top.add(exchange)
-        return exchange.first in self._on_top
-
-    def _serves(self, exchange: Exchange) -> list[int]:
-        last = self._last_lead
-        return calls_for(exchange, last.output.calls if last and last.output else ())
-
-    def _share(self, exchange: Exchange, earlier: list[Exchange]) -> Allowance:
-        """An equal one for each of the lead's calls, as sub-agents get in our own loop."""
-        budget, last = self._budget, self._last_lead
+    def _share(self, exchange: Exchange, left: Allowance) -> Allowance:
+        """Of the tokens, an equal one for each of the lead's calls, as in our own loop."""
+        budget, last = self._budget, self._paths.last_on_top
+        earlier = [one for one in exchange.first.conversation if one.turn and not one.is_on_top]
         self._workers += not earlier
         if self._workers > budget.subagents:
             raise self._refuse(exchange, StopReason.SUBAGENT_BUDGET, ends_all=True)
-        tokens = self._left.tokens // max(len(last.output.calls) if last and last.output else 1, 1)
-        left = self._left._replace(
-            steps=min(self._left.steps, budget.subagent_steps),
-            tokens=min(tokens, budget.subagent_tokens or tokens),
-        )
-        for turn in filter(None, (one.turn for one in earlier)):
-            left = left.after(turn)
-        return left
+        share = (budget.tokens - self._tokens_at_lead) // max(len(last.calls) if last else 1, 1)
+        own = budget.subagent_tokens or budget.tokens
+        for one in earlier:
+            used = one.ends.tokens - one.begins.tokens
+            own, share = own - used, share - used * (not last or one.answered > last.answered)
+        steps = min(left.steps, budget.subagent_steps - len(earlier))
+        return left._replace(steps=steps, tokens=min(own, share))
 
     def _hold(self, exchange: Exchange) -> "asyncio.Task[None]":
         """Workers that were started together then overlap, however quick the model is."""
-        self._begun.append(exchange)
         self._quiet_ticks = 0
         if not self._holding or self._holding.done():
             self._all_begun.clear()
             self._holding = asyncio.create_task(self._until_quiet())
-        last = self._last_lead
-        calls = len(last.output.calls) if last and last.output else 0
-        if 1 < calls <= len(self._begun):
-            served = {number for one in self._begun for number in self._serves(one)}
-            if len(served) == calls:
-                self._all_begun.set()
+        caller = exchange.serves and exchange.serves[0]
+        if caller and caller.is_on_top and len(caller.served) == len(caller.calls) > 1:
+            self._all_begun.set()
         return self._holding
 
     async def _until_quiet(self) -> None:
@@ -213,6 +189,7 @@ class Recorder:
 
     def _refuse(self, exchange: Exchange, reason: StopReason, ends_all: bool) -> Refusal:
         exchange.refusal, exchange.answered = reason, next(self._moments)
+        self._paths.end(exchange)
         if ends_all:
             self.stop(reason)
         stopped = Refusal(400, f"the agent was stopped ({reason})", reason)

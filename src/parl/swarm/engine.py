@@ -23,6 +23,7 @@ class Sampling:
     schema: Mapping[str, Any] | None = field(default=None, compare=False)
     # A Lark grammar of that schema, or else of the turn in parl's call format.
     grammar: str | None = None
+    stop: Sequence[str] = ()  # texts after which nothing of a turn is kept
 
 
 @dataclass(frozen=True)

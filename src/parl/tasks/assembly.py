@@ -20,7 +20,7 @@ from parl.tasks.scoring import default_score
 from parl.tasks.settings import FROM_GOLD, TaskSettings, ToolSettings
 from parl.tasks.splits import complete_splits, draw_by_kind
 from parl.tasks.task_files import read_tasks
-from parl.tasks.trl_rewards import BatchScore
+from parl.tasks.trl_rewards import BatchScore, asked_as_in_trl
 
 SYSTEM_PROMPT = (
     "Answer the question, with the help of your tools. Give the answer alone, in as few words as "
@@ -101,14 +101,15 @@ def _with_tasks(
     family: TaskFamily, settings: TaskSettings, given: Given, with_gold: Container[str]
 ) -> TaskFamily:
     sources = {name: getattr(settings, name) for name in SPLITS}
-    splits = complete_splits(
-        {
-            name: load_tasks(f"tasks.{name}", source, name in with_gold, given)
-            for name, source in sources.items()
-            if source
-        },
-        by_kind=settings.split == "kind",
-    )
+    score = load_score(settings.score, given) if settings.score else family.score
+    loaded = {
+        name: load_tasks(f"tasks.{name}", source, name in with_gold, given)
+        for name, source in sources.items()
+        if source
+    }
+    if isinstance(score, BatchScore):
+        loaded = {name: list(map(asked_as_in_trl, tasks)) for name, tasks in loaded.items()}
+    splits = complete_splits(loaded, by_kind=settings.split == "kind")
     for task in chain(*splits.values()) if family.context else ():
         family.context_of(task)  # so that a missing column shows before anything is paid for
 
@@ -128,7 +129,7 @@ def _with_tasks(
         training_task=training_task,
         task_sets=[splits["train"]] if "train" in splits else family.task_sets,
         held_out_tasks=held_out_tasks,
-        score=load_score(settings.score, given) if settings.score else family.score,
+        score=score,
         # A built-in script knows only its own family's wording.
         multi_call_script=None if "test" in splits else family.multi_call_script,
     )

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from parl.episode import Episode
 from parl.tasks.family import Task
+from parl.tasks.task_files import read_tasks
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,12 @@ class BatchScore:
         if len(rewards) != len(tops):
             raise ValueError(f"it gave {len(rewards)} rewards for {len(tops)} completions")
         return rewards
+
+
+def asked_as_in_trl(task: Task) -> Task:
+    """TRL's model reads `prompt`, though a mapped data set often keeps a `question` beside it."""
+    prompt = task.fields.get("prompt")
+    if not prompt:
+        return task
+    (asked,) = read_tasks([{"prompt": prompt}], f"task {task.id}", scored=False)
+    return replace(task, question=asked.question)

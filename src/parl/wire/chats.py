@@ -51,6 +51,11 @@ class Chat:
     def tools(self) -> tuple[Tool, ...]:
         return declared_tools(self.opening.tools)
 
+    @property
+    def _stops(self) -> tuple[str, ...]:
+        given = self.request.stop
+        return tuple(filter(None, [given] if isinstance(given, str) else given or ()))
+
     def transcript(self, name: str) -> Transcript:
         opening = self.opening
         return Transcript(name, opening.system_prompt, opening.prompt, list(opening.earlier))
@@ -58,7 +63,7 @@ class Chat:
     def sampling(self, max_tokens: int, temperature: float, seed: int) -> Sampling:
         grammar = self.schema and f"start: %json {json.dumps(self.schema | _COMPACT)}"
         most = min(max_tokens, self.request.max_tokens or max_tokens)
-        return Sampling(most, temperature, seed, self.schema, grammar or None)
+        return Sampling(most, temperature, seed, self.schema, grammar or None, self._stops)
 
     def output(self, turn: Turn) -> Output:
         """A call that cannot be read is left out. If none can, the client gets the text."""
@@ -68,8 +73,8 @@ class Chat:
         if calls:
             prose = call_format.before_calls(text).partition(native_format.OPEN)[0].strip()
             text = "" if self.demands_a_call else prose
-        for stop in [request.stop] if isinstance(request.stop, str) else request.stop or ():
-            text = text.partition(stop)[0] if stop else text
+        for stop in self._stops:
+            text = text.partition(stop)[0]
         calls = calls[: 1 if request.parallel_tool_calls is False else None]
         named = [replace(call, id=f"call_{uuid.uuid4().hex[:24]}") for call in calls]
         is_whole = not turn.cut_off or text != turn.text
