@@ -43,6 +43,8 @@ def try_out(
     run: RunContext, limit: int, seed: int = 0, observe: Observer = unobserved
 ) -> dict[str, Any]:
     """Each task gets a group of episodes, sampled as training would sample it."""
+    if run.settings.program:
+        raise ParlError("a trial needs parl's own loop; evaluate a program without --limit")
     settings, family = run.settings, family_of(run)
     tasks = _draw_tasks(family, settings.tasks, Random(derive_seed("trial", seed)), limit)
     size, temperature = settings.train.group_size, settings.train.temperature
