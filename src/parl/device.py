@@ -8,6 +8,8 @@ from parl.errors import ParlError
 
 def choose_device(name: str, setting: str = "model.device") -> torch.device:
     """`auto` is a GPU if there is one. `setting` is what an error calls the name."""
+    # cuDNN's attention plans anew for each shape, and hardly two of our passes have the same.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

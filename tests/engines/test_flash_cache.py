@@ -17,7 +17,7 @@ KERNEL = signature(varlen.varlen_attn)
 pytestmark = pytest.mark.skipif("block_table" not in KERNEL.parameters, reason="needs torch 2.13")
 
 
-def stand_in(calls, aligns_ends=True):
+def stand_in(calls, aligns_ends=True, mixes_up=False):
     """What `varlen_attn` documents, with the limits of FlashAttention-2."""
 
     def attend(*args, **kwargs):
@@ -41,7 +41,8 @@ def stand_in(calls, aligns_ends=True):
             seen = torch.ones(len(queries), used).tril((used - len(queries)) * aligns_ends).bool()
             weights = scores.where(seen, -torch.inf).softmax(dim=-1)
             outputs.append(torch.einsum("hqk,khd->qhd", weights, values))
-        return torch.cat(outputs)
+        assert given["num_splits"] == 1
+        return torch.cat(outputs[::-1] if mixes_up else outputs)
 
     return attend
 
@@ -64,6 +65,8 @@ def test_a_kernel_that_is_missing_or_computes_something_else_is_not_used(monkeyp
     like = tiny_model().token_cache
     assert not FlashCache.works_for(like)  # a CPU has none
     monkeypatch.setattr(varlen, "varlen_attn", stand_in([], aligns_ends=False))
+    assert not FlashCache.works_for(like)
+    monkeypatch.setattr(varlen, "varlen_attn", stand_in([], mixes_up=True))
     assert not FlashCache.works_for(like)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from parl.inference.attention_plan import Span
-from parl.inference.masked_attention import additive_mask, fused_attention
+from parl.inference.masked_attention import fused_attention
 
 
 class FlashCache:
@@ -24,23 +24,27 @@ class FlashCache:
     def works_for(cls, like: Sequence[Tensor]) -> bool:
         """Tried against plain attention, as it depends on the device, the dtype, the heads' size
         and PyTorch's version."""
-        (_, heads, _, size), tokens, new = like[0].shape, cls.block + 3, 2
         if like[0].shape != like[1].shape or like[0].device.type in cls.unfit_devices:
             return False
-        random = torch.randn(4 * heads, tokens, size, generator=torch.Generator().manual_seed(0))
-        query, key, value = random.to(like[0])[None].split([2 * heads, heads, heads], dim=1)
-        cache = cls(like[:2], blocks=2)
+        # Several sequences of unequal lengths, as a kernel may be right for one alone.
+        lengths, (_, heads, _, size) = [cls.block + 3, 5, 2 * cls.block - 1], like[0].shape
+        seeded, cache = torch.Generator().manual_seed(0), cls(like[:2], blocks=2 * len(lengths))
+        sequences = [
+            torch.randn(1, 4 * heads, n, size, generator=seeded).to(like[0]) for n in lengths
+        ]
+        sizes = [2 * heads, heads, heads]
         try:
-            for start, end in ((0, tokens - new), (tokens - new, tokens)):
-                cache.plan([Span(start, end, [1, 0])])
-                own = [states[:, :, start:end] for states in (query, key, value)]
-                output = cache.attend(0, own[0], own[1], own[2], None)
+            for part in (slice(-1), slice(-1, None)):  # the prompts, and then one token of each
+                bounds = (part.indices(length)[:2] for length in lengths)
+                cache.plan([Span(*own, [2 * n + 1, 2 * n]) for n, own in enumerate(bounds)])
+                states = torch.cat([own[:, :, part] for own in sequences], dim=2)
+                query, key, value = states.split(sizes, dim=1)
+                output = cache.attend(0, query, key, value, None)
         except (RuntimeError, TypeError):
             return False
-        places = torch.arange(tokens, device=query.device)
-        mask = additive_mask(places > places[-new:, None], query.dtype)
-        plain = fused_attention(own[0], key, value, None, mask).transpose(1, 2)
-        return torch.allclose(output, plain, atol=0.02)
+        parts = (own.split(sizes, dim=1) for own in sequences)
+        plain = [fused_attention(query, key, value, None)[:, :, -1] for query, key, value in parts]
+        return torch.allclose(output, torch.stack(plain, dim=1), atol=0.02)
 
     def plan(self, spans: Sequence[Span]) -> None:
         """Prepare the forward pass over these spans' tokens, in this order."""
@@ -76,6 +80,7 @@ class FlashCache:
             enable_gqa=True,
             seqused_k=self._used,
             block_table=self._table,
+            num_splits=1,  # with more, every sequence is written over the first (pytorch#194167)
         )
         assert isinstance(output, Tensor)
         return output[None]

@@ -43,7 +43,8 @@ class FSDPLearner(DDPLearner):
         share_comm_ctx(layers)  # or each would keep its whole gradient until the pass ends
         (optimizer,) = self._optimizers
         # Sharding made new weights, and PyTorch cannot step both kinds in one fused call.
-        optimizer.param_groups[0] |= {"params": list(self.model.parameters()), "foreach": False}
+        one_by_one = {"foreach": False, "fused": False}
+        optimizer.param_groups[0] |= {"params": list(self.model.parameters()), **one_by_one}
         network.register_load_state_dict_pre_hook(_shard_weights)
         optimizer.register_load_state_dict_pre_hook(_shard_moments)
 
