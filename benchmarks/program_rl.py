@@ -33,8 +33,7 @@ def main() -> None:
         runs.append(find_run(str(folder), "last"))
     start = evaluate(runs[0], only="start").episodes["start"]
     trained = [evaluate(run, only="trained").episodes["trained"] for run in runs]
-    minutes = [sum(line["seconds"] for line in run.out.read_metrics()) / 60 for run in runs]
-    figures: dict[str, object] = {"minutes of updates": list(map(round, minutes))}
+    figures = {}
     for name in ("score", "critical_steps", "modelled_seconds"):
         before, *after = (list(map(MEASURES[name], own)) for own in (start, *trained))
         figures[name] = {

@@ -48,6 +48,11 @@ def test_the_demo_trains_on_a_server_through_cancelled_requests(tmp_path):
     assert figures["largest_logprob_gap"] < 1e-4
 
 
+def test_the_gateway_loses_no_request():
+    figures = json.loads(benchmark("gateway.py", "--rollouts=3", "--workers=4", "--json"))
+    assert (figures["requests recorded"], figures["workers in their place"]) == (18, 12)
+
+
 def test_sotab_does_not_print_stored_results(tmp_path):
     (tmp_path / "cta").mkdir()
     (tmp_path / "cta/seed-0.json").write_text("{}")

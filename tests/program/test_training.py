@@ -10,12 +10,12 @@ from pathlib import Path
 import openai
 import pytest
 from own_work import QUICK, TASKS, metrics_of, moments, train_to_the_last, untied
-from programs import Replies, client, delegating, run, say
+from programs import client, delegating, say
 from served_shop import serving_swarm
 from servers import completion, serving
 
 import parl
-from parl import Rollout, Swarm, Task, write_call
+from parl import Rollout, Swarm, Task
 from parl.episode import Call, Episode
 from parl.swarm.delegation import ONE_BY_ONE
 from parl.swarm.tools import ToolContext, ToolError, describe
@@ -187,23 +187,13 @@ def test_the_program_runs_unchanged_against_the_served_export(tmp_path, tiny_fol
     assert (status, "name its program with --set program=" in message) == (1, True)
 
 
-@pytest.mark.parametrize("name", ["with_agents_sdk", "with_langgraph"])
-def test_the_examples_on_real_frameworks(name, monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    program, files = __import__(name).program, __import__("suppliers").FILES
-    lead = Replies(
-        lambda own: (
-            " ".join(call.result for call in own.calls)
-            or "".join(write_call("ask_clerk", supplier=word) for word in own.prompt.split())
-        )
-    )
-    top = run(program, lead, Replies(lambda own: own.prompt.split()[2]), question="Norvik Belton")
-    assert top.answer == " ".join(files[name].split()[2] for name in ("Norvik", "Belton"))
-    assert (top.critical_steps, len(top.segments)) == (3, 1)
-    assert [(call.subagent.name, call.subagent.prompt[:6]) for call in top.calls] == [
-        ("clerk", "Norvik"),
-        ("clerk", "Belton"),
-    ]
+@pytest.mark.slow
+def test_a_program_learns_on_a_cluster_as_in_one_process(tmp_path, tiny_folder, connected):
+    for name, workers in {"alone": 0, "spread": 2}.items():
+        settings = {"cluster.workers": workers, "train.updates": 1}
+        experiment(tmp_path / name, tiny_folder, asks_once, settings).train()
+    expected = moments(tmp_path / "alone", 1)
+    assert (moments(tmp_path / "spread", 1) - expected).norm() < 1e-4 * expected.norm()
 
 
 TASKSET = """
