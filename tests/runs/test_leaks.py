@@ -66,6 +66,10 @@ def test_a_command_that_holds_a_key_is_not_saved(tmp_path, words):
     named = f"mcp:sh -c 'shop {words.replace('abcdefgh', '$SHOP_API_KEY')}'"
     run = plan_run("train", "geo", {"tools.subagent": [named]}, tmp_path, False)
     assert run.settings.tools.subagent == [named]
+    with pytest.raises(parl.ParlError, match=r"program: .* may hold no key") as raised:
+        parl.Experiment(tmp_path / "run", program=["shop", *words.split()]).train()
+    assert "abcdefgh" not in str(raised.value)
+    assert not (tmp_path / "run").exists()
 
 
 def test_traces_the_report_and_the_cache_are_private(tmp_path, tiny_folder):

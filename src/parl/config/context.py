@@ -29,7 +29,7 @@ from parl.spending.accounts import Accounts
 from parl.swarm.secrets import without_secrets
 from parl.swarm.settings import FILL_TABLE
 from parl.tasks.family import TaskFamily
-from parl.tasks.naming import MCP, Given
+from parl.tasks.naming import COMMAND, MCP, Given
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,12 @@ def _check_trainable(settings: Settings) -> None:
 
 def _check_keyless(settings: Settings) -> None:
     """A run saves its commands. The message leaves the command out."""
-    for role in ("shared", "orchestrator", "subagent"):
-        commands = (name for name in getattr(settings.tools, role) if name.startswith(MCP))
-        if any(command != without_secrets(command) for command in commands):
+    roles = "shared", "orchestrator", "subagent"
+    names = [(f"tools.{role}", name) for role in roles for name in getattr(settings.tools, role)]
+    for key, name in [*names, ("program", settings.program)]:
+        if name.startswith((MCP, COMMAND)) and name != without_secrets(name):
             raise ParlError(
-                f"tools.{role}: an MCP command is saved with the run, so it may hold no key or "
-                "password; put that in a variable, and write: mcp:sh -c 'COMMAND --api-key $NAME'"
+                f"{key}: a command is saved with the run, so it may hold no key or password; put "
+                f"that in a variable, and write: {name.partition(':')[0]}:sh -c 'COMMAND "
+                "--api-key $NAME'"
             )
