@@ -130,32 +130,33 @@ class Exchanges:
     _by_reply: dict[bytes, list[Exchange]] = field(default_factory=lambda: defaultdict(list))
     _by_call: dict[str | None, Exchange] = field(default_factory=dict)
 
-    def retried(self, role: str, chat: Chat, says_so: bool) -> Exchange | None:
-        """The same request whose client left, or any if the client says that it is trying again.
-        Otherwise an equal request wants another sample."""
-        same = self._by_request[_keys(role, chat)[1]]
+    def of(self, role: str, chat: Chat, says_retry: bool, moment: int) -> Exchange:
+        """A new one, unless it is a retry: of the same request whose client left, or of any if the
+        client says so. Otherwise an equal request wants another sample."""
+        reply_key, key = _keys(role, chat)
+        same = self._by_request[key]
         left = [one for one in same if not (one.listeners or one.is_delivered)]
-        return next(reversed(left or same * says_so), None)
+        if tries := left or same * says_retry:
+            return tries[-1]
+        exchange = Exchange(role, chat, key, moment, chat.transcript(role))
+        self._link(exchange, self._by_reply[reply_key])
+        self.all.append(exchange)
+        same.append(exchange)
+        return exchange
 
-    def add(self, role: str, chat: Chat, moment: int) -> Exchange:
-        (reply_key, key), before = _keys(role, chat), chat.transcript(role)
-        exchange = Exchange(role, chat, key, moment, before)
+    def _link(self, exchange: Exchange, repeated: list[Exchange]) -> None:
+        """`repeated` are those whose conversation and reply the request sends back."""
+        before = exchange.before
         last = before.turns[-1] if before.turns else Turn("")
         named = self._by_call.get(last.calls[0].id) if last.calls else None
-        same = self._by_reply[reply_key]
-        if parent := min(same, key=lambda one: (one is not named, bool(one.child)), default=None):
+        parent = min(repeated, key=lambda one: (one is not named, bool(one.child)), default=None)
+        if parent:
             before.turns = [*parent.before.turns, parent.completed_by(last)]
         # Its history was cut or its prompt changed, but it is the agent that made that call.
-        elif named and named.role == role:
-            exchange.parent = named
-        exchange.parent, exchange.appends = parent or exchange.parent, bool(parent)
-        if exchange.parent and exchange.parent.child:  # a branch is another agent
-            exchange.parent, exchange.appends = None, False
-        if exchange.parent:
-            exchange.parent.child = exchange
-        self.all.append(exchange)
-        self._by_request[key].append(exchange)
-        return exchange
+        elif named and named.role == exchange.role:
+            parent = named
+        if parent and not parent.child:  # a branch is another agent
+            exchange.parent, exchange.appends, parent.child = parent, bool(repeated), exchange
 
     def equals_before(self, exchange: Exchange) -> int:
         return self._by_request[exchange.key].index(exchange)

@@ -65,11 +65,10 @@ class Recorder:
 
     async def answer(self, role: str, chat: Chat, is_retry: bool) -> Output:
         self._check_running()
-        if not (exchange := self._exchanges.retried(role, chat, is_retry)):
-            exchange = self._exchanges.add(role, chat, next(self._moments))
+        exchange = self._exchanges.of(role, chat, is_retry, next(self._moments))
+        if not exchange.work:
             exchange.work = asyncio.create_task(self._reply(exchange))
             exchange.work.add_done_callback(lambda work: work.cancelled() or work.exception())
-        assert exchange.work
         exchange.listeners += 1
         try:  # the work goes on if the client leaves, for it may try again
             output = await asyncio.shield(exchange.work)

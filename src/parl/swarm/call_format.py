@@ -59,9 +59,13 @@ def write_turn(turn: Turn) -> str:
     """Its words and calls, whatever format the calls were read from."""
     if not turn.calls:
         return turn.text
-    words = before_calls(turn.text).partition("<tool_call>")[0].strip()
     calls = [write_call(call.name, **call.arguments) for call in turn.calls]
-    return "\n".join(filter(None, [words, *calls]))
+    return "\n".join(filter(None, [words_before_calls(turn.text), *calls]))
+
+
+def words_before_calls(text: str) -> str:
+    """In this format or a model's own."""
+    return before_calls(text).partition("<tool_call>")[0].strip()
 
 
 def write_reply_to(turn: Turn) -> str:

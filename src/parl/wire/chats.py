@@ -71,8 +71,7 @@ class Chat:
         calls = _demanded(text) if self.demands_a_call else turn.calls if self.tools else []
         calls = [call for call in calls if not call.failed and request.tool_choice != "none"]
         if calls:
-            prose = call_format.before_calls(text).partition(native_format.OPEN)[0].strip()
-            text = "" if self.demands_a_call else prose
+            text = "" if self.demands_a_call else call_format.words_before_calls(text)
         for stop in self._stops:
             text = text.partition(stop)[0]
         calls = calls[: 1 if request.parallel_tool_calls is False else None]
