@@ -169,7 +169,7 @@ def test_a_tree_by_hand():
     assert (tree.ids, tree.depths) == ([1, 2, 3, 4, 5, 6], [0, 1, 2, 3, 2, 1])
     assert [target.node for target in tree.targets if target.token == 9] == [3, 4, 5]
     (mask,) = masks_of([tree])
-    seen = [(row == 0).nonzero().flatten().tolist() for row in mask]
+    seen = [(row == 0).nonzero().flatten().tolist() for row in mask[0, 0]]
     assert seen == [[0, 1, 2], [0, 3]]  # of the nodes 0, 1, 4 and 5; the trunk needs no mask
     split = grow_trees(sequences, 5, branch=True)
     assert [tree.ids for tree in split] == [[1, 2, 3, 4, 5], [1, 6]]

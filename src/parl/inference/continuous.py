@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from parl.inference.blocks import blocks_for
-from parl.inference.decoding import CausalModel, Request, draw_tokens
+from parl.inference.decoding import CausalModel, RecordingPass, Request, draw_tokens
 from parl.inference.flash_attention import FlashCache
 from parl.inference.paged_attention import PagedCache
 from parl.inference.scheduler import Scheduler, Work
@@ -43,14 +43,16 @@ class ContinuousDecoder:
 
     def _compute(self, work: list[Work]) -> None:
         spans = [part.span for part in work]
+        tokens = [token for part in work for token in part.ids]
         self._cache.plan(spans)
+        if isinstance(self._logits, RecordingPass):
+            self._logits.expect(spans, tokens)
         positions = [position for span in spans for position in range(span.start, span.end)]
         ends = accumulate(span.width for span in spans)
         ready = [(part, end) for part, end in zip(work, ends, strict=True) if part.is_ready]
         places = [at for part, end in ready for at in range(end - 1 - len(part.draft), end)]
         ids, position_ids, kept = torch.tensor(
-            [*(token for part in work for token in part.ids), *positions, *(places or [0])],
-            device=self._device,
+            [*tokens, *positions, *(places or [0])], device=self._device
         ).tensor_split([len(positions), 2 * len(positions)])
         logits = self._logits(ids, position_ids, kept, self._cache.attend)
         if ready:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from random import Random
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from parl.chat.codec import ChatCodec
 from parl.inference.architecture import Attend
+from parl.inference.attention_plan import Span
 from parl.swarm.engine import Sampling
 
 if TYPE_CHECKING:
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
 SamplingPass = Callable[[Tensor, Tensor, Tensor, Attend], Tensor]
 # Past this temperature or its inverse nothing changes, until float32 overflows.
 _COLDEST = 1e-12
+
+
+@runtime_checkable
+class RecordingPass(Protocol):
+    """A sampling pass that keeps what it computes, and so has to know whose tokens they are."""
+
+    def expect(self, spans: Sequence[Span], ids: Sequence[int]) -> None: ...
 
 
 class CausalModel(Protocol):

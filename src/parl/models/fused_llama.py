@@ -22,16 +22,23 @@ _ARCHITECTURES = ("LlamaForCausalLM", "Qwen2ForCausalLM", "Qwen3ForCausalLM")
 # From this many tokens on, the adapters and the MLP gain from bfloat16 too.
 _MANY_TOKENS = 128
 _Function = Callable[[Tensor], Tensor]
+_PRODUCTS = ("qkv", "out", "gate_up", "down")
 
 
 @dataclass(frozen=True)
 class Layer:
-    qkv: _Function
-    out: _Function
-    gate_up: _Function
-    down: _Function
+    """Each product is a `Projection`, or a function that stands in for one."""
+
+    qkv: Any
+    out: Any
+    gate_up: Any
+    down: Any
     norms: tuple[Tensor, Tensor]
     head_norms: tuple[Tensor, Tensor] | None  # of queries and keys, in Qwen3
+
+    @property
+    def learns(self) -> bool:
+        return any(getattr(self, name).learns for name in _PRODUCTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +53,21 @@ class FusedLlama:
     epsilon: float
     activation: _Function
     rounds: bool = False
+    tape_dtype: torch.dtype = torch.float32  # of products that are kept for their gradients
 
     @classmethod
-    def of(cls, network: Any, rounds: bool) -> Self:
+    def of(cls, network: Any, rounds: bool, is_exact: bool) -> Self:
         """With `rounds`, float32 rows meet bfloat16 weights in bfloat16."""
         body = without_wrapper(network).model
         config, first = body.config, body.layers[0]
-        layers: list[Any] = [_fused(layer, rounds) for layer in body.layers]
+        layers = [_fused(layer, rounds) for layer in body.layers]
         embed, rotary, norm = body.embed_tokens, body.rotary_emb, body.norm.weight
         heads = [config.num_attention_heads, config.num_key_value_heads]
         shape = heads, first.self_attn.head_dim, first.self_attn.scaling, config.rms_norm_eps
-        rounds = rounds and layers[0].gate_up.is_packed
-        return cls(layers, embed, rotary, norm, *shape, first.mlp.act_fn.forward, rounds)
+        is_packed, activation = layers[0].gate_up.is_packed, first.mlp.act_fn.forward
+        halves = torch.bfloat16 if rounds else torch.float16
+        kept = halves if is_packed and not is_exact else norm.dtype
+        return cls(layers, embed, rotary, norm, *shape, activation, rounds and is_packed, kept)
 
     @staticmethod
     def fits(network: Any) -> bool:
@@ -85,9 +95,8 @@ class FusedLlama:
 
     def snapshot(self) -> Self:
         """A quicker one, without gradients, for as long as the weights do not change."""
-        names = ("qkv", "out", "gate_up", "down")
         layers = [
-            replace(layer, **{name: getattr(layer, name).snapshot() for name in names})
+            replace(layer, **{name: getattr(layer, name).snapshot() for name in _PRODUCTS})
             for layer in self.layers
         ]
         return replace(self, layers=layers)
@@ -96,20 +105,26 @@ class FusedLlama:
         self, ids: Tensor, positions: Tensor, attend: Attend, recomputed_layers: int = 0
     ) -> Tensor:
         """The last state of each token, as (tokens, size)."""
-        states = self.embed(ids[None])[0]
-        cos, sin = (part[0, :, None] for part in self.rotary(states, positions[None]))
+        states, rotation = self.embed(ids), self.rotation(positions)
+        for number, layer in enumerate(self.layers):
+            step = partial(self.through, layer=layer, number=number, turn=rotation, attend=attend)
+            states = without_graph(step, states) if number < recomputed_layers else step(states)
+        return self.last_norm(states)
+
+    def rotation(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        cos, sin = (part[0, :, None] for part in self.rotary(self.norm, positions[None]))
         # With the sign here, swapping a head's halves is all that is left of their rotation.
         half = self.head_size // 2
-        sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-        for number in range(len(self.layers)):
-            layer = partial(self._layer, number=number, cos=cos, sin=sin, attend=attend)
-            states = without_graph(layer, states) if number < recomputed_layers else layer(states)
+        return cos, torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
+
+    def last_norm(self, states: Tensor) -> Tensor:
         return self._normed(states, self.norm)
 
-    def _layer(
-        self, states: Tensor, number: int, cos: Tensor, sin: Tensor, attend: Attend
+    def through(
+        self, states: Tensor, layer: Layer, number: int, turn: tuple[Tensor, Tensor], attend: Attend
     ) -> Tensor:
-        layer, tokens, heads = self.layers[number], len(states), self.heads
+        """One layer's output. `turn` is the tokens' `rotation`."""
+        tokens, heads, (cos, sin) = len(states), self.heads, turn
         narrow = torch.bfloat16 if self.rounds and tokens >= _MANY_TOKENS else states.dtype
         qkv = layer.qkv(self._normed(states, layer.norms[0]).to(narrow)).to(states.dtype)
         qk, value = qkv.view(1, tokens, -1, self.head_size).split([sum(heads), heads[1]], dim=2)
@@ -121,7 +136,8 @@ class FusedLlama:
         read = attend(number, query, key, value.transpose(1, 2), self.scale)
         states = states + layer.out(read.reshape(tokens, -1).to(narrow))
         gate, up = layer.gate_up(self._normed(states, layer.norms[1]).to(narrow)).chunk(2, dim=1)
-        return states + layer.down(self.activation(gate) * up)
+        output: Tensor = states + layer.down(self.activation(gate) * up)
+        return output
 
     def _normed(self, states: Tensor, weight: Tensor) -> Tensor:
         if not (states.is_cpu and states.dtype == torch.float32):

@@ -26,6 +26,7 @@ from parl.models.packing import Tree
 from parl.models.places import ADAPTER_WEIGHTS
 from parl.models.recompute import recomputing_layers
 from parl.models.staging import staged_states, stages_of
+from parl.models.tape import Tape
 from parl.models.tree_attention import ChainAttention, TreeAttention
 from parl.runs.checkpoints import damaged
 from parl.swarm.thinking import Thinking
@@ -66,6 +67,8 @@ class LanguageModel(Model):
         self._logits_divisor = getattr(config, "logits_scaling", 1)  # Granite's
         self._has_plain_head = bool(fused) or self._probe_head()
         self.version = 0
+        self.keeps_tape = False  # whether gradients will be taken at the tokens that it samples
+        self.tape: Tape | None = None
 
     def train(self, mode: bool = True) -> Self:
         """Dropout stays off: with it, learning would score tokens differently from sampling."""
@@ -104,8 +107,12 @@ class LanguageModel(Model):
 
     def sampling_pass(self) -> SamplingPass:
         """For this version of the weights."""
+        head = self.network.get_output_embeddings()
+        if self.fused and self.keeps_tape and self.fused.norm.is_cpu:
+            self.tape = Tape(self.fused, head, self.version, self.activation_checkpointing == "on")
+            return self.tape
         if self.fused:
-            layers, head = self.fused.snapshot(), self.network.get_output_embeddings()
+            layers = self.fused.snapshot()
             return lambda ids, positions, kept, attend: head(layers(ids, positions, attend)[kept])
         network = self.sampling_network()
 
@@ -139,6 +146,10 @@ class LanguageModel(Model):
 
     def read_in_stages(self, batch: Sequence[Tree]) -> Generator[Tensor, None, None]:
         """The states of `reading`, a part at a time. Backpropagate from each before the next."""
+        tape = self.tape if torch.is_grad_enabled() else None
+        if tape and tape.version == self.version and (rows := tape.rows_of(batch)):
+            yield from tape.replay(rows, [depth for tree in batch for depth in tree.depths])
+            return
         device, stages = self.network.device, stages_of(batch[0].depths)
         # A GPU has the memory for a micro-batch, and needs all of it to be busy.
         if self.fused and device.type == "cpu" and len(batch) == 1 and len(stages) > 1:

@@ -86,7 +86,8 @@ class Loader:
 
             fuse_lora(network)
         limits = self._settings.context_length, self._settings.activation_checkpointing
-        fused = FusedLlama.of(network, self._rounds) if FusedLlama.fits(network) else None
+        fits, is_exact = FusedLlama.fits(network), self._settings.dtype == "float32"
+        fused = FusedLlama.of(network, self._rounds, is_exact) if fits else None
         learns_all = all(weight.requires_grad for weight in network.parameters())
         dtype = self._dtype if learns_all else self._frozen_dtype(network.config.name_or_path)
         return LanguageModel(network, tokenizer, dtype, *limits, thinking, fused)

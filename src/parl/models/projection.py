@@ -20,7 +20,7 @@ class Projection:
     def __init__(self, layers: Sequence[Any], rounds: bool) -> None:
         bases = [getattr(layer, "base_layer", layer) for layer in layers]
         self._weight, self.is_packed = _joined([base.weight for base in bases])
-        self._rounds = rounds
+        self.width, self._rounds = len(self._weight), rounds
         self._is_onednn = any(isinstance(base, OneDnnLinear) for base in bases)
         self._biases = [base.bias for base in bases if base.bias is not None]
         self._adapted = [layer for layer in layers if hasattr(layer, "base_layer")]
@@ -35,6 +35,10 @@ class Projection:
             and all(type(base) in _LINEAR for base in bases)
             and len({base.bias is None for base in bases}) == 1
         )
+
+    @property
+    def learns(self) -> bool:
+        return any(own.requires_grad for layer in self._adapted for own in layer.parameters())
 
     def snapshot(self) -> Self:
         """For as long as the adapters do not change: it joins and casts them only once."""
@@ -58,6 +62,13 @@ class Projection:
                 output = update.addmm_(rows, weight.to(rows.dtype).T)
         return output.add_(torch.cat(self._biases)) if self._biases else output
 
+    def known(self, rows: Tensor, output: Tensor | None) -> Tensor:
+        """A call whose `output` is at hand, or is not needed, so that only gradients are left."""
+        output = rows.new_zeros(()).expand(len(rows), self.width) if output is None else output
+        down, up = self._adapter(rows.dtype) if self._adapted else (None, None)
+        result: Tensor = _Known.apply(rows, down, up, self._weight, output)
+        return result
+
     def _frozen(self, rows: Tensor) -> Tensor:
         if self.is_packed:
             return times_frozen(rows, self._weight, self._rounds)
@@ -77,6 +88,26 @@ class Projection:
         if self._kept is not None:
             self._kept[dtype] = adapter
         return adapter
+
+
+class _Known(torch.autograd.Function):
+    """The gradients of rows · (weightᵀ + down · up), with the weight frozen."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, down: Any, up: Any, weight: Tensor, output: Tensor) -> Any:
+        ctx.save_for_backward(rows, down, up, weight)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, down, up, weight = ctx.saved_tensors
+        for_rows = gradient @ weight.to(gradient.dtype) if ctx.needs_input_grad[0] else None
+        if down is None:
+            return for_rows, None, None, None, None
+        for_middle = gradient @ up.T
+        if for_rows is not None:
+            for_rows.addmm_(for_middle, down.T)
+        return for_rows, rows.T @ for_middle, (rows @ down).T @ gradient, None, None
 
 
 _LINEAR = (nn.Linear, OneDnnLinear)

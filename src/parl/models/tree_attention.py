@@ -14,6 +14,8 @@ _QUERIES = {"cpu": 96}
 _QUERIES_ELSEWHERE = 1024
 # For more keys than this, attention's weights would take too much memory to be written out.
 _MOST_PLAIN_KEYS = 1024
+# Runs attend in one batch, which keeps more cores busy, while padding adds no more than this.
+_MOST_PADDING = 0.15
 
 
 class ChainAttention:
@@ -64,32 +66,50 @@ class TreeAttention:
             path[depth:] = [node]
 
         subtree_ends = torch.tensor(ends, device=device)
-        runs = self._runs(torch.arange(known, len(depths), device=device)[:, None])
-        self._keys = [torch.tensor(nodes, device=device) for nodes in visible]
-        self.masks = []
-        for queries, keys in zip(runs, self._keys, strict=True):
-            hidden = (keys > queries) | (subtree_ends[keys] <= queries)
+        self._keys: list[Tensor] = []
+        self.masks: list[Tensor] = []  # each batch's, as (runs, 1, queries, keys)
+        for runs in _batches(visible, is_last_whole=(len(depths) - first) % self._size == 0):
+            longest, count = max(map(len, runs)), min(len(runs) * self._size, len(depths) - first)
+            keys = torch.tensor([run + [-1] * (longest - len(run)) for run in runs], device=device)
+            queries = torch.arange(first, first + count, device=device).view(len(runs), 1, -1, 1)
+            seen = keys[:, None, None]
+            hidden = (seen < 0) | (seen > queries) | (subtree_ends[seen] <= queries)
+            self._keys.append(keys.clamp(min=0).view(-1))
             self.masks.append(additive_mask(hidden, self._dtype))
+            first += count
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: Any) -> Tensor:
+        counts = [len(mask) * mask.shape[2] for mask in self.masks]
+        chain, *queries = query[0].transpose(0, 1).split([self._causal, *counts])
         outputs = []
         if self._causal:
-            queries, keys, values = (states[:, :, : self._causal] for states in (query, key, value))
-            outputs.append(fused_attention(queries, keys, values, scale).to(self._dtype))
+            keys, values = (states[:, :, : self._causal] for states in (key, value))
+            outputs.append(fused_attention(chain.transpose(0, 1)[None], keys, values, scale))
         if self._keys:
             # One gather for all the runs, so that their gradients are also added up at once.
             nodes, sizes = torch.cat(self._keys), list(map(len, self._keys))
             seen = (
-                states.to(self._dtype).index_select(2, nodes).split(sizes, 2)
+                states[0].transpose(0, 1).to(self._dtype).index_select(0, nodes).split(sizes)
                 for states in (key, value)
             )
-            runs = zip(self._runs(query.to(self._dtype)), *seen, self.masks, strict=True)
-            outputs += [self._attention(q, k, v, scale, mask) for q, k, v, mask in runs]
-        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
+            for *parts, mask in zip(queries, *seen, self.masks, strict=True):
+                q, k, v = (part.unflatten(0, (len(mask), -1)).transpose(1, 2) for part in parts)
+                outputs.append(self._attention(q.to(self._dtype), k, v, scale, mask))
+        by_token = (output.transpose(1, 2).flatten(0, 1).to(self._dtype) for output in outputs)
+        return torch.cat(list(by_token))[None]
 
-    def _runs(self, by_node: Tensor) -> Sequence[Tensor]:
-        branches = by_node[..., self._causal :, :]
-        return branches.split(self._size, dim=-2) if branches.numel() else ()
+
+def _batches(runs: list[list[int]], is_last_whole: bool) -> list[list[list[int]]]:
+    """Neighbours that see about as many keys, and have as many queries."""
+    batches: list[list[list[int]]] = []
+    for number, run in enumerate(runs, start=1):
+        sizes = [*map(len, batches[-1] if batches else ()), len(run)]
+        is_alike = len(sizes) * max(sizes) <= (1 + _MOST_PADDING) * sum(sizes)
+        if batches and is_alike and (number < len(runs) or is_last_whole):
+            batches[-1].append(run)
+        else:
+            batches.append([run])
+    return batches
 
 
 def _plain_attention(
@@ -98,7 +118,7 @@ def _plain_attention(
     """On a CPU these products are twice as fast in bfloat16. The fused kernel's are no faster."""
     if key.shape[2] > _MOST_PLAIN_KEYS:
         return fused_attention(query, key, value, scale, mask)
-    (_, heads, tokens, size), key_heads = query.shape, key.shape[1]
-    scores = (query * scale).reshape(key_heads, -1, size) @ key.squeeze(0).mT
-    weights: Tensor = (scores.view(heads, tokens, -1) + mask).softmax(dim=-1)
-    return (weights.view_as(scores) @ value.squeeze(0)).view(1, heads, tokens, -1)
+    runs, heads, tokens, size = query.shape
+    scores = (query * scale).reshape(runs, key.shape[1], -1, size) @ key.mT
+    weights: Tensor = (scores.view(runs, heads, tokens, -1) + mask).softmax(dim=-1)
+    return (weights.view_as(scores) @ value).view(runs, heads, tokens, -1)

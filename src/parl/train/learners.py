@@ -17,6 +17,7 @@ from parl.core import Algorithm
 from parl.core.optimizer_state import optimizer_tensors, restore_optimizers
 from parl.errors import ParlError
 from parl.method.loss import LossSettings, sampler_weights, token_losses
+from parl.models.heap import release_freed_memory
 from parl.models.language_model import LanguageModel
 from parl.models.sequences import TokenSequence
 from parl.rollout.engine_pool import EnginePool
@@ -80,6 +81,7 @@ class Learner(Algorithm):
             optimizer.step()
         self.model.zero_grad()
         self.model.version += 1
+        self.model.tape = None
         return norm.item()
 
     def _clip_gradients(self) -> Tensor:
@@ -182,6 +184,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
     ) -> None:
         """`start` is the frozen model of the KL penalty, whose coefficient is `loss.anchor`."""
         super().__init__(model, optimizers, microbatch_tokens)
+        model.keeps_tape = True
         self._loss = loss
         self._temperature = temperature
         self._start = start
@@ -209,6 +212,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
             self._remembered.append(scored.logprobs)
             return scored.logprobs
 
+        self.model.tape = None  # every step's ratio needs the same rounding above and below
         self._backpropagate(sequences, keep)
 
     def accumulate(self, sequences: Sequence[TokenSequence]) -> list[Sums]:
@@ -229,6 +233,7 @@ class ClippedPolicyGradient(Learner, PolicyLearner):
             parts.append({name: value.item() for name, value in sums.items()})
             return sums["loss"]
 
+        release_freed_memory()
         self._backpropagate(sequences, loss_of, self._start)
         return parts
 

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from parl.models.cpu.support import has_kernels
+from parl.models.cpu.support import has_kernels, times_transposed
 
+# From this many rows on, float32's quicker kernel pays for the weight's width, or for widening it.
+_MANY_ROWS = {torch.float32: 24, torch.bfloat16: 96}
 # By weight, so that the models around one base share these too.
 _PACKED = WeakTensorKeyDictionary()
 # From what is added to the product, and the rows.
@@ -60,29 +62,27 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         for_start, for_rows, _ = ctx.needs_input_grad
-        product = _multiply(None, gradient, ctx.weight, transposed=True) if for_rows else None
+        # A packed transpose would be one more copy of the weights, and is no quicker.
+        product = gradient @ ctx.weight.to(gradient.dtype) if for_rows else None
         return gradient if for_start else None, product, None
 
 
-def _multiply(
-    start: Tensor | None, rows: Tensor, weight: Tensor, transposed: bool = False
-) -> Tensor:
+def _multiply(start: Tensor | None, rows: Tensor, weight: Tensor) -> Tensor:
+    if rows.dtype == torch.float32 and len(rows) >= _MANY_ROWS[weight.dtype]:
+        return times_transposed(rows, weight.float())
     kernels = _PACKED.setdefault(weight, {})
-    if (kernel := kernels.get((rows.dtype, transposed))) is None:
+    if (kernel := kernels.get(rows.dtype)) is None:
         with torch.inference_mode(False):  # learning may use it too
-            matrix = weight.detach().to(rows.dtype)
-            kernel = kernels[rows.dtype, transposed] = _kernel_for(matrix, transposed)
+            kernel = kernels[rows.dtype] = _kernel_for(weight.detach().to(rows.dtype))
     total: Tensor = kernel(start, rows)
     return total
 
 
-def _kernel_for(matrix: Tensor, transposed: bool = False) -> Kernel:
-    matrix = matrix.T if transposed else matrix
+def _kernel_for(matrix: Tensor) -> Kernel:
     if matrix.dtype == torch.float32:
         halves = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), None)
         return lambda _, rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
-    # Packing for gradients too would take a third copy, to save 2% of an update.
-    if transposed or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         return lambda start, rows: rows @ matrix.T if start is None else start.addmm(rows, matrix.T)
     blocked = torch.ops.mkldnn._reorder_linear_weight(matrix, None)
     linear = torch.ops.mkldnn._linear_pointwise

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from parl.models.cpu.half_weights import can_pack, times_frozen
-from parl.models.cpu.support import has_kernels
+from parl.models.cpu.support import has_kernels, times_transposed
 
 # Below this a product is too short to repay oneDNN for preparing each new shape.
 _MIN_WEIGHTS = 100_000
@@ -80,7 +80,7 @@ class OneDnnLinear(nn.Linear):
 
 def times_float32(rows: Tensor, weight: Tensor) -> Tensor:
     """rows · weightᵀ"""
-    multiply = _Product.apply if torch.is_grad_enabled() else _times_transposed
+    multiply = _Product.apply if torch.is_grad_enabled() else _forward
     product: Tensor = multiply(rows, weight)
     return product
 
@@ -89,26 +89,20 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
-        return _times_transposed(rows, weight)
+        return _forward(rows, weight)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
-        for_rows = _linear(gradient, weight.T) if ctx.needs_input_grad[0] else None
-        for_weight = _linear(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
+        for_rows = times_transposed(gradient, weight.T) if ctx.needs_input_grad[0] else None
+        for_weight = times_transposed(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
         return for_rows, for_weight
 
 
-def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
+def _forward(rows: Tensor, weight: Tensor) -> Tensor:
     if len(rows) <= _STREAMING_ROWS:
-        return _linear(weight, rows.contiguous()).T.contiguous()
-    return _linear(rows, weight)
-
-
-def _linear(left: Tensor, right: Tensor) -> Tensor:
-    """left · rightᵀ, by the operator that `torch.compile` uses for a CPU's linear layers."""
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
-    return product
+        return times_transposed(weight, rows.contiguous()).T.contiguous()
+    return times_transposed(rows, weight)
 
 
 def _is_cpu_float32(tensor: Tensor) -> bool:

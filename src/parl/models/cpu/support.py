@@ -1,6 +1,7 @@
 """Whether this processor and this torch have what the quicker layers need."""
 
 import torch
+from torch import Tensor
 
 _PRIVATE = (
     (torch.cpu, "_is_avx512_bf16_supported"),
@@ -22,3 +23,9 @@ def has_kernels() -> bool:
 def is_quick_at_bfloat16() -> bool:
     """Whether this processor multiplies bfloat16 itself. Others emulate it, and are far slower."""
     return has_kernels() and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    """left · rightᵀ, by the operator that `torch.compile` uses for a CPU's linear layers."""
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return product
