@@ -101,10 +101,10 @@ class TokenServerStandIn:
 
     ADMIN_ROUTES = ("/load_lora_adapter", "/unload_lora_adapter", "/update_weights_from_disk")
 
-    def __init__(self, base, processed_logprobs=True, has_admin_key=True):
+    def __init__(self, base, processed_logprobs=True, has_admin_key=True, most_adapters=1):
         self.base, self.processed_logprobs = str(base), processed_logprobs
-        self.has_admin_key = has_admin_key
-        self.loaded = []
+        self.has_admin_key, self.most_adapters = has_admin_key, most_adapters
+        self.loaded, self.sampled = [], []
         self.lock = threading.RLock()
         self.restart()
 
@@ -121,7 +121,7 @@ class TokenServerStandIn:
             return getattr(self, route.strip("/").replace("/", "_"))(**body, **parse_qs(query))
 
     def v1_load_lora_adapter(self, lora_name, lora_path):
-        if lora_name in self.loaded or len(self.models) > 1:
+        if lora_name in self.loaded or len(self.models) > self.most_adapters:
             return 400, "a name was used twice, or there is no room", {}
         base = AutoModelForCausalLM.from_pretrained(self.base)
         self.models[lora_name] = PeftModel.from_pretrained(base, lora_path)
@@ -176,6 +176,7 @@ class TokenServerStandIn:
 
     def sample(self, name, prompt, most, processed, temperature=0.7, top_k=5, **options):
         ids, logprobs = [], []
+        self.sampled.append((name, prompt))
         while len(ids) < most and not set(ids) & set(options["stop_token_ids"]):
             raw = self.models[name](input_ids=torch.tensor([prompt + ids])).logits[0, -1]
             logits = raw / (temperature or 1)

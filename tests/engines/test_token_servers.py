@@ -1,12 +1,18 @@
 """Training with the policy sampled on a stand-in for vLLM or SGLang."""
 
+import asyncio
 from itertools import count, cycle
 
 import pytest
+import tiny_models
+from openai import AsyncOpenAI
 from own_work import metrics_of, tiny_experiment
 from servers import TokenServerStandIn, serving
 
 from parl import ParlError
+from parl.clients.server_engine import WeightSync
+from parl.config.recipes import load_settings
+from parl.rollout.engine_pool import shares_server
 
 
 def train(folder, model, kind, url, rank=4, temperature=0.7):
@@ -95,3 +101,64 @@ def test_a_prompt_beyond_the_servers_context_is_the_episodes_own_stop(tmp_path, 
 def test_full_weights_on_vllm_are_refused_before_any_work(tmp_path):
     with pytest.raises(ParlError, match=r"set model\.lora_rank"):
         train(tmp_path, "starter", "vllm", "http://127.0.0.1:1", rank=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_shared"),
+    [
+        ({}, True),
+        ({"subagent.model": "Qwen/Qwen3-8B"}, True),
+        ({"subagent.model": "Qwen/Qwen3-4B"}, False),
+        ({"subagent.model": "Qwen/Qwen3-8B", "subagent.endpoint": "http://127.0.0.1:1/v1"}, False),
+        ({"model.lora_rank": 0, "cluster.staleness": 0}, False),  # the server's own weights change
+        ({"warm_start.before_rl": True}, False),  # the sub-agents have its adapter
+        ({"cluster.subagent_workers": 1}, False),
+        ({"sampler.server": "local"}, False),
+    ],
+)
+def test_which_sub_agents_are_the_servers_own_model(changes, is_shared):
+    settings = load_settings("qwen3-8b", changes)
+    assert [shares_server(agent, settings) for agent in settings.frozen_agents] == [is_shared]
+
+
+@pytest.mark.parametrize("kind", ["sglang", "vllm"])
+def test_sub_agents_are_sampled_on_the_server_without_the_adapter(tmp_path, tiny_folder, kind):
+    async def program(task, rollout):
+        for role in ("worker", "lead"):
+            async with AsyncOpenAI(base_url=rollout.url(role), api_key=rollout.key) as client:
+                messages = [{"role": "user", "content": f"You are the {role}."}]
+                reply = await client.chat.completions.create(model="any", messages=messages)
+        return reply.choices[0].message.content
+
+    stand_in, tokenizer = TokenServerStandIn(tiny_folder), tiny_models.tokenizer()
+    with serving(stand_in) as server:
+        settings = {"sampler.server": kind, "sampler.endpoint": server.url, "model.lora_rank": 2}
+        settings |= {"train.updates": 1, "train.temperature": 1.0}
+        tiny_experiment(tmp_path, tiny_folder, settings, tools=[], program=program).train()
+    asked = {(bool(name), "the lead" in tokenizer.decode(ids)) for name, ids in stand_in.sampled}
+    assert asked == {(False, False), (True, True)}
+
+
+@pytest.mark.parametrize("staleness", [0, 1, 2])
+def test_a_server_keeps_the_adapters_that_may_still_be_sampled(tmp_path, staleness):
+    class Server:
+        def __init__(self):
+            self.weights_name, self.held = None, []
+
+        async def serve(self, weights):
+            self.weights_name = weights.name
+            self.held.append(weights.name)
+            assert len(self.held) <= 1 + staleness
+
+        async def release(self, name):
+            self.held.remove(name)
+
+    sync, names = WeightSync(Server(), tmp_path / "served", staleness), []
+    for _ in range(5):
+        weights = sync.saved(lambda folder: folder.mkdir(parents=True))
+        asyncio.run(sync.serve(weights))
+        names.append(weights.name)
+        assert sync.server.held == names[-1 - staleness :]
+        assert {each.name for each in weights.parent.iterdir()} == set(sync.server.held)
+    asyncio.run(sync.close())
+    assert not sync.server.held

@@ -121,7 +121,10 @@ def test_learners_shares_are_even_and_keep_the_order(lengths, count):
         ("cluster.learners=2 cluster.gpus=0.5", "a whole GPU each"),
         ("cluster.sharded=true model.lora_rank=4", "set model.lora_rank=0"),
         ("cluster.subagent_workers=1 subagent.shares_policy=true", "no model to load"),
-        ("cluster.staleness=1 sampler.server=sglang sampler.endpoint=http://a", "one version"),
+        (
+            "cluster.staleness=1 sampler.server=sglang sampler.endpoint=http://a",
+            "set model.lora_rank",
+        ),
     ],
 )
 def test_settings_that_cannot_work_together_are_refused(changes, cause):

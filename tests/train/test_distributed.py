@@ -82,18 +82,36 @@ def test_sharded_learners_resume_any_checkpoint_and_learn_as_one_does(tmp_path, 
 
 
 @pytest.mark.slow
-def test_the_8b_recipe_keeps_a_server_up_to_date_with_a_tiny_model(tmp_path, tiny_folder):
+def test_sharded_learners_keep_a_server_up_to_date(tmp_path, tiny_folder):
     stand_in = TokenServerStandIn(tiny_folder)
     with serving(stand_in) as server:
-        settings = {"sampler.endpoint": server.url, "sampler.cache_mb": 16}
+        settings = {"sampler.server": "sglang", "sampler.endpoint": server.url}
         settings |= {"subagent.model": tiny_folder, "cluster.subagent_workers": 1}
-        settings |= {"cluster.workers": 1, "cluster.learners": 2}
-        settings |= {"cluster.gpus": 0.0, "cluster.cpus": 1}
-        settings |= {"model.dtype": "bfloat16"}  # as on a GPU
-        tiny_experiment(tmp_path, tiny_folder, settings, recipe="qwen3-8b").train()
+        settings |= {"cluster.workers": 1, "cluster.learners": 2, "cluster.sharded": True}
+        settings |= {"model.dtype": "bfloat16", "model.lora_rank": 0}  # as on a GPU
+        tiny_experiment(tmp_path, tiny_folder, settings).train()
     # The learners compute in bfloat16 and the server in float32, so the two never quite agree.
     assert all(m["gradient_norm"] > 0 and m["logprob_gap"] < 0.3 for m in metrics_of(tmp_path))
     assert len(stand_in.loaded) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["sglang", "vllm"])
+def test_the_8b_recipe_samples_from_one_adapter_while_it_learns_the_next(
+    tmp_path, tiny_folder, kind
+):
+    stand_in = TokenServerStandIn(tiny_folder, most_adapters=2)
+    with serving(stand_in) as server:
+        settings = {"sampler.server": kind, "sampler.endpoint": server.url, "budget.subagents": 0}
+        settings |= {"cluster.workers": 1, "cluster.learners": 1, "train.updates": 4}
+        settings |= {"cluster.gpus": 0.0, "cluster.cpus": 1, "train.learning_rate": 1e-2}
+        tiny_experiment(tmp_path, tiny_folder, settings, recipe="qwen3-8b").train()
+    lines = metrics_of(tmp_path)
+    assert all(line["gradient_norm"] > 0 and line["unscored"] == 0 for line in lines)
+    assert (lines[0]["staleness"], lines[2]["staleness"]) == (0, 1)
+    assert lines[2]["logprob_gap"] > 1e-3 > lines[0]["logprob_gap"]
+    assert (len(stand_in.loaded), list(stand_in.models)) == (4, [None])  # all but the third's
+    assert not (tmp_path / "served").exists()
 
 
 @pytest.mark.slow

@@ -83,6 +83,10 @@ class ChatCodec:
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatCodec, self._made_from
 
+    def with_thinking(self, thinking: Thinking) -> "ChatCodec":
+        tokenizer, own, end_ids = self._made_from
+        return self if thinking == own else ChatCodec(tokenizer, thinking, end_ids)
+
     def next_context(self, transcript: Transcript, tools: Sequence[Tool]) -> list[int]:
         """The ids to append to the transcript's own before its next turn is sampled, or the whole
         context if that has just been rewritten, or a client wrote its turns."""

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import uuid
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,9 +26,12 @@ class SavableModel(Protocol):
 class WeightSync:
     """Gives a server new weights, in a folder that it must see under the same path."""
 
-    def __init__(self, server: TokenServer, directory: Path) -> None:
+    def __init__(self, server: TokenServer, directory: Path, staleness: int = 0) -> None:
+        """So many older adapters stay, for the episodes that are still sampling from them."""
         self.server = server
         self._directory = directory.resolve()
+        self._staleness = staleness
+        self._loaded: deque[Path] = deque()
 
     def saved(self, save: Callable[[Path], None]) -> Path:
         # Servers key their caches by name, and a resumed run counts its versions from 0 again.
@@ -36,13 +40,21 @@ class WeightSync:
         return weights
 
     async def serve(self, weights: Path) -> None:
-        await self.server.serve(weights)
-        for older in set(self._directory.iterdir()) - {weights}:
+        await self._release(keep=self._staleness)
+        try:
+            await self.server.serve(weights)
+        finally:  # a server can load them, and then fail a check
+            self._loaded += [weights] * (self.server.weights_name == weights.name)
+        for older in set(self._directory.iterdir()) - set(self._loaded):
             shutil.rmtree(older)
+
+    async def _release(self, keep: int) -> None:
+        while len(self._loaded) > keep:
+            await self.server.release(self._loaded.popleft().name)
 
     async def close(self) -> None:
         with suppress(Outage):
-            await self.server.release()
+            await self._release(keep=0)
         shutil.rmtree(self._directory, ignore_errors=True)
 
 

@@ -33,13 +33,14 @@ class WeightsLost(Outage):
 
 
 class TokenServer(Protocol):
-    weights_name: str | None  # the adapter's name on the server, or the whole weights' version
+    # The adapter's name on the server, or the whole weights' version. None is the server's own.
+    weights_name: str | None
 
     async def serve(self, weights: Path) -> None:
         """Sample from the weights in this folder from now on. Its name is never used twice."""
 
-    async def release(self) -> None:
-        """Take our adapter off the server."""
+    async def release(self, name: str) -> None:
+        """Take this adapter off the server."""
 
     async def sample(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling
@@ -56,7 +57,6 @@ class Vllm:
         self._must_check_logprobs = temperature != 1
 
     async def serve(self, weights: Path) -> None:
-        await self.release()
         body = {"lora_name": weights.name, "lora_path": str(weights)}
         await self._server.post("/v1/load_lora_adapter", body, expect_json=False)
         self.weights_name = weights.name
@@ -64,12 +64,10 @@ class Vllm:
             await self._check_logprobs()
             self._must_check_logprobs = False
 
-    async def release(self) -> None:
-        name, self.weights_name = self.weights_name, None
-        if name:
-            with suppress(WeightsLost), _naming_an_adapter():
-                body = {"lora_name": name}
-                await self._server.post("/v1/unload_lora_adapter", body, expect_json=False)
+    async def release(self, name: str) -> None:
+        with suppress(WeightsLost), _naming_an_adapter():
+            body = {"lora_name": name}
+            await self._server.post("/v1/unload_lora_adapter", body, expect_json=False)
 
     async def sample(
         self, prompt_ids: Sequence[int], stop_ids: frozenset[int], sampling: Sampling, **more: Any
@@ -110,7 +108,6 @@ class Sglang:
 
     async def serve(self, weights: Path) -> None:
         if self._with_adapter:
-            await self.release()
             await self._order("/load_lora_adapter", lora_name=weights.name, lora_path=str(weights))
         else:
             # The update's own flush fails while a cancelled request winds down. This one waits.
@@ -119,9 +116,8 @@ class Sglang:
             await self._server.post("/flush_cache?timeout=30", {}, expect_json=False)
         self.weights_name = weights.name
 
-    async def release(self) -> None:
-        name, self.weights_name = self.weights_name, None
-        if name and self._with_adapter:
+    async def release(self, name: str) -> None:
+        if self._with_adapter:
             with suppress(WeightsLost), _naming_an_adapter():
                 await self._order("/unload_lora_adapter", lora_name=name)
 

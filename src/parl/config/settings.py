@@ -222,8 +222,11 @@ class Settings(Section, frozen=True):
             raise ValueError("cluster.sharded is for training all weights: set model.lora_rank=0")
         if self.train.only_tokens and (self.model.lora_rank or self.cluster.sharded):
             raise ValueError("train.only_tokens takes no LoRA and no cluster.sharded")
-        if self.cluster.staleness and self.sampler.server != "local":
-            raise ValueError("a server has one version of the weights: set cluster.staleness=0")
+        if self.cluster.staleness and self.sampler.server != "local" and not self.model.lora_rank:
+            raise ValueError(
+                "a server has one version of the whole weights: set model.lora_rank, "
+                "or cluster.staleness=0"
+            )
         has_no_model = self.subagent.shares_policy or all(a.endpoint for a in self.frozen_agents)
         if self.cluster.subagent_workers and has_no_model:
             raise ValueError(

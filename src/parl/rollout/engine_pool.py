@@ -20,6 +20,7 @@ from parl.config.agents import AgentSettings, ModelSettings
 from parl.config.context import RunContext
 from parl.config.settings import Settings
 from parl.config.start import frozen_model, start_model
+from parl.models.places import is_adapter
 from parl.runs.folder import RunFolder
 from parl.spending.accounts import Accounts, MeteredChat, TokenMeter
 from parl.swarm.engine import ChatEngine, Completion
@@ -58,6 +59,17 @@ def local_factory(model: "CausalModel", settings: Settings, reuses: bool = False
 def codec_of(factory: EngineFactory) -> ChatCodec | None:
     engine = factory()
     return engine.codec if isinstance(engine, TokenChat) else None
+
+
+def shares_server(agent: AgentSettings, settings: Settings) -> bool:
+    """Whether this frozen agent is the model that the policy's server has without any adapter."""
+    model = settings.model
+    is_base = agent.model == model.name if agent.model else not settings.warm_start.before_rl
+    is_kept_here = settings.cluster.subagent_workers or settings.subagent.reuse_replies
+    is_served = (
+        settings.sampler.server != "local" and model.lora_rank and not is_adapter(model.name)
+    )
+    return bool(is_served and is_base and not (agent.endpoint or is_kept_here))
 
 
 class EnginePool:
@@ -157,6 +169,13 @@ class EnginePool:
         engine = SyncedServerEngine(model, self.weight_sync())
         return lambda: TokenChat(engine, model.codec)
 
+    def base_on_server(self, agent: AgentSettings, codec: ChatCodec, context: int) -> EngineFactory:
+        """An agent that `shares_server` with the policy, whose codec and context these are."""
+        chat = TokenChat(
+            ServerEngine(self.token_server(), context), codec.with_thinking(agent.thinking)
+        )
+        return lambda: chat
+
     def served(self, agent: AgentSettings, api: str, codec: ChatCodec) -> EngineFactory:
         """Frozen weights on vLLM or SGLang, which are sent token ids as in training."""
         client = self._client(agent.endpoint.removesuffix("/v1"), agent.api_key_env)
@@ -183,7 +202,8 @@ class EnginePool:
 
     def weight_sync(self) -> WeightSync:
         assert self._folder
-        weight_sync = WeightSync(self.token_server(), self._folder.path / "served")
+        staleness = self._settings.cluster.staleness
+        weight_sync = WeightSync(self.token_server(), self._folder.path / "served", staleness)
         self._to_close.push_async_callback(weight_sync.close)
         return weight_sync
 

@@ -14,7 +14,7 @@ from parl.config.agents import AgentSettings
 from parl.config.context import TrainingRun
 from parl.config.settings import Settings
 from parl.report.page import write_report
-from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
+from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory, shares_server
 from parl.rollout.metrics import episode_metrics
 from parl.rollout.observer import Observer
 from parl.rollout.reward_terms import rewarder_of
@@ -157,6 +157,8 @@ def _trainer(run: TrainingRun, family: TaskFamily, engines: EnginePool) -> Itera
     def subagents(agent: AgentSettings) -> EngineFactory:
         if model := algorithm.subagent_model():
             return local_factory(model, settings)
+        if shares_server(agent, settings):
+            return engines.base_on_server(agent, learner.model.codec, learner.model.context_length)
         return engines.frozen(agent, settings.subagent.reuse_replies)
 
     runner_at = runners_by_update(settings, family, subagents)

@@ -14,7 +14,7 @@ from parl.config.context import TrainingRun
 from parl.config.settings import Settings
 from parl.errors import Outage, ParlError
 from parl.remote import client
-from parl.rollout.engine_pool import EnginePool
+from parl.rollout.engine_pool import EnginePool, shares_server
 from parl.runs.folder import RunFolder
 from parl.spending.ledger import Ledger
 from parl.swarm.event_loop import gather, run_to_end
@@ -159,7 +159,7 @@ def _for_actors(run: TrainingRun, stack: ExitStack) -> TrainingRun:
 
 def _workers_hold_a_model(settings: Settings) -> bool:
     has_frozen = not (settings.subagent.shares_policy or settings.cluster.subagent_workers)
-    is_local = not all(agent.endpoint for agent in settings.frozen_agents)
+    is_local = not all(a.endpoint or shares_server(a, settings) for a in settings.frozen_agents)
     return settings.sampler.server == "local" or (has_frozen and is_local)
 
 

@@ -13,7 +13,7 @@ from parl.episode import Episode
 from parl.errors import ParlError
 from parl.models.heap import release_freed_memory
 from parl.remote import client
-from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory
+from parl.rollout.engine_pool import EngineFactory, EnginePool, local_factory, shares_server
 from parl.rollout.family import family_of
 from parl.rollout.groups import RolloutRequest
 from parl.rollout.sampling import runners_by_update, sample_group, swarm_for
@@ -39,11 +39,14 @@ class Worker:
 
         pooled = {pool.agent: pool for pool in pools}
         own = set() if settings.subagent.shares_policy else settings.frozen_agents - set(pooled)
-        frozen = FrozenEngines(engines, own, bool(settings.worker))
+        on_server = {agent for agent in own if shares_server(agent, settings)}
+        frozen = FrozenEngines(engines, own - on_server, bool(settings.worker))
 
         def load(agent: AgentSettings) -> EngineFactory:
             if settings.subagent.shares_policy:
                 return self._factory
+            if served and agent in on_server:
+                return engines.base_on_server(agent, *served)
             return lambda: pooled.get(agent) or frozen.of(agent)
 
         self._runner_at = runners_by_update(settings, family_of(run), load)
