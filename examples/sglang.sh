@@ -8,9 +8,9 @@ start_sglang() {
   "${SGLANG_PYTHON:-python}" -m sglang.launch_server --host 127.0.0.1 --port 30000 \
     --admin-api-key "$PARL_SAMPLER_KEY" --enable-lora --max-lora-rank 16 --lora-target-modules all "$@" &
   server=$!
-  trap 'kill $server' EXIT
+  trap 'kill $server 2> /dev/null && wait $server || true' EXIT
   until curl --silent --fail --output /dev/null --noproxy '*' http://127.0.0.1:30000/health; do
-    kill -0 $server
+    kill -0 $server 2> /dev/null || { echo "SGLang did not start" >&2; exit 1; }
     sleep 2
   done
 }
