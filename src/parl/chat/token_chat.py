@@ -1,14 +1,19 @@
 """The bridges between turns of text and token ids."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
-from parl.chat.codec import ChatCodec
 from parl.episode import StopReason, Transcript, Turn
 from parl.swarm.engine import ChatEngine, ContextFull, Sampling, TokenEngine
 from parl.swarm.tools import Tool
+
+if TYPE_CHECKING:
+    from parl.chat.codec import ChatCodec
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The command's entry point, and the options that its sub-commands share."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -12,7 +14,13 @@ import parl
 from parl.display.text import printable_lines
 from parl.errors import ParlError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Help in boxes would take half as long again to show.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 Overrides = Annotated[
     list[str] | None,
@@ -46,6 +54,9 @@ Checkpoint = Annotated[
 
 
 def main() -> None:
+    # Looking for cycles among all that imports make, then and at exit, would take seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     run_command(app, "parl")
 
 

@@ -1,7 +1,5 @@
 """The command `run`."""
 
-import atexit
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -69,16 +67,10 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Answer a question, a file of questions, or the blank cells of a table."""
-    # Looking for cycles among all that imports make, then and at exit, would take a second.
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
-
     from parl.ask.answering import check_question
     from parl.ask.results import check_destination
-    from parl.cli import batches
     from parl.config.context import RunContext
     from parl.config.recipes import load_settings, typed_overrides
-    from parl.serving.finding import find_swarm
 
     if sum(given is not None for given in (question, fill, questions)) != 1:
         raise ParlError("give one question, --fill FILE or --questions FILE")
@@ -93,6 +85,8 @@ def run(
     if (sheet or names) and not fill:
         raise ParlError("--sheet and --names need --fill FILE")
     if out and question is None:
+        from parl.cli import batches
+
         batches.check_output(out, fill, questions, resume)
     for flag, path in {"trace": trace, "out": out}.items():
         if question is not None and path and path.exists():
@@ -103,6 +97,8 @@ def run(
     flags = {"model.endpoint": endpoint, "model.name": model, "tools.corpus": corpus}
     changes = typed_overrides(overrides or ()) | {k: str(v) for k, v in flags.items() if v}
     if source:
+        from parl.serving.finding import find_swarm
+
         run_context = find_swarm(source, checkpoint, changes)
     else:
         run_context = RunContext(load_settings(None, {"task_family": ""} | changes))

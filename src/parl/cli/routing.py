@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from parl.cli.app import AsJson, Checkpoint, Out, Overrides, Resume, app, echo_json
-from parl.display.annotations import show_annotations, show_marks
 from parl.display.progress import interruptible, watching
 
 router = typer.Typer(no_args_is_help=True)
@@ -23,6 +22,7 @@ def train(
     train: Tables, val: Tables, out: Out, overrides: Overrides = None, resume: Resume = False
 ) -> None:
     """Train the primary, the specialists and then the gates."""
+    from parl.display.annotations import show_marks
     from parl.runs.settings import read_overrides
 
     with interruptible(resumable=out), watching() as observe:
@@ -44,6 +44,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare the gates with the primary alone, all specialists and random ones."""
+    from parl.display.annotations import show_marks
+
     with interruptible():
         from parl.router import Annotator
 
@@ -67,6 +69,8 @@ def annotate(
     as_json: AsJson = False,
 ) -> None:
     """Give each column its type, and its relation to the first column."""
+    from parl.display.annotations import show_annotations
+
     with interruptible():
         from parl.router import Annotator
 

@@ -1,6 +1,5 @@
 """The commands `export` and `serve`."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -107,6 +106,8 @@ def serve(
     name, callers = folder.resolve().name, Callers.read(keys, fixed, caller_context or ())
     if stdio:
         require("mcp", extra="mcp")
+        import asyncio
+
         from parl.serving.mcp_server import serve_streams
         from parl.swarm.threads import new_loop
 

@@ -1,10 +1,8 @@
 """The recipes that come with the package. Only their files name a task family."""
 
+import tomllib
 from functools import cache
 from pathlib import Path
-
-from parl.runs.migrations import STUDY_RECIPES
-from parl.runs.settings import read_settings
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 STARTER = "starter"
@@ -20,10 +18,12 @@ def built_in_recipes() -> dict[str, Path]:
 
 @cache
 def task_family_of(recipe: str) -> str:
-    return str(read_settings(built_in_recipes()[recipe]).get("task_family", ""))
+    return str(tomllib.loads(built_in_recipes()[recipe].read_text("utf-8")).get("task_family", ""))
 
 
 def built_in_families() -> dict[str, str]:
     """Each recipe's `task_family`, by the name of its function."""
+    from parl.runs.migrations import STUDY_RECIPES
+
     names = [*filter(None, map(task_family_of, built_in_recipes())), *STUDY_RECIPES.values()]
     return {name.rpartition(":")[2]: name for name in names}

@@ -5,11 +5,13 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from parl.corpus.documents import Document, pages_of
-from parl.corpus.markdown_tokens import BlockToken, tokens_of
 from parl.corpus.row_names import naming_columns
+
+if TYPE_CHECKING:
+    from parl.corpus.markdown_tokens import BlockToken
 
 _KEYWORD = r"(?:else|try|finally|except(?: [A-Z(][^:]*)?):"  # of a code sample that nothing marks
 # Of a list's item or a section. 2.5 may be an amount, unless a capitalised word follows.
@@ -101,6 +103,8 @@ def _blocks(text: str, size: int) -> Iterator[_Block]:
     bare_level = 0  # of a heading with nothing under it yet
     depth, number, at = 0, "", 0
     code_after = math.inf  # the indent of the paragraph that announced code
+    from parl.corpus.markdown_tokens import tokens_of
+
     tokens, source = tokens_of(text), re.split(r"\r\n?|\n", text)
     while tokens:
         token, is_code = tokens.popleft(), False
@@ -143,7 +147,7 @@ def _indents(content: str, source: list[str], start: int) -> list[int]:
     return [len(whole.partition(line.strip() or "\n")[0].expandtabs()) for line, whole in pairs]
 
 
-def _is_fenced_code(token: BlockToken, text: str) -> bool:
+def _is_fenced_code(token: "BlockToken", text: str) -> bool:
     """Not the long rule under a title, and not a page that is preformatted as a whole."""
     is_sample = len(token.markup) == 3 and len(token.content) < 0.9 * len(text)
     return token.type == "fence" and bool(token.info.strip() or is_sample)
@@ -180,7 +184,7 @@ def _with_leads(blocks: Iterable[_Block], size: int) -> deque[list[Passage]]:
     return joined
 
 
-def _rows(table: BlockToken, headings: tuple[str, ...]) -> list[Passage]:
+def _rows(table: "BlockToken", headings: tuple[str, ...]) -> list[Passage]:
     """Each row, with its columns' names."""
     (start, header), *rows = table.rows
     rows = [row for row in rows if any(row[1])]

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
-from parl.chat.codec import ChatCodec
 from parl.chat.token_chat import TokenChat
 from parl.clients.chat_endpoint import ChatEndpoint
 from parl.clients.client import HttpClient
@@ -32,6 +31,7 @@ from parl.swarm.tools import name_of
 from parl.tasks.naming import PYTHON, resolve_function
 
 if TYPE_CHECKING:
+    from parl.chat.codec import ChatCodec
     from parl.inference.decoding import CausalModel
     from parl.models.language_model import LanguageModel
     from parl.models.loading import Loader
@@ -56,7 +56,7 @@ def local_factory(model: "CausalModel", settings: Settings, reuses: bool = False
     return lambda: TokenChat(LocalEngine(model, *limits, replies, drafts), model.codec)
 
 
-def codec_of(factory: EngineFactory) -> ChatCodec | None:
+def codec_of(factory: EngineFactory) -> "ChatCodec | None":
     engine = factory()
     return engine.codec if isinstance(engine, TokenChat) else None
 
@@ -169,14 +169,16 @@ class EnginePool:
         engine = SyncedServerEngine(model, self.weight_sync())
         return lambda: TokenChat(engine, model.codec)
 
-    def base_on_server(self, agent: AgentSettings, codec: ChatCodec, context: int) -> EngineFactory:
+    def base_on_server(
+        self, agent: AgentSettings, codec: "ChatCodec", context: int
+    ) -> EngineFactory:
         """An agent that `shares_server` with the policy, whose codec and context these are."""
         chat = TokenChat(
             ServerEngine(self.token_server(), context), codec.with_thinking(agent.thinking)
         )
         return lambda: chat
 
-    def served(self, agent: AgentSettings, api: str, codec: ChatCodec) -> EngineFactory:
+    def served(self, agent: AgentSettings, api: str, codec: "ChatCodec") -> EngineFactory:
         """Frozen weights on vLLM or SGLang, which are sent token ids as in training."""
         client = self._client(agent.endpoint.removesuffix("/v1"), agent.api_key_env)
         server: TokenServer = Sglang(client, with_adapter=False)

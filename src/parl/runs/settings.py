@@ -18,7 +18,7 @@ _MOST_LEVELS = 16
 _ANY_NAME = "NAME"
 
 
-class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
     """A table of settings, which takes no unknown key and no number that is not finite."""
 
     exported: ClassVar[set[str]] = set()  # inherited settings that have `Trait.EXPORTED` here
