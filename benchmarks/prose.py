@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,11 @@ class Outcome(NamedTuple):
 
 
 def fill(
-    folder: Path, names: list[str], columns: list[str], options: list[str]
+    folder: Path,
+    names: list[str],
+    columns: list[str],
+    options: list[str],
+    program: Sequence[str] = ("-m", "parl"),
 ) -> dict[tuple[str, str], Shown]:
     """The cells, by row and column."""
     headings = {name + " (yes/no)" * (TYPES[name] == "yes/no"): name for name in columns}
@@ -47,7 +52,7 @@ def fill(
         with wanted.open("w", encoding="utf-8", newline="") as file:
             rows = ([name] + [""] * len(columns) for name in names)
             csv.writer(file).writerows([["name", *headings], *rows])
-        command = [sys.executable, "-m", "parl", "run", *options]
+        command = [sys.executable, *program, "run", *options]
         command += [f"--corpus={folder}", f"--fill={wanted}", f"--out={filled}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         cells = json.loads(filled.read_text(encoding="utf-8"))["cells"]
@@ -63,6 +68,18 @@ def write(rows: list[Labelled], folder: Path, has_titles: bool) -> None:
     for row in rows:
         path = folder / (row.name.replace("/", " ") + (".md" if has_titles else ".txt"))
         path.write_text(f"# {row.name}\n\n" * has_titles + row.text, encoding="utf-8")
+
+
+def tables_of(rows: list[Labelled], name: str) -> list[list[Labelled]]:
+    """One for each kind of row."""
+    tables = defaultdict(list)
+    for row in rows:
+        tables["" if name == "cuad" else next(iter(row.labels))].append(row)
+    return list(tables.values())
+
+
+def columns_of(table: list[Labelled]) -> list[str]:
+    return [column for column in TYPES if any(column in row.labels for row in table)]
 
 
 def judged(row: Labelled, column: str, shown: Shown) -> Outcome:
@@ -97,17 +114,14 @@ def main() -> None:
     options = parser.parse_args()
 
     rows = getattr(prose_data, options.set)(options.data, options.part)
-    tables = defaultdict(list)  # one for each kind of row
-    for row in rows:
-        tables["" if options.set == "cuad" else next(iter(row.labels))].append(row)
     outcomes, filled = [], 0
     given = ["--from=builtin:reader", f"--policy={options.policy}"]
     given += [f"--set=worker.span.model={options.reader}"]
     with tempfile.TemporaryDirectory() as folder:
         write(rows, Path(folder), has_titles=options.set == "redocred")
         began = time.perf_counter()
-        for table in tables.values():
-            columns = [column for column in TYPES if any(column in row.labels for row in table)]
+        for table in tables_of(rows, options.set):
+            columns = columns_of(table)
             cells = fill(Path(folder), [row.key for row in table], columns, given)
             outcomes += [judged(row, c, cells[row.key, c]) for row in table for c in row.labels]
             filled += len(cells)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from torch.nn import functional
 
 from parl.models.cpu import Int8Linear, has_kernels
 
-_BATCH_TOKENS = 768
+# With AVX2, oneDNN's 8-bit products of up to 768 rows can run at under half their rate.
+_LEAST_BATCH_TOKENS = 800
 _SHORT_TOKENS = 64
 Linear = Callable[[Tensor], Tensor]
 
@@ -70,21 +72,23 @@ class Bert:
         offsets = [(max(start - shift, 0), max(end - shift, 0)) for start, end in two.offsets]
         return Pair(pair.ids, pair.type_ids, offsets)
 
-    def read(self, pairs: Sequence[Pair]) -> Iterator[Tensor]:
-        """Each pair's last hidden states."""
+    def read(self, pairs: Sequence[Pair], only_first: bool = False) -> Iterator[Tensor]:
+        """Each pair's last hidden states. With `only_first`, that of its first token."""
         batch: list[Pair] = []
-        for count, pair in enumerate(pairs, start=1):
+        tokens, left = 0, sum(len(pair.ids) for pair in pairs)
+        for pair in pairs:
             batch.append(pair)
-            if count == len(pairs) or sum(len(each.ids) for each in batch) >= _BATCH_TOKENS:
-                yield from self._states(batch)
-                batch = []
+            tokens, left = tokens + len(pair.ids), left - len(pair.ids)
+            if not left or min(tokens, left) >= _LEAST_BATCH_TOKENS:
+                yield from self._states(batch, only_first)
+                batch, tokens = [], 0
 
     def dense(self, name: str, states: Tensor) -> Tensor:
         return functional.linear(
             states, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         )
 
-    def _states(self, batch: list[Pair]) -> Sequence[Tensor]:
+    def _states(self, batch: list[Pair], only_first: bool) -> Sequence[Tensor]:
         lengths = [len(pair.ids) for pair in batch]
         inputs = {
             "word": [token for pair in batch for token in pair.ids],
@@ -93,18 +97,26 @@ class Bert:
         }
         parts = [self.weights[f"embeddings.{k}_embeddings.weight"][v] for k, v in inputs.items()]
         states = self._norm("embeddings", torch.stack(parts).sum(0))
-        for index in range(self.config["num_hidden_layers"]):
-            states = self._layer(f"encoder.layer.{index}", states, lengths)
-        return states.split_with_sizes(lengths)
+        last = self.config["num_hidden_layers"] - 1
+        for index in range(last + 1):
+            states = self._layer(index, states, lengths, only_first and index == last)
+        return states.split_with_sizes([1] * len(batch) if only_first else lengths)
 
-    def _layer(self, name: str, states: Tensor, lengths: list[int]) -> Tensor:
-        shape = 1, len(states), self.config["num_attention_heads"], -1
-        parts = (
-            self.linears[f"{name}.attention.self.{part}"](states).view(shape).transpose(1, 2)
-            for part in ("query", "key", "value")
-        )
-        each = map(functional.scaled_dot_product_attention, *(p.split(lengths, 2) for p in parts))
-        attended = torch.cat([heads[0].transpose(0, 1).flatten(1) for heads in each])
+    def _layer(self, index: int, states: Tensor, lengths: list[int], only_first: bool) -> Tensor:
+        name, heads = f"encoder.layer.{index}", self.config["num_attention_heads"]
+
+        def heads_of(part: str, rows: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+            projected = self.linears[f"{name}.attention.self.{part}"](rows)
+            return (
+                projected.view(1, len(rows), heads, -1).transpose(1, 2).split_with_sizes(sizes, 2)
+            )
+
+        keys, values = (heads_of(part, states, lengths) for part in ("key", "value"))
+        if only_first:
+            states, lengths = states[[0, *accumulate(lengths[:-1])]], [1] * len(lengths)
+        queries = heads_of("query", states, lengths)
+        each = map(functional.scaled_dot_product_attention, queries, keys, values)
+        attended = torch.cat([own[0].transpose(0, 1).flatten(1) for own in each])
         states = states + self.linears[f"{name}.attention.output.dense"](attended)
         states = self._norm(f"{name}.attention.output", states)
         wide = functional.gelu(self.linears[f"{name}.intermediate.dense"](states))

@@ -80,12 +80,13 @@ class SpanReader:
     def _check(self, claims: Sequence[tuple[str, str]]) -> list[Check]:
         checker, checks = self.checker, []
         labels = {label.lower(): int(index) for index, label in checker.config["id2label"].items()}
-        for states in checker.read([checker.encode(*claim) for claim in claims]):
+        pairs = [checker.encode(*claim) for claim in claims]
+        for pair, states in zip(pairs, checker.read(pairs, only_first=True), strict=True):
             pooled = checker.dense("classifier.dense", states[0]).tanh()
             chances = checker.dense("classifier.out_proj", pooled).double().softmax(0)
             odds = chances.logit(eps=1e-6).tolist()
             checks.append(
-                Check(odds[labels["entailment"]], odds[labels["contradiction"]], len(states))
+                Check(odds[labels["entailment"]], odds[labels["contradiction"]], len(pair.ids))
             )
         return checks
 
