@@ -1,9 +1,12 @@
 """Measuring memory and printing figures."""
 
 import json
+import platform
+import re
 import resource
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +18,12 @@ def gigabytes(usage: resource.struct_rusage | None = None) -> float:
     """The peak resident memory of a process; by default, of this one."""
     usage = usage or resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def processor() -> str:
+    about = Path("/proc/cpuinfo")
+    named = about.exists() and re.search(r"model name\s*: (.*)", about.read_text())
+    return named[1] if named else platform.processor()
 
 
 def share(marks: Sequence[bool]) -> str:

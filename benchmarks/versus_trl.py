@@ -1,10 +1,11 @@
 """One update on parl and on TRL's GRPOTrainer, in turns, each in a process of its own.
 
-python benchmarks/versus_trl.py [--work reference|tools] [--rounds N] [--json]
+python benchmarks/versus_trl.py [--work reference|tools] [--avx2] [--rounds N] [--json]
 python benchmarks/versus_trl.py --tune     # time TRL's micro-batch sizes, on one prompt
 
 The first update of each side warms it up and is not counted. `samplers.py` times TRL's other
 choice, how to generate. Without --dtype, each side has its fastest precision on this processor.
+--avx2 holds both to the instructions of the slowest x86 processors.
 """
 
 import argparse
@@ -18,10 +19,12 @@ from statistics import median
 from typing import Any
 
 import work
-from report import gigabytes, show
+from report import gigabytes, processor, show
 
 BATCH = "per_device_train_batch_size"
 FASTEST_TRL: dict[str, Any] = {BATCH: 1, "cache_implementation": "static"}
+AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+AVX2 |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2", "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2"}
 TRL_CANDIDATES = [{BATCH: size} for size in (1, 2, 4, 8)]
 
 
@@ -37,7 +40,7 @@ class Side:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"},
+            env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"} | (AVX2 if arguments.avx2 else {}),
         )
         self._name = name
         self.updates: list[dict[str, float]] = []
@@ -76,6 +79,7 @@ def serve(arguments: argparse.Namespace) -> None:
             torch.cuda.synchronize()
         memory = torch.cuda.max_memory_allocated() / 1e9 if on_a_gpu else gigabytes()
         figures = {"seconds": time.perf_counter() - clock[-1], "memory_gb": memory}
+        figures["instructions"] = torch.backends.cpu.get_cpu_capability()
         print(json.dumps(figures | counts), file=replies, flush=True)
 
     turns, name, device = work.TURNS[arguments.work], arguments.model, arguments.device
@@ -107,6 +111,7 @@ def compare(arguments: argparse.Namespace) -> dict[str, Any]:
         sys.exit(f"a side did not train on exactly {expected} tokens")
     ours, theirs = (side.finish() for side in sides)
     return {
+        "processor": processor(),
         "speedup": theirs["seconds"] / ours["seconds"],
         "memory_ratio": ours["memory_gb"] / theirs["memory_gb"],
         "parl": ours,
@@ -132,6 +137,7 @@ def main() -> None:
     parser.add_argument("--model", default=work.MODEL)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--trl-options", type=json.loads, default=FASTEST_TRL, metavar="JSON")
+    parser.add_argument("--avx2", action="store_true")
     parser.add_argument("--tune", action="store_true")
     parser.add_argument("--serve", choices=["parl", "trl"], help=argparse.SUPPRESS)
     parser.add_argument("--json", action="store_true")

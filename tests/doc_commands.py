@@ -35,6 +35,8 @@ ELSEWHERE = {
     "--cluster ": "test_rl.py",
     "vllm": "test_token_servers.py, against a stand-in",
     "sglang": "the same",
+    "runs/4b": "test_own_commands.py and test_distributed.py, with a tiny model",
+    "python -m venv": ".ci/run",
     "runs/8b": "test_distributed.py, with a tiny model",
 }
 _SWARM = ["train.updates=1", "train.tasks=1", "train.group_size=2", "train.validation_tasks=1"]

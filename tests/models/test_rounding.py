@@ -9,7 +9,7 @@ from tiny_models import plain_logprobs, tiny_model, tokenizer
 
 from parl.config.agents import ModelSettings
 from parl.models import loading
-from parl.models.cpu import can_pack, widen_frozen
+from parl.models.cpu import can_pack, is_quick_at_bfloat16, widen_frozen
 from parl.models.fused_lora import fuse_lora
 from parl.models.projection import Projection
 from parl.runs.folder import RunFolder
@@ -80,3 +80,16 @@ def test_a_run_that_began_in_float32_stays_in_it(
         return plain_logprobs(loader.frozen(str(tmp_path / "model")), list(range(2, 40)), [5, 6])
 
     assert (logprobs(dtype) != logprobs("float32")) == rounds
+
+
+@pytest.mark.parametrize(
+    ("capability", "in_onednn", "is_quick"),
+    [("AVX512", True, True), ("AVX2", True, False), ("AVX512", False, False)],
+)
+def test_a_processor_held_to_older_instructions_does_not_emulate_bfloat16(
+    monkeypatch, capability, in_onednn, is_quick
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: in_onednn)
+    assert is_quick_at_bfloat16() is is_quick

@@ -12,6 +12,7 @@ from parl.method.loss import LossSettings
 from parl.models import tape
 from parl.models.cpu import can_pack
 from parl.models.fused_llama import FusedLlama
+from parl.models.packing import grow_trees
 from parl.models.sequences import TokenSequence
 from parl.train.learners import ClippedPolicyGradient, adamw
 
@@ -135,3 +136,12 @@ def test_the_learner_turns_it_on_and_lets_it_go_with_the_old_weights(tmp_path, f
     assert learner.learn(sampled(model))["logprob_gap"] < 1e-4
     assert not forward_passes
     assert model.tape is None
+
+
+def test_greedy_turns_take_no_room(tmp_path):
+    model = policy(saved_model(tmp_path))
+    model.keeps_tape, trees = True, grow_trees([TokenSequence([5, 6, 7], [2], None, 1.0)], 9, True)
+    complete_all(LocalEngine(model), [[5, 6, 7]], temperature=0)
+    assert model.tape.rows_of(trees) is None
+    complete_all(LocalEngine(model), [[5, 6, 7]], temperature=1)
+    assert model.tape.rows_of(trees) == [0, 1]

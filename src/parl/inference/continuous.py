@@ -46,6 +46,8 @@ class ContinuousDecoder:
         tokens = [token for part in work for token in part.ids]
         self._cache.plan(spans)
         if isinstance(self._logits, RecordingPass):
+            if not any(part.request.sampling.temperature for part in work):
+                self._logits.stop()  # nothing is learned from greedy turns, such as validation's
             self._logits.expect(spans, tokens)
         positions = [position for span in spans for position in range(span.start, span.end)]
         ends = accumulate(span.width for span in spans)

@@ -32,6 +32,9 @@ class RecordingPass(Protocol):
 
     def expect(self, spans: Sequence[Span], ids: Sequence[int]) -> None: ...
 
+    def stop(self) -> None:
+        """Keep nothing more."""
+
 
 class CausalModel(Protocol):
     network: Any  # a transformers model, with or without an adapter

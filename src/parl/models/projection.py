@@ -66,7 +66,7 @@ class Projection:
         """A call whose `output` is at hand, or is not needed, so that only gradients are left."""
         output = rows.new_zeros(()).expand(len(rows), self.width) if output is None else output
         down, up = self._adapter(rows.dtype) if self._adapted else (None, None)
-        result: Tensor = _Known.apply(rows, down, up, self._weight, output)
+        result: Tensor = _Known.apply(rows, down, up, self._weight, output)  # type: ignore[no-untyped-call]
         return result
 
     def _frozen(self, rows: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ products within a layer are kept too while there is room, and then only their gr
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,6 +48,9 @@ class Tape:
         self._row_in_slot: dict[int, int] = {}  # of the sampler's cache
         self._start = self._end = 0  # the rows of the latest pass
 
+    def stop(self) -> None:
+        self._end = self._states.shape[1]
+
     def expect(self, spans: Sequence[Span], ids: Sequence[int]) -> None:
         self._start, self._end = self._end, self._end + len(ids)
         if self._end > self._states.shape[1]:
@@ -71,7 +75,7 @@ class Tape:
         states, rotation = model.embed(ids), model.rotation(positions)
         for number, layer in enumerate(model.layers):
             self._states[number, rows] = states
-            products = {
+            products: dict[str, Any] = {
                 name: partial(keeping, getattr(layer, name), store[number, rows])
                 for name, store in zip(_PRODUCTS, self._products, strict=True)
             }
@@ -114,7 +118,7 @@ class Tape:
         lowest = next(number for number, layer in enumerate(model.layers) if layer.learns)
         for number in reversed(range(lowest, len(model.layers))):
             layer, gradient = model.layers[number], states.grad
-            products = {
+            products: dict[str, Any] = {
                 name: partial(recalled, getattr(layer, name), store[number])
                 for name, store in zip(_PRODUCTS, self._products, strict=True)
             }

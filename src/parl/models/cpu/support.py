@@ -22,7 +22,13 @@ def has_kernels() -> bool:
 
 def is_quick_at_bfloat16() -> bool:
     """Whether this processor multiplies bfloat16 itself. Others emulate it, and are far slower."""
-    return has_kernels() and bool(torch.cpu._is_avx512_bf16_supported())
+    # torch and oneDNN can each be held to older instructions than the processor has.
+    return bool(
+        has_kernels()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        and torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def times_transposed(left: Tensor, right: Tensor) -> Tensor:
