@@ -35,6 +35,7 @@ ELSEWHERE = {
     "--cluster ": "test_rl.py",
     "vllm": "test_token_servers.py, against a stand-in",
     "sglang": "the same",
+    "SGLANG_PYTHON": "the same",
     "runs/4b": "test_own_commands.py and test_distributed.py, with a tiny model",
     "python -m venv": ".ci/run",
     "runs/8b": "test_distributed.py, with a tiny model",
