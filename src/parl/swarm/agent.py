@@ -52,7 +52,10 @@ class Agent:
         seed: int,
         environment: object,
         level: int = 0,
+        deadlines: tuple[asyncio.Timeout, ...] = (),
     ) -> None:
+        """`deadlines` are those of the agents above it."""
+        self._deadlines = deadlines
         self._state, self._team = state, state.team
         self._budget, self._latency = state.team.budget, role.latency or state.team.latency
         self._role, self._level = role, level
@@ -74,6 +77,7 @@ class Agent:
     async def run(self, left: Allowance, seconds: float) -> None:
         transcript = self._transcript
         deadline = asyncio.timeout(seconds)
+        self._deadlines += (deadline,)
         # Most sub-agents can start no tasks, and there may be thousands of them.
         tasks = task_group() if self._swarm_tools else nullcontext(asyncio.TaskGroup())
         try:
@@ -96,8 +100,10 @@ class Agent:
                 transcript.stop_reason = StopReason.ERROR
                 transcript.error = Cause(describe(error), Cause.of(error).loggable)
         finally:
-            # No reason yet means that the episode's deadline cancelled this agent.
-            transcript.stop_reason = transcript.stop_reason or StopReason.TIME_BUDGET
+            # With no reason yet, it was stopped from above: by a deadline, or by another's failure.
+            is_late = not self._level or any(own.expired() for own in self._deadlines)
+            stopped = StopReason.TIME_BUDGET if is_late else StopReason.CANCELLED
+            transcript.stop_reason = transcript.stop_reason or stopped
             for agent in transcript.subagents:  # one that never began
                 agent.stop_reason = agent.stop_reason or transcript.stop_reason
             for call in (*transcript.calls, *transcript.parts):
@@ -281,7 +287,7 @@ class Agent:
         try:
             async with opened(opener, self._budget.tool_seconds) as own:
                 environment = own if opener else self._environment
-                agent = Agent(state, role, transcript, seed, environment, level)
+                agent = Agent(state, role, transcript, seed, environment, level, self._deadlines)
                 await agent.run(left, self._budget.subagent_seconds)
         except Outage as outage:
             transcript.stop_reason, transcript.error = StopReason.OUTAGE, Cause.of(outage)

@@ -158,18 +158,40 @@ class _Evidence:
                 self._by_item.setdefault(normalise(cell.row), []).append(
                     Read(cell.source, cell.row)
                 )
-        for part in top.parts:
-            own = self._by_item.setdefault(normalise(part.item), []) if part.item else self._general
-            own += shown_by(part)
+        self._turn_of: dict[str, int] = {}  # in which each item was first asked about
+        for number, turn in enumerate(top.turns):
+            for part in turn.parts:
+                item = (part.item or "").split(" | ")[0] if part.item_is_row else part.item
+                own = self._by_item.setdefault(normalise(item), []) if item else self._general
+                own += (
+                    (_about(read, item) for read in shown_by(part))
+                    if part.item_is_row
+                    else shown_by(part)
+                )
+                self._turn_of.setdefault(normalise(item or ""), number)
         self.everything = [
             *self._general,
             *(read for own in self._by_item.values() for read in own),
         ]
 
-    def of_row(self, key: str) -> list[Read]:
-        """What was read for that item, or outside any fan-out; all, if it was no item."""
-        own = self._by_item.get(normalise(key))
-        return self.everything if own is None else own + self._general
+    def of_rows(self, names: Sequence[str]) -> Iterator[list[Read]]:
+        """For each, what was read for that item, or for a later one that it led to, or outside any
+        fan-out. For one that was no item, all."""
+        rows = {"", *map(normalise, names)}
+        others = [item for item in self._turn_of if item not in rows]
+        for name in names:
+            if (own := self._by_item.get(key := normalise(name))) is None:
+                yield self.everything
+                continue
+            for item in others:
+                is_later = self._turn_of[item] > self._turn_of.get(key, 0)
+                if is_later and any(item in read.text and holds(read.text, item) for read in own):
+                    own = own + [_about(read, name) for read in self._by_item[item]]
+            yield own + self._general
+
+
+def _about(read: Read, name: str | None) -> Read:
+    return replace(read, about=f"{read.about} {name}")
 
 
 def shown_by(call: Call) -> Iterator[Read]:
@@ -188,9 +210,9 @@ def shown_by(call: Call) -> Iterator[Read]:
 
 def _table_cells(table: WrittenTable, evidence: _Evidence) -> Iterator[Cell]:
     columns = table.columns[1:]
-    for key, *values in table.rows:
-        name = uncited(key)[-1]
-        reads = [piece for read in evidence.of_row(name) for piece in read.pieces]
+    names = [uncited(row[0])[-1] for row in table.rows]
+    for (key, *values), name, own in zip(table.rows, names, evidence.of_rows(names), strict=True):
+        reads = [piece for read in own for piece in read.pieces]
         doubt = _doubt_about_bars(values, columns, reads)
         for column, value in zip(columns, values, strict=True):
             cell = _cell(Cell(key, column, value, Support.EMPTY), reads, [name], column, columns)
