@@ -58,7 +58,12 @@ def test_it_learns_the_wording_and_a_fill_then_uses_it(adapt, parl):
     assert code == 0, err
     outcome = json.loads(out)
     assert [outcome[key] for key in ("kept", "plain", "start", "adapted")] == ["adapted", 0, 0, 1]
-    assert "ships" in outcome["columns"]["depot"]["question"].lower()
+    depot = outcome["columns"]["depot"]
+    assert ("ships" in depot["question"].lower(), "ships" in str(depot["before"])) == (True, False)
+    assert len(depot["changed"]) == 4
+    for cell in depot["changed"]:
+        assert cell["wanted"] == cell["after"]["value"] == CITIES[NAMES.index(cell["row"])]
+        assert cell["before"] == {"value": "not found", "right": False}
     fill = "--fill=examples.csv", "--out=filled.csv", "--corpus=documents"
     assert parl("run", "--from=run", *fill)[0] == 0
     assert "Firmm,Split" in Path("filled.csv").read_text()
@@ -69,6 +74,7 @@ def test_it_keeps_the_start_without_a_gain_and_reads_no_training_cell_twice(adap
     assert code == 0, err
     assert "in the 4 held-out rows" in out
     assert "run keeps the start" in out
+    assert "adapting left the share of right cells at 0.00" in Path("run/report.html").read_text()
     assert Path("run/checkpoints/best").readlink().name == "step-000000"
     examples = json.loads(Path("run/examples.json").read_text())
     assert sorted(examples["trained"] + examples["held_out"]) == NAMES[:12]

@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parl import Task
-from parl.episode import Call, Check, StopReason, Transcript, Turn
+from parl.cells import Cell, FilledTable, Support
+from parl.episode import Call, Check, Source, StopReason, Transcript, Turn
 from parl.report.causes import Cause, Diagnosis
 from parl.report.lanes import lanes_of
 from parl.swarm.call_format import write_call
 from parl.swarm.delegation import START_TASK, WAIT_FOR
 from parl.tasks.scoring import AllOf, Table, checks_of, default_score
+from parl.tasks.support import cells_of
 
 GOLD = Table(["part"], [{"part": "A1", "size": "12"}, {"part": "B2", "size": "1,500"}])
 TASK = Task("t", "Sizes?", GOLD)
@@ -62,7 +64,7 @@ def malformed():
         (finished_agent("Size of B2?", "B2 is 1500", answer="3"), "B2 | 3", Cause.MISREAD),
         (finished_agent("Size of B2?", "B2 is 1500", answer="1500"), "B2 | 3", Cause.LOST),
         (finished_agent("Size of B2?", "B2 is 1500", answer="1500"), "", Cause.LOST),
-        (finished_agent("Size of B22?", "x", answer="3"), "", Cause.LOST),
+        (finished_agent("Size of B22?", "x", answer="3"), "", Cause.UNKNOWN),  # B2, mistyped?
         (finished_agent("B2", "1500", stop_reason=StopReason.STEP_BUDGET), "", Cause.OVER_BUDGET),
         (finished_agent("B2", stop_reason=StopReason.OUTAGE), "B2 | 3", Cause.OUTAGE),
         (malformed(), "B2 | 3", Cause.MALFORMED),
@@ -73,7 +75,28 @@ def test_a_wrong_cell_is_traced_to_its_own_agent(agent, row, cause):
     top = delegating_to(other, agent)
     diagnosis = diagnosed(top, A_IS_RIGHT + row)
     (finding,) = diagnosis.findings.values()
-    assert (diagnosis.cause, finding.agent) == (cause, top if "B22" in agent.prompt else agent)
+    assert (diagnosis.cause, finding.agent) == (
+        cause,
+        top if cause in (Cause.LOST, Cause.UNKNOWN) else agent,
+    )
+
+
+@pytest.mark.parametrize(
+    ("passage", "type", "cause"),
+    [
+        ("It is 3 wide and 1500 long.", "text", Cause.MISREAD),
+        ("It is 3 wide.", "text", Cause.WRONG_PASSAGE),
+        ("It is 3 wide.", "number", Cause.UNKNOWN),  # which may be spelt in other ways
+    ],
+)
+def test_a_planned_cell_is_judged_by_the_passage_that_its_worker_chose(passage, type, cause):
+    cell = Cell("B2", "size", "3", Support.SUPPORTED, Source("b.md", None, "", passage), type)
+    part = Call("fill_table", {"column": "size"}, subagent=finished_agent("B2: size"), item="B2")
+    table = FilledTable("part", ["size"], ["B2"], [[cell]])
+    top = delegating_to()
+    top.turns[0].calls = [Call("fill_table", each=[part], table=table, answer="")]
+    task = Task("t", "?", Table(["part"], GOLD.rows[1:]))
+    assert diagnosed(top, "part | size\nB2 | 3", task).cause == cause
 
 
 def test_one_agents_results_for_another_row_are_no_evidence():
@@ -85,6 +108,44 @@ def test_one_agents_results_for_another_row_are_no_evidence():
     assert diagnosed(alone("12 1500", "none"), A_IS_RIGHT + "B2 | 3").cause == Cause.NOT_RETRIEVED
     assert diagnosed(alone("12", "1500"), A_IS_RIGHT + "B2 | 3").cause == Cause.MISREAD
     assert diagnosed(alone("12", "1500"), A_IS_RIGHT).cause == Cause.LOST
+
+
+@pytest.mark.parametrize(
+    ("heading", "passage", "cause"),
+    [
+        ("B2", "Size: 1,500", Cause.MISREAD),
+        ("Parts", "part: B2; size: 1,500", Cause.MISREAD),
+        ("C3", "Size: 1,500", Cause.NOT_RETRIEVED),
+        ("Parts", "| part | size |\n|--|--|\n| B2 | |\n| C3 | 1,500 |", Cause.NOT_RETRIEVED),
+        ("", "Size: 1,500", Cause.UNKNOWN),
+    ],
+)
+def test_a_passage_counts_only_if_it_is_about_the_row(heading, passage, cause):
+    agent = finished_agent("Size of B2?", "B2", answer="3")
+    agent.calls[0].sources = [Source("parts.md", None, heading, passage)]
+    top = delegating_to(finished_agent("Size of A1?", "A1 is 12", answer="12"), agent)
+    assert diagnosed(top, A_IS_RIGHT + "B2 | 3").cause == cause
+
+
+@pytest.mark.parametrize("items", [("crate", "drum"), ("A1 | crate", "B2 | drum")])
+def test_a_second_step_is_followed_from_the_first(items):
+    def each(items, results):
+        parts = [
+            Call(
+                "look", {"name": item.split(" | ")[-1]}, result, item=item, item_is_row="|" in item
+            )
+            for item, result in zip(items, results, strict=True)
+        ]
+        return Turn("", [Call("call_each", each=parts)])
+
+    turns = [each(["A1", "B2"], ["in a crate", "in a drum"]), each(items, ["12", "1500"]), Turn("")]
+    top = Transcript("orchestrator", "", "", turns, stop_reason=StopReason.ANSWERED)
+    diagnosis = diagnosed(top, A_IS_RIGHT + "B2 | 12")
+    assert diagnosis.cause == Cause.MISREAD
+    assert [(cell.support, cell.source and cell.source.document) for cell in cells_of(top)] == [
+        ("supported", "look(crate)"),
+        ("unsupported", None),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,11 +166,11 @@ def test_a_short_answer_and_one_without_gold():
     task = Task("t", "Where?", "Lyon")
     top = delegating_to(finished_agent("a", "in Lyon", answer="Lyon"), finished_agent("b", "x"))
     assert diagnosed(top, "Nice", task).cause == Cause.LOST
-    assert diagnosed(finished_agent("", answer=""), "Nice", task).cause == Cause.OTHER
-    assert Diagnosis(scored(top, 0.5)).cause == Cause.OTHER
+    assert diagnosed(finished_agent("", answer=""), "Nice", task).cause == Cause.UNKNOWN
+    assert Diagnosis(scored(top, 0.5)).cause == Cause.UNKNOWN
     assert Diagnosis(scored(top, None)).cause is None
     top.subagents[1].stop_reason = StopReason.CONTEXT_FULL
-    assert Diagnosis(scored(top, 0.5)).cause == Cause.OVER_BUDGET
+    assert Diagnosis(scored(top, 0.5)).cause == Cause.UNKNOWN  # without a gold, it may not matter
     assert Diagnosis(scored(top, None, unscored_because="the judge is down")).cause == Cause.OUTAGE
 
 

@@ -8,16 +8,20 @@ import pytest
 from doubles import delegating_to, finished_agent, scored
 from own_work import tiny_experiment
 from playwright.sync_api import expect
+from programs import Replies, client, in_turn, run, say, together
 
 from parl.episode import Check, Episode, StopReason, Turn
 from parl.report import listing
 from parl.report.curves import MOST_POINTS, swarm_charts
+from parl.report.lanes import lanes_of
 from parl.report.page import write_report
-from parl.report.results import SINGLE, START, TRAINED, Row, headline
+from parl.report.results import SINGLE, START, TRAINED, Row, against_single, headline
+from parl.runs.checkpoints import Progress
 from parl.runs.folder import RunFolder, write_trace
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"><!-- $data &lt; \u2028"
 METRICS = {"score": 0.6, "critical_steps": 5, "logprob_gap": 0.0}
+WIDTHS = [360, 1400]
 STORED = Path(__file__).parent.parent / "stored"
 
 
@@ -92,8 +96,8 @@ def test_a_real_runs_lowest_episode_is_there_however_few_fit(opened, demo_run, m
     assert f"{len(everything) - 9} more are left out" in page.inner_text("#episodes")
     _, count, short, *_ = page.locator("#failures tr").nth(1).inner_text().split("\t")
     assert (int(count), int(short)) == (15, sum(episode.score < 1 for episode in tests))
-    for part in ("At checkpoint step-00000", "on 15 test tasks", "Against single, it is"):
-        assert part in page.inner_text(".headline")
+    for part in ("RL made the model", "Against single, it is"):
+        assert part in page.inner_text("header")
     assert "12 modelled seconds" in page.inner_text("header")
 
 
@@ -216,7 +220,11 @@ def test_text_stays_text_and_the_page_fits_its_window(opened, tmp_path, width):
 
 @pytest.mark.parametrize("stored", ["", "format-2", "format-3"])
 def test_runs_and_traces_from_before_the_gold_was_kept_open(opened, stored):
-    assert opened(STORED / stored / "run").inner_text(".headline").startswith("At checkpoint")
+    assert (
+        opened(STORED / stored / "run")
+        .inner_text(".headline")
+        .startswith(("At checkpoint", "By update"))
+    )
     for trace in (STORED / stored).glob("*.jsonl"):
         assert opened(trace).locator(".lane").count() >= 1
 
@@ -237,7 +245,7 @@ def test_an_evaluation_keeps_its_episodes_if_asked(parl, demo_run):
     assert parl(*command)[0] == parl("report", "kept")[0] == 0
     episodes = episodes_in(Path("kept"), "single.jsonl")
     assert [bool(it.checks and it.orchestrator.total_tokens) for it in episodes] == [True] * 3
-    assert "On 3 tasks, training made the swarm" in Path("kept/report.html").read_text()
+    assert "On 3 tasks, RL made the model" in Path("kept/report.html").read_text()
     assert "kept is not empty" in parl(*command)[2]
 
 
@@ -266,6 +274,108 @@ def test_scores_beyond_0_and_1_stay_in_their_chart(opened, tmp_path):
     assert all(8 <= end <= 130 for end in ends)
 
 
+@pytest.mark.parametrize("width", WIDTHS)
+def test_a_run_that_rl_harmed_says_so_and_what_it_kept(opened, tmp_path, width):
+    folder = RunFolder(tmp_path / "run")
+    with folder.claim("train", False, {}):
+        folder.write_config({"train": {"updates": 4}})
+        folder.metrics.write_text(json.dumps(METRICS | {"step": 4}) + "\n")
+        folder.checkpoints.save(Progress(4, best_step=0), lambda directory: None, 1)
+        traces = (0, "validation"), (4, "validation"), (0, "test-trained"), (0, "test-start")
+        for step, name in traces:
+            folder.write_trace(
+                step, name, [scored(finished_agent("a"), 0.98 * (not step)).to_json()]
+            )
+        row = {"tasks": 1, "score": 0.98, "ci95": {"score": [0, 1]}, "critical_steps": 1}
+        policies = {key: {"all": row | {"subagents": 0}} for key in ("trained", "start")}
+        folder.evaluation.write_text(
+            json.dumps({"checkpoint": "step-000000", "policies": policies})
+        )
+    page = opened(folder.path, width=width)
+    assert page.inner_text(".headline") == (
+        "By update 4, on 1 validation task, RL made the model worse on these tasks (score 0.00 "
+        "against 0.98, in 1.0 critical steps against 1.0); no checkpoint beat the start, so the "
+        "run keeps the model from before RL."
+    )
+    assert page.locator("#failures th[scope=row]").all_inner_texts() == [
+        "before training, test",
+        "after training, validation",
+        "before training, validation",
+    ]
+    rows = [row.split("\t") for row in page.locator("#results tr").all_inner_texts()[1:]]
+    assert [(row[0], row[2][:4]) for row in rows if row[0] == "after training"] == [
+        (TRAINED, "0.00")
+    ]
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_a_missing_episode_and_a_half_written_line_are_said(opened, tmp_path, width):
+    trace = traced(tmp_path / "t.jsonl", *(scored(finished_agent(it), 0.5) for it in "abc"))
+    trace.write_bytes(trace.read_bytes()[:-20])
+    page = opened(trace, width=width, link="#episode=episode-3")
+    assert "The last line of t.jsonl is cut short" in page.inner_text("header")
+    assert "This report has no episode “episode-3”" in page.inner_text("#episode")
+    assert column(page, 2) == ["a", "b"]
+    page.locator(".list a").nth(1).click()
+    expect(page.locator("#episode .question")).to_have_text("b")
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_a_cause_is_shown_only_with_its_evidence(opened, tmp_path, width):
+    agents = [finished_agent("A", "A: 15 days, 2.5 days or 5 days", answer="15 days")]
+    top = delegating_to(*agents, finished_agent("B", "B: 3 weeks", answer="20 days"))
+    top.answer = "name | wait\nA | 15 days\nB | 20 days"
+    checks = [("A", "15 days", "5 days"), ("B", "20 days", "21 days")]
+    checks = [Check(row, "wait", given, gold, False) for row, given, gold in checks]
+    checks += [Check(row, "wait", "1 day", "1 day", True) for row in "CD"]
+    page = opened(traced(tmp_path / "t.jsonl", scored(top, 0.5, checks=checks)), width=width)
+    page.locator(".cell.wrong").first.click()
+    marked = page.locator(".evidence pre").first
+    assert marked.evaluate("it => it.firstChild.data") == "A: 15 days, 2.5 days or "
+    page.locator(".cell.wrong").last.click()
+    assert "The cause is unknown" in page.inner_text(".evidence")
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_a_programs_roles_have_their_lanes_in_the_order_in_which_they_ran(opened, tmp_path, width):
+    async def program(task, rollout):
+        await say(client(rollout), "begin")
+        await together(client(rollout, "reader"), ["a", "b"])
+        await in_turn(client(rollout, "checker"), ["c"])
+        return (await say(client(rollout), "end")).content
+
+    top = run(program, Replies(lambda own: "ok"), Replies(lambda own: "ok", lambda prompt: 0.2))
+    lanes = {lane.agent.prompt: lane for lane in lanes_of(top)}
+    assert [lanes[prompt].steps for prompt in "abc"] == [[1], [1], [2]]
+    assert (top.critical_steps, sum(lane.is_critical for lane in lanes.values())) == (4, 3)
+    page = opened(traced(tmp_path / "t.jsonl", scored(top)), width=width)
+    names = sorted(page.locator(".lane .name").all_inner_texts())
+    assert names == ["checker: c", "lead", "reader: a", "reader: b"]
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_adapting_shows_each_job_beside_the_cells_that_changed(opened, tmp_path, width):
+    run = written_run(tmp_path / "run", 2, 1)
+    old, new = {"value": "", "right": False}, {"value": HOSTILE, "right": True}
+    depot = {"start": 0.25, "adapted": 0.5, "type": "text", "query": "ships", "question": "From?"}
+    depot["before"] = {"type": "text", "query": "", "question": "Depot?"}
+    depot["changed"] = [{"row": "Acme", "wanted": "Graz", "before": old, "after": new}]
+    outcome = {"kept": "start", "held_out_rows": 4, "plain": 0.75, "start": 0.25, "adapted": 0.5}
+    (run / "adapted.json").write_text(
+        json.dumps(outcome | {"gain": 0.25, "columns": {"depot": depot}})
+    )
+    page = opened(run, width=width)
+    assert page.inner_text(".headline") == (
+        "On 4 held-out rows, adapting raised the share of right cells from 0.25 to 0.50, but the "
+        "plain loop has 0.75, so the run keeps the start."
+    )
+    assert page.locator("#jobs td").all_text_contents() == [
+        *("text", "the same", "from the heading", "ships", "Depot?", "From?"),
+        *("✗ not found", f"✓ {HOSTILE}", "Graz"),
+    ]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_the_headline_worked_by_hand():
     figures = {
         TRAINED: {"wide": (0.9, 5.0), "short": (0.9, 2.0), "deep": (0.5, 1.0), "lone": (1.0, 2.0)},
@@ -278,12 +388,20 @@ def test_the_headline_worked_by_hand():
         for kind, (score, seconds) in kinds.items()
     ]
     assert headline(rows, "checkpoint 8") == (
-        "At checkpoint 8, on 40 test tasks, training made the swarm better on wide and short tasks "
+        "At checkpoint 8, on 40 test tasks, RL made the model better on wide and short tasks "
         "(wide: score 0.90 against 0.60, in 5.0 modelled seconds against 20.0) and worse on deep "
-        "tasks (score 0.50 against 0.70, in 1.0 modelled seconds against 9.0). Against single, it "
-        "is better on none and worse on lone tasks (score 1.00 against 1.00, in 2.0 modelled "
-        "seconds against 1.0)."
+        "tasks (score 0.50 against 0.70, in 1.0 modelled seconds against 9.0)."
     )
+    assert against_single(rows) == (
+        "Against single, it is better on none and worse on lone tasks (score 1.00 against 1.00, "
+        "in 2.0 modelled seconds against 1.0)."
+    )
+
+
+def test_the_finish_rate_is_a_share_also_with_forks():
+    forked = {"step": 1, "delegation_rate": 0.125, "r_finish": 0.45, "subagents": 4.0}
+    charts = swarm_charts([forked | {"idle_subagents": 1.0}, forked | {"step": 2}])
+    assert charts["Finish rate of sub-agents"]["training"] == [(1, 0.75), (2, 1)]
 
 
 def test_long_curves_keep_their_means_their_start_and_the_gap_its_spike():

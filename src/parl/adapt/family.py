@@ -60,16 +60,16 @@ def wanted_of(task: Task) -> dict[str, Wanted]:
 
 def marks_of(task: Task, episode: Episode) -> list[bool]:
     """For each row, whether its cell is right."""
-    cells = _cells_of(episode)
+    cells = cells_of(episode)
     return [name in cells and own.is_met_by(cells[name]) for name, own in wanted_of(task).items()]
 
 
 def _score(task: Task, response: str, episode: Episode) -> dict[str, Any]:
-    cells = _cells_of(episode)
+    cells = cells_of(episode)
     near = [own.nearness(cells[name]) if cells else 0 for name, own in wanted_of(task).items()]
     return {"score": fmean(marks_of(task, episode)), NEARNESS: fmean(near)}
 
 
-def _cells_of(episode: Episode) -> dict[str, Cell]:
+def cells_of(episode: Episode) -> dict[str, Cell]:
     tables = (call.table for call in episode.orchestrator.calls if call.table and not call.failed)
     return {cell.row: cell for table in tables for cell in table.cells}

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from parl.adapt.family import marks_of
+from parl.adapt.family import cells_of, marks_of, wanted_of
 from parl.adapt.search import Wording
 from parl.config.settings import Settings
 from parl.episode import Episode
@@ -48,6 +48,8 @@ def outcome_of(folder: RunFolder, family: TaskFamily, plain: Sequence[Episode]) 
     columns = {
         task.kind: {policy: fmean(own[at]) for policy, own in marks.items()}
         | (Wording.of(adapted[at]) or Wording())._asdict()
+        | {"before": (Wording.of(start[at]) or Wording())._asdict()}
+        | {"changed": _changed(task, start[at], adapted[at])}
         for at, task in enumerate(tasks)
     }
     return {
@@ -58,6 +60,22 @@ def outcome_of(folder: RunFolder, family: TaskFamily, plain: Sequence[Episode]) 
         "gain_interval": bootstrap(gains),
         "columns": columns,
     }
+
+
+def _changed(task: Task, *episodes: Episode) -> list[dict[str, Any]]:
+    """The held-out cells whose value differs after adapting."""
+    before, after = (
+        [
+            {"value": cells[row].value if row in cells else "", "right": is_right}
+            for row, is_right in zip(wanted_of(task), marks_of(task, episode), strict=True)
+        ]
+        for episode, cells in zip(episodes, map(cells_of, episodes), strict=True)
+    )
+    return [
+        {"row": row, "wanted": wanted.text, "before": old, "after": new}
+        for (row, wanted), old, new in zip(wanted_of(task).items(), before, after, strict=True)
+        if old != new
+    ]
 
 
 def _held_out(family: TaskFamily) -> list[Task]:

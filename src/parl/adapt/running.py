@@ -13,6 +13,8 @@ from parl.config.context import TrainingRun
 from parl.config.start import keep_starter
 from parl.errors import ParlError
 from parl.files import atomic
+from parl.report.adapting import OUTCOME
+from parl.report.page import write_report
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.family import family_of
 from parl.rollout.observer import Observer, unobserved
@@ -55,5 +57,6 @@ def adapt(
         )
         with EnginePool.of(run) as engines:
             outcome = outcome_of(folder, family, plain_episodes(settings, family, engines))
-        atomic.write_text(folder.path / "adapted.json", json.dumps(outcome, indent=2) + "\n")
+        atomic.write_text(folder.path / OUTCOME, json.dumps(outcome, indent=2) + "\n")
+        write_report([folder.path], folder.report)
     return outcome

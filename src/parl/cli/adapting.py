@@ -65,6 +65,7 @@ def _show(outcome: dict[str, Any], out: Path) -> None:
     typer.echo(
         f"Gain over the start: {outcome['gain']:+.2f} (95% interval {low:+.2f} to {high:+.2f})."
     )
+    typer.echo(f"Each column's job and the cells that changed are in {out / 'report.html'}")
     if outcome["kept"] == "adapted":
         typer.echo(f"To use it, add --from {out} to parl run.")
     else:

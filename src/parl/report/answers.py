@@ -5,8 +5,9 @@ from typing import Any
 
 from parl.cells import Cell
 from parl.episode import Episode, Source, Transcript
-from parl.report.causes import Diagnosis, Workings
+from parl.report.causes import Diagnosis
 from parl.report.timelines import cut
+from parl.report.workings import Workings
 from parl.tasks.scoring.markdown import written_table
 from parl.tasks.support import answering_table, cells_of
 
@@ -42,7 +43,7 @@ def checked_answer(episode: Episode, diagnosis: Diagnosis) -> View | None:
         view |= {"gold": check.gold and cut(check.gold), "right": check.is_right}
         if finding := diagnosis.findings.get(check):
             view |= {"cause": finding.cause, "lane": lanes[id(finding.agent)]}
-            view["goldSource"] = _source(finding.source)
+            view |= {"goldSource": _source(finding.source), "detail": cut(finding.detail)}
         views.append((check.row, check.column, view))
     table = written_table(top.answer or "") if episode.checks[0].column else None
     return _table(table.columns[0] if table else "", views)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from parl.runs.migrations import idle_share
+
 Line = Mapping[str, Any]
 Points = list[tuple[float, float]]
 # By title, a chart's series by label.
@@ -68,8 +70,8 @@ def _derived(line: Line) -> dict[str, float]:
     derived = {}
     if line.get("seconds") and "total/output_tokens" in line:
         derived["throughput"] = line["total/output_tokens"] / line["seconds"]
-    if line.get("delegation_rate") and "r_finish" in line:  # which is 0 without sub-agents
-        derived["finish_rate"] = line["r_finish"] / line["delegation_rate"]
+    if line.get("subagents") and ("idle_subagents" in line or line.get("delegation_rate")):
+        derived["finish_rate"] = 1 - idle_share(line)
     return derived
 
 

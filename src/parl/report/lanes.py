@@ -1,6 +1,7 @@
 """An episode laid out as a timeline, with a lane for each agent, in steps and in seconds."""
 
 from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from parl.episode import Transcript, Turn
@@ -23,20 +24,30 @@ def lanes_of(top: Transcript) -> list[Lane]:
     }
     began = {id(child): t.ended for agent in agents for t in agent.turns for child in t.subagents}
     starts: dict[int, int] = {id(top): 0}  # of agents and of turns
+    after: dict[int, Transcript] = {}  # by a sub-agent, the one whose end it had to wait for
     for agent in agents:
         step = starts[id(agent)]
         for turn in agent.turns:
             starts |= {id(turn): step} | {id(child): step + 1 for child in turn.subagents}
+            for child, earlier in _in_series(turn):
+                starts[id(child)] = starts[id(earlier)] + earlier.critical_steps
+                after[id(child)] = earlier
             step += turn.critical_steps
 
-    in_steps = set(
+    def with_earlier(path: Iterator[int]) -> set[int]:
+        found = set(path)
+        for child in reversed(after):
+            found |= {id(after[child])} if child in found else set()
+        return found
+
+    in_steps = with_earlier(
         _waited_for(
             top,
             lambda agent: starts[id(agent)] + agent.critical_steps,
             lambda turn: starts[id(turn)] + 1,
         )
     )
-    in_seconds = set(_waited_for(top, _last_seconds, own_seconds))
+    in_seconds = with_earlier(_waited_for(top, _last_seconds, own_seconds))
     return [
         Lane(
             agent,
@@ -48,6 +59,26 @@ def lanes_of(top: Transcript) -> list[Lane]:
         )
         for agent in agents
     ]
+
+
+def _in_series(turn: Turn) -> Iterator[tuple[Transcript, Transcript]]:
+    """A program may ask one worker after another. Each such one comes with the one before it."""
+    agents = sorted((own for own in turn.subagents if own.turns), key=lambda a: a.turns[0].started)
+    if not turn.critical_path or turn.critical_steps <= 1 + max(
+        (agent.critical_steps for agent in agents), default=0
+    ):
+        return
+    running: list[tuple[float, int]] = []
+    ends: list[int] = []  # in steps
+    longest = None  # of those that have ended
+    for number, agent in enumerate(agents):
+        while running and running[0][0] <= agent.turns[0].started:
+            ended = heappop(running)[1]
+            longest = ended if longest is None or ends[ended] > ends[longest] else longest
+        ends.append(agent.critical_steps + (0 if longest is None else ends[longest]))
+        heappush(running, (agent.turns[-1].ended, number))
+        if longest is not None:
+            yield agent, agents[longest]
 
 
 def own_seconds(turn: Turn) -> float:

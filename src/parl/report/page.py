@@ -9,7 +9,7 @@ from parl.report.reading import read_source
 from parl.runs.folder import write_private
 
 MOST_SOURCES = 7  # as many as there are colours
-_SCRIPTS = ("charts.js", "results.js", "episode.js", "list.js", "report.js")
+_SCRIPTS = ("charts.js", "results.js", "episode.js", "list.js", "jobs.js", "report.js")
 
 
 def write_report(sources: Sequence[Path], out: Path) -> None:

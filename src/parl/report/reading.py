@@ -12,6 +12,7 @@ from typing import Any
 from parl.episode import Episode
 from parl.errors import ParlError
 from parl.report import results
+from parl.report.adapting import adapted
 from parl.report.curves import classic_charts, plain_charts, swarm_charts
 from parl.report.listing import EpisodeSet, listing
 from parl.report.symptoms import find_symptoms
@@ -24,6 +25,7 @@ MOST_READ = 5000  # episodes of one trace, or of a server's folder
 _BUDGETS = ("critical_steps", "subagents", "tokens", "modelled_seconds")
 _EMPTY: dict[str, Any] = {"headline": "", "verdict": "", "budget": {}, "rows": [], "symptoms": []}
 _EMPTY |= {"charts": {}, "sets": [], "episodes": [], "unit": "update"}
+_EMPTY |= {"comparison": "", "columns": {}}
 
 
 def read_source(path: Path, share: float = 1.0) -> dict[str, Any]:
@@ -31,20 +33,45 @@ def read_source(path: Path, share: float = 1.0) -> dict[str, Any]:
     if not path.exists():
         raise ParlError(f"there is no run folder or trace at {path}")
     files = sorted(path.glob("*.jsonl"), reverse=True) if path.is_dir() else [path]
+    traces = _Traces()
     if path.is_dir() and (RunFolder(path).exists or not files):
-        return _EMPTY | {"name": str(path)} | _read_run(RunFolder(path), share)
-    return _EMPTY | {"name": path.name} | _read_traces(path, files, share)
+        source = {"name": str(path)} | _read_run(RunFolder(path), traces, share)
+    else:
+        source = {"name": path.name} | _read_traces(path, files, traces, share)
+    return _EMPTY | source | {"notices": traces.notices}
 
 
-def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, Any]:
+class _Traces:
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+
+    def read(self, *paths: Path) -> list[Episode]:
+        return list(islice(chain.from_iterable(map(self._episodes, paths)), MOST_READ))
+
+    def _episodes(self, path: Path) -> Iterator[Episode]:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    if text := line.decode("utf-8-sig").strip():
+                        yield Episode.from_json(text)
+                except ValueError:
+                    if line.endswith(b"\n"):
+                        problem = f"{path}, line {number}: not an episode of a trace"
+                        raise ParlError(problem) from None
+                    self.notices.append(f"The last line of {path.name} is cut short, and left out.")
+
+
+def _read_traces(
+    path: Path, files: Sequence[Path], traces: _Traces, share: float
+) -> dict[str, Any]:
     """A file that is named after a policy is that policy's. Of the others, the newest are read."""
     named = {file.stem: file for file in files if file.stem in results.POLICIES}
     sets = [
-        EpisodeSet(name, "", policy, _first([named[name]]))
+        EpisodeSet(name, "", policy, traces.read(named[name]))
         for name, policy in results.POLICIES.items()
         if name in named
     ]
-    if others := _first([file for file in files if file.stem not in named]):
+    if others := traces.read(*(file for file in files if file.stem not in named)):
         sets.append(EpisodeSet("episode", "", "episodes", others))
     if not any(each.episodes for each in sets):
         raise ParlError(f"{path} has no episode")
@@ -53,7 +80,7 @@ def _read_traces(path: Path, files: Sequence[Path], share: float) -> dict[str, A
     return {"status": status} | _results(results.measured(sets), "") | listing(sets, share)
 
 
-def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
+def _read_run(folder: RunFolder, traces: _Traces, share: float) -> dict[str, Any]:
     command, lines = folder.manifest().get("command"), _metrics(folder.metrics)
     done = int(lines[-1]["step"]) if lines else 0
     if command not in ("train", "adapt", "rl"):
@@ -68,15 +95,15 @@ def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
     total = settings.get("train.updates", done)
     status = f"{done:,} update{'s' * (done != 1)}"
     best = folder.checkpoints.progress().best_step
-    step, validations = _validations(folder, best)
+    step, validations = _validations(folder, traces, best)
     evaluation, rows = _evaluation(folder, best or 0)
-    tests = _tests(folder, best or 0) if rows else []
-    if rows:
-        step = best or 0
-    checkpoint = f"checkpoint {step_name(step)}"
-    if best == 0:
-        checkpoint += " (no checkpoint beat the start)" if rows else " (no better than the start)"
+    tests = _tests(folder, traces, best or 0) if rows else []
     compared = [own for own in validations if own.policy in (results.TRAINED, results.START)]
+    validated = results.measured(compared)
+    summary = _results(rows or validated, f"checkpoint {step_name((best or 0) if rows else step)}")
+    if best == 0 and {row.policy for row in validated} == {results.TRAINED, results.START}:
+        summary["headline"] = results.headline_without_a_gain(validated, step)
+        summary["rows"] = list(map(asdict, [*validated, *rows]))
     before = next((own.episodes for own in validations if own.policy == results.START), [])
     return {
         "status": status if done >= total else f"unfinished: {done:,} of {total:,} updates",
@@ -84,8 +111,9 @@ def _read_run(folder: RunFolder, share: float) -> dict[str, Any]:
         "budget": {name: most for name in _BUDGETS if (most := settings.get(f"budget.{name}"))},
         "symptoms": [symptom._asdict() for symptom in find_symptoms(lines, settings)],
         "charts": swarm_charts([*_before_training(before), *lines]),
-        **_results(rows or results.measured(compared), checkpoint),
-        **listing([*tests, *validations, *_last_group(folder)], share),
+        **summary,
+        **adapted(folder),
+        **listing([*tests, *validations, *_last_group(folder, traces)], share),
     }
 
 
@@ -101,7 +129,11 @@ def _read_classic(settings: dict[str, Any], lines: Sequence[dict[str, float]]) -
 
 
 def _results(rows: Sequence[results.Row], checkpoint: str) -> dict[str, Any]:
-    return {"rows": list(map(asdict, rows)), "headline": results.headline(rows, checkpoint)}
+    return {
+        "rows": list(map(asdict, rows)),
+        "headline": results.headline(rows, checkpoint),
+        "comparison": results.against_single(rows),
+    }
 
 
 def _evaluation(folder: RunFolder, best: int) -> tuple[dict[str, Any], list[results.Row]]:
@@ -109,38 +141,39 @@ def _evaluation(folder: RunFolder, best: int) -> tuple[dict[str, Any], list[resu
     try:
         evaluation = json.loads(folder.evaluation.read_bytes())
         if evaluation["checkpoint"] == step_name(best):
-            return evaluation, results.evaluated(evaluation)
+            return evaluation, results.evaluated(evaluation, is_start_kept=not best)
     except (OSError, ValueError, LookupError, TypeError):
         pass
     return {}, []
 
 
-def _tests(folder: RunFolder, best: int) -> list[EpisodeSet]:
-    paths = {name: folder.traces(f"test-{name}").get(best) for name in results.POLICIES}
+def _tests(folder: RunFolder, traces: _Traces, best: int) -> list[EpisodeSet]:
+    paths = {n: path for n in results.POLICIES if (path := folder.traces(f"test-{n}").get(best))}
     return [
-        EpisodeSet(f"test-{name}", "test", results.POLICIES[name], _first([path]))
-        for name, path in paths.items()
-        if path
+        EpisodeSet(f"test-{name}", "test", label, traces.read(paths[name]))
+        for name, label in results.labels_of(paths, is_start_kept=not best).items()
     ]
 
 
-def _validations(folder: RunFolder, best: int | None) -> tuple[int, list[EpisodeSet]]:
+def _validations(
+    folder: RunFolder, traces: _Traces, best: int | None
+) -> tuple[int, list[EpisodeSet]]:
     """Those of the best checkpoint, of the start and of the last; and which stands for training.
     That is the last, if none has gained."""
-    traces = folder.traces("validation")
-    last = max(traces, default=0)
-    chosen = best if best and best in traces else last
+    paths = folder.traces("validation")
+    last = max(paths, default=0)
+    chosen = best if best and best in paths else last
     names = {last: f"at update {last:,}", chosen: results.TRAINED, 0: results.START}
     return chosen, [
-        EpisodeSet(f"validation-{step}", "validation", names[step], _first([traces[step]]))
+        EpisodeSet(f"validation-{step}", "validation", names[step], traces.read(paths[step]))
         for step in dict.fromkeys([chosen, 0, last])
-        if step in traces
+        if step in paths
     ]
 
 
-def _last_group(folder: RunFolder) -> list[EpisodeSet]:
+def _last_group(folder: RunFolder, traces: _Traces) -> list[EpisodeSet]:
     return [
-        EpisodeSet(f"train-{step}", "train", f"at update {step:,}", _first([path]))
+        EpisodeSet(f"train-{step}", "train", f"at update {step:,}", traces.read(path))
         for step, path in list(folder.traces("train").items())[-1:]
     ]
 
@@ -177,17 +210,3 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
     """The last may still be being written."""
     with path.open("rb") as file:
         yield from (line for line in file if line.endswith(b"\n") and line.strip())
-
-
-def _first(paths: Sequence[Path]) -> list[Episode]:
-    return list(islice(chain.from_iterable(map(_episodes, paths)), MOST_READ))
-
-
-def _episodes(path: Path) -> Iterator[Episode]:
-    with path.open("rb") as file:
-        for number, line in enumerate(file, start=1):
-            try:
-                if text := line.decode("utf-8-sig").strip():
-                    yield Episode.from_json(text)
-            except ValueError:
-                raise ParlError(f"{path}, line {number}: not an episode of a trace") from None

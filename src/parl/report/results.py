@@ -1,6 +1,6 @@
 """Each policy's figures by kind of task, and the sentence that sums them up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -32,11 +32,21 @@ class Row:
     subagents: float
 
 
-def evaluated(evaluation: Mapping[str, Any]) -> list[Row]:
+def labels_of(names: Collection[str], is_start_kept: bool) -> dict[str, str]:
+    """What to call each. Where the best checkpoint is the start, `trained` is the start too."""
+    labels = {name: POLICIES.get(name, name) for name in names}
+    if is_start_kept and "trained" in labels:
+        labels.pop("start", None)
+        labels["trained"] = START
+    return labels
+
+
+def evaluated(evaluation: Mapping[str, Any], is_start_kept: bool) -> list[Row]:
+    labels = labels_of(evaluation["policies"], is_start_kept)
     return [
         Row(
             "test",
-            POLICIES.get(policy, policy),
+            label,
             kind,
             row["tasks"],
             row["score"],
@@ -45,8 +55,8 @@ def evaluated(evaluation: Mapping[str, Any]) -> list[Row]:
             row.get("modelled_seconds"),
             row["subagents"],
         )
-        for policy, kinds in evaluation["policies"].items()
-        for kind, row in kinds.items()
+        for policy, label in labels.items()
+        for kind, row in evaluation["policies"][policy].items()
     ]
 
 
@@ -64,25 +74,42 @@ def measured(sets: Sequence[EpisodeSet]) -> list[Row]:
 
 
 def headline(rows: Sequence[Row], checkpoint: str) -> str:
-    """What got better and worse than before training, and how that stands against `single`."""
-    by_policy: dict[str, dict[str, Row]] = {}
-    for row in rows:
-        by_policy.setdefault(row.policy, {})[row.kind] = row
-    own = by_policy.get(TRAINED) or by_policy.get(START) or {}
-    if not own:
+    """What got better and worse than before training."""
+    own, start = _of(rows, TRAINED), _of(rows, START)
+    if not (own or start):
         return ""
-    count, split = sum(row.tasks for row in own.values()), next(iter(own.values())).split
-    tasks = " ".join(filter(None, [f"{count:,}", split, "task" if count == 1 else "tasks"]))
+    tasks = _tasks(own or start)
     where = f"At {checkpoint}, on {tasks}" if checkpoint else f"On {tasks}"
-    if TRAINED in by_policy and START in by_policy:
-        first = f"{where}, training made the swarm {_compared(own, by_policy[START])}."
-    else:
-        score = sum(row.score * row.tasks for row in own.values()) / count
-        swarm = "swarm" if TRAINED in by_policy else "untrained swarm"
-        first = f"{where}, the {swarm} scores {score:.2f}."
-    if SINGLE not in by_policy:
-        return f"{first} It has not been set against single, the strongest single agent."
-    return f"{first} Against single, it is {_compared(own, by_policy[SINGLE])}."
+    if own.keys() & start.keys():
+        return f"{where}, RL made the model {_compared(own, start)}."
+    scores = (own or start).values()
+    score = sum(row.score * row.tasks for row in scores) / sum(row.tasks for row in scores)
+    return f"{where}, the {'trained' if own else 'untrained'} model scores {score:.2f}."
+
+
+def headline_without_a_gain(validation: Sequence[Row], update: int) -> str:
+    """For a run whose best checkpoint is its start, from its first and last validation."""
+    own, start = _of(validation, TRAINED), _of(validation, START)
+    return (
+        f"By update {update:,}, on {_tasks(own)}, RL made the model {_compared(own, start)}; "
+        "no checkpoint beat the start, so the run keeps the model from before RL."
+    )
+
+
+def against_single(rows: Sequence[Row]) -> str:
+    single = _of(rows, SINGLE)
+    rows = [row for row in rows if row.split in {own.split for own in single.values()}]
+    own = _of(rows, TRAINED) or _of(rows, START)
+    return f"Against single, it is {_compared(own, single)}." if own else ""
+
+
+def _of(rows: Sequence[Row], policy: str) -> dict[str, Row]:
+    return {row.kind: row for row in rows if row.policy == policy}
+
+
+def _tasks(rows: Mapping[str, Row]) -> str:
+    count, split = sum(row.tasks for row in rows.values()), next(iter(rows.values())).split
+    return " ".join(filter(None, [f"{count:,}", split, "task" if count == 1 else "tasks"]))
 
 
 def _compared(ours: Mapping[str, Row], theirs: Mapping[str, Row]) -> str:

@@ -19,8 +19,11 @@ def timeline(top: Transcript, with_conversations: bool = True) -> list[dict[str,
         for part in agent.parts
         if part.item
     }
+    is_program = any(turn.critical_path for turn in top.turns)
     return [
         _outline(lane)
+        | ({"name": "lead"} if is_program and lane.parent is None else {})
+        | {"hasRole": is_program}
         | {"item": items.get(id(lane.agent))}
         | (_conversation(lane.agent) if with_conversations else {})
         for lane in lanes_of(top)

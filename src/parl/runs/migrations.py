@@ -109,7 +109,8 @@ def idle_share(metrics: Mapping[str, float]) -> float:
     """Of the sub-agents, those that finished no real work. Earlier runs did not count them."""
     if "idle_subagents" in metrics:
         return metrics["idle_subagents"] / metrics["subagents"]
-    return 1 - metrics["r_finish"] / metrics["delegation_rate"]
+    # With forks, the rate of delegation is that of a group's first episodes alone.
+    return max(1 - metrics["r_finish"] / metrics["delegation_rate"], 0.0)
 
 
 def check_has_checkpoints(folder: RunFolder, model: Path) -> None:

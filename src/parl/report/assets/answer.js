@@ -7,10 +7,17 @@ const SUPPORT = {
 };
 const isWrong = (cell) => cell.right === false;
 
-// Without a span, the first place where the value stands is marked. A span counts code points.
+// The first place where a value stands whole: "5 days" is neither in "15 days" nor in "2.5 days".
+function placeOf(value, text) {
+  const words = value.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("\\s+");
+  const inside = String.raw`[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\d]`;
+  const found = words && new RegExp(String.raw`(?<!${inside}|\d[.,])${words}(?!${inside}|[.,]\d)`, "iu").exec(text);
+  return found ? [found.index, found.index + found[0].length] : [-1, -1];
+}
+
+// A span counts code points.
 function passage(title, source, value, span) {
-  const at = value ? source.passage.toLowerCase().indexOf(value.toLowerCase()) : -1;
-  const [start, end] = span ?? [at, at + (value ?? "").length];
+  const [start, end] = span ?? placeOf(value ?? "", source.passage);
   const part = (from, to) => (span ? [...source.passage].slice(from, to).join("") : source.passage.slice(from, to));
   const shown = start < 0 ? source.passage : [part(0, start), html("mark", {}, part(start, end)), part(end)];
   return html("div", { class: "message" }, faint(`${title} ${joined(source.place, source.heading)}`), html("pre", {}, shown));

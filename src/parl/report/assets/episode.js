@@ -1,13 +1,15 @@
 // One episode of the report: its answer against the gold, its lanes and their conversations.
 
 const CAUSES = {
-  "not retrieved": "No tool showed the right value to the agent that needed it.",
-  misread: "A tool showed the right value, and the agent wrote another.",
+  "not retrieved": "Nothing that a tool showed about this row has the right value.",
+  misread: "The agent read the right value for this row, and wrote another.",
+  "wrong passage": "The passage that the table's worker chose does not have the right value.",
   "lost by the orchestrator": "The orchestrator dropped or changed a value that it had, or never assigned the row.",
   "over budget": "An agent ran out of steps, tokens, time, sub-agents or context.",
-  malformed: "A call could not be read, or the answer lacks the table or a column.",
+  malformed: "A call could not be run as it was written, or the answer lacks the table or a column.",
+  error: "A tool, a model or the program ended in an error.",
   outage: "A model, a tool or the judge was down.",
-  other: "The score is short, and matching the gold's text does not say why.",
+  unknown: "The cause is unknown: what the agents read and wrote does not show it.",
 };
 
 function conversation(lane, name) {
@@ -60,7 +62,7 @@ function episodeView(episode, others, place, moved) {
     timeline.choose(cell.lane);
     read(cell.lane);
     const [title, ...passages] = evidence(chosen, episode.hasCorpus && !cell.right);
-    const cause = cell.cause && html("p", {}, html("strong", {}, `${cell.cause}. `), CAUSES[cell.cause]);
+    const cause = cell.cause && html("p", {}, html("strong", {}, `${cell.cause}. `), CAUSES[cell.cause], cell.detail && html("span", { class: "detail" }, cell.detail));
     const visit = () => (timeline.pick(cell.lane), timeline.node.scrollIntoView());
     refill(found, title, cause, passages, button(`Go to the agent: ${timeline.names[cell.lane]}`, visit));
     found.scrollIntoView({ block: "nearest" });

@@ -28,7 +28,7 @@ function laneNames(lanes) {
   const isShared = (at) =>
     prompts.length > 1 && prompts.every((words) => words.length > 1 && words.at(at) === prompts[0].at(at));
   for (const at of [0, -1]) while (isShared(at)) for (const words of prompts) words.splice(at, 1);
-  const hasKinds = lanes.some((lane) => lane.name !== lanes[0].name);
+  const hasKinds = lanes.some((lane) => lane.hasRole || lane.name !== lanes[0].name);
   return lanes.map((lane, index) => `${hasKinds ? `${lane.name}: ` : ""}${lane.item ?? prompts[index].join(" ")}` || lane.name);
 }
 

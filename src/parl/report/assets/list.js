@@ -60,7 +60,7 @@ function failuresSection(runs) {
     "section",
     { id: "failures" },
     html("h2", {}, "Failures by cause"),
-    faint("Every episode is counted here, also those that the list leaves out. One falls short if its score is under 1, and counts under the commonest cause of its wrong values."),
+    faint("Every episode is counted here, also those that the list leaves out. One falls short if its score is under 1, and counts under the commonest known cause of its wrong values."),
     html("div", { class: "scrolls" }, html("table", { class: "numbers" }, header, sets.map(row))),
     causes.map((cause) => faint(html("strong", {}, `${cause}: `), CAUSES[cause])),
   );
@@ -132,7 +132,8 @@ function episodesSection(runs) {
     const listed = matching(all, place);
     // Unless one is asked for, the worst of the first policy in the list.
     const firstSet = sets.find((set) => listed.some((it) => it.set === set.id));
-    const chosen = all.find((it) => it.id === place.episode) ?? listed.find((it) => it.set === firstSet.id);
+    const chosen = place.episode ? all.find((it) => it.id === place.episode) : listed.find((it) => it.set === firstSet.id);
+    const missing = place.episode && !chosen;
     const leftOut = sets.reduce((sum, set) => sum + set.count, 0) - all.length;
     count.textContent =
       `${listed.length.toLocaleString("en")} of this report's ${counted(all.length, "episode")}. ` +
@@ -140,6 +141,11 @@ function episodesSection(runs) {
     const [scrolled, column] = [list.scrollTop, document.activeElement?.dataset.column];
     refill(list, listTable(listed, place, chosen, change)).scrollTop = scrolled;
     if (column) list.querySelector(`[data-column="${column}"]`).focus();
+    if (missing) {
+      shown = null;
+      const words = `This report has no episode “${place.episode}”. It may be from another report, or only in the traces. Choose one above.`;
+      return void refill(detail, html("p", { id: "episode", class: "notice", tabindex: -1 }, words));
+    }
     if (chosen === shown && (place.lane ?? "") === (detail.dataset.lane ?? "")) return;
     shown = chosen;
     detail.dataset.lane = place.lane ?? "";

@@ -18,7 +18,8 @@ function heading(runs) {
       "div",
       { class: "run" },
       run.headline && html("p", { class: "headline" }, run.letter && `${run.letter}: `, run.headline),
-      run.verdict && html("p", {}, run.verdict),
+      (run.comparison || run.verdict) && html("p", { class: "verdict" }, `${run.comparison} ${run.verdict}`.trim()),
+      run.notices.map((words) => html("p", { class: "notice" }, words)),
       faint(key, joined(run.name, run.status, budget.length > 0 && `an episode may use ${budget.join(", ")}`)),
     );
   };
@@ -48,5 +49,5 @@ function symptomsSection(runs) {
 
 // Overlaid runs have letters, so that colour alone never tells them apart.
 const allRuns = pageData().map((run, number, runs) => ({ ...run, letter: runs.length > 1 ? "ABCDEFG"[number] : "" }));
-const sections = [heading, symptomsSection, failuresSection, episodesSection, resultsSection, curvesSection];
+const sections = [heading, jobsSection, symptomsSection, failuresSection, episodesSection, resultsSection, curvesSection];
 fill(document.querySelector("main"), {}, sections.map((section) => section(allRuns)));
