@@ -33,7 +33,7 @@ def run_with_transformers() -> None:
     from parl.models.cpu import is_quick_at_bfloat16
 
     def load(bert: Bert) -> None:
-        """In place of parl's 8 bits: the same weights, with the adapter merged, in transformers."""
+        """The same weights, with the adapter merged, in transformers."""
         config = AutoConfig.for_model(**bert.config)
         with no_init_weights():
             body = AutoModel.from_config(config, add_pooling_layer=False)
@@ -44,7 +44,7 @@ def run_with_transformers() -> None:
         for pair in pairs:
             yield bert.body(torch.tensor([pair.ids]))[0][0].float()
 
-    Bert.to_int8, Bert.read = load, read
+    Bert.pack, Bert.read = load, read
     del sys.argv[1]
     main()
 

@@ -66,7 +66,7 @@ def loss_of(model: SpanReader, lessons: list[Lesson]) -> Tensor:
 
 
 def train(lessons: Iterator[Lesson], steps: int) -> dict[str, Tensor]:
-    model = SpanReader(ReaderSettings(), int8=False)
+    model = SpanReader(ReaderSettings(), packs=False)
     adapter, losses, began = add_adapter(model.reader), [], time.perf_counter()
     optimizer = torch.optim.AdamW(adapter.values(), RATE, weight_decay=0)
     for step in range(1, steps + 1):
@@ -98,7 +98,7 @@ def main() -> None:
     adapter = train((lesson for lesson in lessons if not is_held_out(lesson)), options.steps)
     save_file(adapter, options.out / ADAPTER)
     (options.out / SETTINGS).write_text(ReaderSettings().model_dump_json(indent=2) + "\n")
-    model = SpanReader(ReaderSettings(), options.out / ADAPTER, int8=False)
+    model = SpanReader(ReaderSettings(), options.out / ADAPTER, packs=False)
     with torch.no_grad():
         print(f"loss on lessons with other headings: {loss_of(model, held_out):.3f}")
 

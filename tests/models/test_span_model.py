@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 from parl.errors import ParlError
-from parl.models.bert import Int8Linear
+from parl.models.cpu import packed
 from parl.models.span_model import ADAPTER, SETTINGS, ReaderSettings, SpanReader, load_span_model
 from parl.runs.shipped import SHIPPED
 from parl.tables.marks import Asked
@@ -78,7 +79,7 @@ def assert_marks_agree(marks, run, tolerance=1e-4):
 @pytest.mark.parametrize("kind", ["roberta", "bert"])
 def test_marks_agree_with_transformers(tmp_path, kind):
     _, run = saved(tmp_path, kind)
-    assert_marks_agree(SpanReader(ReaderSettings(base=str(tmp_path)), int8=False).mark(ASKED), run)
+    assert_marks_agree(SpanReader(ReaderSettings(base=str(tmp_path)), packs=False).mark(ASKED), run)
     assert_marks_agree(load_span_model(str(tmp_path)).mark(ASKED), run, tolerance=0.2)
 
 
@@ -86,7 +87,7 @@ def test_checks_agree_with_transformers(tmp_path):
     task = transformers.AutoModelForSequenceClassification
     _, run = saved(tmp_path, task=task, id2label=dict(enumerate(LABELS)))
     claims = [(each.passage, each.question) for each in ASKED]
-    checks = SpanReader(ReaderSettings(checker=str(tmp_path)), int8=False).check(claims)
+    checks = SpanReader(ReaderSettings(checker=str(tmp_path)), packs=False).check(claims)
     for claim, check in zip(claims, checks, strict=True):
         _, entails, contradicts = run(*claim)[1].logits[0].softmax(0).logit().tolist()
         assert check[:2] == pytest.approx((entails, contradicts), abs=1e-4)
@@ -124,11 +125,12 @@ def test_long_texts_are_cut_and_special_tokens_are_only_text(tmp_path):
 @pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86 kernels"
 )
-def test_int8_neither_overflows_nor_depends_on_the_batch():
+@pytest.mark.parametrize("linear", [packed.packed_linear, partial(packed.Int8Linear, largest=63)])
+def test_a_packed_layer_neither_overflows_nor_depends_on_the_batch(linear):
     torch.manual_seed(0)
     weight, bias, states = torch.randn(48, 256), torch.randn(48), torch.randn(5, 256)
     weight[0], states[0, 1:], states[4] = 1, 9, 1000 * states[4]
-    layer, exact = Int8Linear(weight, bias), states @ weight.T + bias
+    layer, exact = linear(weight, bias), states @ weight.T + bias
     assert ((layer(states) - exact).norm(dim=1) < 0.03 * exact.norm(dim=1)).all()
     torch.testing.assert_close(layer(states[1:2]), layer(states)[1:2], atol=1e-3, rtol=1e-4)
 

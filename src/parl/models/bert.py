@@ -13,10 +13,9 @@ from tokenizers import Encoding, Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
-from parl.models.cpu import Int8Linear, has_kernels
+from parl.models.cpu import has_kernels, packed_linear
 
-# With AVX2, oneDNN's 8-bit products of up to 768 rows can run at under half their rate.
-_LEAST_BATCH_TOKENS = 800
+_LEAST_BATCH_TOKENS = 512
 _SHORT_TOKENS = 64
 Linear = Callable[[Tensor], Tensor]
 
@@ -49,12 +48,12 @@ class Bert:
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "</s>" in a document is only text
 
-    def to_int8(self) -> None:
+    def pack(self) -> None:
         """Where the processor has quick kernels for it."""
         if has_kernels():
             for name in self.linears:
                 weight, bias = (self.weights.pop(f"{name}.{part}") for part in ("weight", "bias"))
-                self.linears[name] = Int8Linear(weight, bias)
+                self.linears[name] = packed_linear(weight, bias)
 
     def encode(self, first: str, second: str, between: str = "") -> Pair:
         """`between` is read as the start of the second text, and has no offsets."""

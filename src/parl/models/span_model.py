@@ -36,9 +36,10 @@ class ReaderSettings(BaseModel, extra="forbid"):
 class SpanReader:
     """Each model is loaded when it is first needed."""
 
-    def __init__(self, settings: ReaderSettings, adapter: Path | None = None, int8: bool = True):
+    def __init__(self, settings: ReaderSettings, adapter: Path | None = None, packs: bool = True):
+        """Without `packs`, the layers stay plain, and can learn."""
         self.calibration = settings.calibration
-        self._settings, self._adapter, self._int8 = settings, adapter, int8
+        self._settings, self._adapter, self._packs = settings, adapter, packs
         self._marks: dict[Asked, Marks] = {}
         self._checks: dict[tuple[str, str], Check] = {}
 
@@ -93,8 +94,8 @@ class SpanReader:
     def _ready(self, network: Bert, head: str) -> Bert:
         if f"{head}.weight" not in network.weights:
             raise ValueError(f"it has no {head}, so it was made for another task")
-        if self._int8:
-            network.to_int8()
+        if self._packs:
+            network.pack()
         return network
 
 

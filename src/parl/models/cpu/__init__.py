@@ -5,17 +5,17 @@ layer stays a plain one.
 """
 
 from parl.models.cpu.half_weights import can_pack, frozen_product, plus_frozen, times_frozen
-from parl.models.cpu.int8 import Int8Linear
 from parl.models.cpu.onednn import OneDnnLinear, times_float32, use_onednn, widen_frozen
+from parl.models.cpu.packed import packed_linear
 from parl.models.cpu.support import has_kernels, is_quick_at_bfloat16
 
 __all__ = [
-    "Int8Linear",
     "OneDnnLinear",
     "can_pack",
     "frozen_product",
     "has_kernels",
     "is_quick_at_bfloat16",
+    "packed_linear",
     "plus_frozen",
     "times_float32",
     "times_frozen",
