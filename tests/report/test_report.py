@@ -86,6 +86,9 @@ def episodes_in(run, pattern):
 def test_a_real_runs_lowest_episode_is_there_however_few_fit(opened, demo_run, monkeypatch):
     monkeypatch.setattr(listing, "MOST_EPISODES", 9)
     page, everything = opened(demo_run), episodes_in(demo_run, "traces/*")
+    if "the run keeps the model from before RL" in page.inner_text(".headline"):
+        for twice in episodes_in(demo_run, "traces/*-test-start.jsonl"):  # which `trained` is too
+            everything.remove(twice)
     tests = episodes_in(demo_run, "traces/*-test-trained.jsonl")
     worst = min(tests, key=lambda episode: episode.score)
     assert len(tests) == 15
