@@ -5,6 +5,8 @@ from enum import StrEnum
 from typing import Literal
 
 NOT_FOUND = "not found"
+# In the sheet that `parl adapt` learns from: a cell to pass over, and how many rows it needs.
+NOT_CHECKED, LEAST_EXAMPLES = "not checked", 9
 ColumnType = Literal["text", "name", "date", "number", "list", "yes/no"]
 Normalised = bool | int | float | str | list[str]
 
@@ -45,6 +47,8 @@ class Support(StrEnum):
     OTHER_SUBJECT = "other_subject"  # it was read, but in a passage that does not name its row
     UNSUPPORTED = "unsupported"
     EMPTY = "empty"  # it gives no value, as `not found` does
+    CONFIRMED = "confirmed"  # these two are the user's word, given in the server's page
+    CORRECTED = "corrected"
 
 
 class WhyEmpty(StrEnum):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from doubles import delegating_to, finished_agent, scored
 from own_work import tiny_experiment
+from pages import WIDTHS, check_usable
 from playwright.sync_api import expect
 from programs import Replies, client, in_turn, run, say, together
 
@@ -21,7 +22,6 @@ from parl.runs.folder import RunFolder, write_trace
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"><!-- $data &lt; \u2028"
 METRICS = {"score": 0.6, "critical_steps": 5, "logprob_gap": 0.0}
-WIDTHS = [360, 1400]
 STORED = Path(__file__).parent.parent / "stored"
 
 
@@ -104,6 +104,13 @@ def test_a_real_runs_lowest_episode_is_there_however_few_fit(opened, demo_run, m
     assert "12 modelled seconds" in page.inner_text("header")
 
 
+@pytest.mark.parametrize(("width", "colours"), [(WIDTHS[0], "dark"), (WIDTHS[1], "light")])
+def test_a_real_runs_report_is_accessible(opened, demo_run, width, colours):
+    page = opened(demo_run, width=width, color_scheme=colours)
+    page.locator(".cell").first.click()
+    check_usable(page)
+
+
 def test_the_list_is_sorted_filtered_and_linked_to(opened, demo_run):
     page = opened(demo_run)
     page.click("[data-column='modelled s']")
@@ -156,7 +163,7 @@ def test_the_critical_path_follows_the_axis_and_the_chosen_lane_stays(opened, tm
     page = opened(traced(tmp_path / "t.jsonl", scored(delegating_to(long, slow, cut))))
     critical = page.locator(".critical .name")
     assert critical.all_inner_texts() == ["orchestrator", "long"]
-    assert page.locator(".turn.faulty").all_text_contents() == ["failed", "cut off"]
+    assert page.locator(".lane .turn.faulty").all_text_contents() == ["failed", "cut off"]
     page.locator(".lane").first.focus()
     for key in ("ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown"):
         page.keyboard.press(key)
@@ -198,7 +205,7 @@ def test_overlaid_runs_have_letters_and_their_own_counts(opened, tmp_path):
         ["B, after training", "2 validation"],
         ["B, before training", "2 validation"],
     ]
-    assert "B, validation: 1 at 9" in page.locator(".legend").first.inner_text()
+    assert "B, validation: 1 at 9" in page.locator(".plot ~ .legend").first.inner_text()
     assert (tmp_path / "report.html").stat().st_size < 400_000
 
 
@@ -210,7 +217,7 @@ def test_a_tap_on_a_curve_shows_the_validation_before_training(opened, tmp_path)
     assert "validation: 0 before training" in chart.inner_text()
 
 
-@pytest.mark.parametrize("width", [360, 1400])
+@pytest.mark.parametrize("width", WIDTHS)
 def test_text_stays_text_and_the_page_fits_its_window(opened, tmp_path, width):
     run = written_run(tmp_path / "run", 9, 3, HOSTILE + "x" * 500)
     page = opened(run, width=width, link="#episode=validation-0-1&sort=constructor&lane=9&axis=x")
@@ -337,6 +344,7 @@ def test_a_cause_is_shown_only_with_its_evidence(opened, tmp_path, width):
     assert marked.evaluate("it => it.firstChild.data") == "A: 15 days, 2.5 days or "
     page.locator(".cell.wrong").last.click()
     assert "The cause is unknown" in page.inner_text(".evidence")
+    check_usable(page)
 
 
 @pytest.mark.parametrize("width", WIDTHS)
@@ -376,7 +384,7 @@ def test_adapting_shows_each_job_beside_the_cells_that_changed(opened, tmp_path,
         *("text", "the same", "from the heading", "ships", "Depot?", "From?"),
         *("✗ not found", f"✓ {HOSTILE}", "Graz"),
     ]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    check_usable(page)
 
 
 def test_the_headline_worked_by_hand():

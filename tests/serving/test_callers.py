@@ -27,10 +27,10 @@ def by_responses(url, key, context):
 
 def by_page(url, key, context):
     body, headers = {"question": "A1", "context": context}, {"authorization": f"Bearer {key}"}
-    reply = httpx2.post(url.replace("/v1", "/ask"), json=body, headers=headers)
+    reply = httpx2.post(url.replace("/v1", "/page/ask"), json=body, headers=headers)
     if not reply.is_success:
         raise PermissionError(reply.text)
-    return json.loads(reply.text.split("data: ")[-1])["text"]
+    return json.loads(reply.text.split("data: ")[-1])["cells"][0]["value"]
 
 
 def by_mcp(url, key, context):
@@ -71,7 +71,7 @@ def test_a_key_names_its_tenant_and_no_cache_crosses_them(url, ask):
 def test_the_page_asks_only_for_what_its_caller_may_set(url):
     def names(key):
         headers = {"authorization": f"Bearer {key}"}
-        return httpx2.get(url.replace("/v1", "/ask"), headers=headers).json().get("context")
+        return httpx2.post(url.replace("/v1", "/page/about"), headers=headers).json().get("context")
 
     assert (names("a"), names("own"), names("wrong")) == ([], ["tenant"], None)
 

@@ -7,6 +7,7 @@ from random import Random
 
 from parl.ask.fill.choosing import Choice, found_tables, is_blank, where
 from parl.ask.fill.evidence import Evidence
+from parl.cells import LEAST_EXAMPLES, NOT_CHECKED
 from parl.errors import ParlError
 from parl.files.sheets.opening import open_book
 from parl.files.sheets.table import Table, check_names
@@ -14,7 +15,6 @@ from parl.tables.collection import Collection
 from parl.tables.plan import MOST_COLUMNS
 from parl.tables.values import is_placeholder
 
-LEAST_ROWS = 9
 # More would take longer, and a wording is seldom chosen better.
 _MOST_TRAINED, _MOST_HELD_OUT = 24, 48
 _LEAST_VALUES = 3
@@ -24,7 +24,7 @@ _log = logging.getLogger("parl")
 @dataclass(frozen=True)
 class Examples:
     noun: str  # what a row is
-    columns: dict[str, dict[str, str]]  # by heading and row; empty where there is no value
+    columns: dict[str, dict[str, str]]  # by heading and checked row; empty for no value
     trained: list[str]
     held_out: list[str]
     left_out: list[str]  # the sheet itself, if it lies among the documents
@@ -42,23 +42,26 @@ def read_examples(
         if match.why_empty:
             _log.warning("%s: the row %r is left out: %s", sheet, name, match.why_empty.words)
     names = [name for name in rows if matches[name].row]
-    if len(names) < LEAST_ROWS:
+    if len(names) < LEAST_EXAMPLES:
         raise ParlError(
             f"{sheet} has {len(names)} filled rows that the documents have, and at least "
-            f"{LEAST_ROWS} are needed: a third is held out to measure the gain. Fill in 12 to 24"
+            f"{LEAST_EXAMPLES} are needed: a third is held out to measure the gain. "
+            "Fill in 12 to 24"
         )
     Random(seed).shuffle(names)
     trained = names[: min(len(names) - len(names) // 3, _MOST_TRAINED)]
     held_out = names[len(trained) :][:_MOST_HELD_OUT]
     columns = {}
     for heading in dict.fromkeys(heading for name in rows for heading in rows[name]):
-        cells = {name: rows[name].get(heading, "") for name in (*trained, *held_out)}
-        if sum(map(bool, cells.values())) >= _LEAST_VALUES:
-            columns[heading] = cells
-        else:
+        cells = {name: rows[name][heading] for name in trained + held_out if heading in rows[name]}
+        if sum(map(bool, cells.values())) < _LEAST_VALUES:
             _log.warning(
                 "%s: %r has fewer than %d values, so it is left out", sheet, heading, _LEAST_VALUES
             )
+        elif cells.keys().isdisjoint(trained) or cells.keys().isdisjoint(held_out):
+            _log.warning("%s: %r has too few checked rows, so it is left out", sheet, heading)
+        else:
+            columns[heading] = cells
     if not 0 < len(columns) <= MOST_COLUMNS:
         raise ParlError(
             f"{sheet} has {len(columns)} columns with {_LEAST_VALUES} values or more, "
@@ -82,8 +85,8 @@ def _table_of(sheet: Path, choice: Choice, evidence: Evidence) -> Table:
 def _filled_rows(table: Table, place: str) -> dict[str, dict[str, str]]:
     by_line: dict[int, dict[str, str]] = {}
     for slot in table.slots(table.source_columns().values()):
-        if slot.is_open:
-            text = table.page.text(slot.place).strip()
+        text = table.page.text(slot.place).strip()
+        if slot.is_open and text.casefold() != NOT_CHECKED:
             by_line.setdefault(slot.place[0], {})[slot.heading.asked] = (
                 "" if is_blank(text) or is_placeholder(text) else text
             )

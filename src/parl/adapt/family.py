@@ -19,11 +19,13 @@ _WANTED, _NOUN = "wanted", "noun"
 
 def with_examples(family: TaskFamily, examples: Examples) -> TaskFamily:
     def tasks_of(split: str, names: list[str]) -> list[Task]:
-        return [
-            column_task(
-                split, examples.noun, heading, {n: own[n] for n in names}, examples.left_out
-            )
+        columns = {
+            heading: {name: own[name] for name in names if name in own}
             for heading, own in examples.columns.items()
+        }
+        return [
+            column_task(split, examples.noun, heading, cells, examples.left_out)
+            for heading, cells in columns.items()
         ]
 
     splits = tasks_of("trained", examples.trained), tasks_of("held out", examples.held_out)
@@ -60,16 +62,16 @@ def wanted_of(task: Task) -> dict[str, Wanted]:
 
 def marks_of(task: Task, episode: Episode) -> list[bool]:
     """For each row, whether its cell is right."""
-    cells = cells_of(episode)
+    cells = cells_by_row(episode)
     return [name in cells and own.is_met_by(cells[name]) for name, own in wanted_of(task).items()]
 
 
 def _score(task: Task, response: str, episode: Episode) -> dict[str, Any]:
-    cells = cells_of(episode)
+    cells = cells_by_row(episode)
     near = [own.nearness(cells[name]) if cells else 0 for name, own in wanted_of(task).items()]
     return {"score": fmean(marks_of(task, episode)), NEARNESS: fmean(near)}
 
 
-def cells_of(episode: Episode) -> dict[str, Cell]:
+def cells_by_row(episode: Episode) -> dict[str, Cell]:
     tables = (call.table for call in episode.orchestrator.calls if call.table and not call.failed)
     return {cell.row: cell for table in tables for cell in table.cells}

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from parl.adapt.family import cells_of, marks_of, wanted_of
+from parl.adapt.family import cells_by_row, marks_of, wanted_of
 from parl.adapt.search import Wording
 from parl.config.settings import Settings
 from parl.episode import Episode
@@ -43,7 +43,7 @@ def outcome_of(folder: RunFolder, family: TaskFamily, plain: Sequence[Episode]) 
         policy: list(map(marks_of, tasks, episodes))
         for policy, episodes in zip(POLICIES, (plain, start, adapted), strict=True)
     }
-    by_row = {policy: list(map(fmean, zip(*own, strict=True))) for policy, own in marks.items()}
+    by_row = {policy: _by_row(tasks, own) for policy, own in marks.items()}
     gains = [new - old for new, old in zip(by_row["adapted"], by_row["start"], strict=True)]
     columns = {
         task.kind: {policy: fmean(own[at]) for policy, own in marks.items()}
@@ -62,6 +62,15 @@ def outcome_of(folder: RunFolder, family: TaskFamily, plain: Sequence[Episode]) 
     }
 
 
+def _by_row(tasks: Sequence[Task], marks: Sequence[list[bool]]) -> list[float]:
+    """The share of each row's checked cells that are right."""
+    rows: dict[str, list[bool]] = {}
+    for task, column in zip(tasks, marks, strict=True):
+        for name, is_right in zip(wanted_of(task), column, strict=True):
+            rows.setdefault(name, []).append(is_right)
+    return list(map(fmean, rows.values()))
+
+
 def _changed(task: Task, *episodes: Episode) -> list[dict[str, Any]]:
     """The held-out cells whose value differs after adapting."""
     before, after = (
@@ -69,7 +78,7 @@ def _changed(task: Task, *episodes: Episode) -> list[dict[str, Any]]:
             {"value": cells[row].value if row in cells else "", "right": is_right}
             for row, is_right in zip(wanted_of(task), marks_of(task, episode), strict=True)
         ]
-        for episode, cells in zip(episodes, map(cells_of, episodes), strict=True)
+        for episode, cells in zip(episodes, map(cells_by_row, episodes), strict=True)
     )
     return [
         {"row": row, "wanted": wanted.text, "before": old, "after": new}

@@ -52,12 +52,15 @@ class Result:
     def write(self, path: Path) -> None:
         write_output(path, self.encoded(path.suffix.lower()))
 
-    def encoded(self, suffix: str) -> bytes:
+    def encoded(self, suffix: str, notes: Sequence[str] = ()) -> bytes:
+        """In a workbook, any `notes` get a sheet of their own."""
         if suffix == ".csv":
             return csv_bytes(self._with_source_columns())
         if suffix == ".xlsx":
             sources = [SOURCE_COLUMNS, *map(source_row, self.cells)]
-            return xlsx_bytes({"Answer": self._with_source_columns(), "Sources": sources})
+            sheets = {"Answer": self._with_source_columns(), "Sources": sources}
+            about = {"Notes": [["notes"], *([note] for note in notes)]} if notes else {}
+            return xlsx_bytes(sheets | about)
         return json.dumps(asdict(self), indent=2).encode()
 
     def _with_source_columns(self) -> list[list[str]]:
@@ -119,6 +122,8 @@ def _unless_locked(path: Path) -> Iterator[None]:
 
 
 def citation_of(cell: Cell) -> str:
+    if cell.support in (Support.CONFIRMED, Support.CORRECTED):
+        return f"{cell.support}: {cell.source.place}" if cell.source else cell.support
     if cell.why_empty:
         is_held_back = cell.source and cell.why_empty is WhyEmpty.DOUBTFUL
         return (

@@ -21,7 +21,6 @@ from parl.files import atomic
 from parl.files.record import Record
 from parl.rollout.engine_pool import EnginePool
 from parl.rollout.traces import make_trace_folder
-from parl.runs.checkpoints import step_name
 from parl.tables.plan import Plan
 from parl.tables.tool import FillTable
 from parl.tasks.task_files import read_tasks
@@ -61,10 +60,9 @@ def fill_sheet(
 
     book = open_book(sheet)
     check_format(book, sheet, out)
-    # On validation, the reader's plans read a sheet's columns no better than its headings do.
-    is_start = bool(run.checkpoint and run.checkpoint.name == step_name(0))
-    has_adapted = run.settings.delegation.adapted_columns and not is_start
-    is_plain = policy == "plain" or (not policy and run.settings.only_plans and not has_adapted)
+    is_plain = policy == "plain" or (
+        not policy and run.settings.only_plans and not run.adapted_columns
+    )
     plans: dict[str, Plan] = {}
     with _batch(run, out, plans if is_plain else None) as batch:
         evidence = _evidence(run, batch, [sheet, out], hidden)

@@ -63,6 +63,13 @@ class RunContext:
         return FILL_TABLE in self.settings.delegation_tools and not self.settings.tools.corpus
 
     @property
+    def adapted_columns(self) -> list[str]:
+        """Those that it has learned to word. On validation, the reader's plans read any other
+        column of a sheet no better than its heading does."""
+        is_start = self.checkpoint and self.checkpoint.name == step_name(0)
+        return [] if is_start else self.settings.delegation.adapted_columns
+
+    @property
     def swarm_checkpoint(self) -> Path | None:
         return None if self.settings.train.policy == "single" else self.checkpoint
 

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from parl.corpus.cache import VARIABLE, code_version, corpus_cache, reported
 from parl.corpus.documents import Document
 from parl.corpus.entries import Cutter, Entry, Indexed
-from parl.corpus.notices import warn
+from parl.corpus.notices import Remark, notices_of, warn
 from parl.corpus.postings import POSTING, bm25
 from parl.corpus.updating import PER_DOCUMENT, TABLES, Writer, update
 from parl.errors import ParlError
@@ -129,7 +129,7 @@ class Indexer:
     page_chars: int
     follow_links: bool = False
     code: Sequence[str] = ()  # any other packages of parl that the cutter rests on
-    _notices: Sequence[str] = ()
+    remarks: Sequence[Remark] = ()  # of the last update
 
     def __post_init__(self) -> None:
         if isinstance(self.documents, Path):
@@ -184,7 +184,7 @@ class Indexer:
             with database:
                 database.execute("BEGIN")
                 how = self.follow_links, path.parent, self.cut, self.page_chars
-                notices = update(database, corpus, *how)
+                remarks = update(database, corpus, *how)
             # Only now, or the first build would be written twice.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA busy_timeout = 0")
             ((edition,),) = database.execute("SELECT edition FROM about").fetchall()
@@ -194,8 +194,9 @@ class Indexer:
                 index.release_log()
             else:
                 index = Index(_connect(path), path.parent)
-        warn(notice for notice in notices if notice not in self._notices)
-        self._notices = notices
+        given = notices_of(corpus, self.remarks)
+        warn(notice for notice in notices_of(corpus, remarks) if notice not in given)
+        self.remarks = remarks
         return index
 
 

@@ -19,7 +19,7 @@ from parl.corpus.conversion import keep_only
 from parl.corpus.documents import Document, check_size, no_text, read_files
 from parl.corpus.entries import Cutter
 from parl.corpus.listing import files_of
-from parl.corpus.notices import Remark, notices_of
+from parl.corpus.notices import Remark
 from parl.errors import ParlError
 
 # The key of a page or an entry is its document's number times this, plus its place in the document.
@@ -66,8 +66,8 @@ def update(
     cache: Path,
     cut: Cutter,
     page_chars: int,
-) -> list[str]:
-    """Gives the notices of what is left out, of unchanged files too."""
+) -> list[Remark]:
+    """Gives the remarks on what is left out, of unchanged files too."""
     files, remarks = files_of(corpus, follow_links)
     read = {id: _Read(*rest) for id, *rest in database.execute("SELECT * FROM files")}
     gone, now = read.keys() - {file.id for file in files}, time.time()
@@ -96,7 +96,7 @@ def update(
     if writer:
         writer.finish(file.id for file in files)
         keep_only({read[file.id].kept for file in files}, cache)
-    return notices_of(corpus, remarks)
+    return remarks
 
 
 class Writer:

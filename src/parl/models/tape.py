@@ -24,7 +24,7 @@ from parl.models.tree_attention import TreeAttention
 # Fixed, so that a run's numbers do not depend on how much memory is free.
 _STATE_BYTES, _PRODUCT_BYTES = 1024 << 20, 640 << 20
 # A layer's last product is only added to its output, which is the next layer's input.
-_PRODUCTS = ("qkv", "out", "gate_up")
+_KEPT_PRODUCTS = ("qkv", "out", "gate_up")
 _ROOT = -1
 
 
@@ -41,7 +41,7 @@ class Tape:
         # Rows take memory only once they are written.
         tokens = _STATE_BYTES // ((depth + 1) * model.norm.nbytes)
         self._states = model.norm.new_empty(depth + 1, tokens, len(model.norm))
-        widths, dtype = [getattr(first, name).width for name in _PRODUCTS], model.tape_dtype
+        widths, dtype = [getattr(first, name).width for name in _KEPT_PRODUCTS], model.tape_dtype
         tokens = 0 if is_lean else _PRODUCT_BYTES // (depth * sum(widths) * dtype.itemsize)
         self._products = [torch.empty(depth, tokens, width, dtype=dtype) for width in widths]
         self._row_after: dict[tuple[int, int], int] = {}  # by the row before, and the token
@@ -77,7 +77,7 @@ class Tape:
             self._states[number, rows] = states
             products: dict[str, Any] = {
                 name: partial(keeping, getattr(layer, name), store[number, rows])
-                for name, store in zip(_PRODUCTS, self._products, strict=True)
+                for name, store in zip(_KEPT_PRODUCTS, self._products, strict=True)
             }
             states = model.through(states, replace(layer, **products), number, rotation, attend)
         self._states[-1, rows] = states
@@ -120,7 +120,7 @@ class Tape:
             layer, gradient = model.layers[number], states.grad
             products: dict[str, Any] = {
                 name: partial(recalled, getattr(layer, name), store[number])
-                for name, store in zip(_PRODUCTS, self._products, strict=True)
+                for name, store in zip(_KEPT_PRODUCTS, self._products, strict=True)
             }
             layer = replace(layer, **products, down=partial(layer.down.known, output=None))
             states = self._states[number].index_select(0, rows).requires_grad_(number > lowest)

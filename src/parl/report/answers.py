@@ -1,4 +1,4 @@
-"""What the pages' scripts get of an answer: a table whose cells lead to an agent and a passage."""
+"""What the report gets of an answer: a table whose cells lead to an agent and a passage."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +15,25 @@ View = dict[str, Any]
 _TYPED = "type", "normalised", "unit", "span", "confidence", "reason", "worker"
 
 
-def written_answer(top: Transcript) -> View | None:
+def checked_answer(episode: Episode, diagnosis: Diagnosis) -> View | None:
+    """Against the gold, if the trace has it."""
+    top = episode.orchestrator
+    if not episode.checks:
+        return _written_answer(top)
+    lanes, views = _lane_numbers(top), []
+    for check in episode.checks:
+        cell = diagnosis.cell_of(check)
+        view = _sourced(check.given, cell, diagnosis.workings, lanes, check.row)
+        view |= {"gold": check.gold and cut(check.gold), "right": check.is_right}
+        if finding := diagnosis.findings.get(check):
+            view |= {"cause": finding.cause, "lane": lanes[id(finding.agent)]}
+            view |= {"goldSource": _source(finding.source), "detail": cut(finding.detail)}
+        views.append((check.row, check.column, view))
+    table = written_table(top.answer or "") if episode.checks[0].column else None
+    return _table(table.columns[0] if table else "", views)
+
+
+def _written_answer(top: Transcript) -> View | None:
     """As it stands, with each value's source."""
     workings, lanes = Workings(top), _lane_numbers(top)
     views = [
@@ -28,24 +46,6 @@ def written_answer(top: Transcript) -> View | None:
         view = _table(filled.key, views)
         return view and view | {"said": list(map(cut, said))}
     table = written_table(top.answer or "")
-    return _table(table.columns[0] if table else "", views)
-
-
-def checked_answer(episode: Episode, diagnosis: Diagnosis) -> View | None:
-    """Against the gold, if the trace has it."""
-    top = episode.orchestrator
-    if not episode.checks:
-        return written_answer(top)
-    lanes, views = _lane_numbers(top), []
-    for check in episode.checks:
-        cell = diagnosis.cell_of(check)
-        view = _sourced(check.given, cell, diagnosis.workings, lanes, check.row)
-        view |= {"gold": check.gold and cut(check.gold), "right": check.is_right}
-        if finding := diagnosis.findings.get(check):
-            view |= {"cause": finding.cause, "lane": lanes[id(finding.agent)]}
-            view |= {"goldSource": _source(finding.source), "detail": cut(finding.detail)}
-        views.append((check.row, check.column, view))
-    table = written_table(top.answer or "") if episode.checks[0].column else None
     return _table(table.columns[0] if table else "", views)
 
 

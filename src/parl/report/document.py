@@ -8,18 +8,21 @@ from pathlib import Path
 from string import Template
 
 MARK = '<meta name="generator" content="parl">'
-_ASSETS = Path(__file__).parent / "assets"
-_SHARED_SCRIPTS = ("dom.js", "lanes.js", "answer.js")
+ASSETS = Path(__file__).parent / "assets"
+_SHARED = [ASSETS / name for name in ("page.css", "dom.js", "lanes.js", "marking.js")]
 
 
-def document(title: str, scripts: Sequence[str], data: object, connects: bool = False) -> str:
+def document(title: str, assets: Sequence[Path], data: object, connects: bool = False) -> str:
     """The browser runs no other script. Only a page that `connects` may call its own server."""
-    script = "\n".join(map(_asset, (*_SHARED_SCRIPTS, *scripts)))
-    return Template(_asset("page.html")).substitute(
+    script, style = (
+        "\n".join(_text(path) for path in (*_SHARED, *assets) if path.suffix == suffix)
+        for suffix in (".js", ".css")
+    )
+    return Template(_text(ASSETS / "page.html")).substitute(
         mark=MARK,
         title=title,
         connect="'self'" if connects else "'none'",
-        style=_asset("page.css"),
+        style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # So that no text can close its element.
@@ -27,5 +30,5 @@ def document(title: str, scripts: Sequence[str], data: object, connects: bool = 
     )
 
 
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8")

@@ -23,7 +23,7 @@ from parl.ask.answering import Answer
 from parl.errors import ParlError
 from parl.serving.callers import Callers
 from parl.serving.chat_model import ChatModel
-from parl.serving.page import Page
+from parl.serving.page.routes import Page
 from parl.serving.protocol import ChatRequest, ResponseRequest
 from parl.serving.service import DRAIN_SECONDS, Asking, Service
 from parl.serving.streaming import WhileConnected, news_of
@@ -41,7 +41,7 @@ def new_server(
 ) -> uvicorn.Server:
     """With the MCP library installed, it offers the swarm as a tool too."""
     service, tool = Service(swarm, callers, most_questions, traces), None
-    api, page = _Api(service, name), Page(service, name)
+    api = _Api(service, name)
     routes = [
         Route("/v1/models", api.list_models),
         Route("/v1/models/{model:path}", api.show_model),
@@ -52,8 +52,7 @@ def new_server(
         routes += ChatModel(swarm, callers, most_questions).routes
     else:
         routes += [
-            Route("/", page.show),
-            Route("/ask", page.ask, methods=["GET", "POST"]),
+            *Page(service, name).routes,
             Route("/v1/chat/completions", partial(api.answer, ChatRequest), methods=["POST"]),
             Route("/v1/responses", partial(api.answer, ResponseRequest), methods=["POST"]),
         ]

@@ -17,7 +17,7 @@ from parl.serving.health import Health
 from parl.serving.monitoring import Monitor
 from parl.serving.swarm import Swarm
 from parl.swarm.causes import Cause
-from parl.wire.guards import Refusal
+from parl.wire.guards import Refusal, too_long
 
 DRAIN_SECONDS = 10
 
@@ -56,7 +56,7 @@ class Asking:
                 raise Refusal(502, "a model or a tool failed", "upstream_error") from None
             raise Refusal(500, "the server failed", "server_error") from None
         if answer.stop_reason == StopReason.CONTEXT_FULL and not answer.transcript.turns:
-            raise _too_long()
+            raise too_long()
         return answer
 
 
@@ -86,7 +86,7 @@ class Service:
         except ParlError as error:
             raise Refusal(400, str(error), "invalid_request") from None
         if not await asyncio.to_thread(self.swarm.has_room_for, question):
-            raise _too_long()
+            raise too_long()
         if self._health.is_stopping:
             raise _stopping()
         if self._is_full:
@@ -157,11 +157,6 @@ def _check_caller(caller: Caller, swarm: Swarm) -> None:
 
 def _is_spent(error: BaseException) -> bool:
     return isinstance(error, Halt) and not isinstance(error, OutOfMemory)
-
-
-def _too_long() -> Refusal:
-    message = "the question is longer than the model's context length"
-    return Refusal(400, message, "context_length_exceeded")
 
 
 def _stopping() -> Refusal:

@@ -29,7 +29,12 @@ from parl.serving.manifest import SUBAGENT_FOLDER, Manifest
 from parl.serving.models import Api, ExportedModel, check_plain
 from parl.swarm.loop import AgentLoop
 from parl.swarm.role import Role
+from parl.swarm.scripted import ScriptedEngine
 from parl.swarm.tools import check_context
+from parl.tables.collection import Collection
+from parl.tables.plain import job_of, plain_script
+from parl.tables.plan import Plan
+from parl.tables.tool import SHEET, FillTable
 from parl.tasks.naming import IN_MEMORY
 
 # A colder one is greedy in effect, and overflows in some servers, for their whole batch.
@@ -170,6 +175,8 @@ class Swarm:
             swarm = replace(
                 swarm, orchestrator=replace(swarm.orchestrator, temperature=temperature)
             )
+        if sheet := (context or {}).get(SHEET):
+            swarm = self._for_column(swarm, question, sheet["heading"])
         seed = self._run.settings.seed if seed is None else seed
         with own_share():
             top = await run_question(swarm, self._family, question, seed, watch, context)
@@ -187,6 +194,12 @@ class Swarm:
         """The hidden parameters that a question's context must fill."""
         tools = *self._family.tools, *self._family.subagent_tools
         return list(dict.fromkeys(name for tool in tools for name in tool.hidden))
+
+    @property
+    def documents(self) -> Collection | None:
+        """Those from which it makes tables, if it plans them."""
+        tools = self._on_this_loop().tools
+        return next((tool.collection for tool in tools if isinstance(tool, FillTable)), None)
 
     @property
     def is_a_programs(self) -> bool:
@@ -218,6 +231,15 @@ class Swarm:
 
     async def __aexit__(self, *error: object) -> None:
         await self.close()
+
+    def _for_column(self, swarm: AgentLoop, question: str, heading: str) -> AgentLoop:
+        """A sheet's column is read by the plain loop, unless the orchestrator was adapted to it."""
+        job = job_of(heading)
+        if job.name.casefold() in map(str.casefold, self._run.adapted_columns):
+            return swarm
+        script = ScriptedEngine(plain_script({question: Plan(rows="all", columns=[job])}))
+        role = Role(script, [tool for tool in swarm.tools if isinstance(tool, FillTable)])
+        return AgentLoop(role, None, swarm.budget.lifted(), serves_users=True)
 
     def _on_this_loop(self) -> AgentLoop:
         running, settings = asyncio.get_running_loop(), self._run.settings

@@ -11,6 +11,7 @@ from parl.cells import Source, WhyEmpty
 from parl.corpus.documents import Document
 from parl.corpus.entries import Indexed
 from parl.corpus.index import Index, Indexer
+from parl.corpus.notices import Remark
 from parl.files.text import MAX_FILE_MIB
 from parl.swarm.changing import Changing
 from parl.tables.indexing import Kind, Subject, cut
@@ -50,7 +51,9 @@ class _Place(NamedTuple):
 
 class _Edition(NamedTuple):
     rows: "_Rows"
-    match: Callable[..., Match]  # remembers, and so ends with its edition
+    # These remember, and so end with their edition.
+    match: Callable[..., Match]
+    listing: Callable[[str], dict[str, str]]
 
 
 class Collection(Changing[_Edition]):
@@ -60,13 +63,14 @@ class Collection(Changing[_Edition]):
         super().__init__()
         self._indexer = Indexer(documents, "tables", cut, _WHOLE_PAGES, follow_links, ["tables"])
         self._last_key: str | None = None
+        self.follow_links = follow_links
 
     def _after(self, earlier: _Edition | None) -> _Edition:
         index = self._indexer.latest(earlier.rows.index if earlier else None)
         if earlier and earlier.rows.index is index:
             return earlier
         rows = _Rows(index)
-        return _Edition(rows, lru_cache(_KEPT_ROWS)(rows.match))
+        return _Edition(rows, lru_cache(_KEPT_ROWS)(rows.match), lru_cache(4)(rows.listing))
 
     def knows(self, name: str) -> bool:
         """Whether something has this whole name, but for spelling and a legal form."""
@@ -78,16 +82,35 @@ class Collection(Changing[_Edition]):
     def match(self, name: str, is_listed: bool = False, left_out: Sequence[str] = ()) -> Match:
         """By the whole name, or else by a part of one. Where several fit, none is guessed.
         `is_listed` says that the name is one of `every_name`. The documents `left_out` fit none."""
-        rows, match = self.state
+        rows, match, listing = self.state
         if is_listed and not rows.has_listed and self._last_key is not None:
-            rows.every_name(self._last_key)  # the list was made before the documents changed
+            listing(self._last_key)  # the list was made before the documents changed
         return match(name, rows.listed.get(name) if is_listed else None, tuple(left_out))
 
     def every_name(self, key: str) -> list[str]:
         """Every document, in order. A table or a list of records of `key`s gives its rows instead,
         and so does a document that is nothing but a table."""
+        return list(self.listing(key))
+
+    def listing(self, key: str) -> dict[str, str]:
+        """The document of each of `every_name`."""
         self._last_key = key
-        return self.state.rows.every_name(key)
+        return self.state.listing(key)
+
+    @property
+    def path(self) -> Path:
+        """Of the file or the folder."""
+        assert isinstance(self._indexer.documents, Path)
+        return self._indexer.documents
+
+    @property
+    def index(self) -> Index:
+        return self.state.rows.index
+
+    @property
+    def remarks(self) -> Sequence[Remark]:
+        """On what could not be read."""
+        return self._indexer.remarks
 
 
 class _Rows:
@@ -115,7 +138,7 @@ class _Rows:
         is_used = 2 * len(used.intersection(words)) >= len(words) and "_" not in name
         return Match(Row(name, excerpts, without_asides(name) if is_used else ""))
 
-    def every_name(self, key: str) -> list[str]:
+    def listing(self, key: str) -> dict[str, str]:
         self.has_listed = True
         by_files = bool(_OF_FILES.intersection(label_stems(key)))
         listed: dict[str, list[_Place]] = {}
@@ -126,7 +149,7 @@ class _Rows:
         titles = Counter(
             name for document in documents for name in {document.title, document.heading}
         )
-        names: list[str] = []
+        names: dict[str, str] = {}
         for document in documents:
             rows = listed.get(document.id, [])
             if not (by_files or rows[1:]):
@@ -135,9 +158,10 @@ class _Rows:
             own = document.title if is_file or ": " in document.heading else document.heading
             own = own if own and titles[own] == 1 else document.id
             if rows[1:]:
-                names += self._told_apart(rows)
+                for name in self._told_apart(rows):
+                    names.setdefault(name, document.id)
                 continue
-            names.append(own)
+            names.setdefault(own, document.id)
             if by_files or without_asides(own) != own or f"{own} (1)" in titles:  # a copy
                 whole = range(document.first, document.end)
                 self.listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
@@ -146,7 +170,7 @@ class _Rows:
             name for name in names if full_key(name) != short_key(name) and short_key(name) in keys
         )
         repeated = set(is_same) - self.listed.keys()
-        return [name for name in dict.fromkeys(names) if name not in repeated]
+        return {name: id for name, id in names.items() if name not in repeated}
 
     def _told_apart(self, rows: list[_Place]) -> Iterator[str]:
         """Rows of one table that share a name, or that have only a number, are each their own."""

@@ -40,7 +40,6 @@ class Reading:
     match: Match
     transcript: Transcript
     finding: Finding = field(default_factory=Finding)
-    cell: Cell | None = None  # once it is finished
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class Column:
     readers: Sequence[Reader]
     is_type_stated: bool  # by the user, and so not just the orchestrator's guess
     clock: Callable[[], float] = time.monotonic
+    on_cell: Callable[[Cell], None] = lambda cell: None  # as soon as each is finished
 
     def start(self, name: str, match: Match) -> Reading:
         job = self.job
@@ -62,7 +62,7 @@ class Column:
         job, waiting = self.job, [reading for reading in readings if reading.match.row]
         has_looked_up = False
         for reading in (reading for reading in readings if not reading.match.row):
-            _finish(reading, job)
+            self._finish(reading, job)
         for reader in self.readers:
             is_lookup = reader.worker.is_lookup
             size = max(len(waiting), 1) if is_lookup else _ROWS_AT_ONCE
@@ -76,9 +76,9 @@ class Column:
                 job, has_looked_up = self._retyped(job, waiting), True
             for reading in waiting:
                 if _is_settled(reading.finding, job, is_lookup):
-                    _finish(reading, job)
+                    self._finish(reading, job)
             waiting = [reading for reading in waiting if not reading.transcript.stop_reason]
-        return [_finish(reading, job) for reading in readings]
+        return [self._finish(reading, job) for reading in readings]
 
     async def _read(
         self, reader: Reader, job: Job, readings: Sequence[Reading], has_looked_up: bool
@@ -101,7 +101,7 @@ class Column:
         for reading in readings:
             is_read = not reader.worker.is_lookup and _is_fact(reading.finding, job)
             if is_read or reader is self.readers[-1]:
-                _finish(reading, job)
+                self._finish(reading, job)
 
     def _retyped(self, job: Job, readings: Sequence[Reading]) -> Job:
         """A guessed type gives way if many rows have a label, mostly with another type's value."""
@@ -110,6 +110,15 @@ class Column:
         is_wrong = 2 * sum(fits) < len(fits) and 4 * len(fits) >= len(readings)
         is_guess = not (self.is_type_stated or (job.type == "yes/no" and job.where))
         return job.model_copy(update={"type": "text"}) if is_wrong and is_guess else job
+
+    def _finish(self, reading: Reading, job: Job) -> Cell:
+        cell, transcript = _cell(reading, job), reading.transcript
+        limit = next(filter(None, (turn.cut_off for turn in transcript.turns)), "")
+        if cell.why_empty and limit:
+            cell = Cell.unfinished(reading.name, job.name, str(limit))
+        transcript.answer, transcript.stop_reason = cell.value, StopReason.ANSWERED
+        self.on_cell(cell)
+        return cell
 
 
 def _without_other_labels(row: Row, job: Job) -> Row:
@@ -152,15 +161,6 @@ def _value(finding: Finding, job: Job) -> Value | None:
     if not words or (is_sentence and job.type in ("date", "number") and not re.match(r"\d", words)):
         return None
     return read_value(words, job.type)
-
-
-def _finish(reading: Reading, job: Job) -> Cell:
-    cell, transcript = _cell(reading, job), reading.transcript
-    if cell.why_empty and (limit := next(filter(None, (t.cut_off for t in transcript.turns)), "")):
-        cell = Cell.unfinished(reading.name, job.name, str(limit))
-    reading.cell = cell
-    transcript.answer, transcript.stop_reason = cell.value, StopReason.ANSWERED
-    return cell
 
 
 def _cell(reading: Reading, job: Job) -> Cell:

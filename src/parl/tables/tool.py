@@ -3,21 +3,21 @@
 import json
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
-from parl.cells import NOT_FOUND, Cell, FilledTable, Support, WhyEmpty
+from parl.cells import Cell, FilledTable
 from parl.corpus.passages import passages_of
 from parl.episode import Call, Transcript
 from parl.swarm.settings import DECLINE, FILL_TABLE
 from parl.swarm.tools import Tool, ToolContext, ToolError
 from parl.tables.collection import Collection, Match
 from parl.tables.computing import computed, is_yes_or_no, joined, meets, written
-from parl.tables.filling import Column, Reader, Reading
+from parl.tables.filling import Column, Reader
 from parl.tables.grammar import turn_grammar
 from parl.tables.grounding import row_noun, whole_headings, whole_run, without_row
 from parl.tables.names import singular, spelled_out, without_asides
@@ -26,10 +26,13 @@ from parl.tables.plan import Job, Plan
 from parl.tables.remembering import Findings, Remembering
 from parl.tables.values import is_placeholder, items_of
 
-# In a question's context: a sheet's rows and heading. The plan then only says how to read them.
+# In a question's context: a sheet's `rows` and `heading`, and the key that the rows were
+# `listed_as`, if they are of `every_name`. The plan then only says how to read them.
 SHEET = "parl.sheet"
 # The same for documents that are no evidence, such as that sheet and its filled copy.
 LEFT_OUT = "parl.left_out"
+# And for the cells that the user has checked, which are not read again.
+CHECKED = "parl.checked"
 WHAT_IT_DOES = (
     "This request is not one that I can plan. I make tables from the documents: name the facts "
     "that you want, and the rows or every document. I can also filter, sort and count the rows, "
@@ -131,8 +134,7 @@ class FillTable(Tool):
                 plan = plan.model_copy(update={"columns": []})
             plan = _for_sheet(plan, sheet["rows"][:room], sheet["heading"])
         plan = plan.model_copy(update={"columns": list(map(self._as_trusted, plan.columns))})
-        left_out = tool_context.hidden.get(LEFT_OUT, ())
-        work = _Work(self, plan, call, top, lambda: time.monotonic() + offset, left_out)
+        work = _Work(self, plan, call, top, lambda: time.monotonic() + offset, tool_context.hidden)
         names = self._rows(plan, top)
         notes: list[str] = []
         if plan.via:
@@ -148,10 +150,12 @@ class FillTable(Tool):
             raise ToolError(
                 f"{cells:,} cells are more than is left of budget.cells, {self._most_cells:,}"
             )
+        call.table = work.blank_table(plan, names, notes)
         try:
-            call.table = computed(await work.table(plan, names, notes), plan)
+            call.table = computed(await work.fill(plan, call.table), plan)
         except BaseException:  # A count or an order over half the cells would be wrong.
-            call.table = work.so_far(plan, names, notes)
+            if plan.limit or any(job.where or job.sort for job in plan.columns):
+                notes.append("The reading was stopped, so no filter or order was applied.")
             call.answer = written(call.table, plan.model_copy(update={"answer": "table"}))
             raise
         text = written(call.table, plan)
@@ -172,15 +176,16 @@ class FillTable(Tool):
             return plan.rows
         if plan.rows == "all":
             return self.collection.every_name(plan.key)
-        for table in (call.table for call in reversed(top.calls) if call.table):
-            return table.names
+        for call in reversed(top.calls):
+            if call.table and call.result is not None:  # and is not still being filled
+                return call.table.names
         for quoted in reversed(_EARLIER_ANSWER.findall(top.prompt)):
             with suppress(ValueError):
                 rows = {
                     passage.line: passage.cells for passage in passages_of(json.loads(quoted), 1000)
                 }
                 if names := [cells[0][1] for cells in rows.values() if cells]:
-                    return names
+                    return list(dict.fromkeys(names))
         raise ToolError("there is no earlier table; name the rows, or ask for every document")
 
     def _name_in(self, item: str) -> str:
@@ -210,62 +215,66 @@ class _Work:
         call: Call,
         top: Transcript,
         clock: Callable[[], float],
-        left_out: Sequence[str],
+        context: Mapping[str, Any],
     ) -> None:
         self._is_listed = isinstance(plan.rows, str) and not plan.via
+        if (key := context.get(SHEET) and context[SHEET].get("listed_as")) is not None:
+            self._is_listed = bool(tool.collection.every_name(key))
         self._tool, self._call, self._clock = tool, call, clock
         self._request = top.prompt.casefold()
-        self._left_out = left_out
+        self._left_out = context.get(LEFT_OUT, ())
+        self._checked = {_place_of(c.row, c.column): c for c in context.get(CHECKED, ())}
         self._matches: dict[str, Match] = {}
-        self._readings: dict[tuple[str, str], Reading] = {}
 
-    async def table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
-        """Filters come first, so that nothing more is read of the rows that they drop."""
-        table = FilledTable(plan.key, [job.name for job in plan.columns], names, [], notes)
+    def blank_table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
         if not (plan.columns or plan.via) and isinstance(plan.rows, list):
             absent = [name for name in names if not self._match(name).row]
             notes += [f"No one document fits: {'; '.join(absent)}."] if absent else []
-            names[:] = [name for name in names if name not in absent]
-        cells: dict[tuple[str, str], Cell] = {}
-        kept = names
+            names = [name for name in names if name not in absent]
+        rows = [[Cell.unfinished(name, job.name) for job in plan.columns] for name in names]
+        return FilledTable(plan.key, [job.name for job in plan.columns], names, rows, notes)
+
+    async def fill(self, plan: Plan, table: FilledTable) -> FilledTable:
+        """In place, so that the table can be watched, and keeps its cells if the work is stopped.
+        Filters come first, so that nothing more is read of the rows that they drop."""
+        rows, kept = dict(zip(table.names, table.rows, strict=True)), table.names
+
+        def put(cell: Cell) -> None:
+            rows[cell.row][table.columns.index(cell.column)] = cell
+
         for job in sorted(plan.columns, key=lambda job: not job.where):
-            column = await self.column(job, kept)
-            cells |= {(cell.row, job.name): cell for cell in column}
+            column = await self.column(job, kept, put)
             if not is_yes_or_no(table, plan):
                 kept = [cell.row for cell in column if meets(cell, job)]
-        for name in names:
-            unread = (_unread(name, job) for job in plan.columns)
-            table.rows.append([cells.get((name, empty.column), empty) for empty in unread])
         return table
 
-    def so_far(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
-        """Every row, with the cells that were finished when the work was stopped."""
-        done = {place: reading.cell for place, reading in self._readings.items()}
-        columns = [job.name for job in plan.columns]
-        rows = [
-            [done.get((name, column)) or Cell.unfinished(name, column) for column in columns]
-            for name in names
-        ]
-        if plan.limit or any(job.where or job.sort for job in plan.columns):
-            notes = [*notes, "The reading was stopped, so no filter or order was applied."]
-        return FilledTable(plan.key, columns, names, rows, notes)
+    async def column(
+        self, job: Job, names: Sequence[str], on_cell: Callable[[Cell], None] = lambda cell: None
+    ) -> list[Cell]:
+        cells: dict[str, Cell] = {}
 
-    async def column(self, job: Job, names: Sequence[str]) -> list[Cell]:
+        def finish(cell: Cell) -> None:
+            cells[cell.row] = cell
+            on_cell(cell)
+
+        for name in names:
+            if checked := self._checked.get(_place_of(name, job.name)):
+                finish(replace(checked, row=name, column=job.name, type=job.type))
         tool, is_stated = self._tool, bool(re.search(rf"\b{job.type}s?\b(?! of\b)", self._request))
-        column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock)
-        readings = [column.start(name, self._match(name)) for name in names]
+        column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock, finish)
+        readings = [column.start(name, self._match(name)) for name in names if name not in cells]
         asked = {"column": job.name}
         parts = [
             Call(FILL_TABLE, asked, subagent=reading.transcript, item=reading.name)
             for reading in readings
         ]
         self._call.each += parts
-        self._readings |= {(reading.name, job.name): reading for reading in readings}
         try:
-            return await column.read(readings)
+            await column.read(readings)
         finally:
             for part, reading in zip(parts, readings, strict=True):
-                part.result = reading.cell.value if reading.cell else None
+                part.result = reading.transcript.answer
+        return [cells[name] for name in names]
 
     def _match(self, name: str) -> Match:
         if name not in self._matches:
@@ -286,8 +295,8 @@ def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:
     return Plan(key=plan.key, rows=rows, columns=[Job.model_validate(planned | stated)])
 
 
-def _unread(name: str, job: Job) -> Cell:
-    return Cell(name, job.name, NOT_FOUND, Support.EMPTY, why_empty=WhyEmpty.NOTHING_FOUND)
+def _place_of(row: str, column: str) -> tuple[str, str]:
+    return row.casefold(), column.casefold()
 
 
 def _schema() -> dict[str, Any]:

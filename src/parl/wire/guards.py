@@ -22,7 +22,8 @@ class Refusal(Exception):
 
 
 def too_long() -> Refusal:
-    return Refusal(400, "this is over the maximum context length", "context_length_exceeded")
+    message = "this is longer than the model's maximum context length"
+    return Refusal(400, message, "context_length_exceeded")
 
 
 def is_loopback(host: str) -> bool:

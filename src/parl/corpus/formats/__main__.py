@@ -2,19 +2,14 @@
 
 import faulthandler
 import json
-import os
 import sys
-import threading
-import time
 from importlib import import_module
 from pathlib import Path
 
-import psutil
-
-from parl.corpus.formats import MAX_MEMORY_MIB, MAX_SECONDS, READERS, TOO_DEMANDING
+from parl.corpus.formats import MAX_SECONDS, READERS, TOO_DEMANDING
+from parl.corpus.formats.memory import limit_memory
 from parl.errors import ParlError
 
-_WATCH_SECONDS = 0.05
 _DEEPEST_CALLS = 20_000  # a page that never closes its tags nests some thousands deep
 
 
@@ -30,18 +25,10 @@ def convert(path: Path) -> dict[str, object]:
         return {"problem": TOO_DEMANDING if is_large else f"cannot be read: {error!r:.200}"}
 
 
-def watch_memory() -> None:
-    """Only Linux would keep such a limit for us."""
-    process = psutil.Process()
-    while process.memory_info().rss < MAX_MEMORY_MIB << 20:
-        time.sleep(_WATCH_SECONDS)
-    os._exit(1)
-
-
 if __name__ == "__main__":
     sys.setrecursionlimit(_DEEPEST_CALLS)
     replies, sys.stdout = sys.stdout, sys.stderr
-    threading.Thread(target=watch_memory, daemon=True).start()
+    limit_memory()
     for line in sys.stdin:
         faulthandler.dump_traceback_later(MAX_SECONDS, exit=True)  # even from inside a library
         print(json.dumps(convert(Path(json.loads(line)))), file=replies, flush=True)

@@ -1,26 +1,11 @@
-// An answer as a table whose cells lead to their sources. Both pages use it.
+// An answer as a table whose cells lead to their sources.
 
 const ROWS_AT_FIRST = 50;
-const SUPPORT = {
-  unsupported: "No agent read this value.",
-  other_subject: "This passage does not name the row, so it may be about something else.",
-};
 const isWrong = (cell) => cell.right === false;
 
-// The first place where a value stands whole: "5 days" is neither in "15 days" nor in "2.5 days".
-function placeOf(value, text) {
-  const words = value.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("\\s+");
-  const inside = String.raw`[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\d]`;
-  const found = words && new RegExp(String.raw`(?<!${inside}|\d[.,])${words}(?!${inside}|[.,]\d)`, "iu").exec(text);
-  return found ? [found.index, found.index + found[0].length] : [-1, -1];
-}
-
-// A span counts code points.
 function passage(title, source, value, span) {
-  const [start, end] = span ?? placeOf(value ?? "", source.passage);
-  const part = (from, to) => (span ? [...source.passage].slice(from, to).join("") : source.passage.slice(from, to));
-  const shown = start < 0 ? source.passage : [part(0, start), html("mark", {}, part(start, end)), part(end)];
-  return html("div", { class: "message" }, faint(`${title} ${joined(source.place, source.heading)}`), html("pre", {}, shown));
+  const text = html("pre", { tabindex: 0 }, marked(source.passage, value ?? "", span));
+  return html("div", { class: "message" }, faint(`${title} ${joined(source.place, source.heading)}`), text);
 }
 
 function reading({ type, normalised, unit, confidence, reason, worker }) {
@@ -64,11 +49,11 @@ function answerTable({ columns, rows, said = [] }, marksSupport, onCell) {
   const wrong = rows.filter((row) => row.cells.some(isWrong));
   const first = new Set([...new Set([...wrong, ...rows])].slice(0, ROWS_AT_FIRST));
   refill(body, rows.filter((row) => first.has(row)).map(rowOf));
-  const showAll = (event) => (event.currentTarget.remove(), refill(body, rows.map(rowOf)));
-  const header = columns.some(Boolean) && html("thead", {}, html("tr", {}, columns.map((name) => html("th", {}, name))));
+  const showAll = (event) => (event.currentTarget.remove(), refill(body, rows.map(rowOf)).closest(".scrolls").focus());
+  const header = columns.some(Boolean) && html("thead", {}, html("tr", {}, columns.map((name) => html(name ? "th" : "td", {}, name))));
   return [
     said.map((line) => html("p", { class: "said" }, line)),
-    html("div", { class: "scrolls" }, html("table", { class: "answer" }, header, body)),
+    html("div", { class: "scrolls", tabindex: 0 }, html("table", { class: "answer" }, header, body)),
     rows.length > first.size && button(`Show all ${counted(rows.length, "row")}`, showAll),
   ];
 }

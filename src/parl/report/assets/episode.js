@@ -48,7 +48,7 @@ function figuresOf(episode) {
 
 // `place` holds the lane and the axis, and `moved` hears when the reader changes one.
 function episodeView(episode, others, place, moved) {
-  const talk = html("div", { class: "conversation" });
+  const talk = html("div", { class: "conversation", tabindex: 0 });
   const found = html("div", { class: "evidence", "aria-live": "polite" });
   const read = (index) => {
     refill(talk, conversation(episode.lanes[index], timeline.names[index])).scrollTop = 0;
@@ -83,7 +83,7 @@ function episodeView(episode, others, place, moved) {
     "article",
     { id: "episode", tabindex: -1 },
     html("h3", {}, episode.title),
-    html("p", { class: "question" }, episode.lanes[0].prompt),
+    html("p", { class: "question", tabindex: 0 }, episode.lanes[0].prompt),
     figuresOf(episode),
     others.length > 0 && html("p", { class: "controls" }, html("span", { class: "faint" }, "The same task:"), others),
     html("div", { class: "pair checked" }, html("div", {}, episode.answer && answerTable(episode.answer, episode.hasCorpus, follow)), found),
@@ -92,7 +92,7 @@ function episodeView(episode, others, place, moved) {
       : episode.answer?.rows[0].cells[0].value !== episode.text && message("answer", episode.text)),
     message("The judge's reply", episode.judge),
     html("div", { class: "pair" },
-      html("div", {}, html("p", { class: "controls" }, axis, html("span", { class: "faint" }, "Orange is the critical path. Arrow keys move and fold.")), timeline.node),
+      html("div", {}, html("p", { class: "controls" }, axis, html("span", { class: "faint" }, "Arrow keys move and fold.")), timeline.legend, timeline.node),
       talk),
   );
   // The lanes can be scrolled only once they are in the page.

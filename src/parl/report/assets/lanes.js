@@ -42,6 +42,9 @@ class Timeline {
     this.list = html("div");
     const about = { class: "lanes", role: "group", "aria-label": "Agents", keydown: (event) => this.press(event) };
     this.node = html("div", about, this.ruler, this.list);
+    const key = (kind, meaning) => html("span", { class: kind.includes("critical") ? "critical" : null }, html("span", { class: `key ${kind}` }), meaning);
+    this.legend = html("p", { class: "legend" },
+      key("turn critical", "on the critical path"), key("turn", "another turn"), key("turn faulty", "failed"), key("waiting", "waiting"));
   }
 
   // `now` is the time on the clock, while the episode runs.

@@ -55,13 +55,13 @@ function failuresSection(runs) {
     link(set, ANY_FAILURE, Object.values(set.causes).reduce((sum, count) => sum + count, 0)),
     causes.map((cause) => link(set, cause, set.causes[cause])),
   );
-  const header = html("tr", {}, ["", "episodes", "fell short", ...causes].map((name) => html("th", {}, name)));
+  const header = html("tr", {}, ["policy", "episodes", "fell short", ...causes].map((name) => html("th", {}, name)));
   return html(
     "section",
     { id: "failures" },
     html("h2", {}, "Failures by cause"),
     faint("Every episode is counted here, also those that the list leaves out. One falls short if its score is under 1, and counts under the commonest known cause of its wrong values."),
-    html("div", { class: "scrolls" }, html("table", { class: "numbers" }, header, sets.map(row))),
+    html("div", { class: "scrolls", tabindex: 0 }, html("table", { class: "numbers" }, header, sets.map(row))),
     causes.map((cause) => faint(html("strong", {}, `${cause}: `), CAUSES[cause])),
   );
 }

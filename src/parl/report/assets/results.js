@@ -43,13 +43,13 @@ function kindPanel(kind, rows) {
     const label = [row.letter, row.policy].filter(Boolean).join(", ");
     return html("tr", {}, html("th", { scope: "row" }, key, label), cells.map((cell) => html("td", {}, cell)));
   };
-  const header = html("tr", {}, ["", "tasks", "score, 95%", "modelled s", "steps", "sub-agents"].map((name) => html("th", {}, name)));
+  const header = html("tr", {}, ["policy", "tasks", "score, 95%", "modelled s", "steps", "sub-agents"].map((name) => html("th", {}, name)));
   return html(
     "div",
     { class: "kind" },
     html("h3", {}, kind === "all" ? "All tasks" : kind),
     html("div", {}, scatter(kind, rows)),
-    html("div", { class: "scrolls" }, html("table", { class: "numbers" }, header, rows.map(line))),
+    html("div", { class: "scrolls", tabindex: 0 }, html("table", { class: "numbers" }, header, rows.map(line))),
   );
 }
 

@@ -1,0 +1,1 @@
+"""The page in which an analyst builds and checks tables."""
