@@ -130,6 +130,20 @@ def test_a_sheet_that_cannot_teach_is_refused_and_leaves_nothing(adapt, rows, me
     assert not Path("run").exists()
 
 
+def test_a_cell_that_is_not_checked_is_neither_learned_nor_marked(adapt):
+    fees = ["Not checked"] * 6 + ["none"] + ["4"] * 5
+    with Path("examples.csv").open("w", newline="") as file:
+        rows = zip(NAMES, CITIES, fees, strict=False)
+        csv.writer(file).writerows([("firm", "depot", "fee"), *rows])
+    code, out, err = adapt("--json")
+    assert code == 0, err
+    examples = json.loads(Path("run/examples.json").read_text())
+    assert examples["columns"]["fee"] == {NAMES[6]: ""} | dict.fromkeys(NAMES[7:12], "4")
+    # The plain loop finds nothing, which is right only for the fee that is not stated.
+    is_held_out = NAMES[6] in examples["held_out"]
+    assert json.loads(out)["plain"] == is_held_out * 0.5 / 4
+
+
 def test_a_workbook_among_the_documents_is_read_and_is_no_evidence(adapt, caplog):
     from datetime import date
 

@@ -1,7 +1,7 @@
 """Why an answer is wrong, found by following each gold value through what the agents read and
 wrote for its own row. Where that shows no cause, the cause is unknown."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -58,6 +58,14 @@ class Diagnosis:
     @cached_property
     def cells(self) -> dict[tuple[str, str], Cell]:
         return {place_of(cell.row, cell.column): cell for cell in reversed(cells_of(self._top))}
+
+    @cached_property
+    def _golds(self) -> dict[str, list[str]]:
+        """Each row's, normalised."""
+        golds: dict[str, list[str]] = defaultdict(list)
+        for check in self._episode.checks:
+            golds[check.row] += [normalise(check.gold)] if check.gold else []
+        return golds
 
     def cell_of(self, check: Check) -> Cell | None:
         """A single fact may be the one cell of a table."""
@@ -135,13 +143,12 @@ class Diagnosis:
 
     def _is_reordered(self, check: Check, said: str) -> bool:
         """Whether the reply has the row's gold values in their order."""
-        golds = [own.gold for own in self._episode.checks if own.row == check.row and own.gold]
-        at = 0
-        for gold in map(normalise, golds):
+        golds, at = self._golds[check.row], 0
+        for gold in golds:
             if (at := said.find(gold, at)) < 0:
                 return False
             at += len(gold)
-        return normalise(check.given or "") in map(normalise, golds)
+        return normalise(check.given or "") in golds
 
     def _in_the_reading(self, check: Check, row: str, agents: list[Transcript]) -> Finding:
         top, workings, gold = self._top, self.workings, normalise(check.gold or "")

@@ -98,7 +98,8 @@ def headline_without_a_gain(validation: Sequence[Row], update: int) -> str:
 
 def against_single(rows: Sequence[Row]) -> str:
     single = _of(rows, SINGLE)
-    rows = [row for row in rows if row.split in {own.split for own in single.values()}]
+    splits = {row.split for row in single.values()}
+    rows = [row for row in rows if row.split in splits]
     own = _of(rows, TRAINED) or _of(rows, START)
     return f"Against single, it is {_compared(own, single)}." if own else ""
 

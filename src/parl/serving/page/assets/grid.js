@@ -57,6 +57,10 @@ class Grid {
     const newCell = (column) => (column.isKey ? html("th", { scope: "row" }, html("span"), html("small")) : html("td"));
     while (body.rows.length > count) body.lastChild.remove();
     while (body.rows.length < count) body.append(html("tr", {}, this.columns.map(newCell)));
+    // Rows that stay in view keep their nodes, so that the browser draws only the new ones.
+    const moved = first - this.first;
+    if (moved > 0) body.append(...[...body.rows].slice(0, moved));
+    if (moved < 0) body.prepend(...[...body.rows].slice(moved));
     this.first = first;
     this.sheet.style.padding = `${first * rowHeight}px 0 ${(names.length - first - count) * rowHeight}px`;
     for (let at = 0; at < count; at++) this.paint(body.rows[at], first + at);
