@@ -144,6 +144,17 @@ def test_a_cell_that_is_not_checked_is_neither_learned_nor_marked(adapt):
     assert json.loads(out)["plain"] == is_held_out * 0.5 / 4
 
 
+def test_rows_of_one_name_are_learned_each_from_its_own_record(tmp_path):
+    from planned_tables import values
+
+    from parl.adapt.family import column_task
+    from parl.tables.tool import SHEET
+
+    (tmp_path / "p.csv").write_text("Part,Year,Mass\nNut,2021,1 kg\nNut,2022,2 kg\nPin,2021,3 kg")
+    task = column_task("trained", "name", "mass", {f"Nut (p.csv, row {n})": "" for n in (2, 1)})
+    assert values(tmp_path, "all", sheet=task.fields[SHEET]) == ["2 kg", "1 kg"]
+
+
 def test_a_workbook_among_the_documents_is_read_and_is_no_evidence(adapt, caplog):
     from datetime import date
 

@@ -301,6 +301,63 @@ def test_no_later_run_overwrites_a_check_and_a_question_counts_with_it(serve, op
     expect(ask(page, "How many are quick?")).to_contain_text("Answered in")
     assert dict(rows_of(page)) == {"Corvo": "6 days", "Dunn": "3 days", "Eko": "7 days"}
     expect(page.locator("td.corrected")).to_have_text("3 days")
+    assert page.locator(".said p").nth(2).inner_text() == "3"
+    correct(page, "Eko", 1, "40 days")
+    expect(page.locator(".said")).to_contain_text("You have changed cells since")
+    press(page, "Ask again")
+    expect(page.locator(".said p").nth(2)).to_have_text("2")
+
+
+def test_a_check_stays_with_its_row_when_the_rows_get_other_names(serve, opened, documents):
+    records = ["Nut,2021,1 kg", "Nut,2022,2 kg", "mA,2021,3 kg", "MA,2021,4 kg", "Pin,2021,9 kg"]
+    (documents / "p.csv").write_text("\n".join(["Part,Year,Mass", *records]))
+    (documents / "ACME.md").write_text("Mass: 5 kg")
+    page = opened(serve())
+    add(page, "mass")
+    correct(settled(page), "row 2", 1, "22 kg")
+    correct(page, "3 kg", 1, "33 kg")
+    correct(page, "Bolt", 1, "6 kg")
+    correct(page, "Dunn", 1, "7 kg")
+    (documents / "p.csv").write_text("\n".join(["Part,Year,Mass", "Nut,2020,0 kg", *records]))
+    (documents / "Bolt.md").write_text("Mass: 8 kg")
+    (documents / "Dunn.txt").unlink()
+    run_again(page, "mass", "number")
+    expect(page.get_by_role("status")).to_contain_text("rows have changed. Reload the page.")
+    page.reload()
+    press(page, "The documents have changed: read all again")
+    assert {row: value for row, value in rows_of(settled(page)) if value != "not found"} == {
+        **{f"Nut (p.csv, row {at + 1})": f"{kg} kg" for at, kg in enumerate([0, 1, 22])},
+        **{"mA": "33 kg", "MA": "4 kg", "Pin": "9 kg", "ACME": "5 kg"},
+        **{"Bolt.txt": "6 kg", "Bolt.md": "8 kg"},
+    }
+    assert page.locator("details li").last.text_content() == "Dunn, mass: 7 kg"
+
+
+def test_saving_confirms_what_was_seen_and_another_window_sees_it(serve, opened, tmp_path):
+    url = serve()
+    add(page := opened(url), "lead time")
+    other, prose.held = settled(page) and settled(opened(url)), {"Corvo"}
+    run_again(page, "lead time", "date")
+    notes = sheets_of(downloaded(page, "workbook", tmp_path))["Notes"]
+    assert notes[1] == ["The last run did not get to every cell of: lead time."]
+    choose(page, "Corvo", 1)
+    page.keyboard.press("Enter")
+    prose.held.clear()
+    assert dict(rows_of(settled(page)))["Corvo"] == "not found"
+    page.keyboard.press("Enter")
+    for window in (page, other):
+        expect(window.locator("td.confirmed")).to_have_text("5 days")
+
+
+def test_a_browser_that_can_keep_nothing_says_so_and_still_works(serve, opened):
+    page = opened(serve())
+    page.add_init_script("indexedDB.open = () => { throw new DOMException('', 'SecurityError') }")
+    page.reload()
+    expect(page.get_by_text("This browser cannot keep your tables")).to_be_visible()
+    add(page, "city")
+    correct(settled(page), "Acme", 1, "Linz")
+    press(page, "Documents")
+    assert dict(rows_of(page))["Acme"] == "Linz"
 
 
 @at_both_widths

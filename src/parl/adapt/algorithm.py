@@ -56,7 +56,7 @@ class GuidedByExamples(SwarmAlgorithm):
             examples = [
                 (row, wanted)
                 for name, wanted in wanted_of(task).items()
-                if (row := collection.match(name, left_out=left_out).row)
+                if (row := collection.match(name, True, left_out).row)
             ]
             self._options[task.kind] = options_for(job_of(task.kind).name, examples)
         if self.settings.model.lora_rank:

@@ -37,7 +37,8 @@ def read_examples(
     evidence = Evidence(collection, corpus, [sheet], {})
     table = _table_of(sheet, choice, evidence)
     rows = _filled_rows(table, where(sheet, table.page))
-    matches = {name: collection.match(name, left_out=evidence.left_out) for name in rows}
+    collection.listing(table.noun)  # the page's sheet names its rows so
+    matches = {name: collection.match(name, True, evidence.left_out) for name in rows}
     for name, match in matches.items():
         if match.why_empty:
             _log.warning("%s: the row %r is left out: %s", sheet, name, match.why_empty.words)

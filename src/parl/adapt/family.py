@@ -36,7 +36,7 @@ def column_task(
     split: str, noun: str, heading: str, cells: dict[str, str], left_out: Sequence[str] = ()
 ) -> Task:
     """`cells` has each row's value, by its name."""
-    part = Part(noun, list(cells), [heading], for_workers=True)
+    part = Part(noun, list(cells), [heading], for_workers=True, is_listed=True)
     fields = part.context | {LEFT_OUT: left_out, _NOUN: noun, _WANTED: list(cells.values())}
     return Task(f"{split}: {heading}", part.question, None, heading, fields=fields)
 

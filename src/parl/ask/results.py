@@ -72,7 +72,8 @@ class Result:
             for row in rows
         ]
         kept = [at for at in range(len(columns)) if any(row[at] for row in noted)]
-        header = [*columns, *(f"{columns[at]} source" for at in kept)]
+        taken, titles = set(map(str.casefold, columns)), (f"{columns[at]} source" for at in kept)
+        header = [*columns, *(title + " (parl)" * (title.casefold() in taken) for title in titles)]
         pairs = zip(rows, noted, strict=True)
         return [header, *([*row, *(own[at] for at in kept)] for row, own in pairs)]
 

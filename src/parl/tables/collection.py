@@ -1,5 +1,6 @@
 """Matching: from a row's name to the documents, sections and table rows that are about it."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,6 +28,7 @@ from parl.tables.names import (
 )
 from parl.tables.workers import Excerpt, Field, Row
 
+ANY_KEY = "name"  # lists a row for each document, or each row of one that is a table
 _WHOLE_PAGES = MAX_FILE_MIB << 20  # nothing here reads by the page
 _OF_FILES = {*label_stems("document file page report pdf")}
 _TOTAL = re.compile(r"(?i)(?:grand |sub-?)?totals?")
@@ -43,6 +45,12 @@ class Match(NamedTuple):
     note: str = ""
 
 
+class Listed(NamedTuple):
+    document: str
+    # Stays when other files or rows come, which may change a row's name or give it to another.
+    identity: str
+
+
 class _Place(NamedTuple):
     subject: Subject
     document: Indexed
@@ -53,7 +61,7 @@ class _Edition(NamedTuple):
     rows: "_Rows"
     # These remember, and so end with their edition.
     match: Callable[..., Match]
-    listing: Callable[[str], dict[str, str]]
+    listing: Callable[[str], dict[str, Listed]]
 
 
 class Collection(Changing[_Edition]):
@@ -92,10 +100,17 @@ class Collection(Changing[_Edition]):
         and so does a document that is nothing but a table."""
         return list(self.listing(key))
 
-    def listing(self, key: str) -> dict[str, str]:
-        """The document of each of `every_name`."""
+    def listing(self, key: str) -> dict[str, Listed]:
+        """By `every_name`."""
         self._last_key = key
         return self.state.listing(key)
+
+    def identities(self, key: str, names: Sequence[str]) -> list[str]:
+        """Of rows, however a user's question spelled their case."""
+        listing = self.listing(ANY_KEY) | self.listing(key)
+        folded = {name.casefold(): own for name, own in listing.items()}
+        found = (listing.get(name) or folded.get(name.casefold()) for name in names)
+        return [own.identity if own else name for name, own in zip(names, found, strict=True)]
 
     @property
     def path(self) -> Path:
@@ -122,7 +137,8 @@ class _Rows:
         self.has_listed = False
 
     def match(self, name: str, place: _Place | None, left_out: Sequence[str]) -> Match:
-        places = [place] if place else self._wholly_named(name, left_out)
+        places = [place] if place and place.document.id not in left_out else []
+        places = places or self._wholly_named(name, left_out)
         places = places or self._partly_named(name, left_out)
         if not places:
             return Match(None, WhyEmpty.NO_DOCUMENT)
@@ -138,18 +154,18 @@ class _Rows:
         is_used = 2 * len(used.intersection(words)) >= len(words) and "_" not in name
         return Match(Row(name, excerpts, without_asides(name) if is_used else ""))
 
-    def listing(self, key: str) -> dict[str, str]:
+    def listing(self, key: str) -> dict[str, Listed]:
         self.has_listed = True
         by_files = bool(_OF_FILES.intersection(label_stems(key)))
         listed: dict[str, list[_Place]] = {}
-        for place in self._places(f"#{noun}" for noun in label_keys(key) if key != "name"):
+        for place in self._places(f"#{noun}" for noun in label_keys(key) if key != ANY_KEY):
             if label_keys(place.subject.noun) & label_keys(key):
                 listed.setdefault(place.document.id, []).append(place)
         documents = self.index.documents()
         titles = Counter(
             name for document in documents for name in {document.title, document.heading}
         )
-        names: dict[str, str] = {}
+        names: dict[str, tuple[_Place, str]] = {}
         for document in documents:
             rows = listed.get(document.id, [])
             if not (by_files or rows[1:]):
@@ -158,30 +174,48 @@ class _Rows:
             own = document.title if is_file or ": " in document.heading else document.heading
             own = own if own and titles[own] == 1 else document.id
             if rows[1:]:
-                for name in self._told_apart(rows):
-                    names.setdefault(name, document.id)
+                for name, place, identity in self._told_apart(rows):
+                    names.setdefault(name, (place, identity))
                 continue
-            names.setdefault(own, document.id)
+            whole = _Place(Subject(own, Kind.FILE), document, range(document.first, document.end))
+            names.setdefault(own, (whole, f"file:{document.id}"))
             if by_files or without_asides(own) != own or f"{own} (1)" in titles:  # a copy
-                whole = range(document.first, document.end)
-                self.listed[own] = _Place(Subject(own, Kind.FILE), document, whole)
+                self.listed[own] = whole
+        # Among files, or within one table, mA is not MA.
+        forms = {
+            name: (name.casefold(), place.subject.size and place.document.id)
+            for name, (place, _) in names.items()
+        }
+        counts = Counter(forms.values())
+        self.listed |= {name: names[name][0] for name, form in forms.items() if counts[form] > 1}
         keys = set(map(full_key, names))  # Acme Ltd is Acme
         is_same = (
             name for name in names if full_key(name) != short_key(name) and short_key(name) in keys
         )
         repeated = set(is_same) - self.listed.keys()
-        return {name: id for name, id in names.items() if name not in repeated}
+        return {
+            name: Listed(place.document.id, identity)
+            for name, (place, identity) in names.items()
+            if name not in repeated
+        }
 
-    def _told_apart(self, rows: list[_Place]) -> Iterator[str]:
-        """Rows of one table that share a name, or that have only a number, are each their own."""
+    def _told_apart(self, rows: list[_Place]) -> Iterator[tuple[str, _Place, str]]:
+        """Rows of one table that share a name, or that have only a number, are each their own.
+        Their identity is then their text."""
         counts = Counter((place.subject.name, self._heading_over(place)) for place in rows)
         for number, place in enumerate(rows, start=1):
-            name = place.subject.name
+            name = identity = place.subject.name
             if counts[name, self._heading_over(place)] > 1 or name.isdigit():
+                text = [
+                    place.document.id,
+                    name,
+                    *(own.text for own in self.index.entries(place.entries)),
+                ]
+                identity = f"row:{hashlib.sha256(ascii(text).encode()).hexdigest()[:16]}"
                 name = f"{name} ({place.document.id}, row {number})"
                 self.listed[name] = place
             if not _TOTAL.fullmatch(place.subject.name):
-                yield name
+                yield name, place, identity
 
     def _heading_over(self, place: _Place) -> tuple[object, ...]:
         """Which table a row is in."""

@@ -31,7 +31,8 @@ from parl.tables.values import is_placeholder, items_of
 SHEET = "parl.sheet"
 # The same for documents that are no evidence, such as that sheet and its filled copy.
 LEFT_OUT = "parl.left_out"
-# And for the cells that the user has checked, which are not read again.
+# And for the cells that the user has checked, which are not read again. Each has its row's
+# identity for a name.
 CHECKED = "parl.checked"
 WHAT_IT_DOES = (
     "This request is not one that I can plan. I make tables from the documents: name the facts "
@@ -223,7 +224,8 @@ class _Work:
         self._tool, self._call, self._clock = tool, call, clock
         self._request = top.prompt.casefold()
         self._left_out = context.get(LEFT_OUT, ())
-        self._checked = {_place_of(c.row, c.column): c for c in context.get(CHECKED, ())}
+        self._checked = {(c.row, c.column.casefold()): c for c in context.get(CHECKED, ())}
+        self._key = plan.key
         self._matches: dict[str, Match] = {}
 
     def blank_table(self, plan: Plan, names: list[str], notes: list[str]) -> FilledTable:
@@ -257,8 +259,9 @@ class _Work:
             cells[cell.row] = cell
             on_cell(cell)
 
-        for name in names:
-            if checked := self._checked.get(_place_of(name, job.name)):
+        identities = self._tool.collection.identities(self._key, names) if self._checked else ()
+        for name, identity in zip(names, identities, strict=False):
+            if checked := self._checked.get((identity, job.name.casefold())):
                 finish(replace(checked, row=name, column=job.name, type=job.type))
         tool, is_stated = self._tool, bool(re.search(rf"\b{job.type}s?\b(?! of\b)", self._request))
         column = Column(job, tool.collection, tool.readers_of(job), is_stated, self._clock, finish)
@@ -293,10 +296,6 @@ def _for_sheet(plan: Plan, rows: list[str], heading: str) -> Plan:
     elif planned.get("question") and not own.question:
         stated.pop("type", None)
     return Plan(key=plan.key, rows=rows, columns=[Job.model_validate(planned | stated)])
-
-
-def _place_of(row: str, column: str) -> tuple[str, str]:
-    return row.casefold(), column.casefold()
 
 
 def _schema() -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Part:
     keys: list[str]
     columns: list[str]
     for_workers: bool
+    is_listed: bool = False  # whether the rows may have the names that `every_name` gives them
 
     @property
     def question(self) -> str:
@@ -48,7 +49,9 @@ class Part:
 
     @property
     def context(self) -> dict[str, Any]:
-        return {SHEET: {"rows": self.keys, "heading": self.columns[0]}} if self.for_workers else {}
+        sheet = {"rows": self.keys, "heading": self.columns[0]}
+        listing = {"listed_as": self.noun} if self.is_listed else {}
+        return {SHEET: sheet | listing} if self.for_workers else {}
 
     @property
     def plain_plan(self) -> Plan:

@@ -10,13 +10,12 @@ from typing import Any
 from parl.cells import ColumnType, Source
 from parl.corpus.listing import files_of
 from parl.corpus.notices import Omitted
-from parl.tables.collection import Collection
+from parl.tables.collection import ANY_KEY, Collection
 from parl.tables.labels import GENERIC, label_stems
 from parl.tables.values import is_placeholder, typed_spans
 from parl.tables.workers import Row
 from parl.wire.guards import Refusal
 
-KEY = "name"
 _SAMPLED_ROWS, _LEAST_SHARE = 100, 0.1
 _MOST_SUGGESTED, _LABEL_WORDS = 10, 4
 _PASSAGES = 60  # at a time
@@ -29,13 +28,13 @@ _CAUSES: dict[str, str] = {  # the other remarks say it themselves
 
 
 def overview(collection: Collection) -> dict[str, Any]:
-    rows = collection.listing(KEY)
+    rows = collection.listing(ANY_KEY)
     noun, columns = _shared_fields(collection, list(rows))
     return {
-        "key": KEY,
+        "key": ANY_KEY,
         "edition": collection.index.edition,
         "count": len(collection.index.documents()),
-        "rows": list(rows.items()),
+        "rows": [(name, *listed) for name, listed in rows.items()],
         "unread": _unread(collection),
         "columns": list(columns.items()),
         "questions": _questions(noun, list(columns), list(rows)),
@@ -63,6 +62,7 @@ def passages(collection: Collection, source: Source, start: int | None) -> dict[
     shown = numbers[start : start + _PASSAGES]
     return {
         "at": at,
+        "isPdf": bool(document.is_printed) and document.id.lower().endswith(".pdf"),
         "start": start,
         "earlier": max(start - _PASSAGES, 0) if start else None,
         "later": start + _PASSAGES if numbers[start + _PASSAGES :] else None,
@@ -107,7 +107,7 @@ def _shared_fields(collection: Collection, names: list[str]) -> tuple[str, dict[
         if len(shared) >= least:
             labels, values = zip(*shared, strict=True)
             columns[mode(labels)] = _type_of(values)
-    return next((noun for noun, _ in nouns.most_common() if noun != KEY), "document"), columns
+    return next((noun for noun, _ in nouns.most_common() if noun != ANY_KEY), "document"), columns
 
 
 def _fields_of(row: Row | None) -> Iterator[tuple[str, str]]:

@@ -32,12 +32,13 @@ from parl.spending.cache import key_of
 from parl.tables.collection import Collection
 from parl.tables.computing import computed
 from parl.tables.plan import MOST_COLUMNS, Job, Plan
-from parl.tables.tool import CHECKED, SHEET
+from parl.tables.tool import CHECKED
 from parl.wire.guards import MAX_REQUEST_BYTES, Refusal, parsed, read_body
 
 _PARTS = (
     "server",
     "store",
+    "checks",
     "table",
     "widgets",
     "grid",
@@ -144,9 +145,8 @@ class Page:
     async def column(self, request: Request, caller: Caller) -> Response:
         asked = await _read(_Column, request)
         self._collection()
-        part = Part(asked.key, asked.rows, [asked.heading], for_workers=True)
-        sheet = {SHEET: part.context[SHEET] | {"listed_as": asked.key}}
-        return await self._answer(part.question, caller.context(asked.context) | sheet)
+        part = Part(asked.key, asked.rows, [asked.heading], for_workers=True, is_listed=True)
+        return await self._answer(part.question, caller.context(asked.context) | part.context)
 
     async def passages(self, request: Request, caller: Caller) -> Response:
         asked = await _read(_Passage, request)
@@ -185,7 +185,7 @@ class Page:
 
     async def _answer(self, question: str, context: dict[str, Any]) -> Response:
         asking = await self._service.start(f"page-{uuid.uuid4().hex}", question, context)
-        return WhileConnected(asking, events(asking))
+        return WhileConnected(asking, events(asking, self._service.swarm.documents))
 
     def _collection(self) -> Collection:
         if not (collection := self._service.swarm.documents):

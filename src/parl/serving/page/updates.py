@@ -21,6 +21,7 @@ from parl.serving.service import Asking
 from parl.serving.streaming import news_of
 from parl.swarm.settings import FILL_TABLE
 from parl.swarm.unfinished import finished_rows
+from parl.tables.collection import Collection
 from parl.tables.plan import Plan
 from parl.tasks.scoring.markdown import cells_of
 from parl.tasks.support import answering_table
@@ -31,8 +32,8 @@ View = dict[str, Any]
 _REFRESH_SECONDS = 0.2
 
 
-async def events(asking: Asking) -> AsyncIterator[str]:
-    progress = _Progress()
+async def events(asking: Asking, documents: Collection | None) -> AsyncIterator[str]:
+    progress = _Progress(documents)
     async for _ in news_of(asking, _REFRESH_SECONDS):
         yield event(progress.news(asking))
     try:
@@ -41,11 +42,12 @@ async def events(asking: Asking) -> AsyncIterator[str]:
         yield event(progress.news(asking))
         yield event(refusal.body)
     else:
-        yield event(_agents(asking) | await asyncio.to_thread(_final, answer))
+        yield event(_agents(asking) | await asyncio.to_thread(_final, answer, documents))
 
 
 class _Progress:
-    def __init__(self) -> None:
+    def __init__(self, documents: Collection | None) -> None:
+        self._documents = documents
         self._table: FilledTable | None = None
         self._sent: set[tuple[str, str]] = set()
 
@@ -54,10 +56,10 @@ class _Progress:
         if not top:
             return news
         if not (table := next((call.table for call in reversed(top.calls) if call.table), None)):
-            return news | _whole(_replies(top), is_planned=False)
+            return news | _whole(_replies(top))
         if table is not self._table:
             self._table, self._sent = table, set()
-            news |= {"table": _outline(table, is_planned=True), "plan": _plan_in_words(top)}
+            news |= {"table": _outline(table, self._documents), "plan": _plan_in_words(top)}
         finished = (cell for cell in table.cells if cell.why_empty is not WhyEmpty.UNFINISHED)
         cells = [cell for cell in finished if (cell.row, cell.column) not in self._sent]
         self._sent.update((cell.row, cell.column) for cell in cells)
@@ -71,7 +73,7 @@ def _agents(asking: Asking) -> View:
     return clock | {"lanes": timeline(top, with_conversations=False) if top and has_lanes else None}
 
 
-def _final(answer: Answer) -> View:
+def _final(answer: Answer, documents: Collection | None) -> View:
     top, text = answer.transcript, answer.text
     final = {
         "stop": answer.stop_reason,
@@ -81,7 +83,7 @@ def _final(answer: Answer) -> View:
     }
     if planned := answering_table(top):
         said = [line for line in text.splitlines() if line and line[0] != "|"]
-        return final | _whole(planned, is_planned=True) | {"said": said}
+        return final | _whole(planned, documents) | {"said": said}
     if answer.stop_reason != StopReason.ANSWERED and text == answer.finished:
         columns = _replies(top).columns
         header = " | ".join(["item", *columns])
@@ -95,9 +97,7 @@ def _final(answer: Answer) -> View:
         table = _named("question", ["answer"], [top.prompt], [list(answer.cells)])
     else:
         said = [text] * bool(text)
-    return (
-        final | _whole(table, is_planned=False, checks_support=answer.has_corpus) | {"said": said}
-    )
+    return final | _whole(table, checks_support=answer.has_corpus) | {"said": said}
 
 
 def _replies(top: Transcript) -> FilledTable:
@@ -133,17 +133,21 @@ def _told_apart(names: Iterable[str]) -> Iterator[str]:
         yield own
 
 
-def _whole(table: FilledTable, is_planned: bool, checks_support: bool = False) -> View:
-    outline = _outline(table, is_planned) | {"checksSupport": checks_support}
+def _whole(
+    table: FilledTable, documents: Collection | None = None, checks_support: bool = False
+) -> View:
+    outline = _outline(table, documents) | {"checksSupport": checks_support}
     return {"table": outline, "cells": list(map(_cell, table.cells))}
 
 
-def _outline(table: FilledTable, is_planned: bool) -> View:
+def _outline(table: FilledTable, documents: Collection | None) -> View:
+    """`documents` are given for a table that was planned over them."""
     return {
         "key": table.key,
         "columns": table.columns,
         "names": table.names,
-        "isPlanned": is_planned,
+        "ids": documents.identities(table.key, table.names) if documents else table.names,
+        "isPlanned": bool(documents),
     }
 
 

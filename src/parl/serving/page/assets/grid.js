@@ -75,7 +75,7 @@ class Grid {
       const [node, isChosen] = [line.children[at], chosen?.row === row && chosen.column === column];
       setAttributes(node, { id: isChosen ? "chosen" : null, "aria-selected": isChosen });
       if (column.isKey) {
-        const file = (table.record.isPlanned && table.app.files.get(row)) || "";
+        const file = (table.record.isPlanned && table.app.files.get(table.ids.get(row))) || "";
         return setText(node.firstChild, row), setText(node.lastChild, file === row ? "" : file);
       }
       const cell = table.cellAt(row, column);

@@ -5,9 +5,8 @@ const COMPARISONS = ["is", "is not", "over", "under", "at least", "at most"];
 
 const heldBack = ({ why_empty, source, span }) => (why_empty === "doubtful" && span ? [...source.passage].slice(...span).join("") : "");
 
-// What the user can do to a cell, by its key. Each is absent where it makes no sense.
-function checksOf(table, row, column) {
-  const cell = table.cellAt(row, column);
+// What the user can do to the cell that they see, by its key. Each is absent where it makes no sense.
+function checksOf(table, row, column, cell = table.cellAt(row, column)) {
   const check = (checked) => () => table.check(row, column, checked);
   if (isChecked(cell)) return { u: ["Undo", check(null)] };
   if (cell.why_empty === "unfinished") return {};
@@ -39,25 +38,25 @@ function cellPanel(table, row, column, signal, done) {
     const value = input.value.trim();
     const isSame = cell !== UNREAD && value === (cell.why_empty ? "" : cell.value);
     const corrected = { ...(value ? { value } : NO_VALUE), support: "corrected", type: cell.type };
-    if (isSame) checksOf(table, row, column).c?.[1]();
+    if (isSame) checksOf(table, row, column, cell).c?.[1]();
     else table.check(row, column, corrected);
     done();
   };
-  const checks = Object.entries(checksOf(table, row, column)).map(([key, [label, act]]) => button(label, () => (act(), done()), { "aria-keyshortcuts": key }));
+  const checks = Object.entries(checksOf(table, row, column, cell)).map(([key, [label, act]]) => button(label, () => (act(), done()), { "aria-keyshortcuts": key }));
   // A corrected cell has no source, but the passage that was read helps to look at it again.
-  const read = cell.source ? cell : table.cells.get(column.name)?.get(row);
+  const read = cell.source ? cell : table.readAt(row, column);
   const title = read !== cell ? "The run had read" : cell.why_empty ? "The closest passage is in" : "Read in";
   return [
     html("p", { class: "verdict" }, verdictOf(table, cell)),
     form(correct, labelled("Value", input), html("button", {}, "Save"), checks),
-    read?.source
+    read.source
       ? [faint(`${title} ${joined(read.source.place, read.source.heading)}`), documentView(read, Boolean(read.worker), signal)]
       : rowPanel(table, row, signal),
   ];
 }
 
 function rowPanel(table, row, signal) {
-  const document = table.record.isPlanned && table.app.files.get(row);
+  const document = table.record.isPlanned && table.app.files.get(table.ids.get(row));
   return document && [faint(document), documentView({ source: { document, page: null, heading: "", passage: "" } }, true, signal)];
 }
 

@@ -1,16 +1,22 @@
 // Opening the page: the key, the kept tables and the documents.
 
-const NAMED_FILES = 500;
+const MOST_LISTED = 500;
+
+function listed(title, lines) {
+  const more = lines.length - MOST_LISTED;
+  const items = [...lines.slice(0, MOST_LISTED), more > 0 && `and ${more.toLocaleString("en")} more`].filter(Boolean);
+  return lines.length > 0 && html("details", { class: "notice", open: lines.length <= 3 ? "" : null },
+    html("summary", {}, `${title} (${lines.length.toLocaleString("en")})`),
+    html("ul", { tabindex: 0 }, items.map((line) => html("li", {}, line))));
+}
 
 function introduce({ unread, questions }) {
-  const more = unread.length - NAMED_FILES;
-  const files = [...unread.slice(0, NAMED_FILES), more > 0 && `and ${more.toLocaleString("en")} more`].filter(Boolean);
-  const example = (words) => button(words, () => ask((question.value = words)), { class: "chip" });
+  const example = (words) => button(words, () => (question.focus(), ask((question.value = words))), { class: "chip" });
+  const strays = app.checks.all(DOCUMENTS).filter((cell) => !app.files.has(cell.id));
   refill(
     introduction,
-    files.length > 0 && html("details", { class: "notice", open: files.length <= 3 ? "" : null },
-      html("summary", {}, `Could not be read (${unread.length.toLocaleString("en")})`),
-      html("ul", { tabindex: 0 }, files.map((file) => html("li", {}, file)))),
+    listed("Could not be read", unread),
+    listed("Your checks of rows that this table does not have", strays.map((cell) => `${cell.row}, ${cell.column}: ${cell.value}`)),
     html("div", { class: "first" }, html("span", {}, `Add a column for each fact that you want${questions.length ? ", or ask:" : "."}`), html("div", { class: "chips" }, questions.map(example))),
   );
 }
@@ -19,6 +25,7 @@ async function start() {
   const about = await call("about");
   const cannotKeep = (error) => void refill(warnings, notice(`This browser cannot keep your tables (${error?.name}). Download them before you close the page.`));
   app.store = await Store.open(about.owner, cannotKeep);
+  app.checks = await Checks.load(app.store, () => app.table?.arrange());
   app.corpus = about.corpus;
   document.title = title.textContent = `Ask ${about.name}`;
   refill(contextFields, about.context.map((name) => labelled(name, html("input", { name, required: "" }))));
@@ -31,8 +38,9 @@ async function start() {
     waiting.remove();
   }
   if (app.documents) {
-    app.files = new Map(app.documents.rows);
-    app.tables.unshift(new Table(app, { id: DOCUMENTS, key: app.documents.key, names: [...app.files.keys()], isPlanned: true }));
+    const { key, rows } = app.documents;
+    app.files = new Map(rows.map(([, file, id]) => [id, file]));
+    app.tables.unshift(new Table(app, { id: DOCUMENTS, key, names: rows.map((row) => row[0]), ids: rows.map((row) => row[2]), isPlanned: true }));
     introduce(app.documents);
   }
   await open(app.tables.find(({ id }) => `#${id}` === location.hash) ?? (app.documents ? app.tables[0] : app.tables.at(-1)));
@@ -49,6 +57,4 @@ function begin() {
   else start().catch(complain);
 }
 
-// Another tab may have checked cells meanwhile.
-document.addEventListener("visibilitychange", () => app.table?.loadChecks().then(redraw));
 begin();

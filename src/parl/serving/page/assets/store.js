@@ -1,16 +1,20 @@
 // The tables of one owner, in the browser's IndexedDB.
 //
 // Each fact is a record of its own, so that neither a run nor a second tab can write over another:
-//   ["table", id], ["column", id, column], ["cell", id, column, row] and ["check", scope, column, row].
+//   ["table", id], ["column", id, column], ["cell", id, column, row] and ["check", scope, column, row],
+// where `row` is its identity and not its name.
 // Users keep their corrections here, so a change to these needs a new version, with a migration.
 
 const STORE_VERSION = 1;
 
 class Store {
   static async open(owner, onFailure) {
-    const opening = indexedDB.open("parl", STORE_VERSION);
-    opening.onupgradeneeded = () => opening.result.createObjectStore("records");
-    const database = await Store.result(opening).catch(onFailure);
+    const connect = async () => {
+      const opening = indexedDB.open("parl", STORE_VERSION);
+      opening.onupgradeneeded = () => opening.result.createObjectStore("records");
+      return Store.result(opening);
+    };
+    const database = await connect().catch(onFailure);
     return Object.assign(new Store(), { database, owner, onFailure });
   }
 

@@ -5,21 +5,20 @@ const SURE = 0.7; // below this confidence, a third of the values in prose are w
 const UNREAD = { value: "", support: "empty", why_empty: "unfinished", reason: "not read yet" };
 const NO_VALUE = { value: "not found", why_empty: "nothing_found" };
 const INTERRUPTED = "This answer was interrupted, so it is not whole.";
+const OUTDATED = "You have changed cells since this was answered. Ask again to filter, sort and count with them.";
 
-const isChecked = (cell) => cell.support === "confirmed" || cell.support === "corrected";
 const headingOf = (column) => (column.type ? `${column.name} (${column.type})` : column.name);
-const lower = (text) => text.toLowerCase();
-
-function inner(maps, key) {
-  if (!maps.has(key)) maps.set(key, new Map());
-  return maps.get(key);
-}
 
 class Table {
   // `record` is what is kept of it. `app` has the store, the documents and the context, and hears of changes.
   constructor(app, record) {
-    Object.assign(this, { app, record, id: record.id, columns: [], cells: new Map(), checks: new Map() });
+    Object.assign(this, { app, record, id: record.id, columns: [], cells: new Map() });
     Object.assign(this, { run: null, status: "", search: "", sort: null, where: new Map(), arranged: null });
+    this.identify();
+  }
+
+  identify() {
+    this.ids = new Map(this.record.names.map((name, at) => [name, this.record.ids[at]]));
   }
 
   // A check holds in every table of the documents. Another answer's rows may mean anything.
@@ -29,15 +28,9 @@ class Table {
 
   async load() {
     const { store } = this.app;
-    const [columns, cells] = await Promise.all([store.all("column", this.id), store.all("cell", this.id), this.loadChecks()]);
+    const [columns, cells] = await Promise.all([store.all("column", this.id), store.all("cell", this.id)]);
     this.columns = columns.sort((a, b) => a.place - b.place);
-    for (const cell of cells) inner(this.cells, cell.column).set(cell.row, cell);
-  }
-
-  async loadChecks() {
-    const checks = await this.app.store.all("check", this.scope);
-    this.checks = new Map();
-    for (const cell of checks) inner(this.checks, lower(cell.column)).set(lower(cell.row), cell);
+    for (const cell of cells) inner(this.cells, cell.column).set(cell.id, cell);
   }
 
   save(removed = [], put = []) {
@@ -56,10 +49,14 @@ class Table {
     this.app.store.change(["table", "column", "cell", "check"].map((kind) => [kind, this.id]), []);
   }
 
+  readAt(row, column) {
+    const read = this.cells.get(column.name)?.get(this.ids.get(row));
+    return read && !isChecked(read) ? read : UNREAD;
+  }
+
   // What the user has checked always stands before what was read.
   cellAt(row, column) {
-    const read = this.cells.get(column.name)?.get(row);
-    return this.checks.get(lower(column.name))?.get(lower(row)) ?? (read && !isChecked(read) ? read : UNREAD);
+    return this.app.checks.of(this.scope, column.name).get(this.ids.get(row)) ?? this.readAt(row, column);
   }
 
   isWaiting(cell, column) {
@@ -75,25 +72,35 @@ class Table {
     return this.record.names.filter((row) => this.isWaiting(this.cellAt(row, column), column));
   }
 
-  // With null, the check is taken back.
   check(row, column, cell) {
-    const path = ["check", this.scope, lower(column.name), lower(row)];
-    const own = inner(this.checks, path[2]);
-    if (cell) own.set(path[3], { ...cell, row, column: column.name });
-    else own.delete(path[3]);
-    this.app.store.change([path], cell ? [[path, own.get(path[3])]] : []);
+    const isChange = cell?.value !== this.readAt(row, column).value;
+    this.app.checks.set(this.scope, column.name, this.ids.get(row), cell && { ...cell, row, isChange });
     this.arrange();
   }
 
-  put(cells) {
-    for (const cell of cells) inner(this.cells, cell.column).set(cell.row, cell);
-    return cells.map((cell) => [["cell", this.id, cell.column, cell.row], cell]);
+  // The values that the user has put in place of a column's own, as one text.
+  changesTo(name) {
+    const changes = [...this.app.checks.of(DOCUMENTS, name).values()].filter((cell) => cell.isChange);
+    return changes.map((cell) => JSON.stringify([cell.id, cell.value])).sort().join();
+  }
+
+  get isOutdated() {
+    const before = new Map(this.record.changes);
+    return Boolean(this.record.plan) && this.columns.some(({ name, isAdded }) => !isAdded && this.changesTo(name) !== (before.get(lower(name)) ?? ""));
+  }
+
+  put(cells, more) {
+    return cells.map((read) => {
+      const cell = { ...read, ...more, id: this.ids.get(read.row) };
+      inner(this.cells, cell.column).set(cell.id, cell);
+      return [["cell", this.id, cell.column, cell.id], cell];
+    });
   }
 
   // Columns
 
   addColumn(name, type) {
-    const column = { name, type, place: Date.now() + this.columns.length };
+    const column = { name, type, isAdded: true, place: Date.now() + this.columns.length };
     this.columns.push(column);
     this.readAgain([column]);
     return column;
@@ -102,8 +109,7 @@ class Table {
   removeColumn(column) {
     this.columns = this.columns.filter((other) => other !== column);
     this.cells.delete(column.name);
-    this.where.delete(column);
-    if (this.sort?.column === column) this.sort = null;
+    this.unarrange(column);
     this.app.store.change([["column", this.id, column.name], ["cell", this.id, column.name]], []);
     this.arrange();
   }
@@ -139,8 +145,10 @@ class Table {
     let stop = "";
     for await (const event of events("column", { key: this.record.key, heading: headingOf(column), rows })) {
       if (!this.columns.includes(column) || column.run !== run) return;
+      if (event.table?.ids.some((id, at) => id !== this.ids.get(event.table.names[at])))
+        throw new Refused({ message: `the documents' rows have changed. ${this.id === DOCUMENTS ? "Reload the page" : "Ask again"}` });
       const finished = (event.cells ?? []).filter((cell) => cell.why_empty !== "unfinished");
-      this.app.store.change([], this.put(finished.map((cell) => ({ ...cell, column: name, run }))));
+      this.app.store.change([], this.put(finished, { column: name, run }));
       this.app.changed(this);
       stop = event.limit;
     }
@@ -153,37 +161,39 @@ class Table {
   ask() {
     this.isAsking = true;
     return this.running(async (events) => {
-      Object.assign(this.record, { trouble: INTERRUPTED, said: [] }); // until the end is heard
-      this.save();
       // So that a filter or a count rests on the checked values.
-      const checks = await this.app.store.all("check", DOCUMENTS);
-      const checked = checks.map(({ row, column, value, support, why_empty }) => ({ row, column, value, support, why_empty }));
-      for await (const event of events("ask", { question: this.record.question, checked })) await this.hear(event);
+      const checks = this.app.checks.all(DOCUMENTS);
+      const checked = checks.map(({ id, column, value, support, why_empty }) => ({ row: id, column, value, support, why_empty }));
+      const changes = distinct(checks.map((cell) => lower(cell.column))).map((name) => [name, this.changesTo(name)]);
+      Object.assign(this.record, { trouble: INTERRUPTED, changes }); // until the end is heard
+      this.save();
+      for await (const event of events("ask", { question: this.record.question, checked })) this.hear(event);
     });
   }
 
-  async hear({ table, cells = [], lanes, seconds, plan, stop, ...final }) {
+  hear({ table, cells = [], lanes, seconds, plan, stop, ...final }) {
     const { record, id } = this;
     Object.assign(record, { lanes, seconds }, plan !== undefined && { plan });
     if (table) {
       const { columns, ...outline } = table;
-      const [scope, before] = [this.scope, new Map(this.columns.map((column) => [column.name, column]))];
+      const before = new Map(this.columns.map((column) => [column.name, column]));
       const edition = this.app.documents?.edition;
       this.columns = columns.map((name, place) => Object.assign(before.get(name) ?? {}, { name, type: "", place, run: 0, edition }));
       this.cells = new Map();
       Object.assign(record, outline);
-      if (scope !== this.scope) await this.loadChecks();
+      this.identify();
+      for (const column of before.values()) if (!this.columns.includes(column)) this.unarrange(column);
     }
     if (stop) {
       const stopped = stop !== "answered" && `A budget stopped the swarm (${stopName(stop)}), so this is not a whole answer.`;
       const missing = final.missing.length > 0 && `Missing: ${final.missing.join("; ")}.`;
       Object.assign(record, { said: final.said, trouble: [stopped, missing].filter(Boolean).join(" ") });
-      // A column that is run again keeps the type that the plan gave it.
-      for (const column of this.columns) column.type = cells.find((cell) => cell.column === column.name && cell.worker)?.type ?? "";
     }
+    // A column that is run again keeps the type that the plan gave it.
+    for (const column of this.columns) column.type = cells.findLast((cell) => cell.column === column.name && cell.worker)?.type ?? column.type;
     if (this.isRemoved) return;
-    const columns = table ? this.columns.map((column) => [["column", id, column.name], column]) : [];
-    this.save(table ? [["column", id], ["cell", id]] : [], [...columns, ...this.put(cells.map((cell) => ({ ...cell, run: 0 })))]);
+    const columns = this.columns.map((column) => [["column", id, column.name], column]);
+    this.save(table ? [["column", id], ["cell", id]] : [], [...columns, ...this.put(cells, { run: 0 })]);
   }
 
   // One run at a time, which can always be cancelled.
@@ -213,6 +223,11 @@ class Table {
 
   // The view
 
+  unarrange(column) {
+    this.where.delete(column);
+    if (this.sort?.column === column) this.sort = null;
+  }
+
   // The server compares, so that units and dates mean what they do in a question.
   async arrange() {
     const columns = distinct([this.sort?.column, ...this.where.keys()]).filter(Boolean);
@@ -236,7 +251,7 @@ class Table {
   get remarks() {
     const { plan, trouble, said = [] } = this.record;
     const title = trouble && !this.isAsking ? "The plan, which was not carried out" : "The plan";
-    return [...(plan ? [`${title}: ${plan}.`] : []), ...said];
+    return [...(plan ? [`${title}: ${plan}.`] : []), ...said, ...(this.isOutdated ? [OUTDATED] : [])];
   }
 
   // The names of the rows that are shown, in their order.

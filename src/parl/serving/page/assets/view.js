@@ -25,7 +25,7 @@ function ask(words) {
   const isBare = ({ record, run, id }) => id !== DOCUMENTS && !run && !record.names.length && !record.said.length;
   app.tables.filter(isBare).forEach(forget);
   const id = `answer-${Date.now()}-${Math.random().toString(36).slice(2, 8)}`;
-  const table = new Table(app, { id, question: words.trim(), key: "", names: [], said: [] });
+  const table = new Table(app, { id, question: words.trim(), key: "", names: [], ids: [], said: [] });
   table.loading = Promise.resolve();
   app.tables.push(table);
   table.ask();
@@ -99,7 +99,9 @@ function forDownload(table) {
   const { question, trouble, said = [], names } = table.record;
   const { shown } = table;
   const left = shown.length < names.length && `A filter in the page kept ${shown.length} of ${names.length} rows.`;
-  const notes = [question && `Question: ${question}`, ...table.remarks, trouble, left].filter(Boolean);
+  const waiting = table.columns.filter((column) => table.waiting(column).length).map((column) => column.name);
+  const unread = waiting.length > 0 && `The last run did not get to every cell of: ${waiting.join("; ")}.`;
+  const notes = [question && `Question: ${question}`, ...table.remarks, trouble, unread, left].filter(Boolean);
   const answer = { row: question, column: "answer", value: said.join("\n"), support: "empty" };
   return { ...(names.length ? table.written(shown, table.columns) : { key: "question", columns: ["answer"], names: [question], rows: [[answer]] }), notes };
 }
@@ -109,8 +111,7 @@ async function open(table) {
   history.replaceState(null, "", table && table.id !== DOCUMENTS ? `#${table.id}` : location.pathname);
   search.value = table?.search ?? "";
   showPanel(null);
-  // Checks that were made in another table hold in this one too.
-  await (table?.loading ? table.loading.then(() => table.loadChecks()) : table && (table.loading = table.load()));
+  if (table) await (table.loading ??= table.load());
   table?.arrange();
   if (app.documents) table.readQueued();
   redraw();
@@ -196,7 +197,7 @@ function redraw() {
   refillFor(said, lines, () => lines.map((line) => html("p", {}, line)));
   introduction.hidden = table.id !== DOCUMENTS;
   if (!introduction.hidden && introduction.classList.contains("begun") !== columns.length > 0) {
-    if (introduction.classList.toggle("begun")) introduction.querySelector("details")?.removeAttribute("open");
+    if (introduction.classList.toggle("begun")) for (const list of introduction.querySelectorAll("details")) list.open = false;
   }
   const offered = (documents?.columns ?? []).filter(([name]) => !columns.some((column) => lower(column.name) === lower(name)));
   refillFor(suggestions, offered, () => offered.map(([name, type]) => button(`+ ${name}`, () => addColumn(name, type), { class: "chip" })));
@@ -205,7 +206,7 @@ function redraw() {
   shownIf(cancel, run);
   shownIf(readRest, canRead && !run && waiting, `Read the remaining ${counted(waiting, "cell")}`);
   shownIf(readAll, canRead && !run && columns.some((column) => column.edition !== documents.edition));
-  shownIf(askAgain, !run && record.trouble);
+  shownIf(askAgain, !run && (record.trouble || table.isOutdated));
   shownIf(removal, table.id !== DOCUMENTS);
   shownIf(adding, canRead && hasRows);
   shownIf(nextDoubtful, doubtful, `Next doubtful (${doubtful.toLocaleString("en")})`);

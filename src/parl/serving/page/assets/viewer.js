@@ -40,7 +40,7 @@ function documentView({ source, span, value, why_empty }, isInCorpus, signal) {
     text.dataset.start = part.start;
     refill(text, more("earlier", part.earlier), paragraphs(part), more("later", part.later));
     if (source.passage) reveal();
-    if (!/\.pdf$/i.test(source.document)) return;
+    if (!part.isPdf) return;
     await new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
     const { page, png, boxes } = await call("picture", { source, span, page: source.page ?? 1 }, signal);
     const image = html("img", { src: `data:image/png;base64,${png}`, alt: `Page ${page} of ${source.document}` });
