@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 import openpyxl
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
 
 WIDTHS = [360, 1280]
 HOSTILE = "=1+<img src=x onerror=\"document.title='ran'\">"

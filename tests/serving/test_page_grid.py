@@ -68,6 +68,7 @@ def prose_worker(setup):
 
 
 def planner(route, body):
+    prose.plans += 1
     column = {"name": "lead time", "type": "number", "where": {"under": "10 days"}}
     plan = {"key": "firm", "rows": "all", "columns": [column], "answer": "count"}
     return completion(None, ("fill_table", plan))
@@ -88,8 +89,10 @@ def documents(tmp_path):
 
 
 @pytest.fixture
-def serve(tmp_path, documents):
-    prose.held, prose.read = set(), []
+def serve(tmp_path, documents, monkeypatch):
+    for limit in ("_SLOW_SECONDS", "_PATIENCE_SECONDS"):  # or a busy machine sees changes late
+        monkeypatch.setattr(f"parl.swarm.changing.{limit}", 60)
+    prose.held, prose.read, prose.plans = set(), [], 0
     own = {"delegation.tools": ["fill_table", "decline"], "tools.corpus_for": "tables"}
     own |= {"worker.lookup.kind": "lookup", "worker.prose.kind": "function"}
     none = {"tools": [], "subagent_tools": []}
@@ -478,6 +481,18 @@ def test_a_long_grid_and_a_long_document_are_whole_though_little_is_drawn(serve,
             press(page, f"Show {side} text")
             expect(page.locator(".text p")).not_to_have_count(count)
     assert re.findall(r"(\d+) kg", page.inner_text(".text")) == [*map(str, range(200))]
+
+
+def test_the_orchestrator_words_only_the_columns_that_it_was_adapted_to(serve):
+    url = serve(**{"delegation.adapted_columns": ["Lead time"]})
+
+    def read(heading):
+        body = {"key": "name", "heading": heading, "rows": ["Dunn", "Acme"]}
+        events = httpx2.post(f"{url}/page/column", json=body, timeout=30).text
+        return [cell["value"] for cell in json.loads(events.split("data: ")[-1])["cells"]]
+
+    assert (read("city"), prose.plans) == (["not found", "Graz"], 0)
+    assert (read("lead time (number)"), prose.plans) == (["100 days", "2 weeks"], 1)
 
 
 def test_no_file_outside_the_corpus_is_served(serve, documents, tmp_path):

@@ -35,20 +35,8 @@ from parl.tables.plan import MOST_COLUMNS, Job, Plan
 from parl.tables.tool import CHECKED
 from parl.wire.guards import MAX_REQUEST_BYTES, Refusal, parsed, read_body
 
-_PARTS = (
-    "server",
-    "store",
-    "checks",
-    "table",
-    "widgets",
-    "grid",
-    "viewer",
-    "panels",
-    "agents",
-    "view",
-    "start",
-)
-_FILES = ["grid.css", *(f"{part}.js" for part in _PARTS)]
+_SCRIPTS = "server store checks table runs widgets grid viewer panels agents view start"
+_FILES = ["grid.css", *(f"{name}.js" for name in _SCRIPTS.split())]
 _ASSETS = [Path(__file__).with_name("assets") / name for name in _FILES]
 # No other site may frame it, and so trick a user into asking.
 _HEADERS = {"content-security-policy": "frame-ancestors 'none'", "cache-control": "no-cache"}

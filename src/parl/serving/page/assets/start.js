@@ -31,7 +31,7 @@ async function start() {
   refill(contextFields, about.context.map((name) => labelled(name, html("input", { name, required: "" }))));
   refill(main, title, asking, warnings, tabs, view, panel);
   const records = (await app.store.all("table")).filter(({ id }) => id !== DOCUMENTS);
-  app.tables = records.map((record) => new Table(app, record));
+  app.tables = records.map((record) => new LiveTable(app, record));
   if (about.corpus) {
     const waiting = warnings.appendChild(faint("Reading the documents…"));
     app.documents = await call("documents").catch((error) => void warnings.append(notice(error.message)));
@@ -40,7 +40,7 @@ async function start() {
   if (app.documents) {
     const { key, rows } = app.documents;
     app.files = new Map(rows.map(([, file, id]) => [id, file]));
-    app.tables.unshift(new Table(app, { id: DOCUMENTS, key, names: rows.map((row) => row[0]), ids: rows.map((row) => row[2]), isPlanned: true }));
+    app.tables.unshift(new LiveTable(app, { id: DOCUMENTS, key, names: rows.map((row) => row[0]), ids: rows.map((row) => row[2]), isPlanned: true }));
     introduce(app.documents);
   }
   await open(app.tables.find(({ id }) => `#${id}` === location.hash) ?? (app.documents ? app.tables[0] : app.tables.at(-1)));

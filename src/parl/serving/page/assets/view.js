@@ -25,7 +25,7 @@ function ask(words) {
   const isBare = ({ record, run, id }) => id !== DOCUMENTS && !run && !record.names.length && !record.said.length;
   app.tables.filter(isBare).forEach(forget);
   const id = `answer-${Date.now()}-${Math.random().toString(36).slice(2, 8)}`;
-  const table = new Table(app, { id, question: words.trim(), key: "", names: [], ids: [], said: [] });
+  const table = new LiveTable(app, { id, question: words.trim(), key: "", names: [], ids: [], said: [] });
   table.loading = Promise.resolve();
   app.tables.push(table);
   table.ask();
@@ -214,7 +214,7 @@ function redraw() {
   for (const node of [search, grid.node]) node.hidden = !hasRows;
   hint.hidden = !(hasRows && columns.length);
   const part = shown.length < record.names.length ? ` of ${counted(shown.length, "row")}` : "";
-  ["workbook", "CSV"].forEach((name, at) => shownIf(saving[at], columns.length || !hasRows, `Download ${name}${part}`));
+  ["workbook", "CSV"].forEach((name, at) => shownIf(saving[at], columns.length || table.id !== DOCUMENTS, `Download ${name}${part}`));
   grid.show(table, shown);
   agents.show(table);
 
