@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from reportlab.pdfgen.canvas import Canvas
 
-from parl.corpus.page_picture import _drawn
+from parl.corpus import page_picture
 
 # In Courier of 10 points, a letter is 6 points wide.
 PAGES = [
@@ -27,7 +27,7 @@ def drawn(tmp_path):
                 canvas.drawString(100, y, line)
             canvas.showPage()
         canvas.save()
-        return _drawn(path, 1, before, words, after)
+        return page_picture.drawn(path, 1, before, words, after)
 
     return draw
 

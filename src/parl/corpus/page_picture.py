@@ -1,24 +1,20 @@
 """A page of a PDF as a picture, with the places of a value's words on it.
 
-PDFium is not thread-safe, and a file can make it take any time, so each page gets a process.
+It is a program, which takes the arguments of `drawn` as JSON on standard input.
 """
 
 import base64
 import io
 import json
-import subprocess
 import sys
 import unicodedata
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pypdfium2
 
 from parl.corpus.formats.memory import limit_memory
-from parl.errors import ParlError
 
-_SECONDS = 20
 _LONGEST_SIDE = 1600  # pixels
 # Of the letters around a value: how many are compared, and by how many the best place must lead.
 _CONTEXT, _LEAD = 60, 4
@@ -31,22 +27,9 @@ class _Place(NamedTuple):
     chars: range
 
 
-def page_picture(path: Path, page: int, passage: str, span: tuple[int, int]) -> dict[str, Any]:
+def drawn(path: str, number: int, before: str, words: str, after: str) -> dict[str, Any]:
     """Its `page`, its `png` in base64, and `boxes` as shares of its sides: left, top, width and
-    height. A passage that starts on `page` may have its value on the next."""
-    start, end = span
-    asked = json.dumps([str(path), page, passage[:start], passage[start:end], passage[end:]])
-    command = [sys.executable, "-P", "-m", __name__]
-    try:
-        done = subprocess.run(
-            command, input=asked, capture_output=True, text=True, timeout=_SECONDS, check=True
-        )
-    except subprocess.SubprocessError:
-        raise ParlError("this page cannot be drawn") from None
-    return dict(json.loads(done.stdout))
-
-
-def _drawn(path: str, number: int, before: str, words: str, after: str) -> dict[str, Any]:
+    height. A passage that starts on the page `number` may have its words on the next."""
     document = pypdfium2.PdfDocument(path)
     document.init_forms()
     numbers = range(number, min(number + 1, len(document)) + 1)
@@ -104,4 +87,4 @@ def _letters(text: str) -> str:
 
 if __name__ == "__main__":
     limit_memory()
-    print(json.dumps(_drawn(*json.load(sys.stdin))))
+    print(json.dumps(drawn(*json.load(sys.stdin))))

@@ -1,9 +1,11 @@
-"""What the page shows of the documents: a list with fitting columns, and the text of one."""
+"""What the page shows of the documents: a list with fitting columns, and one's text or page."""
 
+import json
 import os
+import subprocess
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import mode
 from typing import Any
 
@@ -19,6 +21,7 @@ from parl.wire.guards import Refusal
 _SAMPLED_ROWS, _LEAST_SHARE = 100, 0.1
 _MOST_SUGGESTED, _LABEL_WORDS = 10, 4
 _PASSAGES = 60  # at a time
+_PICTURE_SECONDS = 20
 _CAUSES: dict[str, str] = {  # the other remarks say it themselves
     Omitted.OTHER_KIND: " is not a kind of file that parl reads",
     Omitted.LINK: " is a link that leads out of the corpus",
@@ -73,11 +76,30 @@ def passages(collection: Collection, source: Source, start: int | None) -> dict[
     }
 
 
-def pdf_path(collection: Collection, id: str) -> Path:
+def picture(collection: Collection, source: Source, page: int, span: tuple[int, int]) -> bytes:
+    """As JSON. PDFium is not thread-safe, and a file can make it take any time, so each page gets
+    a process."""
+    (start, end), text = span, source.passage
+    asked = [
+        _pdf_path(collection, source.document),
+        page,
+        text[:start],
+        text[start:end],
+        text[end:],
+    ]
+    command = [sys.executable, "-P", "-m", "parl.corpus.page_picture"]
+    options: dict[str, Any] = {"capture_output": True, "timeout": _PICTURE_SECONDS, "check": True}
+    try:
+        return bytes(subprocess.run(command, input=json.dumps(asked).encode(), **options).stdout)
+    except subprocess.SubprocessError:
+        raise Refusal(502, "this page of the PDF cannot be drawn", "upstream_error") from None
+
+
+def _pdf_path(collection: Collection, id: str) -> str:
     """A caller's text never becomes a path: it only picks one of the corpus's files."""
     for file in files_of(collection.path, collection.follow_links)[0]:
         if file.id == id and id.lower().endswith(".pdf"):
-            return Path(file.path)
+            return file.path
     raise _gone()
 
 

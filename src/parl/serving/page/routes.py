@@ -20,7 +20,6 @@ from starlette.routing import Route
 
 from parl.ask.fill.parts import Part
 from parl.cells import LEAST_EXAMPLES, Cell, FilledTable, Source
-from parl.corpus.page_picture import page_picture
 from parl.errors import ParlError
 from parl.report.document import document
 from parl.serving.callers import Caller
@@ -143,13 +142,12 @@ class Page:
 
     async def picture(self, request: Request, caller: Caller) -> Response:
         asked = await _read(_PdfPage, request)
-        source, collection = asked.source, self._collection()
+        place = asked.source, asked.page, asked.span or (0, 0)
         async with self._pictures:
             if await request.is_disconnected():  # they have stepped on to another cell
                 return Response()
-            path = await asyncio.to_thread(documents.pdf_path, collection, source.document)
-            draw = partial(page_picture, path, asked.page, source.passage, asked.span or (0, 0))
-            return JSONResponse(await asyncio.to_thread(draw))
+            picture = await asyncio.to_thread(documents.picture, self._collection(), *place)
+        return Response(picture, media_type="application/json")
 
     async def arrange(self, request: Request, caller: Caller) -> Response:
         """Filters and sorts as a plan would, with units and dates understood."""
