@@ -192,14 +192,14 @@ def prose(monkeypatch):
         deadlines.append(make(seconds))
         return deadlines[-1]
 
-    def finish(reading, job, finish=filling._finish):
+    def finish(column, reading, job, finish=filling.Column._finish):
         if not server.released.is_set():
             server.stop()
-        return finish(reading, job)
+        return finish(column, reading, job)
 
     deadlines = []
     monkeypatch.setattr(asyncio, "timeout", timeout)
-    monkeypatch.setattr(filling, "_finish", finish)
+    monkeypatch.setattr(filling.Column, "_finish", finish)
     with serving(answer) as server:
         server.released, server.stop = threading.Event(), lambda: deadlines[0].reschedule(0)
         server.options = "--corpus=documents", f"--endpoint={server.url}", "--model=m"
