@@ -187,3 +187,16 @@ def test_a_path_through_a_started_task_passes_by_the_waits_in_between():
     engine = says(start, write_call("wait_for", tasks=[1]), write_call("wait_for"), "done")
     top = asyncio.run(replace(swarm(engine), delegation=[START_TASK, WAIT_FOR]).run("Go."))
     assert [lane.is_critical for lane in lanes_of(top)] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("gold", "cause"),
+    [
+        ("Belarusian ruble", Cause.NOT_RETRIEVED),
+        ("I cannot answer that. I know only the capitals of cities and countries.", Cause.UNKNOWN),
+    ],
+)
+def test_a_search_is_not_blamed_for_an_answer_that_no_tool_would_show(gold, cause):
+    top = finished_agent("Homyel?", "not found", answer="not found")
+    episode = scored(top, 0.0, checks=[Check("", "", "not found", gold, False)])
+    assert Diagnosis(episode).cause == cause

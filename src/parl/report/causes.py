@@ -16,6 +16,7 @@ from parl.tasks.scoring.markdown import written_table
 from parl.tasks.support import NO_VALUE, cells_of, holds
 
 _MOST_VOTES = 16
+_LONGEST_VALUE = 12  # words; a longer answer is prose or a refusal, which no tool would show
 _REFUSED = "error: no tool is named", "error: not run"
 
 
@@ -204,6 +205,8 @@ class Diagnosis:
             return False
         if check.column:
             return self._looked_up_columns[check.column]
+        if len((check.gold or "").split()) > _LONGEST_VALUE:
+            return False
         given = normalise(check.given or "")
         has_looked = any(not call.is_delegation for call in self._episode.calls)
         return has_looked and (given in NO_VALUE or self.workings.was_read(given))
