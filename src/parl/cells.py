@@ -114,6 +114,11 @@ class Cell:
         return self.support in (Support.OTHER_SUBJECT, Support.UNSUPPORTED)
 
     @property
+    def is_checked(self) -> bool:
+        """Whether the user has confirmed or corrected it."""
+        return self.support in (Support.CONFIRMED, Support.CORRECTED)
+
+    @property
     def words(self) -> str:
         """The text of its span. In a doubtful cell, that is the value which was held back."""
         return self.source.passage[slice(*self.span)] if self.source and self.span else ""
@@ -146,3 +151,10 @@ class FilledTable:
     def cells(self) -> list[Cell]:
         """Row by row."""
         return [cell for row in self.rows for cell in row]
+
+    @property
+    def lines(self) -> list[list[str]]:
+        """The header, and then each row's name and values."""
+        pairs = zip(self.names, self.rows, strict=True)
+        body = ([name, *(cell.value for cell in cells)] for name, cells in pairs)
+        return [[self.key, *self.columns], *body]

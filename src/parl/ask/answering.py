@@ -193,9 +193,8 @@ class Answerer:
 def _table_of(top: Transcript) -> WrittenTable | None:
     if not (filled := answering_table(top)):
         return written_table(top.answer or "")
-    rows = zip(filled.names, filled.rows, strict=True)
-    values = [[name, *(cell.value for cell in cells)] for name, cells in rows]
-    return WrittenTable([filled.key, *filled.columns], values)
+    header, *rows = filled.lines
+    return WrittenTable(header, rows)
 
 
 def _has_failed(call: Call) -> bool:

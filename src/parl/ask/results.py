@@ -123,7 +123,7 @@ def _unless_locked(path: Path) -> Iterator[None]:
 
 
 def citation_of(cell: Cell) -> str:
-    if cell.support in (Support.CONFIRMED, Support.CORRECTED):
+    if cell.is_checked:
         return f"{cell.support}: {cell.source.place}" if cell.source else cell.support
     if cell.why_empty:
         is_held_back = cell.source and cell.why_empty is WhyEmpty.DOUBTFUL

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from parl.cells import Source, WhyEmpty
 from parl.corpus.documents import Document
-from parl.corpus.entries import Indexed
+from parl.corpus.entries import Entry, Indexed
 from parl.corpus.index import Index, Indexer
 from parl.corpus.notices import Remark
 from parl.files.text import MAX_FILE_MIB
@@ -297,13 +297,15 @@ class _Rows:
                 continue
             for number, entry in zip(numbers, self.index.entries(numbers), strict=True):
                 if entry.text and number not in seen:
-                    heading = " > ".join(dict.fromkeys([document.heading, *entry.headings]))
-                    page, line = entry.page or None, entry.line or None
                     fields = tuple(Field(label, (start, end)) for label, start, end in entry.fields)
-                    source = Source(document.id, page, heading, entry.text, line)
-                    excerpts.append(Excerpt(source, fields))
+                    excerpts.append(Excerpt(source_of(document, entry), fields))
             seen.update(numbers)
         return excerpts
+
+
+def source_of(document: Indexed, entry: Entry) -> Source:
+    heading = " > ".join(dict.fromkeys([document.heading, *entry.headings]))
+    return Source(document.id, entry.page or None, heading, entry.text, entry.line or None)
 
 
 def _is_identifier(place: _Place) -> bool:

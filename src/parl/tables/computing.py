@@ -76,9 +76,8 @@ def written(table: FilledTable, plan: Plan) -> str:
     elif plan.answer == "value" and len(table.cells) == 1 and isinstance(plan.rows, list):
         text = table.cells[0].value
     else:
-        header, rule = [table.key, *table.columns], ["---"] * (1 + len(table.columns))
-        pairs = zip(table.names, table.rows, strict=True)
-        rows = [header, rule, *([name, *(cell.value for cell in cells)] for name, cells in pairs)]
+        header, *body = table.lines
+        rows = [header, ["---"] * len(header), *body]
         text = "\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows)
     return "\n\n".join(filter(None, [text, "\n".join(table.notes)]))
 

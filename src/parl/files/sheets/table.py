@@ -29,8 +29,10 @@ _ADDS_ROWS = re.compile(
 )
 _REMARK = re.compile(r"(?i)[*†#(].*|(?:notes?|sources?)\b.*|.*: .*|.*:|(?:\S+ ){4,}.*\.")
 _IDENTIFIER = re.compile(r"\S*[\d_/(].*")  # of a document in a corpus file, or a tool's call
-_REASONS = "|".join(["unsupported", "confirmed", "corrected", *(why.words for why in WhyEmpty)])
-_CITATION = re.compile(rf"(?s)(?:{_REASONS}).*|.*(?:\.[a-z]{{2,8}}|, (?:page|line) \d+)")
+_REASONS = "|".join(["unsupported", *(why.words for why in WhyEmpty)])
+_CITATION = re.compile(
+    rf"(?s)confirmed|corrected|(?:{_REASONS}).*|.*(?:\.[a-z]{{2,8}}|, (?:page|line) \d+)"
+)
 
 
 class Slot(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 from parl.cells import ColumnType, Source
 from parl.corpus.listing import files_of
 from parl.corpus.notices import Omitted
-from parl.tables.collection import ANY_KEY, Collection
+from parl.tables.collection import ANY_KEY, Collection, source_of
 from parl.tables.labels import GENERIC, label_stems
 from parl.tables.values import is_placeholder, typed_spans
 from parl.tables.workers import Row
@@ -52,13 +52,14 @@ def passages(collection: Collection, source: Source, start: int | None) -> dict[
         raise _gone()
     numbers, at = range(document.first, document.end), None
     if source.passage and start is None:
-        fits = {
-            number: (
-                (entry.line, entry.page) == (source.line or 0, source.page or 0),
-                source.heading == " > ".join(dict.fromkeys([document.heading, *entry.headings])),
-            )
+        same = {
+            number: source_of(document, entry)
             for number, entry in enumerate(index.entries(numbers))
             if entry.text == source.passage
+        }
+        fits = {
+            number: (own.place == source.place, own.heading == source.heading)
+            for number, own in same.items()
         }
         at = max(fits, key=fits.__getitem__, default=None)
     start = max((at or 0) - _PASSAGES // 2 if start is None else start, 0)

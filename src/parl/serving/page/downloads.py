@@ -3,7 +3,7 @@
 from typing import Literal
 
 from parl.ask.results import Result
-from parl.cells import NOT_CHECKED, Cell, FilledTable, Support
+from parl.cells import NOT_CHECKED, Cell, FilledTable
 from parl.files.spreadsheets import xlsx_bytes
 from parl.tasks.scoring.markdown import WrittenTable
 
@@ -11,14 +11,14 @@ Format = Literal["xlsx", "csv", "examples"]
 
 
 def encoded(table: FilledTable, format: Format) -> bytes:
-    header, pairs = [table.key, *table.columns], list(zip(table.names, table.rows, strict=True))
+    header, *rows = table.lines
     if format == "examples":
-        rows = [[name, *map(_example, cells)] for name, cells in pairs]
-        return xlsx_bytes({"Examples": [header, *rows]})
-    rows = [[name, *(cell.value for cell in cells)] for name, cells in pairs]
+        pairs = zip(table.names, table.rows, strict=True)
+        examples = [[name, *map(_example, cells)] for name, cells in pairs]
+        return xlsx_bytes({"Examples": [header, *examples]})
     return Result(WrittenTable(header, rows), table.cells).encoded(f".{format}", table.notes)
 
 
 def _example(cell: Cell) -> str:
     """A blank would teach that the document states nothing."""
-    return cell.value if cell.support in (Support.CONFIRMED, Support.CORRECTED) else NOT_CHECKED
+    return cell.value if cell.is_checked else NOT_CHECKED

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, Field, PositiveInt, StringConstraints, model_validator
 from starlette.requests import Request
@@ -19,7 +19,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from parl.ask.fill.parts import Part
-from parl.cells import LEAST_EXAMPLES, Cell, FilledTable, Source
+from parl.cells import LEAST_EXAMPLES, Cell, ColumnType, FilledTable, Source
 from parl.errors import ParlError
 from parl.report.document import document
 from parl.serving.callers import Caller
@@ -30,7 +30,7 @@ from parl.serving.streaming import WhileConnected
 from parl.spending.cache import key_of
 from parl.tables.collection import Collection
 from parl.tables.computing import computed
-from parl.tables.plan import MOST_COLUMNS, Job, Plan
+from parl.tables.plan import MOST_COLUMNS, Comparison, Job, Plan
 from parl.tables.tool import CHECKED
 from parl.wire.guards import MAX_REQUEST_BYTES, Refusal, parsed, read_body
 
@@ -90,8 +90,9 @@ class Page:
     def __init__(self, service: Service, name: str) -> None:
         self._service, self._name, self._callers = service, name, service.callers
         limits = {"rowsAtOnce": _ROWS_AT_ONCE, "mostColumns": MOST_COLUMNS}
+        choices = {"types": get_args(ColumnType), "comparisons": get_args(Comparison)}
         data = {"needsKey": self._callers.have_keys, "leastExamples": LEAST_EXAMPLES, **limits}
-        self._html = document("parl", _ASSETS, data, connects=True)
+        self._html = document("parl", _ASSETS, data | choices, connects=True)
         self._pictures = asyncio.Semaphore(_PICTURES_AT_ONCE)
         handlers = self.about, self.documents, self.ask, self.column, self.passages, self.picture
         self.routes = [Route("/", self.show)] + [
@@ -118,10 +119,7 @@ class Page:
         return JSONResponse(about)
 
     async def documents(self, request: Request, caller: Caller) -> Response:
-        try:
-            await (collection := self._collection()).latest()
-        except ParlError:
-            raise Refusal(502, "the documents cannot be read", "upstream_error") from None
+        await (collection := self._collection()).latest()
         return JSONResponse(await asyncio.to_thread(documents.overview, collection))
 
     async def ask(self, request: Request, caller: Caller) -> Response:
@@ -167,7 +165,7 @@ class Page:
         try:
             return await handle(request, self._callers.of(request, own_page=True))
         except ParlError:  # whose message may name the server's files
-            raise Refusal(502, "the document cannot be read", "upstream_error") from None
+            raise Refusal(502, "the documents cannot be read", "upstream_error") from None
 
     async def _answer(self, question: str, context: dict[str, Any]) -> Response:
         asking = await self._service.start(f"page-{uuid.uuid4().hex}", question, context)

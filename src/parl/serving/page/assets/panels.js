@@ -1,8 +1,5 @@
 // What the panel beside the grid shows: a cell, a row's document, a column's options, or how to teach.
 
-const TYPES = ["text", "name", "date", "number", "list", "yes/no"];
-const COMPARISONS = ["is", "is not", "over", "under", "at least", "at most"];
-
 const heldBack = ({ why_empty, source, span }) => (why_empty === "doubtful" && span ? [...source.passage].slice(...span).join("") : "");
 
 // What the user can do to the cell that they see, by its key. Each is absent where it makes no sense.
@@ -62,7 +59,7 @@ function rowPanel(table, row, signal) {
 
 function columnPanel(table, column, done) {
   const [[how, bound]] = Object.entries(table.where.get(column) ?? { is: "" });
-  const comparison = select(COMPARISONS, how, { "aria-label": "Comparison" });
+  const comparison = select(PAGE.comparisons, how, { "aria-label": "Comparison" });
   const value = Object.assign(html("input", { "aria-label": "Compared with", placeholder: "Such as 3 weeks" }), { value: bound });
   const filter = (words) => {
     if (words) table.where.set(column, { [comparison.value]: words });
@@ -70,7 +67,7 @@ function columnPanel(table, column, done) {
     table.arrange();
     done();
   };
-  const type = select(["", ...TYPES], column.type);
+  const type = select(["", ...PAGE.types], column.type);
   const again = () => (table.readAgain([Object.assign(column, { type: type.value })]), done());
   const canChange = table.record.isPlanned && table.app.documents && !table.isAsking;
   return [

@@ -49,7 +49,7 @@ const askAgain = button("Ask again", () => ask(app.table.record.question));
 const removal = button("Remove this answer", () => (forget(app.table), open(app.tables.at(-1)), question.focus()));
 
 const columnName = html("input", { required: "", maxlength: 160, "aria-label": "New column", placeholder: "New column" });
-const columnType = select(["", ...TYPES], "", { "aria-label": "Type" });
+const columnType = select(["", ...PAGE.types], "", { "aria-label": "Type" });
 const adding = form(() => addColumn(columnName.value, columnType.value) && adding.reset(), columnName, columnType, html("button", {}, "Add"), suggestions);
 
 const search = html("input", { type: "search", "aria-label": "Filter rows", placeholder: "Filter rows", input: () => ((app.table.search = search.value), redraw()) });
